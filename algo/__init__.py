@@ -1,0 +1,17 @@
+"""Learning: PPO and the methods built on it."""
+
+from magail.lazy import exports
+
+_HOMES = {
+    "AIRL": ".airl",
+    "BC": ".bc",
+    "GAIL": ".gail",
+    "DiscConfig": ".config",
+    "GAILDiscrim": ".discriminator",
+    "MAGAIL": ".magail",
+    "Normalizer": ".normalizer",
+    "PPO": ".ppo",
+    "PPOConfig": ".config",
+}
+__all__ = list(_HOMES)
+__getattr__ = exports(__name__, _HOMES)

@@ -1,0 +1,110 @@
+"""AIRL (Fu et al. 2018), and the reward that it leaves behind."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from magail import storage
+from magail.buffers.transitions import Transitions
+from magail.envs.protocol import EnvSpec
+from magail.errors import InputError
+
+from .config import DiscConfig
+from .discriminator import GAILDiscrim
+from .distributions import distribution_for
+from .gail import actions_of
+from .learner import read_model
+from .magail import MAGAIL
+from .networks import Trunk
+from .normalizer import Normalizer
+from .objectives import Logistic
+
+
+class LogitReward(Logistic):
+    def reward(self, scores: Tensor) -> Tensor:
+        return scores
+
+
+class AIRLDiscrim(GAILDiscrim):
+    """The logit `g(s, a) + gamma * (1 - terminated) * h(s') - h(s) - log pi(a|s)`.
+
+    A row is s, s', a, terminated, log pi, and the absorbing mark if that is on. `trunk` and `linear`
+    are g. One normaliser serves s and s', as h must mean the same for both.
+    """
+
+    def __init__(self, spec: EnvSpec, config: DiscConfig, gamma: float) -> None:
+        actions = distribution_for(spec).size
+        super().__init__(spec.state_dim + actions * (not config.state_only_reward), config, LogitReward())
+        self.sizes = [spec.state_dim, spec.state_dim, actions, 1, 1]
+        self.gamma = gamma
+        self.normalizer = Normalizer(spec.state_dim)
+        self.potential = Trunk(spec.state_dim, config.disc_hidden, nn.ReLU)
+        self.potential_linear = nn.Linear(self.potential.width, 1)
+
+    def normalize(self, rows: Tensor) -> Tensor:
+        size = self.sizes[0]
+        return torch.cat([super().normalize(rows[..., :size]), super().normalize(rows[..., size:])], -1)
+
+    def g(self, state: Tensor, action: Tensor) -> Tensor:
+        """The reward that transfers, of a raw state and an action's features."""
+        return self._g(super().normalize(state), action)
+
+    def _g(self, state: Tensor, action: Tensor) -> Tensor:
+        seen = state if self.config.state_only_reward else torch.cat([state, action], dim=-1)
+        return super().network(seen)
+
+    def network(self, normalized: Tensor) -> Tensor:
+        state, next_state, action, *given = normalized.split(self.sizes, dim=-1)
+        terminated, log_prob = (column.detach()[..., 0] for column in given)
+        here, there = self.potential_linear(self.potential(torch.stack([state, next_state])))[..., 0]
+        return self._g(state, action) + self.gamma * (1 - terminated) * there - here - log_prob
+
+
+class AIRL(MAGAIL):
+    """The policy is paid the logit itself, so it maximises the learned reward plus its entropy."""
+
+    needs_actions = True
+
+    def make_disc(self, width: int) -> GAILDiscrim:
+        return AIRLDiscrim(self.spec, self.disc_config, self.config.gamma)
+
+    def features(self, batch: Transitions) -> Tensor:
+        action = self.actor.distribution.features(actions_of(batch))
+        log_prob = self._log_prob(batch.state, action)
+        return torch.cat([batch.state, batch.next_state, action, batch.ended[:, None], log_prob], -1)
+
+    @torch.no_grad()
+    def _log_prob(self, state: Tensor, action: Tensor) -> Tensor:
+        sample = action.argmax(dim=-1, keepdim=True) if self.spec.discrete else action
+        params = self.actor.params(self.actor.encode(state))
+        return self.actor.distribution.log_prob(params, sample)[:, None]
+
+    def sample_policy(self, count: int) -> Tensor:
+        """Replayed rows, with the log probability that the present policy gives them."""
+        rows = super().sample_policy(count)
+        actions = slice(2 * self.spec.state_dim, 2 * self.spec.state_dim + self.actor.distribution.size)
+        rows[:, actions.stop + 1] = self._log_prob(rows[:, : self.spec.state_dim], rows[:, actions])[:, 0]
+        return rows
+
+
+class LearnedReward(nn.Module):
+    """The g of a saved AIRL run, plus what it learned that terminating is worth."""
+
+    def __init__(self, path: Path | str) -> None:
+        super().__init__()
+        saved = read_model(Path(path))
+        if "potential_linear.weight" not in saved.get("disc", {}):
+            raise InputError(f"{path} holds no AIRL reward. Train one with --algo airl.")
+        with storage.reading(path, "an AIRL model"), torch.random.fork_rng(devices=[]):
+            self.spec = EnvSpec.from_dict(saved["spec"])
+            config = DiscConfig.pick(saved["config"])
+            self.disc = AIRLDiscrim(self.spec, config, saved["config"]["gamma"])
+            self.disc.load_state_dict(saved["disc"])
+        self.distribution = distribution_for(self.spec)
+
+    @torch.no_grad()
+    def forward(self, batch: Transitions) -> Tensor:
+        state = batch.state[:, : self.spec.state_dim]
+        reward = self.disc.g(state, self.distribution.features(actions_of(batch)))
+        return reward + batch.ended * self.disc.ending_reward(self.disc.gamma)

@@ -1,0 +1,43 @@
+"""Behaviour cloning: a baseline, and a warm start for the other methods."""
+
+import torch
+
+from magail.buffers.transitions import Expert
+from magail.envs.protocol import EnvSpec
+
+from .config import PPOConfig
+from .gail import actions_of
+from .learner import Learner, Metrics, mean_metrics
+
+
+class BC(Learner):
+    """Maximum likelihood of the expert's actions. Its steps are samples: it uses no env."""
+
+    needs_actions = True
+
+    def __init__(
+        self,
+        buffer_exp: Expert,
+        spec: EnvSpec,
+        config: PPOConfig | None = None,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        super().__init__(spec, config, device)
+        self.buffer_exp = buffer_exp
+        # A fitted deviation would be near 0, and leave a warm-started run nothing to explore with.
+        self.actor.distribution.requires_grad_(False)
+
+    def iterate(self) -> Metrics:
+        count = self.config.num_envs * self.config.rollout_steps
+        batch = self.buffer_exp.sample(count, self.generator).to(self.device)
+        self.actor.normalizer.update(self.actor.view(batch.state))
+        distribution, size = self.actor.distribution, self.config.minibatch_size
+        inputs, targets = self.actor.encode(batch.state), distribution.from_env(actions_of(batch))
+        logs = []
+        for encoded, target in zip(inputs.split(size), targets.split(size), strict=True):
+            loss = -distribution.log_prob(self.actor.params(encoded), target).mean()
+            self.optim_actor.descend(loss)
+            logs.append({"Loss/actor": loss.detach()})
+        self.steps += count
+        self.finish_update()
+        return mean_metrics(logs)

@@ -1,0 +1,123 @@
+"""The one rollout loop: step, record, then reset."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from magail.buffers.rollout import RolloutBuffer
+from magail.buffers.transitions import Expert
+from magail.envs.protocol import BatchedEnv
+from magail.errors import TrainingError
+
+from .config import PPOConfig
+from .networks import Actor
+
+
+@contextlib.contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+class Collector:
+    """Keeps the episodes that are under way from one rollout to the next."""
+
+    CARRIED = ("obs", "state", "returns", "lengths", "head_start")
+
+    def __init__(
+        self, env: BatchedEnv, config: PPOConfig, generator: torch.Generator, expert: Expert | None
+    ) -> None:
+        self.env, self.config, self.generator, self.expert = env, config, generator, expert
+        self.diverged = 0
+        self._start_all()
+
+    def _start_all(self) -> None:
+        count = self.env.num_envs
+        self.obs, self.state = self._reset(torch.ones(count, dtype=torch.bool))
+        self.returns, self.lengths = self.obs.new_zeros(count), self.obs.new_zeros(count)
+        # First episodes are cut at random lengths, or the envs would all restart together forever.
+        spread = max(self.config.episode_steps, 1)
+        self.head_start = torch.randint(spread, (count,), generator=self.generator).to(self.obs)
+
+    def _reset(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        result = self.env.reset(mask)
+        if self.expert is None or not self.config.expert_start_prob:
+            return result
+        drawn = torch.rand(len(mask), generator=self.generator) < self.config.expert_start_prob
+        mask = mask & drawn.to(mask.device)
+        if not mask.any():
+            return result
+        return self.env.reset(mask, self.expert.sample_states(len(mask), self.generator))
+
+    @torch.no_grad()
+    def collect(self, actor: Actor, buffer: RolloutBuffer) -> dict[str, float]:
+        """Fill `buffer`, and return the statistics of the episodes that ended."""
+        buffer.clear()
+        # Idle torch threads spin, and would take the cores from the physics threads.
+        with torch_threads(1):
+            totals = sum(self._step(actor, buffer) for _ in range(buffer.length))
+        episodes, returns, lengths, falls = torch.as_tensor(totals).tolist()
+        self.diverged += int((~buffer.valid).sum())
+        if not buffer.valid.any():
+            raise TrainingError(f"Every step of a rollout in {self.env.spec.id} was not finite.")
+        metrics = {"Episode/diverged": float(self.diverged)}
+        if episodes:
+            metrics["Episode/return"] = returns / episodes
+            metrics["Episode/length"] = lengths / episodes
+            metrics["Episode/terminated"] = falls / episodes
+        return metrics
+
+    def _step(self, actor: Actor, buffer: RolloutBuffer) -> Tensor:
+        params = actor.params(actor.encode(self.obs))
+        sample = actor.distribution.sample(params, self.generator)
+        action = actor.distribution.to_env(sample)
+        step = self.env.step(action)
+        valid = ~step.diverged
+        reward = torch.where(valid[:, None], step.reward, 0.0)
+        self.returns += reward.sum(dim=1)
+        self.lengths += 1
+        terminated, truncated = step.terminated & valid, step.truncated | step.diverged
+        if self.config.episode_steps:
+            truncated |= self.lengths + self.head_start >= self.config.episode_steps
+        next_obs = torch.where(valid[:, None], step.next_obs, self.obs)
+        next_state = torch.where(valid[:, None], step.next_state, self.state)
+        buffer.add(
+            obs=self.obs,
+            next_obs=next_obs,
+            state=self.state,
+            next_state=next_state,
+            sample=sample,
+            action=action,
+            distribution=params,
+            task_reward=reward,
+            terminated=terminated,
+            truncated=truncated,
+            valid=valid,
+        )
+        done = terminated | truncated
+        totals = torch.stack([done, self.returns, self.lengths, terminated]) @ done.float()
+        self.obs, self.state = next_obs, next_state
+        if done.any():
+            self.obs, self.state = self._reset(done)
+            for counter in (self.returns, self.lengths, self.head_start):
+                counter.masked_fill_(done, 0)
+        return totals
+
+    def state_dict(self) -> dict[str, Any]:
+        carried = {name: getattr(self, name).clone() for name in self.CARRIED}
+        return carried | {"env": self.env.state_dict(), "diverged": self.diverged}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.diverged = saved["diverged"]
+        if self.env.load_state_dict(saved["env"]):
+            for name in self.CARRIED:
+                setattr(self, name, saved[name].to(self.obs.device))
+        else:
+            self._start_all()

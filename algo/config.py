@@ -1,0 +1,65 @@
+"""The learners' options. They stand apart from the learners so that `--help` needs no torch."""
+
+from dataclasses import dataclass
+
+from magail.options import Options, option
+
+
+@dataclass(frozen=True)
+class PPOConfig(Options):
+    """Rollouts, networks and the PPO update."""
+
+    seed: int = option(0, "Seeds the networks, the envs and all sampling.", low=0, high=2**32 - 1)
+    num_envs: int = option(16, "Simulations stepped together.", low=1)
+    rollout_steps: int = option(128, "Steps in each env between updates.", low=1)
+    episode_steps: int = option(0, "Length of training episodes; 0 is the env's own.", low=0)
+    expert_start_prob: float = option(
+        0.0, "Share of training episodes that start from an expert state.", low=0, high=1
+    )
+    hidden: tuple[int, ...] = option((256, 128), "Layer widths of actor and critic.", low=1)
+    log_std: float = option(-0.7, "Initial log deviation, for actions scaled to [-1, 1].")
+    gamma: float = option(0.99, "Discount.", low=0, high=0.9999)
+    gae_lambda: float = option(0.95, "GAE's trace decay.", low=0, high=1)
+    epoch_ppo: int = option(4, "Passes over each rollout.", low=1)
+    minibatch_size: int = option(1024, "Samples in each step of actor and critic.", low=1)
+    clip_eps: float = option(0.2, "How far the surrogate's ratio may move.", positive=True)
+    lr_actor: float = option(3e-4, "The actor's first learning rate.", positive=True)
+    lr_actor_max: float = option(2e-3, "The most that the KL rule raises it to.", positive=True)
+    lr_critic: float = option(1e-3, "The critic's learning rate.", positive=True)
+    kl_target: float = option(0.03, "KL of one update; 0 fixes the learning rate.", low=0)
+    kl_half_life: int = option(0, "Env steps in which the KL target halves; 0 is never.", low=0)
+    entropy_coef: float = option(0.0, "Bonus on the policy's entropy.")
+    bounds_coef: float = option(1.0, "Penalty on means outside the action bounds.", low=0)
+    max_grad_norm: float = option(1.0, "Gradient clip of actor and critic; 0 is none.", low=0)
+    policy_average: float = option(
+        0.9,
+        "Decay, an update, of the averaged actor that is evaluated and saved; 0 is no averaging.",
+        low=0,
+        high=0.999,
+    )
+    bfloat16: bool = option(False, "Run hidden layers in bfloat16: faster on CPUs with AMX.")
+
+
+@dataclass(frozen=True)
+class DiscConfig(Options):
+    """The discriminator and its reward."""
+
+    task_weight: float = option(0.5, "Weight of the env's reward; 0 is pure imitation.", low=0)
+    imitation_weight: float = option(0.5, "Weight of the discriminator's reward.", low=0)
+    balance_rewards: bool = option(
+        True, "Scale the env's reward to the imitation reward's size before weighting."
+    )
+    disc_coef: float = option(20.0, "Weight of the classification loss.", low=0)
+    disc_grad_penalty: float = option(0.1, "Penalty on the gradient at expert samples.", low=0)
+    disc_logit_reg: float = option(0.25, "Penalty on the output layer's weights.", low=0)
+    disc_weight_decay: float = option(5e-4, "Penalty on all layers' weights.", low=0)
+    disc_score_reg: float = option(0.0, "Penalty on the squared scores.", low=0)
+    disc_max_grad_norm: float = option(0.0, "The discriminator's gradient clip; 0 is none.", low=0)
+    lr_disc: float = option(1e-3, "The discriminator's learning rate.", positive=True)
+    epoch_disc: int = option(50, "Discriminator steps in each update.", low=1)
+    batch_size: int = option(1000, "Policy samples, and expert samples, in each.", low=1)
+    use_gail_norm: bool = option(True, "Normalise the discriminator's input.")
+    disc_hidden: tuple[int, ...] = option((256, 128), "The discriminator's layer widths.", low=1)
+    replay_size: int = option(0, "Policy samples kept for it; 0 is one rollout.", low=0)
+    absorbing: bool = option(False, "Learn what ending an episode is worth (absorbing states).")
+    state_only_reward: bool = option(False, "AIRL: the reward g sees the state alone.")

@@ -1,0 +1,110 @@
+"""Action distributions. Their parameters travel as one tensor, so a rollout can store them."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from magail.envs.protocol import EnvSpec
+
+
+class Gaussian(nn.Module):
+    """Diagonal, over actions scaled to [-1, 1]. Parameters: the means, then the log deviations."""
+
+    low: Tensor
+    high: Tensor
+    centre: Tensor
+    reach: Tensor
+    bounded: Tensor
+
+    def __init__(self, spec: EnvSpec, log_std: float) -> None:
+        super().__init__()
+        self.size = spec.action_dim
+        self.log_std = nn.Parameter(torch.full((self.size,), log_std))
+        low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)
+        bounded = (high - low < 1e30) & (high > low)
+        self.register_buffer("low", low, persistent=False)
+        self.register_buffer("high", high, persistent=False)
+        self.register_buffer("bounded", bounded, persistent=False)
+        self.register_buffer("centre", torch.where(bounded, (high + low) / 2, 0), persistent=False)
+        self.register_buffer("reach", torch.where(bounded, (high - low) / 2, 1), persistent=False)
+
+    def forward(self, output: Tensor) -> Tensor:
+        return torch.cat([output, self.log_std.expand_as(output)], dim=-1)
+
+    def sample(self, params: Tensor, generator: torch.Generator) -> Tensor:
+        mean, log_std = params.chunk(2, dim=-1)
+        return mean + log_std.exp() * torch.randn(mean.shape, generator=generator).to(mean.device)
+
+    def mode(self, params: Tensor) -> Tensor:
+        return params[..., : self.size]
+
+    def log_prob(self, params: Tensor, sample: Tensor) -> Tensor:
+        mean, log_std = params.chunk(2, dim=-1)
+        deviations = (sample - mean) * (-log_std).exp()
+        return -(0.5 * deviations.square() + log_std).sum(-1) - self.size * math.log(math.tau) / 2
+
+    def kl(self, old: Tensor, new: Tensor) -> Tensor:
+        (mean0, log0), (mean1, log1) = old.chunk(2, dim=-1), new.chunk(2, dim=-1)
+        spread = ((2 * log0).exp() + (mean0 - mean1).square()) * (-2 * log1).exp()
+        return (log1 - log0 + 0.5 * spread - 0.5).sum(-1)
+
+    def entropy(self, params: Tensor) -> Tensor:
+        return self.log_std.sum() + self.size * (1 + math.log(math.tau)) / 2
+
+    def out_of_bounds(self, params: Tensor) -> Tensor:
+        # Slack beyond 1, so that a policy can hold an actuator at its limit through the noise.
+        return ((self.mode(params).abs() - 1.1).relu() * self.bounded).square().sum(-1).mean()
+
+    def to_env(self, sample: Tensor) -> Tensor:
+        return torch.clamp(self.centre + self.reach * sample, self.low, self.high)
+
+    def from_env(self, action: Tensor) -> Tensor:
+        return (action - self.centre) / self.reach
+
+    def features(self, action: Tensor) -> Tensor:
+        """An executed action as a network's input [..., size]."""
+        return self.from_env(action)
+
+
+class Categorical(nn.Module):
+    """Parameters: the log probabilities. An action is one column holding its index."""
+
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__()
+        self.size = spec.action_count
+
+    def forward(self, output: Tensor) -> Tensor:
+        return output.log_softmax(dim=-1)
+
+    def sample(self, params: Tensor, generator: torch.Generator) -> Tensor:
+        race = torch.empty(params.shape).exponential_(generator=generator).to(params.device)
+        return self.mode(params - race.log())
+
+    def mode(self, params: Tensor) -> Tensor:
+        return params.argmax(dim=-1, keepdim=True).float()
+
+    def log_prob(self, params: Tensor, sample: Tensor) -> Tensor:
+        return params.gather(-1, sample.long())[..., 0]
+
+    def kl(self, old: Tensor, new: Tensor) -> Tensor:
+        return (old.exp() * (old - new)).sum(-1)
+
+    def entropy(self, params: Tensor) -> Tensor:
+        return -(params.exp() * params).sum(-1).mean()
+
+    def out_of_bounds(self, params: Tensor) -> Tensor:
+        return params.new_zeros(())
+
+    def to_env(self, sample: Tensor) -> Tensor:
+        return sample
+
+    def from_env(self, action: Tensor) -> Tensor:
+        return action
+
+    def features(self, action: Tensor) -> Tensor:
+        return nn.functional.one_hot(action[..., 0].long(), self.size).float()
+
+
+def distribution_for(spec: EnvSpec, log_std: float = 0.0) -> Gaussian | Categorical:
+    return Categorical(spec) if spec.discrete else Gaussian(spec, log_std)

@@ -1,0 +1,24 @@
+"""GAIL (Ho and Ermon 2016)."""
+
+import torch
+from torch import Tensor
+
+from magail.buffers.transitions import Transitions
+from magail.errors import InputError
+
+from .magail import MAGAIL
+
+
+def actions_of(batch: Transitions) -> Tensor:
+    if batch.action is None:
+        raise InputError("These samples have no actions, and this method needs them. Use MAGAIL.")
+    return batch.action
+
+
+class GAIL(MAGAIL):
+    """The discriminator sees the state and the action that was executed."""
+
+    needs_actions = True
+
+    def features(self, batch: Transitions) -> Tensor:
+        return torch.cat([batch.state, self.actor.distribution.features(actions_of(batch))], dim=-1)

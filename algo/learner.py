@@ -1,0 +1,126 @@
+"""What every method has: an actor, counters, and a state that can be saved."""
+
+import abc
+import contextlib
+import copy
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from magail import storage
+from magail.envs.protocol import EnvSpec
+from magail.errors import InputError
+
+from .config import PPOConfig
+from .networks import Actor, Trunk
+from .optimizer import Optimizer
+
+Metrics = dict[str, float]
+
+
+def mean_metrics(rows: list[dict[str, Any]]) -> Metrics:
+    """Average the tensors or numbers of several optimiser steps, by key."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    columns = {key: [torch.as_tensor(row[key]) for row in rows if key in row] for key in keys}
+    return {key: float(torch.stack(ones).detach().float().mean()) for key, ones in columns.items()}
+
+
+def read_model(path: Path) -> dict[str, Any]:
+    """Load a checkpoint, or say what the file is instead."""
+    if path.is_dir() and (path / "model.pth").exists():
+        path = path / "model.pth"
+    saved = storage.load_torch(path)
+    if isinstance(saved, dict) and saved.get("format") == storage.MODEL:
+        storage.check_version(path, storage.MODEL, saved.get("version"))
+        return saved
+    if isinstance(saved, dict) and "state" in saved:
+        raise InputError(f"{path} holds demonstrations, not a model. Pass it as --expert.")
+    raise InputError(f"{path} is not a magail model. Pass a run's model.pth or last.pth.")
+
+
+class Learner(abc.ABC):
+    needs_actions = False  # of the expert
+
+    def __init__(
+        self, spec: EnvSpec, config: PPOConfig | None = None, device: torch.device | str = "cpu"
+    ) -> None:
+        self.spec, self.config, self.device = spec, config or PPOConfig(), torch.device(device)
+        self.generator = torch.Generator().manual_seed(self.config.seed)
+        self.steps = self.updates = 0
+        self.histograms: dict[str, Tensor] = {}
+        with self.seeded():
+            self.actor = Actor(spec, self.config.hidden, self.config.log_std).to(self.device)
+        self.policy = copy.deepcopy(self.actor).requires_grad_(False)  # the running average
+        self.set_precision(self.actor)
+        self.optim_actor = Optimizer(
+            self.actor.parameters(), self.config.lr_actor, self.config.max_grad_norm
+        )
+
+    @abc.abstractmethod
+    def iterate(self) -> Metrics:
+        """Gather what one update needs, and make it."""
+
+    @contextlib.contextmanager
+    def seeded(self) -> Iterator[None]:
+        """Inside, new layers take their weights from this learner's seed."""
+        with torch.random.fork_rng(devices=[]):
+            seed = int(torch.randint(2**62, (), generator=self.generator))
+            torch.default_generator.manual_seed(seed)
+            yield
+
+    def set_precision(self, network: nn.Module) -> None:
+        for module in network.modules():
+            if isinstance(module, Trunk):
+                module.bfloat16 = self.config.bfloat16
+
+    @torch.no_grad()
+    def finish_update(self) -> None:
+        """Count an update, and move the averaged policy towards the actor."""
+        decay = min(self.config.policy_average, self.updates / (self.updates + 10))
+        self.updates += 1
+        live = self.actor.state_dict()
+        for name, averaged in self.policy.state_dict().items():
+            averaged.lerp_(live[name], 1 - decay)
+
+    def parts(self) -> dict[str, Any]:
+        """The networks and optimisers, under their checkpoint keys. Subclasses add theirs."""
+        return {"actor": self.actor, "policy": self.policy, "optim_actor": self.optim_actor}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self.parts().items()} | {
+            "spec": self.spec.to_dict(),
+            "config": dict(vars(self.config)),
+            "steps": self.steps,
+            "updates": self.updates,
+            "generator": self.generator.get_state(),
+        }
+
+    def load_state_dict(self, saved: dict[str, Any], load_optimizer: bool = True) -> None:
+        for name, part in self.parts().items():
+            if load_optimizer or not isinstance(part, torch.optim.Optimizer):
+                part.load_state_dict(saved[name])
+        self.steps, self.updates = saved["steps"], saved["updates"]
+        self.generator.set_state(saved["generator"])
+
+    def save_models(self, folder: Path | str) -> Path:
+        """Write `model.pth` into `folder`, and return its path."""
+        path = Path(folder) / "model.pth"
+        storage.save(path, storage.MODEL, self.state_dict())
+        return path
+
+    def load_models(self, file: Path | str, load_optimizer: bool = True) -> None:
+        saved = read_model(Path(file))
+        try:
+            self.load_state_dict(saved, load_optimizer)
+        except (KeyError, RuntimeError) as error:
+            raise InputError(
+                f"{file} does not fit this {type(self).__name__}: it comes from another method, "
+                f"env or network size ({str(error).strip().splitlines()[-1].strip()})."
+            ) from error
+
+    def progress(self) -> dict[str, Any]:
+        """The bulky parts that resuming needs and a model does not, under their checkpoint keys."""
+        return {}

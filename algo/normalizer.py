@@ -1,0 +1,38 @@
+"""Running statistics."""
+
+import torch
+from torch import Tensor, nn
+
+
+def moments(batch: Tensor) -> tuple[Tensor, Tensor, int]:
+    """Mean and variance over the rows, and their count. Every batch statistic comes from here."""
+    mean = batch.mean(dim=0)
+    return mean, (batch - mean).square().mean(dim=0), len(batch)
+
+
+class Normalizer(nn.Module):
+    """Running mean and variance of raw rows. Until the first `update` it changes nothing."""
+
+    mean: Tensor
+    var: Tensor
+    count: Tensor
+
+    def __init__(self, size: int, clip: float = 10.0) -> None:
+        super().__init__()
+        self.clip = clip
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("var", torch.ones(size, dtype=torch.float64))
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+
+    @torch.no_grad()
+    def update(self, batch: Tensor) -> None:
+        mean, var, count = moments(torch.as_tensor(batch, device=self.mean.device))
+        self.count += count
+        share = count / self.count
+        shift = mean - self.mean
+        self.var += share * (var - self.var + (1 - share) * shift.square())
+        self.mean += share * shift
+
+    def normalize_torch(self, rows: Tensor) -> Tensor:
+        scale = (self.var + 1e-8).rsqrt().to(rows.dtype)
+        return ((rows - self.mean.to(rows.dtype)) * scale).clamp(-self.clip, self.clip)

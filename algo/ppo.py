@@ -1,0 +1,168 @@
+"""Proximal policy optimisation: the one update that every adversarial method shares."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from magail.buffers.rollout import RolloutBuffer
+from magail.buffers.transitions import Expert, Transitions
+from magail.envs.protocol import BatchedEnv, EnvSpec
+
+from .collector import Collector
+from .config import PPOConfig
+from .learner import Learner, Metrics, mean_metrics
+from .networks import Critic
+from .normalizer import moments
+from .optimizer import Optimizer
+
+MIN_LR = 1e-6
+
+
+def estimate_advantages(
+    rewards: Tensor,  # [T, N, K], as are the values
+    values: Tensor,
+    next_values: Tensor,
+    buffer: RolloutBuffer,
+    gamma: float,
+    gae_lambda: float,
+) -> Tensor:
+    """GAE. A time limit bootstraps and a fall does not; both cut the trace."""
+    errors = rewards + gamma * next_values * ~buffer.terminated[..., None] - values
+    advantages = torch.where(buffer.valid[..., None], errors, 0.0)
+    carry = gamma * gae_lambda * ~(buffer.terminated | buffer.truncated)[..., None]
+    for step in reversed(range(len(rewards) - 1)):
+        advantages[step] += carry[step] * advantages[step + 1]
+    return advantages
+
+
+class PPO(Learner):
+    """Learns from the env's reward, or from `reward_model` in its place."""
+
+    def __init__(
+        self, spec: EnvSpec, config: PPOConfig | None = None, device: torch.device | str = "cpu"
+    ) -> None:
+        super().__init__(spec, config, device)
+        with self.seeded():
+            self.critic = Critic(self.actor.inputs, self.config.hidden).to(self.device)
+        self.set_precision(self.critic)
+        self.optim_critic = Optimizer(
+            self.critic.parameters(), self.config.lr_critic, self.config.max_grad_norm
+        )
+        self.buffer = RolloutBuffer(self.config.rollout_steps)
+        self.collector: Collector | None = None
+        self.reward_model: Callable[[Transitions], Tensor] | None = None
+
+    def attach(self, env: BatchedEnv, starts: Expert | None = None) -> None:
+        """Train in `env`. Episodes that start from an expert state take it from `starts`."""
+        self.collector = Collector(env, self.config, self.generator, starts)
+
+    def collect(self) -> Metrics:
+        """Fill `buffer` with one rollout."""
+        if self.collector is None:
+            raise RuntimeError("There is no env to collect from: call attach(env) first.")
+        metrics = self.collector.collect(self.actor, self.buffer)
+        self.steps += self.buffer.valid.numel()
+        return metrics
+
+    def iterate(self) -> Metrics:
+        return self.collect() | self.update()
+
+    def update(self) -> Metrics:
+        rewards, metrics = self.rewards()
+        metrics["Reward/rewards"] = float(rewards[self.buffer.valid].mean())
+        metrics |= self.update_ppo(rewards)
+        self.buffer.clear()
+        return metrics
+
+    @torch.no_grad()
+    def task_rewards(self) -> Tensor:
+        """The rollout's task rewards, flat [T x N]."""
+        if self.reward_model is not None:
+            return self.reward_model(self.buffer.transitions())
+        return self.buffer.task_reward.sum(dim=-1).flatten()
+
+    def rewards(self) -> tuple[Tensor, Metrics]:
+        """The rewards [T, N, 1] that the rollout is learned from."""
+        return self.task_rewards().view(*self.buffer.valid.shape, 1), {}
+
+    def update_ppo(self, rewards: Tensor) -> Metrics:
+        config, buffer = self.config, self.buffer
+        rows = buffer.valid.flatten().nonzero()[:, 0]
+
+        def learnable(field: Tensor) -> Tensor:
+            return field.flatten(0, 1).index_select(0, rows)
+
+        with torch.no_grad():
+            inputs = self.actor.encode(buffer.obs)
+            values = self.critic(inputs)
+            next_values = self.critic(self.actor.encode(buffer.next_obs))
+            advantages = estimate_advantages(
+                rewards, values, next_values, buffer, config.gamma, config.gae_lambda
+            )
+            targets = self.critic.rescale(learnable(advantages + values))
+            inputs, advantages = learnable(inputs), learnable(advantages)
+            mean, var, _ = moments(advantages)
+            advantages = (advantages - mean) / (var.sqrt() + 1e-8)
+            samples, old = learnable(buffer.sample), learnable(buffer.distribution)
+            old_log_prob = self.actor.distribution.log_prob(old, samples)
+
+        logs = []
+        count = max(round(len(rows) / config.minibatch_size), 1)
+        for _ in range(config.epoch_ppo):
+            order = torch.randperm(len(rows), generator=self.generator).to(self.device)
+            for batch in order.tensor_split(count):
+                fields = (inputs, samples, old_log_prob, advantages, targets)
+                encoded, *for_actor, target = (field.index_select(0, batch) for field in fields)
+                logs.append(self._step_actor(encoded, *for_actor) | self._step_critic(encoded, target))
+
+        with torch.no_grad():
+            some = order[: config.minibatch_size]
+            kls = self.actor.distribution.kl(old[some], self.actor.params(inputs[some]))
+            kl = float(moments(kls)[0])
+            metrics = mean_metrics(logs) | {"Policy/kl": kl, "Policy/lr": self.optim_actor.lr}
+            metrics["Policy/entropy"] = float(self.actor.distribution.entropy(old))
+            if not self.spec.discrete:
+                metrics["Policy/std"] = float(old[0, self.spec.action_dim :].exp().mean())
+        self._adapt_lr(kl)
+        # Only now, so that the update saw the observations as the rollout did.
+        self.actor.normalizer.update(self.actor.view(learnable(buffer.obs)))
+        self.finish_update()
+        return metrics
+
+    def _step_actor(
+        self, inputs: Tensor, samples: Tensor, old_log_prob: Tensor, advantages: Tensor
+    ) -> dict[str, Tensor]:
+        config, distribution = self.config, self.actor.distribution
+        params = self.actor.params(inputs)
+        ratio = (distribution.log_prob(params, samples) - old_log_prob).exp()[:, None]
+        clipped = ratio.clamp(1 - config.clip_eps, 1 + config.clip_eps)
+        surrogate = -torch.minimum(ratio * advantages, clipped * advantages).sum(dim=1).mean()
+        loss = surrogate + config.bounds_coef * distribution.out_of_bounds(params)
+        if config.entropy_coef:
+            loss = loss - config.entropy_coef * distribution.entropy(params)
+        self.optim_actor.descend(loss)
+        return {"Loss/actor": loss.detach()}
+
+    def _step_critic(self, inputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        loss = torch.nn.functional.mse_loss(self.critic.normalized(inputs), targets)
+        self.optim_critic.descend(loss)
+        return {"Loss/critic": loss.detach()}
+
+    def _adapt_lr(self, kl: float) -> None:
+        config = self.config
+        if not config.kl_target:
+            return
+        # By steps taken, not by the share of `--steps`: extending a run must not change its past.
+        halvings = self.steps / config.kl_half_life if config.kl_half_life else 0.0
+        target = config.kl_target * 0.5 ** min(halvings, 4.0)
+        factor = min(max((target / max(kl, 1e-12)) ** 0.5, 0.5), 1.5)
+        highest = max(config.lr_actor_max, config.lr_actor)
+        self.optim_actor.lr = min(max(self.optim_actor.lr * factor, MIN_LR), highest)
+
+    def parts(self) -> dict[str, Any]:
+        return super().parts() | {"critic": self.critic, "optim_critic": self.optim_critic}
+
+    def progress(self) -> dict[str, Any]:
+        return {"collector": self.collector}

@@ -1,0 +1,41 @@
+"""One rollout of T steps in N envs."""
+
+import torch
+from torch import Tensor
+
+from .transitions import Transitions
+
+
+class RolloutBuffer:
+    """Named fields, each [T, N, ...], filled a step at a time."""
+
+    obs: Tensor
+    next_obs: Tensor  # before any reset
+    state: Tensor
+    next_state: Tensor
+    sample: Tensor  # as the policy drew it: unclipped, in its own scale
+    action: Tensor  # as executed, in the env's units
+    distribution: Tensor  # the parameters that `sample` was drawn with
+    task_reward: Tensor  # [T, N, task terms]
+    terminated: Tensor
+    truncated: Tensor
+    valid: Tensor  # false where the simulation diverged: nothing is learned from such a step
+
+    def __init__(self, length: int) -> None:
+        self.length = length
+        self.filled = 0
+
+    def add(self, **fields: Tensor) -> None:
+        for name, value in fields.items():
+            if self.filled == 0:
+                setattr(self, name, value.new_empty(self.length, *value.shape))
+            getattr(self, name)[self.filled] = value
+        self.filled += 1
+
+    def clear(self) -> None:
+        self.filled = 0
+
+    def transitions(self) -> Transitions:
+        """All T x N steps in one flat batch, the invalid ones included."""
+        fields = (self.state, self.next_state, self.action, self.terminated)
+        return Transitions(*(torch.flatten(field, 0, 1) for field in fields))

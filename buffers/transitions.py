@@ -1,0 +1,42 @@
+"""The unit that discriminators learn from, and where expert ones come from."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """A batch of single steps, unnormalised."""
+
+    state: Tensor  # [B, state]
+    next_state: Tensor  # [B, state], never a reset state
+    action: Tensor | None = None  # [B, action], as executed, in the env's units
+    terminated: Tensor | None = None  # [B]; None means that none did
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Transitions":
+        return Transitions(**{k: v if v is None else v[rows] for k, v in vars(self).items()})
+
+    def to(self, device: torch.device) -> "Transitions":
+        return Transitions(**{k: v if v is None else v.to(device) for k, v in vars(self).items()})
+
+    @property
+    def ended(self) -> Tensor:
+        """`terminated`, also where it was left out."""
+        if self.terminated is None:
+            return self.state.new_zeros(len(self), dtype=torch.bool)
+        return self.terminated
+
+
+class Expert(Protocol):
+    """Demonstrations or motion clips. Samples are drawn on the CPU."""
+
+    def sample(self, count: int, generator: torch.Generator) -> Transitions: ...
+
+    def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
+        """States [count, state] for episodes to start from."""

@@ -1,0 +1,99 @@
+"""What the learners know of an environment."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from magail.errors import InputError
+
+
+@dataclass(frozen=True)
+class ObsPart:
+    """One array of an observation. A Box observation has one part, a Dict one for each leaf."""
+
+    key: tuple[str, ...]
+    shape: tuple[int, ...]
+    classes: int = 0  # a Discrete leaf, one-hot encoded
+    start: int = 0  # its first value
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """An env's sizes and units. A model stores it, so a policy loads without its env."""
+
+    id: str
+    state_dim: int  # the leading observation columns: what features are made from
+    obs_parts: tuple[ObsPart, ...]  # the plain env's observation
+    action_low: tuple[float, ...] = ()  # empty for discrete actions
+    action_high: tuple[float, ...] = ()
+    action_shape: tuple[int, ...] = ()
+    action_count: int = 0  # of discrete choices; 0 for continuous actions
+    action_start: int = 0
+    goal_dim: int = 0  # the trailing observation columns: what the task commands
+    dt: float = 0.0  # seconds a step; 0 if unknown
+    horizon: int = 0  # the plain env's time limit in steps; 0 if none
+    settable: bool = False  # whether `reset` takes states
+    known_widths: tuple[int, ...] = ()  # observation layouts, of any version, that open with the state
+    heading_frame: bool = False  # whether the policy sees the state with its heading removed
+
+    @property
+    def discrete(self) -> bool:
+        return self.action_count > 0
+
+    @property
+    def action_dim(self) -> int:
+        """Columns of an action tensor. A discrete action is one column holding its index."""
+        return 1 if self.discrete else len(self.action_low)
+
+    def check_same_spaces(self, other: "EnvSpec", name: str) -> None:
+        """Refuse the file `name`, made for `other`, if it cannot work in this env."""
+        spaces = [(s.obs_parts, s.action_dim, s.action_count) for s in (self, other)]
+        if spaces[0] != spaces[1]:
+            raise InputError(
+                f"{name} was trained in {other.id}, whose observations or actions differ from "
+                f"those of {self.id}. Use it in its own env."
+            )
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "EnvSpec":
+        parts = tuple(ObsPart(**part) for part in stored["obs_parts"])
+        return cls(**stored | {"obs_parts": parts})
+
+
+@dataclass(frozen=True)
+class Step:
+    next_obs: Tensor  # [N, state + goal], before any reset
+    next_state: Tensor  # [N, state]
+    reward: Tensor  # [N, task terms]
+    terminated: Tensor  # [N], fell: no value beyond this step
+    truncated: Tensor  # [N], out of time: bootstrap from next_obs
+    diverged: Tensor  # [N], the simulation blew up: the other fields mean nothing
+
+
+class BatchedEnv(Protocol):
+    """N simulations as tensors. `step` never resets: the caller does, with `reset`."""
+
+    spec: EnvSpec
+    num_envs: int
+    seconds_simulating: float
+
+    def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Start new episodes where `mask` [N] is set, from those rows of `state` [N, state] if given.
+
+        Returns the observation and the state of all N simulations.
+        """
+
+    def step(self, action: Tensor) -> Step:
+        """Apply `action` [N, action], in the env's units."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, saved: dict[str, Any]) -> bool:
+        """Restore the simulations. False means that the episodes could not be, and need a reset."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,122 @@
+"""From what the user gave as `--env` to its plain and batched forms."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import mujoco
+import torch
+from gymnasium.envs.registration import find_highest_version, parse_env_id
+
+from magail.errors import InputError, first_line, suggest
+from magail.plugins import import_module, qualified_name
+
+from .bodies import BODIES
+from .gym_batch import GymBatch
+from .locomotion import Locomotion
+from .physics import CpuPhysics
+from .protocol import BatchedEnv, EnvSpec
+from .spaces import describe
+
+Env = gymnasium.Env[Any, Any]
+EnvLike = str | Callable[..., Env]
+
+
+class EnvSource:
+    """Makes copies of one env: a short name, a Gymnasium id, `module:Id` or a factory."""
+
+    def __init__(self, env: EnvLike, kwargs: dict[str, Any] | None = None) -> None:
+        self.kwargs = kwargs or {}
+        self.name, self._factory = _resolve(env)
+        # The batched tasks follow the stock envs, so keyword arguments rule them out.
+        self.body = None if self.kwargs else BODIES.get(self.name)
+
+    def plain(self, episode_steps: int = 0) -> Env:
+        """The Gymnasium env, with another time limit if `episode_steps` is set."""
+        try:
+            if self._factory is None:
+                limit = episode_steps or None
+                return gymnasium.make(self.name.split(":")[-1], limit, **self.kwargs)
+            env = self._factory(**self.kwargs)
+        except (gymnasium.error.Error, ImportError, OSError, TypeError, ValueError) as error:
+            given = f" with --env-kwargs {self.kwargs}" if self.kwargs else ""
+            raise InputError(f"{self.name} cannot be made{given}: {first_line(error)}.") from error
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(f"{self.name} returned {type(env).__name__}, not a Gymnasium env.")
+        return env
+
+    @functools.cached_property
+    def spec(self) -> EnvSpec:
+        with self.plain() as env:
+            spec = describe(self.name, env)
+        if self.body is None:
+            return spec
+        state_dim = self.model.nq - self.body.hidden + self.model.nv
+        return dataclasses.replace(
+            spec, state_dim=state_dim, settable=True, known_widths=self.body.known_widths
+        )
+
+    @functools.cached_property
+    def model(self) -> mujoco.MjModel:
+        with self.plain() as env:
+            model = getattr(env.unwrapped, "model", None)
+        if not isinstance(model, mujoco.MjModel):
+            raise InputError(f"{self.name} is not a MuJoCo env, so it has no body to move.")
+        return model
+
+    def batched(
+        self,
+        num_envs: int,
+        *,
+        physics: str = "fast",
+        episode_steps: int = 0,
+        seed: int = 0,
+        threads: int = 0,
+        device: torch.device | str = "cpu",
+    ) -> BatchedEnv:
+        device = torch.device(device)
+        if self.body is None:
+            return GymBatch(lambda: self.plain(episode_steps), self.spec, num_envs, seed, device)
+        model = copy.copy(self.model)
+        if physics == "fast":
+            model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+            model.opt.timestep = self.spec.dt / self.body.fast_substeps
+        engine = CpuPhysics(model, num_envs, threads)
+        horizon = episode_steps or self.spec.horizon
+        return Locomotion(self.spec, self.body, engine, horizon=horizon, seed=seed, device=device)
+
+
+def _resolve(env: EnvLike) -> tuple[str, Callable[..., Env] | None]:
+    """The env's full name, and its factory unless Gymnasium's registry has it."""
+    if callable(env):
+        return qualified_name(env), env
+    if not isinstance(env, str):
+        raise InputError(
+            f"env must be a name or a function that makes one, not {type(env).__name__}: "
+            "training needs many copies."
+        )
+    if ":" not in env:
+        return _registered(env), None
+    module, name = env.split(":", 1)
+    if callable(factory := getattr(import_module(module, "--env"), name, None)):
+        return env, factory
+    return f"{module}:{_registered(name)}", None
+
+
+def _registered(name: str) -> str:
+    by_lower = {known.lower(): known for known in gymnasium.registry}
+    if name.lower() in by_lower:
+        return by_lower[name.lower()]
+    families = {known.rsplit("-v", 1)[0].lower(): known for known in gymnasium.registry}
+    if name.lower() in families:
+        namespace, family, _ = parse_env_id(families[name.lower()])
+        prefix = f"{namespace}/" if namespace else ""
+        return f"{prefix}{family}-v{find_highest_version(namespace, family)}"
+    names = gymnasium.registry if "-v" in name else {k.rsplit("-v", 1)[0] for k in gymnasium.registry}
+    raise InputError(
+        f"--env {name} is not a known env.{suggest(name, names)} "
+        "For one of your own, pass module:Id or module:factory."
+    )

@@ -1,0 +1,5 @@
+import sys
+
+from magail.cli import main
+
+sys.exit(main())

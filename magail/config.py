@@ -1,0 +1,136 @@
+"""A run's options, and their layers: defaults, the preset, a config file, then flags."""
+
+import dataclasses
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from magail.algo.config import DiscConfig, PPOConfig
+from magail.errors import InputError, first_line, suggest
+from magail.options import Options, option, read_value
+
+CONFIG_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunConfig(Options):
+    """What to train, for how long, and where."""
+
+    env: str = option("Humanoid", "A short name, a Gymnasium id, module:Id or module:factory.")
+    env_kwargs: dict[str, Any] = option({}, "Keyword arguments of the env, as JSON.")
+    algo: str = option("magail", "magail, ppo, gail, airl, bc or module:Class.")
+    expert: tuple[str, ...] = option((), "Files or folders; by default the env's packaged data.")
+    expert_episodes: int = option(0, "Use only the first N episodes; 0 is all.", low=0)
+    expert_actions: str = option(
+        "auto", "The recorded actions' units: the env's, or [-1, 1].", choices=("auto", "env", "unit")
+    )
+    steps: int = option(1_000_000, "Env steps in all, those before a resume included.", low=1)
+    minutes: float = option(0.0, "Stop after this much training time; 0 is no limit.", low=0)
+    physics: str = option(
+        "fast", "Euler steps, or Gymnasium's own integrator.", choices=("fast", "exact")
+    )
+    device: str = option("cpu", "Where the networks run: cpu, cuda or cuda:N.")
+    deterministic: bool = option(False, "Use only deterministic CUDA kernels.")
+    threads: int = option(0, "Threads for physics and torch; 0 is every usable core.", low=0)
+    out: str = option("", "The run folder; by default a new one under runs/.")
+    resume: bool = option(False, "Continue the run in --out, if there is one.")
+    init: str = option("", "Start from this model's policy.")
+    reward: str = option("", "Learn from this AIRL model's reward in place of the env's.")
+    select: str = option(
+        "auto",
+        "Which policy becomes model.pth; auto is return, or imitation with --task-weight 0.",
+        choices=("auto", "return", "imitation", "last"),
+    )
+    eval_every: int = option(50_000, "Env steps between evaluations.", low=1)
+    eval_episodes: int = option(10, "Episodes in each evaluation.", low=1)
+    keep_every: int = option(0, "Also keep a model every N steps; 0 is never.", low=0)
+    save_seconds: float = option(20.0, "Seconds between saves of last.pth.", low=0)
+    quiet: bool = option(False, "Print no progress.")
+
+
+SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)
+FIELDS = {field.name: field for section in SECTIONS for field in dataclasses.fields(section)}
+PATH_OPTIONS = ("expert", "init", "reward")
+
+
+@dataclass(frozen=True)
+class Config:
+    run: RunConfig
+    ppo: PPOConfig
+    disc: DiscConfig
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Config":
+        return cls(RunConfig.pick(values), PPOConfig.pick(values), DiscConfig.pick(values))
+
+    def flat(self) -> dict[str, Any]:
+        return {key: value for part in vars(self).values() for key, value in vars(part).items()}
+
+    def to_yaml(self) -> str:
+        """A file that `--config` reads back to the same run, in another folder."""
+        values = {k: v for k, v in self.flat().items() if k not in ("out", "resume")}
+        plain = json.loads(json.dumps({"version": CONFIG_VERSION} | values, default=repr))
+        return yaml.safe_dump(plain, sort_keys=False, default_flow_style=None)
+
+
+def checked(values: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """Known options under their own names and types."""
+    result = {}
+    for key, value in values.items():
+        name = re.sub(r"[-\s]+", "_", str(key).strip().lstrip("-")).lower()
+        if name not in FIELDS:
+            raise InputError(f"{where}: {key} is not an option.{suggest(name, FIELDS)}")
+        if name in result:
+            raise InputError(f"{where}: {name} is set twice. Keep one.")
+        try:
+            result[name] = read_value(FIELDS[name], value)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+    return result
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The options in a YAML, JSON or TOML file. Its paths may be relative to the file."""
+    from magail import text  # brings torch
+
+    if path.suffix.lower() == ".toml":
+        try:
+            content = tomllib.loads(text.read_text(path, text.MAX_YAML_BYTES))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {first_line(error)}.") from error
+    else:
+        content = text.read_yaml(path)
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds no options. Write one on each line, as in: steps: 1e6")
+    version = next((content.pop(k) for k in list(content) if str(k).lower() == "version"), 1)
+    if str(version) != str(CONFIG_VERSION):
+        raise InputError(
+            f"{path} has format version {version}, but this magail reads {CONFIG_VERSION}. "
+            "Upgrade magail."
+        )
+    values = checked(content, str(path))
+
+    def beside(name: str) -> str:
+        return str(path.parent / name) if name and (path.parent / name).exists() else name
+
+    for key in values.keys() & PATH_OPTIONS:
+        value = values[key]
+        values[key] = beside(value) if isinstance(value, str) else tuple(map(beside, value))
+    return values
+
+
+def preset(env_id: str, lineage: list[str]) -> dict[str, Any]:
+    """The settings for an env and a method. `lineage` names the method's bases, then itself."""
+    table = yaml.safe_load(resources.files("magail").joinpath("presets.yaml").read_text("utf-8"))
+    values: dict[str, Any] = {}
+    for method in ("all", *lineage):
+        for env in ("any", env_id):
+            values |= table.get(env, {}).get(method, {})
+    return values

@@ -1,0 +1,38 @@
+"""The errors that users see, and helpers for their messages. Every layer may import this."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A bad file or option. The command line prints it and exits with status 2."""
+
+
+class TrainingError(RuntimeError):
+    """A run that cannot go on. The command line prints it and exits with status 1."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Return " Did you mean X?" for the nearest known word, or "" if none is near."""
+    by_lower = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.5)
+    return f" Did you mean {by_lower[near[0]]}?" if near else ""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote in a message of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(".") if lines else type(error).__name__
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {module.split('.')[0]}, which cannot be imported "
+            f"({first_line(error)}). In a clone of magail, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,79 @@
+"""What played episodes amount to."""
+
+from statistics import fmean, pstdev
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from magail.buffers.demonstrations import Demonstrations
+from magail.envs.source import EnvSource
+from magail.episodes import UNLIMITED_HORIZON, Episode
+
+QUANTILES = 100
+FALL_COST = 5.0  # in standard deviations: more than any difference in gait
+
+
+def summary(episodes: list[Episode]) -> dict[str, Any]:
+    returns = [sum(episode.rewards) for episode in episodes]
+    result = {
+        "episodes": len(episodes),
+        "return_mean": fmean(returns),
+        "return_std": pstdev(returns) if np.isfinite(returns).all() else float("nan"),
+        "length_mean": fmean(len(episode.rewards) for episode in episodes),
+        "fall_rate": fmean(episode.terminated for episode in episodes),
+    }
+    names = {"x_velocity": "speed_mean", "speed": "speed_mean", "goal_reward": "goal_reward"}
+    for key, name in names.items():
+        if values := [value for episode in episodes for value in episode.infos.get(key, [])]:
+            result[name] = fmean(values)
+    return result
+
+
+def random_return(source: EnvSource, episodes: int = 20) -> float:
+    """What uniformly random actions earn: the zero of the normalised score."""
+    if source.body is not None:
+        return source.body.random_return
+    total = 0.0
+    with source.plain() as env:
+        env.action_space.seed(0)
+        for seed in range(episodes):
+            env.reset(seed=seed)
+            for _ in range(source.spec.horizon or UNLIMITED_HORIZON):
+                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+                total += float(np.asarray(reward).item())
+                if terminated or truncated:
+                    break
+    return total / episodes
+
+
+def feature_distance(policy: Tensor, expert: Tensor) -> float:
+    """How far the rows [B, columns] of a policy lie from the expert's, in its standard deviations.
+
+    The root mean square, over the columns, of the Wasserstein distance between their marginals.
+    """
+    spread = expert.std(dim=0, correction=0)
+    varied = spread > 1e-4 * spread.median()  # a constant column has no scale to measure in
+    if not varied.any():
+        return float((policy.mean(dim=0) - expert.mean(dim=0)).norm())
+
+    def quantiles(rows: Tensor) -> Tensor:
+        places = (torch.arange(QUANTILES) + 0.5) * len(rows) / QUANTILES
+        return rows.sort(dim=0).values[places.long()]
+
+    gaps = (quantiles(policy) - quantiles(expert)).abs().mean(dim=0)
+    return float((gaps[varied] / spread[varied]).square().mean().sqrt())
+
+
+def imitation_distance(played: Demonstrations, expert: Demonstrations, horizon: int) -> float:
+    """`feature_distance` of the states, plus the cost of ending episodes unlike the expert."""
+    distance = feature_distance(played.state, expert.state[:: max(len(expert) // 50_000, 1)])
+    return distance + FALL_COST * abs(time_lost(played, horizon) - time_lost(expert, horizon))
+
+
+def time_lost(demos: Demonstrations, horizon: int) -> float:
+    """The share of the time limit that episodes lose by terminating."""
+    lengths = torch.tensor(demos.lengths)[demos.episode[demos.terminated]]
+    lost = (1 - lengths / (horizon or UNLIMITED_HORIZON)).clamp(min=0.1)  # a late fall counts too
+    return float(lost.sum()) / len(demos.lengths)
