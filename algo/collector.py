@@ -1,7 +1,5 @@
 """The one rollout loop: step, record, then reset."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,16 +12,7 @@ from magail.errors import TrainingError
 
 from .config import PPOConfig
 from .networks import Actor
-
-
-@contextlib.contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+from .threads import torch_threads
 
 
 class Collector:

@@ -16,6 +16,7 @@ from .learner import Learner, Metrics, mean_metrics
 from .networks import Critic
 from .normalizer import moments
 from .optimizer import Optimizer
+from .threads import Lanes
 
 MIN_LR = 1e-6
 
@@ -52,6 +53,7 @@ class PPO(Learner):
         )
         self.buffer = RolloutBuffer(self.config.rollout_steps)
         self.collector: Collector | None = None
+        self.lanes = Lanes()
         self.reward_model: Callable[[Transitions], Tensor] | None = None
 
     def attach(self, env: BatchedEnv, starts: Expert | None = None) -> None:
@@ -96,8 +98,7 @@ class PPO(Learner):
 
         with torch.no_grad():
             inputs = self.actor.encode(buffer.obs)
-            values = self.critic(inputs)
-            next_values = self.critic(self.actor.encode(buffer.next_obs))
+            values, next_values = self._values(inputs)
             advantages = estimate_advantages(
                 rewards, values, next_values, buffer, config.gamma, config.gae_lambda
             )
@@ -108,20 +109,23 @@ class PPO(Learner):
             samples, old = learnable(buffer.sample), learnable(buffer.distribution)
             old_log_prob = self.actor.distribution.log_prob(old, samples)
 
-        logs = []
         count = max(round(len(rows) / config.minibatch_size), 1)
-        for _ in range(config.epoch_ppo):
-            order = torch.randperm(len(rows), generator=self.generator).to(self.device)
-            for batch in order.tensor_split(count):
-                fields = (inputs, samples, old_log_prob, advantages, targets)
-                encoded, *for_actor, target = (field.index_select(0, batch) for field in fields)
-                logs.append(self._step_actor(encoded, *for_actor) | self._step_critic(encoded, target))
+        orders = [torch.randperm(len(rows), generator=self.generator) for _ in range(config.epoch_ppo)]
+        batches = [batch for order in orders for batch in order.to(self.device).tensor_split(count)]
+
+        def train(step: Callable[..., dict[str, Tensor]], *fields: Tensor) -> Metrics:
+            return mean_metrics([step(*(f.index_select(0, batch) for f in fields)) for batch in batches])
+
+        of_actor, of_critic = self.lanes.both(
+            lambda: train(self._step_actor, inputs, samples, old_log_prob, advantages),
+            lambda: train(self._step_critic, inputs, targets),
+        )
 
         with torch.no_grad():
-            some = order[: config.minibatch_size]
+            some = batches[-count]
             kls = self.actor.distribution.kl(old[some], self.actor.params(inputs[some]))
             kl = float(moments(kls)[0])
-            metrics = mean_metrics(logs) | {"Policy/kl": kl, "Policy/lr": self.optim_actor.lr}
+            metrics = of_actor | of_critic | {"Policy/kl": kl, "Policy/lr": self.optim_actor.lr}
             metrics["Policy/entropy"] = float(self.actor.distribution.entropy(old))
             if not self.spec.discrete:
                 metrics["Policy/std"] = float(old[0, self.spec.action_dim :].exp().mean())
@@ -130,6 +134,15 @@ class PPO(Learner):
         self.actor.normalizer.update(self.actor.view(learnable(buffer.obs)))
         self.finish_update()
         return metrics
+
+    def _values(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The values [T, N, K] before and after each step."""
+        buffer, values = self.buffer, self.critic(inputs)
+        next_values = values.roll(-1, dims=0)
+        last = buffer.terminated | buffer.truncated
+        last[-1] = True
+        next_values[last] = self.critic(self.actor.encode(buffer.next_obs[last]))
+        return values, next_values
 
     def _step_actor(
         self, inputs: Tensor, samples: Tensor, old_log_prob: Tensor, advantages: Tensor

@@ -34,6 +34,9 @@ class EnvSource:
         # The batched tasks follow the stock envs, so keyword arguments rule them out.
         self.body = None if self.kwargs else BODIES.get(self.name)
 
+    def with_kwargs(self, **more: Any) -> "EnvSource":
+        return EnvSource(self._factory or self.name, self.kwargs | more)
+
     def plain(self, episode_steps: int = 0) -> Env:
         """The Gymnasium env, with another time limit if `episode_steps` is set."""
         try:

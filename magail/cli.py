@@ -73,6 +73,8 @@ def _eval(
 
     if video:
         display.prepare_video(Path(video))
+    if view:
+        display.require_window()
     from magail import watching
     from magail.evaluation import evaluate
     from magail.policy import Model
@@ -82,7 +84,6 @@ def _eval(
     if video:
         watching.record(source, loaded.policy, Path(video), seed, video_seconds, video_width)
     if view:
-        display.require_window()
         watching.view(source, loaded.policy, seed)
         return None
     return evaluate(loaded, **options)

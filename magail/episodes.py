@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from magail.algo.collector import torch_threads
+from magail.algo.threads import torch_threads
 from magail.buffers.arrays import from_episodes
 from magail.buffers.demonstrations import Demonstrations
 from magail.envs.protocol import EnvSpec

@@ -18,7 +18,6 @@ def inspect(path: Path | str, source: EnvSource | None = None) -> dict[str, Any]
         "transitions": len(demos),
         "state_width": demos.width,
         "action_width": 0 if demos.action is None else demos.action.shape[1],
-        "state_mean": float(demos.state.double().mean()),
     }
     optional = {"return_mean": demos.return_mean, "env_id": demos.env_id or None, "dt": demos.dt or None}
     result |= {key: value for key, value in optional.items() if value is not None}

@@ -27,3 +27,22 @@ Humanoid-v5:
     eval_episodes: 6
   ppo: {episode_steps: 500}
   magail: {episode_steps: 200, expert_start_prob: 0.5}
+
+Hopper-v5: &planar
+  all:
+    steps: 2M
+    num_envs: 128
+    rollout_steps: 16
+    minibatch_size: 512
+    hidden: [128, 64]
+    gamma: 0.98
+    gae_lambda: 0.9
+    kl_target: 0.02
+    log_std: -1
+    episode_steps: 250
+    eval_every: 200k
+    eval_episodes: 4
+  magail: {expert_start_prob: 0.5, disc_hidden: [128, 64], epoch_disc: 4, batch_size: 256, disc_grad_penalty: 0.3, lr_disc: 1e-3}
+Walker2d-v5: *planar
+HalfCheetah-v5: *planar
+Ant-v5: *planar

@@ -21,6 +21,7 @@ from magail.algo.bc import BC
 from magail.algo.learner import Learner, Metrics, mean_metrics
 from magail.algo.magail import MAGAIL
 from magail.algo.ppo import PPO
+from magail.algo.threads import Lanes
 from magail.buffers import Transitions
 from magail.buffers.arrays import as_transitions
 from magail.envs.protocol import BatchedEnv
@@ -60,13 +61,15 @@ class Trainer:
         self.config, self.source = settings.config, settings.source
         run = self.config.run
         self.threads = run.threads or usable_cores()
-        _configure_torch(self.threads, run.deterministic, self.config.ppo.seed)
+        lanes = Lanes(self.threads if run.device == "cpu" else 1)
+        _configure_torch(lanes.width, run.deterministic, self.config.ppo.seed)
         self.expert = self._load_expert(settings)
         self.algo = self._make_algo(settings.method)
         if run.init:
             self._warm_start(Model(run.init))
         self.env: BatchedEnv | None = None
         if isinstance(self.algo, PPO):
+            self.algo.lanes = lanes
             self._attach(self.algo)
         self._disc_steps = 0
 

@@ -1,0 +1,48 @@
+"""Sharing the cores between physics and learning.
+
+Small networks gain little from threads inside each operation, and idle torch threads spin on the
+cores that physics needs. So independent halves of an update run side by side instead.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+@contextlib.contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+class Lanes:
+    """Two lanes with half of the threads each. One thread and two give the same numbers."""
+
+    def __init__(self, threads: int = 1) -> None:
+        self.width = max(threads // 2, 1)  # torch threads in a lane
+        self._pool = ThreadPoolExecutor(1) if threads > 1 else None
+
+    def both(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+        """Call two functions, neither of which writes what the other reads."""
+        if self._pool is None:
+            return first(), second()
+        other = self._pool.submit(self._in_lane, second)
+        try:
+            return first(), other.result()
+        finally:
+            other.exception()  # waits, so that nothing runs on behind an error
+
+    def _in_lane(self, job: Callable[[], B]) -> B:
+        if torch.get_num_threads() != self.width:  # the setting belongs to each thread
+            torch.set_num_threads(self.width)
+        return job()
