@@ -4,6 +4,7 @@ from magail.lazy import exports
 
 _HOMES = {
     "AIRL": ".airl",
+    "AMP": ".amp",
     "BC": ".bc",
     "GAIL": ".gail",
     "DiscConfig": ".config",

@@ -91,16 +91,20 @@ class MAGAIL(PPO):
 
     def training_rows(self, batch: Transitions) -> Tensor:
         """`rows`, and then one step in the absorbing state for each episode that terminated."""
-        rows = self.rows(batch)
+        return self._with_endings(self.rows(batch), batch.ended)
+
+    def _with_endings(self, rows: Tensor, ended: Tensor) -> Tensor:
         if not self.disc_config.absorbing:
             return rows
-        absorbed = rows.new_zeros(int(batch.ended.sum()), rows.shape[1])
+        absorbed = rows.new_zeros(int(ended.sum()), rows.shape[1])
         absorbed[:, -1] = 1.0
         return torch.cat([rows, absorbed])
 
     def collect(self) -> Metrics:
         metrics = super().collect()
-        self.replay.add(self.training_rows(self.buffer.transitions()[self.buffer.valid.flatten()]))
+        batch, valid = self.buffer.transitions(), self.buffer.valid.flatten()
+        self.buffer.rows = self.rows(batch)
+        self.replay.add(self._with_endings(self.buffer.rows[valid], batch.ended))
         return metrics
 
     def sample_policy(self, count: int) -> Tensor:
@@ -113,11 +117,15 @@ class MAGAIL(PPO):
         return rows
 
     def update(self) -> Metrics:
+        return self.train_disc() | super().update()
+
+    def train_disc(self) -> Metrics:
+        """`epoch_disc` steps, on the replay buffer and the expert."""
         size = self.disc_config.batch_size
         count = self.disc_config.epoch_disc * size
         policy, expert = self.sample_policy(count), self.sample_expert(count)
         batches = zip(policy.split(size), expert.split(size), strict=True)
-        return mean_metrics([self.update_disc(*batch) for batch in batches]) | super().update()
+        return mean_metrics([self.update_disc(*batch) for batch in batches])
 
     def update_disc(self, pairs: Tensor, pairs_exp: Tensor) -> dict[str, Tensor]:
         """One step on raw rows of the policy and of the expert."""
@@ -160,7 +168,7 @@ class MAGAIL(PPO):
         ending = self.disc.ending_reward(self.config.gamma)
         metrics = {"Reward/ending": float(ending)} if self.disc_config.absorbing else {}
         rewards, rewards_t, rewards_i = self.disc.calculate_reward(
-            self.rows(batch), self.task_rewards(), bonus=batch.ended * ending, rebalance=True
+            self.buffer.rows, self.task_rewards(), bonus=batch.ended * ending, rebalance=True
         )
         metrics["Reward/rewards_t"] = float(rewards_t[valid.flatten()].mean())
         metrics["Reward/rewards_i"] = float(rewards_i[valid.flatten()].mean())

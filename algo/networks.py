@@ -5,6 +5,7 @@ import itertools
 import torch
 from torch import Tensor, nn
 
+from magail.envs.heading import remove_heading, turn_vector
 from magail.envs.protocol import EnvSpec
 
 from .distributions import distribution_for
@@ -45,7 +46,12 @@ class Actor(nn.Module):
 
     def view(self, obs: Tensor) -> Tensor:
         """The raw input, from the plain env's flat observation or the batched env's shorter one."""
-        return obs[..., : self.spec.state_dim]
+        state = obs[..., : self.spec.state_dim]
+        if not self.spec.goal_dim:
+            return state
+        # A steered body sees the world from its own heading, so one skill serves every direction.
+        state, heading = remove_heading(state, self.spec.position_dim)
+        return torch.cat([state, turn_vector(obs[..., -self.spec.goal_dim :], -heading)], dim=-1)
 
     def encode(self, obs: Tensor) -> Tensor:
         """The input of the actor's and the critic's layers."""

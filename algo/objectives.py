@@ -20,3 +20,11 @@ class Logistic:
     def reward(self, scores: Tensor) -> Tensor:
         """-log(max(1 - sigmoid(score), 1e-4)), without the rounding."""
         return softplus(scores).clamp(max=-math.log(1e-4))
+
+
+class LeastSquares:
+    def loss(self, policy_scores: Tensor, expert_scores: Tensor) -> Tensor:
+        return 0.5 * ((expert_scores - 1).square().mean() + (policy_scores + 1).square().mean())
+
+    def reward(self, scores: Tensor) -> Tensor:
+        return (1 - 0.25 * (scores - 1).square()).clamp(0, 1)

@@ -106,31 +106,3 @@ def _from_mapping(content: Mapping[str, Any], name: str, format: str) -> Demonst
     if "indices" in content and "acts" in content:
         return datasets.read_imitation_npz(content, name)
     return from_arrays(content, name, "Stable-Baselines .npz" if "episode_starts" in content else format)
-
-
-def expand(sources: list[Any]) -> list[Any]:
-    """Replace each ordinary folder by the files and datasets in it."""
-    found = []
-    for source in sources:
-        if not isinstance(source, str | os.PathLike) or not _is_plain_folder(Path(source)):
-            found.append(source)
-            continue
-        inside = [path for path in sorted(Path(source).iterdir()) if not _is_paperwork(path)]
-        if not inside:
-            raise InputError(f"The folder {source} holds no data files. Check the path.")
-        found += expand(inside)
-    return found
-
-
-def _is_plain_folder(path: Path) -> bool:
-    marks = ("state.json", "main_data.hdf5", "data/main_data.hdf5", "*/part-0.arrow", "data/*/part-0.arrow")
-    return path.is_dir() and not any(next(path.glob(mark), None) for mark in marks)
-
-
-def _is_paperwork(path: Path) -> bool:
-    name = path.name.lower()
-    return (
-        name.startswith((".", "license", "licence", "readme", "notice", "__"))
-        or name in ("namespace_metadata.json", "thumbs.db", "desktop.ini")
-        or path.suffix.lower() in (".md", ".pdf", ".png", ".jpg", ".gif", ".mp4", ".xml", ".py")
-    )

@@ -20,6 +20,7 @@ class RolloutBuffer:
     terminated: Tensor
     truncated: Tensor
     valid: Tensor  # false where the simulation diverged: nothing is learned from such a step
+    rows: Tensor  # [T x N, features], what a discriminator sees of each step
 
     def __init__(self, length: int) -> None:
         self.length = length

@@ -1,5 +1,6 @@
 """The rules of Gymnasium's v5 locomotion envs, as a table that one batched task reads."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -21,6 +22,7 @@ class Body:
     forward_weight: float = 1.0
     tracked: Literal["root", "torso", "mass"] = "root"  # the point whose speed is paid
     normal_velocity_noise: bool = False
+    steered: bool = False  # whether it is paid for following a direction instead
     velocity_clip: float = float("inf")  # in the observation
 
 
@@ -89,3 +91,6 @@ BODIES = {
         normal_velocity_noise=True,
     ),
 }
+BODIES["HumanoidDirection-v0"] = dataclasses.replace(
+    BODIES["Humanoid-v5"], tracked="root", steered=True, random_return=1.1
+)

@@ -31,12 +31,12 @@ class EnvSpec:
     action_shape: tuple[int, ...] = ()
     action_count: int = 0  # of discrete choices; 0 for continuous actions
     action_start: int = 0
-    goal_dim: int = 0  # the trailing observation columns: what the task commands
+    goal_dim: int = 0  # the trailing observation columns: a commanded direction
     dt: float = 0.0  # seconds a step; 0 if unknown
     horizon: int = 0  # the plain env's time limit in steps; 0 if none
     settable: bool = False  # whether `reset` takes states
     known_widths: tuple[int, ...] = ()  # observation layouts, of any version, that open with the state
-    heading_frame: bool = False  # whether the policy sees the state with its heading removed
+    position_dim: int = 0  # the state's columns before its velocities, where that is known
 
     @property
     def discrete(self) -> bool:

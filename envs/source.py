@@ -15,6 +15,9 @@ from magail.errors import InputError, first_line, suggest
 from magail.plugins import import_module, qualified_name
 
 from .bodies import BODIES
+from .direction import DirectedLocomotion
+from .kinematics import has_free_root
+from .rig import Rig
 from .gym_batch import GymBatch
 from .locomotion import Locomotion
 from .physics import CpuPhysics
@@ -57,10 +60,20 @@ class EnvSource:
             spec = describe(self.name, env)
         if self.body is None:
             return spec
-        state_dim = self.model.nq - self.body.hidden + self.model.nv
+        positions = self.model.nq - self.body.hidden
         return dataclasses.replace(
-            spec, state_dim=state_dim, settable=True, known_widths=self.body.known_widths
+            spec,
+            state_dim=positions + self.model.nv,
+            position_dim=positions,
+            goal_dim=2 * self.body.steered,
+            settable=True,
+            known_widths=self.body.known_widths,
         )
+
+    @functools.cached_property
+    def rig(self) -> Rig | None:
+        """The body, if motion clips can be played on it."""
+        return Rig(self.model, self.name) if self.body and has_free_root(self.model) else None
 
     @functools.cached_property
     def model(self) -> mujoco.MjModel:
@@ -89,7 +102,8 @@ class EnvSource:
             model.opt.timestep = self.spec.dt / self.body.fast_substeps
         engine = CpuPhysics(model, num_envs, threads)
         horizon = episode_steps or self.spec.horizon
-        return Locomotion(self.spec, self.body, engine, horizon=horizon, seed=seed, device=device)
+        task = DirectedLocomotion if self.body.steered else Locomotion
+        return task(self.spec, self.body, engine, horizon=horizon, seed=seed, device=device)
 
 
 def _resolve(env: EnvLike) -> tuple[str, Callable[..., Env] | None]:

@@ -61,6 +61,8 @@ COMMANDS = {
     "eval": "Score a model in the plain Gymnasium env, and show it.",
     "collect": "Record demonstrations from a model.",
     "inspect": "Say what a data file holds, and whether it fits an env.",
+    "retarget": "Put motion files onto a body, and write them as .npz clips.",
+    "data": "Download public motion capture clips.",
 }
 
 
@@ -90,14 +92,24 @@ def parser_for(command: str) -> Parser:
         parser.add_argument("--expert", nargs="+", metavar="PATH", help="Data to compare with.")
         parser.add_argument("--video", metavar="FILE", help="Write an .mp4 or .gif.")
         parser.add_argument("--view", action="store_true", help="Play in a window until it closes.")
-        shared("expert_return", "video_seconds", "video_width", "threads")
+        shared("expert_return", "video_seconds", "video_width", "threads", "mapping", "skip_bad")
     if command == "collect":
         parser.add_argument("--out", metavar="FILE", required=True, help="The file to write.")
         shared("min_return", "full_observation")
     if command == "inspect":
         parser.add_argument("file", metavar="FILE")
-        shared("env", "env_kwargs")
-    if command in ("eval", "inspect"):
+        shared("env", "env_kwargs", "mapping")
+    if command == "retarget":
+        parser.add_argument("files", nargs="+", metavar="FILE", help="Clips, folders or clip lists.")
+        parser.add_argument("--env", help="An env (HumanoidDirection), or a body's MJCF file.")
+        parser.add_argument("--out", metavar="PATH", required=True, help="An .npz, or a folder.")
+        parser.add_argument("--video", metavar="FILE", help="Film source and result side by side.")
+        shared("mapping", "skip_bad", "video_width")
+    if command == "data":
+        parser.add_argument("name", metavar="NAME", help="accad, cmu or deepmimic.")
+        parser.add_argument("--out", metavar="DIR", help="Where the files go (data/NAME).")
+        parser.add_argument("--base-url", metavar="URL", help="A mirror that holds NAME/FILE.")
+    if command in ("eval", "inspect", "retarget"):
         parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     return parser
 

@@ -100,11 +100,28 @@ def _collect(model: str, out: str, **options: Any) -> dict[str, Any]:
     return result | ({"kept the earlier file as": str(kept)} if kept else {})
 
 
-def _inspect(file: str, env: str | None = None, env_kwargs: Any = None) -> dict[str, Any]:
+def _retarget(files: list[str], out: str, **options: Any) -> dict[str, Any]:
+    from magail import display
+
+    if options.get("video"):
+        display.prepare_video(Path(options["video"]))
+    from magail.retarget import retarget_files
+
+    reports = retarget_files(files, out, **options)
+    return reports[0] if len(reports) == 1 else {"clips": reports}
+
+
+def _data(name: str, **options: Any) -> dict[str, Any]:
+    from magail.downloads import download
+
+    return download(name, **options)
+
+
+def _inspect(file: str, env: str | None = None, env_kwargs: Any = None, mapping: str = "") -> dict[str, Any]:
     from magail.envs.source import EnvSource
     from magail.inspection import inspect
 
-    return inspect(file, EnvSource(env, env_kwargs) if env else None)
+    return inspect(file, EnvSource(env, env_kwargs) if env else None, mapping)
 
 
-COMMANDS: dict[str, Any] = {"train": _train, "eval": _eval, "collect": _collect, "inspect": _inspect}
+COMMANDS: dict[str, Any] = {"train": _train, "eval": _eval, "collect": _collect, "inspect": _inspect, "retarget": _retarget, "data": _data}

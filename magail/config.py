@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from magail import text
 from magail.algo.config import DiscConfig, PPOConfig
 from magail.errors import InputError, first_line, suggest
 from magail.options import Options, option, read_value
@@ -25,12 +26,15 @@ class RunConfig(Options):
 
     env: str = option("Humanoid", "A short name, a Gymnasium id, module:Id or module:factory.")
     env_kwargs: dict[str, Any] = option({}, "Keyword arguments of the env, as JSON.")
-    algo: str = option("magail", "magail, ppo, gail, airl, bc or module:Class.")
-    expert: tuple[str, ...] = option((), "Files or folders; by default the env's packaged data.")
+    algo: str = option("magail", "magail, ppo, gail, airl, bc, amp or module:Class.")
+    expert: tuple[str, ...] = option((), "Files, folders or clip lists; by default the env's packaged data.")
     expert_episodes: int = option(0, "Use only the first N episodes; 0 is all.", low=0)
     expert_actions: str = option(
         "auto", "The recorded actions' units: the env's, or [-1, 1].", choices=("auto", "env", "unit")
     )
+    mapping: str = option("", "A YAML file naming the joints of an unknown skeleton.")
+    mirror: bool = option(False, "Also learn from the clips' left-right mirror images.")
+    skip_bad: bool = option(False, "Go on without the files that cannot be used.")
     steps: int = option(1_000_000, "Env steps in all, those before a resume included.", low=1)
     minutes: float = option(0.0, "Stop after this much training time; 0 is no limit.", low=0)
     physics: str = option(
@@ -57,7 +61,7 @@ class RunConfig(Options):
 
 SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)
 FIELDS = {field.name: field for section in SECTIONS for field in dataclasses.fields(section)}
-PATH_OPTIONS = ("expert", "init", "reward")
+PATH_OPTIONS = ("expert", "init", "reward", "mapping")
 
 
 @dataclass(frozen=True)
@@ -80,26 +84,17 @@ class Config:
         return yaml.safe_dump(plain, sort_keys=False, default_flow_style=None)
 
 
-def checked(values: Mapping[str, Any], where: str) -> dict[str, Any]:
+def checked(values: Any, where: str, version: int = 0) -> dict[str, Any]:
     """Known options under their own names and types."""
-    result = {}
-    for key, value in values.items():
-        name = re.sub(r"[-\s]+", "_", str(key).strip().lstrip("-")).lower()
-        if name not in FIELDS:
-            raise InputError(f"{where}: {key} is not an option.{suggest(name, FIELDS)}")
-        if name in result:
-            raise InputError(f"{where}: {name} is set twice. Keep one.")
-        try:
-            result[name] = read_value(FIELDS[name], value)
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
-    return result
+    named = text.keyed(values, FIELDS, where, version)
+    try:
+        return {name: read_value(FIELDS[name], value) for name, value in named.items()}
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def read_config(path: Path) -> dict[str, Any]:
     """The options in a YAML, JSON or TOML file. Its paths may be relative to the file."""
-    from magail import text  # brings torch
-
     if path.suffix.lower() == ".toml":
         try:
             content = tomllib.loads(text.read_text(path, text.MAX_YAML_BYTES))
@@ -107,15 +102,7 @@ def read_config(path: Path) -> dict[str, Any]:
             raise InputError(f"{path} is not valid TOML: {first_line(error)}.") from error
     else:
         content = text.read_yaml(path)
-    if not isinstance(content, dict):
-        raise InputError(f"{path} holds no options. Write one on each line, as in: steps: 1e6")
-    version = next((content.pop(k) for k in list(content) if str(k).lower() == "version"), 1)
-    if str(version) != str(CONFIG_VERSION):
-        raise InputError(
-            f"{path} has format version {version}, but this magail reads {CONFIG_VERSION}. "
-            "Upgrade magail."
-        )
-    values = checked(content, str(path))
+    values = checked(content, str(path), CONFIG_VERSION)
 
     def beside(name: str) -> str:
         return str(path.parent / name) if name and (path.parent / name).exists() else name

@@ -34,6 +34,7 @@ class Episode:
     actions: list[np.ndarray] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     infos: dict[str, list[float]] = field(default_factory=dict)
+    poses: list[np.ndarray] = field(default_factory=list)  # qpos after each step, if it has a rig
     terminated: bool = False
     over: bool = False
 
@@ -81,6 +82,8 @@ def _play_together(
         def advance(indices: list[int], actions: np.ndarray) -> None:
             for index in indices:
                 episodes[index].advance(envs[index], spec, actions[index])
+                if source.rig:
+                    episodes[index].poses.append(envs[index].get_wrapper_attr("data").qpos.copy())
 
         while alive := [index for index, episode in enumerate(episodes) if not episode.over]:
             actions = act(np.stack([episode.obs[-1] for episode in episodes]))

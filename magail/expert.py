@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -10,19 +11,27 @@ from typing import Any
 import numpy as np
 
 from magail import storage
-from magail.buffers import Demonstrations, fit, read_demonstrations
+from magail.buffers import Demonstrations, fit
 from magail.buffers.demonstrations import join
-from magail.buffers.reading import expand
+from magail.buffers.motion.clip import Clip, clips_of
+from magail.buffers.motion.library import MotionLibrary, check_length
+from magail.buffers.motion.mapping import JointMapping, read_mapping
+from magail.buffers.motion.retargeting import clip_for
+from magail.buffers.motion.skeleton import Motion
+from magail.buffers.motion.walk import NAME as WALK
+from magail.buffers.motion.walk import walk_cycle
+from magail.buffers.sources import Entry, expand, is_plain_folder, read_any
 from magail.config import RunConfig
+from magail.envs.rig import Rig
 from magail.envs.source import EnvSource
 from magail.errors import InputError
 
-PACKAGED = {"Humanoid-v5": "expert.pth"}
+Part = Demonstrations | Clip
 
 
 @dataclass(frozen=True)
 class ExpertData:
-    data: Demonstrations
+    data: Demonstrations | MotionLibrary
     files: list[dict[str, str]]  # the name and hash of each, as a model records them
     notes: tuple[str, ...]  # what was mended
     return_mean: float | None
@@ -33,38 +42,116 @@ def as_sources(expert: Any) -> list[Any]:
     if expert is None:
         return []
     listed = isinstance(expert, list | tuple)
-    if listed and all(isinstance(one, str | os.PathLike | Demonstrations) for one in expert):
+    if listed and all(isinstance(one, str | os.PathLike | Part | Motion) for one in expert):
         return list(expert)
     return [expert]
 
 
+def _default(env: EnvSource, as_motion: bool) -> Any:
+    if env.name == "HumanoidDirection-v0" or (env.name == "Humanoid-v5" and as_motion):
+        return walk_cycle()
+    if env.name == "Humanoid-v5":
+        return str(resources.files("magail.buffers") / "expert.pth")
+    raise InputError(
+        f"No demonstrations ship for {env.name}. Pass yours as --expert, or train on the env's "
+        "reward with --algo ppo."
+    )
+
+
 def load_expert(
-    sources: list[Any], env: EnvSource, run: RunConfig, use_actions: bool = False
+    sources: list[Any], env: EnvSource, run: RunConfig, use_actions: bool = False, as_motion: bool = False
 ) -> ExpertData:
-    if not sources and env.name not in PACKAGED:
-        raise InputError(
-            f"No demonstrations ship for {env.name}. Pass yours as --expert, or train on the "
-            "env's reward with --algo ppo."
-        )
-    sources = expand(sources or [str(resources.files("magail.buffers") / PACKAGED[env.name])])
-    parts = [
-        fit(read_demonstrations(one), env.spec, use_actions=use_actions, action_units=run.expert_actions)
-        for one in sources
-    ]
-    demos = join(parts)
-    if run.expert_episodes > len(demos.lengths):
-        raise InputError(
-            f"--expert-episodes is {run.expert_episodes}, but {demos.name} has only "
-            f"{len(demos.lengths)}."
-        )
-    if run.expert_episodes:
-        demos = demos.first(run.expert_episodes)
-    files = [_record(one, part) for one, part in zip(sources, parts, strict=True)]
-    return ExpertData(demos, files, demos.notes, demos.return_mean)
+    """Demonstrations, or a motion library if any source is a clip or `as_motion` asks for one."""
+    mapping = read_mapping(run.mapping)
+    rig = Rig(env.model, env.name, mapping.links) if env.rig and mapping.links else env.rig
+    entries = expand(sources or [_default(env, as_motion)])
+    kept: list[tuple[Entry, Part]] = []
+    notes: list[str] = []
+    for entry in entries:
+        try:
+            kept.append((entry, _load(entry, env, rig, run, mapping, use_actions, notes)))
+        except InputError as error:
+            if len(entries) == 1:
+                raise
+            if not run.skip_bad:
+                raise InputError(f"{error} To go on without it, pass --skip-bad.") from error
+            notes.append(f"skipped a file: {error}")
+    if not kept:
+        raise InputError(f"Every file was skipped. The first: {notes[0].partition(': ')[2]}")
+    files = [_record(entry, part) for entry, part in kept]
+    recorded = [part for _, part in kept if isinstance(part, Demonstrations)]
+    if len(recorded) == len(kept) and not any(entry.weight is not None for entry, _ in kept):
+        demos = _first(join(recorded), run.expert_episodes)
+        if not (rig and (as_motion or run.mirror) and not use_actions):
+            return ExpertData(demos, files, (*notes, *demos.notes), demos.return_mean)
+        kept = [(Entry(demos), demos)]
+    elif run.expert_episodes:
+        raise InputError("--expert-episodes counts recorded episodes, not clips. List the clips that you want.")
+    if rig is None or use_actions:
+        raise InputError(f"Weights apply to motion clips, which {run.algo} on {env.name} cannot use. Leave them out.")
+    notes += [note for part in recorded for note in part.notes]
+    library = _library(kept, rig, env.spec.dt, run.mirror)
+    if errors := [clip.error for clip in library.clips if clip.error]:
+        notes.append(f"retargeting left {np.mean(errors):.3f} m of error in {len(errors)} clips, at most {max(errors):.3f} m.")
+    return ExpertData(library, files, tuple(notes), None)
 
 
-def _record(source: Any, demos: Demonstrations) -> dict[str, str]:
-    if isinstance(source, str | os.PathLike):
-        return {"name": Path(source).resolve().name, "sha256": storage.sha256(Path(source))}
-    digest = hashlib.sha256(np.ascontiguousarray(demos.state.numpy()).data)
-    return {"name": "arrays", "sha256": digest.hexdigest()}
+def _load(
+    entry: Entry, env: EnvSource, rig: Rig | None, run: RunConfig, mapping: JointMapping, use_actions: bool, notes: list[str]
+) -> Part:
+    found = read_any(entry.source, mapping)
+    if isinstance(found, Demonstrations):
+        return fit(found, env.spec, use_actions=use_actions, action_units=run.expert_actions)
+    if use_actions:
+        raise InputError(f"{found.name} is a motion clip with no actions, and this method needs them. Use --algo amp.")
+    if rig is None:
+        raise InputError(f"{found.name} is a motion clip, and {env.name} has no body for it. Use --env HumanoidDirection.")
+    clip = clip_for(found, rig, mapping)
+    check_length(clip, env.spec.dt)
+    notes += [*(found.notes if isinstance(found, Motion) else ()), *(f"{clip.name}: {note}" for note in clip.notes)]
+    return clip
+
+
+def _first(demos: Demonstrations, episodes: int) -> Demonstrations:
+    if episodes > len(demos.lengths):
+        raise InputError(f"--expert-episodes is {episodes}, but {demos.name} has only {len(demos.lengths)}.")
+    return demos.first(episodes) if episodes else demos
+
+
+def _library(parts: list[tuple[Entry, Part]], rig: Rig, dt: float, mirror: bool) -> MotionLibrary:
+    clips, weights = [], []
+    for entry, part in parts:
+        own = [part] if isinstance(part, Clip) else [one.fitted(rig) for one in clips_of(part, rig, dt)]
+        total = sum(clip.duration for clip in own)
+        clips += own
+        weights += [None if entry.weight is None else entry.weight * clip.duration / total for clip in own]
+    return MotionLibrary(clips, rig, dt, weights, mirror)
+
+
+def _record(entry: Entry, part: Part) -> dict[str, str]:
+    weight = {} if entry.weight is None else {"weight": repr(entry.weight)}
+    if isinstance(entry.source, str | os.PathLike):
+        path = Path(entry.source)
+        return {"name": path.resolve().name, "sha256": storage.sha256(path)} | weight
+    if part.name == WALK:  # by name, as its last digits vary between machines
+        return {"name": WALK, "sha256": hashlib.sha256(WALK.encode()).hexdigest()}
+    values = part.qpos if isinstance(part, Clip) else part.state.numpy()
+    return {"name": "arrays", "sha256": hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()}
+
+
+def training_data(sources: list[Any], recorded: Sequence[dict[str, str]]) -> list[Any]:
+    """`sources`, or the files that a model was trained on if their folders hold all of those."""
+    if not sources:
+        return [walk_cycle()] * ([file["name"] for file in recorded] == [WALK])
+    folders = [Path(one) for one in sources if isinstance(one, str | os.PathLike)]
+    if not recorded or len(folders) < len(sources) or not all(map(is_plain_folder, folders)):
+        return sources
+    names, found = {file["name"] for file in recorded}, {}
+    wanted = {file["sha256"] for file in recorded}
+    everything = [path for folder in folders for path in sorted(folder.rglob("*"))]
+    for path in sorted(everything, key=lambda path: path.name not in names):
+        if path.exists() and not is_plain_folder(path) and (digest := storage.sha256(path)) in wanted:
+            found[digest] = path
+        if len(found) == len(wanted):
+            return list(found.values())
+    return sources

@@ -3,30 +3,75 @@
 from pathlib import Path
 from typing import Any
 
-from magail.buffers import fit, read_demonstrations
+from magail.buffers import Demonstrations, fit
+from magail.buffers.demonstrations import join
+from magail.buffers.motion.clip import Clip
+from magail.buffers.motion.mapping import JointMapping, read_mapping
+from magail.buffers.motion.retargeting import clip_for
+from magail.buffers.motion.skeleton import Motion
+from magail.buffers.sources import expand, read_any
+from magail.envs.rig import Rig
 from magail.envs.source import EnvSource
 from magail.errors import InputError
 
 
-def inspect(path: Path | str, source: EnvSource | None = None) -> dict[str, Any]:
+def inspect(
+    path: Path | str, source: EnvSource | None = None, mapping: Path | str | None = None
+) -> dict[str, Any]:
     """What `inspect --json` prints. The figures are as recorded, before any mending."""
-    demos = read_demonstrations(path)
-    result: dict[str, Any] = {
+    joints = read_mapping(mapping)
+    found = [read_any(entry.source, joints) for entry in expand([path])]
+    demos = [one for one in found if isinstance(one, Demonstrations)]
+    clips = [one for one in found if not isinstance(one, Demonstrations)]
+    if (demos and clips) or len({one.width for one in demos}) > 1:
+        raise InputError(f"{path} holds data of several kinds or widths. Inspect one file at a time.")
+    result = _demonstrations(demos) if demos else _motion(clips)
+    notes = [note for one in found for note in one.notes]
+    if source is not None:
+        try:
+            notes = [note for one in found for note in _fitting_notes(one, source, joints)]
+        except InputError as error:
+            result |= {"fits": False, "reason": str(error)}
+        else:
+            result["fits"] = True
+    return result | {"notes": notes}
+
+
+def _demonstrations(parts: list[Demonstrations]) -> dict[str, Any]:
+    actions = {0 if part.action is None else part.action.shape[1] for part in parts}
+    if len(actions - {0}) > 1:
+        raise InputError(f"The actions of {', '.join(part.name for part in parts)} differ in width.")
+    demos = join(parts)
+    result = {
         "kind": "demonstrations",
         "format": demos.format,
         "episodes": len(demos.lengths),
         "transitions": len(demos),
         "state_width": demos.width,
-        "action_width": 0 if demos.action is None else demos.action.shape[1],
+        "action_width": min(actions),
+        "return_mean": demos.return_mean,
+        "env_id": demos.env_id or None,
+        "dt": demos.dt or None,
     }
-    optional = {"return_mean": demos.return_mean, "env_id": demos.env_id or None, "dt": demos.dt or None}
-    result |= {key: value for key, value in optional.items() if value is not None}
-    if source is not None:
-        spec = source.spec
-        try:
-            demos = fit(demos, spec, use_actions=demos.action is not None)
-        except InputError as error:
-            result |= {"fits": False, "reason": str(error)}
-        else:
-            result["fits"] = True
-    return result | {"notes": list(demos.notes)}
+    return {key: value for key, value in result.items() if value is not None}
+
+
+def _motion(clips: list[Motion | Clip]) -> dict[str, Any]:
+    frames, duration = sum(clip.frames for clip in clips), sum(clip.duration for clip in clips)
+    return {
+        "kind": "motion",
+        "format": ", ".join(dict.fromkeys(clip.format for clip in clips)),
+        "clips": len(clips),
+        "frames": frames,
+        "fps": round((frames - len(clips)) / duration, 6),
+        "duration": duration,
+        "loop": all(clip.loop for clip in clips),
+    }
+
+
+def _fitting_notes(found: Demonstrations | Motion | Clip, source: EnvSource, mapping: JointMapping) -> list[str]:
+    if isinstance(found, Demonstrations):
+        return list(fit(found, source.spec, use_actions=found.action is not None).notes)
+    clip = clip_for(found, Rig(source.model, source.name, mapping.links), mapping)
+    notes = [*clip.notes, f"retargeting leaves {clip.error:.3f} m of error."]
+    return [*found.notes, *(f"{clip.name}: {note}" for note in notes)]

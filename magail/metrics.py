@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 
 from magail.buffers.demonstrations import Demonstrations
+from magail.buffers.motion.library import MotionLibrary
+from magail.envs.heading import remove_heading
+from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvSource
 from magail.episodes import UNLIMITED_HORIZON, Episode
 
-QUANTILES = 100
+QUANTILES, SAMPLES = 100, 20_000
 FALL_COST = 5.0  # in standard deviations: more than any difference in gait
 
 
@@ -66,10 +69,17 @@ def feature_distance(policy: Tensor, expert: Tensor) -> float:
     return float((gaps[varied] / spread[varied]).square().mean().sqrt())
 
 
-def imitation_distance(played: Demonstrations, expert: Demonstrations, horizon: int) -> float:
+def imitation_distance(played: Demonstrations, expert: Demonstrations | MotionLibrary, spec: EnvSpec) -> float:
     """`feature_distance` of the states, plus the cost of ending episodes unlike the expert."""
-    distance = feature_distance(played.state, expert.state[:: max(len(expert) // 50_000, 1)])
-    return distance + FALL_COST * abs(time_lost(played, horizon) - time_lost(expert, horizon))
+    lost = time_lost(played, spec.horizon)
+    if isinstance(expert, Demonstrations):
+        states = [played.state, expert.state[:: max(len(expert) // SAMPLES, 1)]]
+        lost -= time_lost(expert, spec.horizon)
+    else:
+        states = [played.state, expert.sample_states(SAMPLES, torch.Generator().manual_seed(0))]
+    if spec.goal_dim or isinstance(expert, MotionLibrary):
+        states = [remove_heading(each, spec.position_dim)[0] for each in states]
+    return feature_distance(*states) + FALL_COST * abs(lost)
 
 
 def time_lost(demos: Demonstrations, horizon: int) -> float:

@@ -14,6 +14,14 @@ any:
     batch_size: 512
   gail: {task_weight: 0, imitation_weight: 1}
   airl: {task_weight: 0, imitation_weight: 1, absorbing: true}
+  amp:
+    disc_grad_penalty: 5
+    disc_logit_reg: 0
+    disc_weight_decay: 0
+    disc_score_reg: 1e-4
+    disc_max_grad_norm: 1
+    lr_disc: 1e-4
+    replay_size: 100k
   bc: {steps: 1M, eval_every: 250k, minibatch_size: 256, lr_actor: 1e-3}
 
 Humanoid-v5:
@@ -46,3 +54,19 @@ Hopper-v5: &planar
 Walker2d-v5: *planar
 HalfCheetah-v5: *planar
 Ant-v5: *planar
+
+HumanoidDirection-v0:
+  all:
+    steps: 10M
+    num_envs: 256
+    rollout_steps: 16
+    minibatch_size: 1024
+    hidden: [256, 128]
+    gamma: 0.98
+    gae_lambda: 0.9
+    kl_target: 0.04
+    log_std: -1
+    episode_steps: 250
+    eval_every: 500k
+    eval_episodes: 6
+  magail: {expert_start_prob: 0.5, balance_rewards: false, mirror: true, epoch_disc: 3}

@@ -222,13 +222,14 @@ class Run:
     def _save(self) -> None:
         config = self.trainer.model_state()["config"]
         config |= {"init": "", "expert": tuple(str(Path(p).resolve()) for p in self.options.expert)}
-        config["reward"] = self.options.reward and str(Path(self.options.reward).resolve())
+        for key in ("reward", "mapping"):
+            config[key] = config[key] and str(Path(getattr(self.options, key)).resolve())
         progress = {name: part.state_dict() for name, part in self.algo.progress().items()}
         self._write(self.folder.last, config=config, progress=progress, torch_rng=torch.get_rng_state())
         self._saved = time.monotonic()
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        hashes = [[file["sha256"] for file in s["data"]] for s in (saved, self.trainer.model_state())]
+        hashes = [[file | {"name": ""} for file in s["data"]] for s in (saved, self.trainer.model_state())]
         if hashes[0] != hashes[1]:
             names = ", ".join(file["name"] for file in saved["data"]) or "no data"
             raise InputError(

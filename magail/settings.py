@@ -15,10 +15,10 @@ from magail.expert import as_sources
 from magail.options import flag
 from magail.plugins import import_module, qualified_name
 
-METHODS = {"ppo": "PPO", "magail": "MAGAIL", "gail": "GAIL", "airl": "AIRL", "bc": "BC"}
+METHODS = {"ppo": "PPO", "magail": "MAGAIL", "gail": "GAIL", "airl": "AIRL", "bc": "BC", "amp": "AMP"}
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
 ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
-ADJUSTABLE |= {"expert", "init", "reward", "keep_every", "eval_every", "save_seconds"}
+ADJUSTABLE |= {"expert", "physics", "init", "reward", "mapping", "keep_every", "eval_every", "save_seconds"}
 ENDLESS = 2**62
 
 

@@ -11,8 +11,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from magail.errors import InputError, first_line
 
 MAX_BYTES = 4 << 30  # of a file, and of what an archive unpacks to
@@ -43,6 +41,8 @@ def stamp(kind: str) -> dict[str, Any]:
 
 
 def save(path: Path, kind: str, content: dict[str, Any]) -> None:
+    import torch  # here, so that reading options does not wait for it
+
     memory = io.BytesIO()  # torch's own writer would hide a full disk behind a RuntimeError
     torch.save(stamp(kind) | content, memory)
     write_atomically(path, memory.getbuffer())
@@ -103,6 +103,8 @@ def reading(path: Path | str, kind: str) -> Iterator[None]:
 
 def load_torch(path: Path) -> Any:
     """Read a file of `torch.save` onto the CPU, admitting tensors and containers only."""
+    import torch
+
     head = read_head(path)
     if head.startswith(b"PK"):
         archive_names(path)

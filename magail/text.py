@@ -2,13 +2,14 @@
 
 import codecs
 import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from magail import storage
-from magail.errors import InputError
+from magail.errors import InputError, suggest
 
 MAX_YAML_BYTES = 1 << 20
 # No-break and zero-width spaces and the typographic minus arrive with text copied from a page.
@@ -60,6 +61,33 @@ _Loader.add_constructor(
     "tag:yaml.org,2002:int",
     lambda loader, node: int(node.value) if node.value.isdigit() else loader.construct_yaml_int(node),
 )
+
+
+def option_name(key: object) -> str:
+    """A key as our names are spelled: `Task-Weight` is `task_weight`."""
+    return re.sub(r"[-\s]+", "_", str(key).strip().lstrip("-")).lower()
+
+
+def keyed(content: Any, known: Collection[str], where: object, version: int = 0) -> dict[str, Any]:
+    """A mapping with only `known` keys, however they were spelled, and of at most that `version`."""
+    if not isinstance(content, Mapping):
+        raise InputError(f"{where} holds no settings where some belong. Write them as `name: value`.")
+    result: dict[str, Any] = {}
+    for key, value in content.items():
+        name = option_name(key)
+        if version and name == "version":
+            if str(value) not in map(str, range(1, version + 1)):
+                raise InputError(
+                    f"{where} has format version {value}, but this magail reads {version}. "
+                    "Upgrade magail."
+                )
+        elif name not in known:
+            raise InputError(f"{where}: {key} is not an option.{suggest(name, known)}")
+        elif name in result:
+            raise InputError(f"{where}: {name} is set twice. Keep one.")
+        else:
+            result[name] = value
+    return result
 
 
 def read_yaml(path: Path) -> Any:

@@ -17,6 +17,8 @@ from torch import Tensor
 import magail
 from magail import storage
 from magail.algo.airl import LearnedReward
+from magail.algo.amp import AMP
+from magail.envs.features import StyleFeatures
 from magail.algo.bc import BC
 from magail.algo.learner import Learner, Metrics, mean_metrics
 from magail.algo.magail import MAGAIL
@@ -77,13 +79,16 @@ class Trainer:
         imitates = issubclass(settings.method, MAGAIL | BC)
         if not (imitates or settings.expert or self.config.ppo.expert_start_prob):
             return None
-        return load_expert(settings.expert, self.source, self.config.run, settings.method.needs_actions)
+        return load_expert(settings.expert, self.source, self.config.run, settings.method.needs_actions, issubclass(settings.method, AMP))
 
     def _make_algo(self, method: Any) -> Learner:
         shared = (self.source.spec, self.config.ppo, self.config.run.device)
         if self.expert is None or not issubclass(method, MAGAIL | BC):
             return method(*shared)
-        return method(self.expert.data, *shared, **(vars(self.config.disc) if issubclass(method, MAGAIL) else {}))
+        options = dict(vars(self.config.disc)) if issubclass(method, MAGAIL) else {}
+        if issubclass(method, AMP) and self.source.rig:
+            options["style"] = StyleFeatures(self.source.rig)
+        return method(self.expert.data, *shared, **options)
 
     def _attach(self, algo: PPO) -> None:
         run, ppo = self.config.run, self.config.ppo
@@ -182,7 +187,7 @@ class Trainer:
         metrics = {f"Eval/{name}": result[key] for key, name in names.items() if key in result}
         if self.expert is not None:
             played = as_demonstrations(episodes, spec, spec.state_dim, rewards=False)
-            metrics["Eval/distance"] = imitation_distance(played, self.expert.data, spec.horizon)
+            metrics["Eval/distance"] = imitation_distance(played, self.expert.data, spec)
         return metrics
 
     def save(self, folder: Path | str) -> Path:
@@ -194,7 +199,7 @@ class Trainer:
     def model_state(self) -> dict[str, Any]:
         """What a model file holds. Paths shrink to names, as models get passed around."""
         config = self.config.flat() | {"out": "", "expert": ()}
-        config |= {key: Path(config[key]).name for key in ("init", "reward")}
+        config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping")}
         config["env_kwargs"] = json.loads(json.dumps(config["env_kwargs"], default=str))
         return self.algo.state_dict() | {
             "config": config,

@@ -92,6 +92,22 @@ class Stage:
         self.renderer.update_scene(self.data, self.camera)
         return self.renderer.scene
 
+    def face(self, qpos: np.ndarray) -> None:
+        """Move the camera to the side of a body in this pose."""
+        self.camera = None
+        self.pose(qpos)
+        assert self.camera is not None
+        ahead = self.data.xmat[1].reshape(3, 3)[:, 0]
+        self.camera.azimuth += np.degrees(np.arctan2(ahead[1], ahead[0]))
+
+    def hide_body(self) -> mujoco.MjvScene:
+        """Leave only the floor in the scene."""
+        scene = self.renderer.scene
+        for geom in scene.geoms[: scene.ngeom]:
+            if geom.type != mujoco.mjtGeom.mjGEOM_PLANE:
+                geom.rgba[3] = 0
+        return scene
+
     def render(self) -> np.ndarray:
         return self.renderer.render()
 

@@ -16,6 +16,7 @@ from magail.envs.source import Env, EnvSource
 from magail.errors import InputError, first_line
 from magail.policy import Policy
 
+TURNS = {263: np.pi / 8, 262: -np.pi / 8}  # by GLFW's codes of the left and right arrow keys
 GOAL_COLOUR = (0.85, 0.2, 0.15, 1.0)
 
 
@@ -98,7 +99,13 @@ def _view_mujoco(env: Env, policy: Policy, seed: int, dt: float) -> None:
     model = video.for_watching(body.model)
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
-    with viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False) as window:
+
+    def steer(key: int) -> None:
+        if key in TURNS and hasattr(body, "set_direction"):
+            angle = np.arctan2(body.direction[1], body.direction[0]) + TURNS[key]
+            body.direction = np.array([np.cos(angle), np.sin(angle)])
+
+    with viewer.launch_passive(model, data, key_callback=steer, show_left_ui=False, show_right_ui=False) as window:
         video.aim(window.cam, data)
         due = time.monotonic()
         for _ in (s for episode in itertools.count(seed) for s in _steps(env, policy, episode)):

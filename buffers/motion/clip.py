@@ -1,0 +1,137 @@
+"""Motion in a MuJoCo body's own coordinates."""
+
+import dataclasses
+import io
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+
+from magail import storage
+from magail.envs.heading import turn_vector, yaw
+from magail.envs.kinematics import quat_columns
+from magail.envs.rig import Rig
+from magail.errors import InputError
+
+from ..demonstrations import Demonstrations
+from .skeleton import check_finite, check_size, check_timing, frame_rate, unit_quaternions
+
+
+@dataclass(frozen=True)
+class Clip:
+    name: str
+    qpos: np.ndarray  # [frames, nq]: z up, wxyz
+    qvel: np.ndarray | None  # [frames, nv]; `fitted` derives it
+    fps: float
+    loop: bool = False  # whether the last frame is the first again, one cycle on
+    format: str = "state clip"
+    error: float = 0.0  # metres that retargeting left between the body's joints and their targets
+    notes: tuple[str, ...] = ()
+
+    @property
+    def frames(self) -> int:
+        return len(self.qpos)
+
+    @property
+    def duration(self) -> float:
+        return (self.frames - 1) / self.fps
+
+    def save(self, path: Path) -> None:
+        memory = io.BytesIO()
+        fields = {key: getattr(self, key) for key in ("qpos", "qvel", "fps", "loop", "error", "notes")}
+        np.savez(memory, **storage.stamp(storage.CLIP), **fields)
+        storage.write_atomically(path, memory.getbuffer())
+
+    def fitted(self, rig: Rig) -> "Clip":
+        """Checked against the body, with unit quaternions that never flip sign, and velocities."""
+        model = rig.model
+        for key, size in (("qpos", model.nq), ("qvel", model.nv)):
+            if (values := getattr(self, key)) is not None and values.shape[1] != size:
+                raise InputError(
+                    f"{self.name} is for another skeleton: its {key} has {values.shape[1]} values, "
+                    f"but that of {rig.name} has {size}. To retarget it, give its own body's MJCF "
+                    "as `skeleton` in a --mapping file."
+                )
+        qpos = self.qpos.copy()
+        for start in quat_columns(model):
+            quats = unit_quaternions(self.name, qpos[:, start : start + 4], f"qpos column {start}")
+            flips = np.cumprod(np.where((quats[1:] * quats[:-1]).sum(axis=1) < 0, -1, 1))
+            qpos[:, start : start + 4] = quats * np.append(1, flips)[:, None]
+        qvel = _velocities(model, qpos, self.fps, self.loop) if self.qvel is None else self.qvel
+        return dataclasses.replace(self, qpos=qpos, qvel=qvel)
+
+
+def _velocities(model: mujoco.MjModel, qpos: np.ndarray, fps: float, loop: bool) -> np.ndarray:
+    """Central differences. A loop's ends see across the seam."""
+    between = np.empty((len(qpos) - 1, model.nv))
+    for row, before, after in zip(between, qpos[:-1], qpos[1:], strict=True):
+        mujoco.mj_differentiatePos(model, row, 1 / fps, before, after)
+    ends = between[[0, -1]]
+    if loop:
+        ends = ends[::-1].copy()
+        cycle = yaw(torch.tensor(qpos[[0, -1], 3:7])).diff() * torch.tensor([-1, 1])
+        ends[:, :3] = turn_vector(torch.from_numpy(ends[:, :3]), cycle).numpy()
+    padded = np.concatenate([ends[:1], between, ends[1:]])
+    return (padded[:-1] + padded[1:]) / 2
+
+
+def _table(content: Mapping[str, Any], key: str, name: str, labels: list[str]) -> np.ndarray:
+    """An array [frames, columns]. `labels` name its first columns."""
+    values = np.array(content[key], float)
+    if values.ndim != 2:
+        raise InputError(f"{name}: {key} has the shape {values.shape}. It must be [frames, values].")
+    check_size(name, *values.shape)
+    columns = [f"{key} column {column}" for column in range(values.shape[1])]
+    check_finite(name, values, [*labels, *columns[len(labels) :]])
+    return values
+
+
+def _checked(clip: Clip, lengths: Mapping[str, int]) -> Clip:
+    if len(set(lengths.values())) > 1:
+        sizes = ", ".join(f"{key} has {size}" for key, size in lengths.items())
+        raise InputError(f"{clip.name} has arrays of unequal length: {sizes} frames. Export it again.")
+    check_timing(clip.name, clip.frames, clip.duration)
+    return clip
+
+
+def read_state_clip(content: Mapping[str, Any], name: str) -> Clip:
+    ours = str(content.get("format")) == storage.CLIP
+    if ours:
+        storage.check_version(name, storage.CLIP, content.get("version"))
+    arrays = {
+        key: _table(content, key, name, ["the root"] * root)
+        for key, root in (("qpos", 7), ("qvel", 6))
+        if content.get(key) is not None
+    }
+    fps = frame_rate(content.get("fps", 30), name)
+    clip = Clip(name, arrays["qpos"], arrays.get("qvel"), fps, bool(content.get("loop", False)))
+    if ours:
+        clip = dataclasses.replace(clip, error=content["error"], notes=tuple(map(str, content["notes"])))
+    return _checked(clip, {key: len(array) for key, array in arrays.items()})
+
+
+def read_gmr(content: Mapping[str, Any], name: str) -> Clip:
+    place, turn, joints = (_table(content, key, name, []) for key in ("root_pos", "root_rot", "dof_pos"))
+    if (place.shape[1], turn.shape[1]) != (3, 4):
+        raise InputError(f"{name} is damaged: root_pos must have 3 values a frame, and root_rot 4.")
+    frames = min(len(place), len(turn), len(joints))
+    qpos = np.concatenate([part[:frames] for part in (place, np.roll(turn, 1, axis=1), joints)], axis=1)
+    clip = Clip(name, qpos, None, frame_rate(content["fps"], name), format="GMR")
+    return _checked(clip, {"root_pos": len(place), "root_rot": len(turn), "dof_pos": len(joints)})
+
+
+def clips_of(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
+    """Each unbroken stretch of recorded states. Their velocities give the path along the floor."""
+    state, after = demos.state.double().numpy(), demos.next_state.double().numpy()
+    broken = ~np.isclose(after[:-1], state[1:], 1e-5, 1e-6).all(axis=1)
+    clips = []
+    for start, end in itertools.pairwise([0, *(np.flatnonzero(broken) + 1), len(state)]):
+        rest, qvel = np.split(np.concatenate([state[start:end], after[end - 1 : end]]), [rig.positions], axis=1)
+        path = np.cumsum(qvel[:, :2] * dt, axis=0) - (qvel[:, :2] + qvel[0, :2]) * dt / 2
+        clips.append(Clip(demos.name, np.concatenate([path, rest], axis=1), qvel, 1 / dt, format=demos.format))
+    return clips

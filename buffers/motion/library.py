@@ -1,0 +1,116 @@
+"""Many clips as one source of reference states."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from magail.envs.heading import turn_quat, turn_vector, yaw
+from magail.envs.kinematics import quat_columns
+from magail.envs.rig import Rig
+from magail.errors import InputError
+
+from ..transitions import Transitions
+from .clip import Clip
+
+
+def check_length(clip: Clip, seconds: float) -> None:
+    if not clip.loop and clip.duration < seconds * (1 - 1e-9):
+        raise InputError(
+            f"{clip.name} is too short: it lasts {clip.duration:.4g} s, and the window that is "
+            f"sampled from it {seconds:.4g} s. Leave it out."
+        )
+
+
+class MotionLibrary:
+    """Samples fitted clips at the control step `dt`, whatever their own frame rates.
+
+    A weight of None goes by length: the clip's duration over the mean of all. With `mirror`, each
+    clip's mirror image takes half of its weight.
+    """
+
+    def __init__(
+        self,
+        clips: Sequence[Clip],
+        rig: Rig,
+        dt: float,
+        weights: Sequence[float | None] | None = None,
+        mirror: bool = False,
+    ) -> None:
+        self.clips, self.rig, self.dt = list(clips), rig, dt
+        for clip in clips:
+            check_length(clip, dt)
+        mean = np.mean([clip.duration for clip in clips])
+        given = zip(clips, weights or [None] * len(clips), strict=True)
+        shares = [clip.duration / mean if weight is None else weight for clip, weight in given]
+        if not sum(shares) > 0:
+            raise InputError("The weights of the clips are all 0. Raise one of them.")
+        qpos, qvel = (torch.from_numpy(np.concatenate([getattr(c, key) for c in clips])) for key in ("qpos", "qvel"))
+        self._frames = torch.cat([qpos, qvel], dim=1)
+        if mirror:
+            self._frames = torch.cat([self._frames, torch.cat(rig.mirror(qpos, qvel), dim=1)])
+
+        def each(values: list[float]) -> Tensor:
+            return torch.tensor(values, dtype=torch.float64).repeat(1 + mirror)
+
+        self.weights = each(shares) / each(shares).sum()
+        self.durations, self._fps = each([c.duration for c in clips]), each([c.fps for c in clips])
+        self.loops = each([c.loop for c in clips]) > 0
+        self._steps = each([c.frames - 1 for c in clips]).long()
+        self._first = (self._steps + 1).cumsum(0) - self._steps - 1
+        self._quats = quat_columns(rig.model)
+
+    def at(self, clips: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
+        """`qpos` and `qvel` of the clips with those indices at those seconds, which broadcast."""
+        clips, times = torch.broadcast_tensors(clips, times.double())
+        cycles = (times / self.durations[clips]).floor() * self.loops[clips]
+        place = (times - cycles * self.durations[clips]) * self._fps[clips]
+        frame = torch.minimum(place.long(), self._steps[clips] - 1).clamp(min=0)
+        rows = self._first[clips] + frame
+        values = self._frames[rows].lerp_(self._frames[rows + 1], (place - frame).clamp(0, 1)[..., None])
+        for start in self._quats:
+            values[..., start : start + 4] /= values[..., start : start + 4].norm(dim=-1, keepdim=True)
+        qpos, qvel = values.split([self.rig.model.nq, self.rig.model.nv], dim=-1)
+        if cycles.any():
+            self._advance(qpos, qvel, clips, cycles)
+        return qpos, qvel
+
+    def _advance(self, qpos: Tensor, qvel: Tensor, clips: Tensor, cycles: Tensor) -> None:
+        """Carry poses on by whole cycles: along the floor and about z only, so nothing drifts."""
+        start, end = self._frames[self._first[clips]], self._frames[(self._first + self._steps)[clips]]
+        turn = (yaw(end[..., 3:7]) - yaw(start[..., 3:7]) + torch.pi) % (2 * torch.pi) - torch.pi
+        # The sum of the strides so far, each turned a little more than the last.
+        strides = cycles * torch.sinc(cycles * turn / (2 * torch.pi)) / torch.sinc(turn / (2 * torch.pi))
+        travel = turn_vector((end - start)[..., :2], (cycles - 1) * turn / 2) * strides[..., None]
+        within = turn_vector(qpos[..., :2] - start[..., :2], cycles * turn)
+        qpos[..., :2] = start[..., :2] + travel + within
+        qpos[..., 3:7] = turn_quat(qpos[..., 3:7], cycles * turn)
+        qvel[..., :3] = turn_vector(qvel[..., :3], cycles * turn)
+
+    def sample_windows(self, count: int, frames: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """`qpos` and `qvel` [count, frames, ...] exactly `dt` apart. Each starts facing along x."""
+        span = (frames - 1) * self.dt
+        if frames > 2:
+            for clip in self.clips:
+                check_length(clip, span)
+        clips = torch.multinomial(self.weights, count, replacement=True, generator=generator)
+        room = (self.durations - span * ~self.loops)[clips]
+        starts = room * torch.rand(count, generator=generator, dtype=torch.float64)
+        qpos, qvel = self.at(clips[:, None], starts[:, None] + self.dt * torch.arange(frames).double())
+        back = -yaw(qpos[:, :1, 3:7]).expand(count, frames)
+        qpos[..., :2] = turn_vector(qpos[..., :2] - qpos[:, :1, :2], back)
+        qpos[..., 3:7] = turn_quat(qpos[..., 3:7], back)
+        qpos[..., 3:7] *= torch.where(qpos[:, :1, 3:4] < 0, -1, 1)
+        qvel[..., :3] = turn_vector(qvel[..., :3], back)
+        return qpos, qvel
+
+    def _states(self, count: int, frames: int, generator: torch.Generator) -> Tensor:
+        qpos, qvel = self.sample_windows(count, frames, generator)
+        return torch.cat([qpos[..., 2:], qvel], dim=-1).float()
+
+    def sample(self, count: int, generator: torch.Generator) -> Transitions:
+        return Transitions(*self._states(count, 2, generator).unbind(dim=1))
+
+    def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
+        return self._states(count, 1, generator)[:, 0]

@@ -1,0 +1,45 @@
+"""The mapping file: what a clip or a body does not say about itself."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from magail.envs.naming import ROLES
+from magail.errors import InputError, suggest
+from magail.text import keyed, read_yaml
+
+from .skeleton import frame_rate
+
+MAPPING_VERSION = 1
+UP_AXES = ("x", "y", "z", "-x", "-y", "-z")
+
+
+@dataclass(frozen=True)
+class JointMapping:
+    joints: dict[str, str] = field(default_factory=dict)  # a role, and the clips' name for it
+    links: dict[str, str] = field(default_factory=dict)  # a role, and the body's name for it
+    up: str = ""
+    skeleton: Path | None = None  # an ASF for AMC clips, or an MJCF for state and GMR clips
+    fps: float = 0.0  # of AMC clips
+
+
+def read_mapping(path: Path | str | None) -> JointMapping:
+    if not path:
+        return JointMapping()
+    path = Path(path)
+    content = keyed(read_yaml(path), [*JointMapping.__dataclass_fields__, *ROLES], path, MAPPING_VERSION)
+
+    def roles(section: Any) -> dict[str, str]:
+        return {role: str(name) for role, name in keyed(section or {}, ROLES, path).items()}
+
+    if (up := str(content.get("up", "")).lower().lstrip("+")) and up not in UP_AXES:
+        raise InputError(f"{path}: up must be one of {', '.join(UP_AXES)}.{suggest(up, UP_AXES)}")
+    if not isinstance(fps := content.get("fps"), int | float | None):
+        raise InputError(f"{path}: fps must be a number, but got {fps!r}.")
+    return JointMapping(
+        joints=roles({role: content[role] for role in ROLES if role in content}) | roles(content.get("joints")),
+        links=roles(content.get("links")),
+        up=up,
+        skeleton=path.parent / str(content["skeleton"]) if content.get("skeleton") else None,
+        fps=0.0 if fps is None else frame_rate(fps, str(path)),
+    )

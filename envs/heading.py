@@ -1,0 +1,43 @@
+"""A body's heading, and its state without it. Quaternions are wxyz, and z is up."""
+
+import torch
+from torch import Tensor
+
+
+def yaw(quat: Tensor) -> Tensor:
+    """The angle [...] from the world's x axis to the body's, seen from above."""
+    w, x, y, z = quat.unbind(dim=-1)
+    return torch.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+
+
+def turn_vector(vector: Tensor, angle: Tensor) -> Tensor:
+    """Turn vectors [..., 2 or 3] about z."""
+    x, y, cos, sin = vector[..., :1], vector[..., 1:2], angle.cos()[..., None], angle.sin()[..., None]
+    return torch.cat([cos * x - sin * y, sin * x + cos * y, vector[..., 2:]], dim=-1)
+
+
+def turn_quat(quat: Tensor, angle: Tensor) -> Tensor:
+    """Turn orientations [..., 4] about the world's z."""
+    w, x, y, z = quat.unbind(dim=-1)
+    cos, sin = (angle / 2).cos(), (angle / 2).sin()
+    return torch.stack(
+        [cos * w - sin * z, cos * x - sin * y, cos * y + sin * x, cos * z + sin * w], dim=-1
+    )
+
+
+def remove_heading(state: Tensor, positions: int) -> tuple[Tensor, Tensor]:
+    """A state turned to face along x, with w >= 0, and the heading that it had.
+
+    The state is `qpos[2:]`, which has `positions` columns, then `qvel`. MuJoCo gives the root's
+    angular velocity in the body's own frame, so that needs no turning.
+    """
+    heading = yaw(state[..., 1:5])
+    quat = turn_quat(state[..., 1:5], -heading)
+    columns = [
+        state[..., :1],
+        torch.where(quat[..., :1] < 0, -quat, quat),
+        state[..., 5:positions],
+        turn_vector(state[..., positions : positions + 3], -heading),
+        state[..., positions + 3 :],
+    ]
+    return torch.cat(columns, dim=-1), heading

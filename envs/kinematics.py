@@ -1,0 +1,90 @@
+"""Forward kinematics of a MuJoCo body in torch, for many poses at once."""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+FREE, BALL, SLIDE = (int(getattr(mujoco.mjtJoint, f"mjJNT_{k}")) for k in ("FREE", "BALL", "SLIDE"))
+
+
+def has_free_root(model: mujoco.MjModel) -> bool:
+    return model.njnt > 0 and model.jnt_type[0] == FREE
+
+
+def quat_columns(model: mujoco.MjModel) -> list[int]:
+    """Where each quaternion of `qpos` begins."""
+    offsets = {FREE: 3, BALL: 0}
+    pairs = zip(model.jnt_qposadr.tolist(), model.jnt_type.tolist(), strict=True)
+    return [address + offsets[kind] for address, kind in pairs if kind in offsets]
+
+
+def rotation(quat: Tensor) -> Tensor:
+    """Matrices [..., 3, 3] from quaternions of any length."""
+    w, x, y, z = (2**0.5 * quat / quat.norm(dim=-1, keepdim=True)).unbind(dim=-1)
+    entries = [
+        *(1 - y * y - z * z, x * y - w * z, x * z + w * y),
+        *(x * y + w * z, 1 - x * x - z * z, y * z - w * x),
+        *(x * z - w * y, y * z + w * x, 1 - x * x - y * y),
+    ]
+    return torch.stack(entries, dim=-1).unflatten(-1, (3, 3))
+
+
+@dataclass(frozen=True)
+class Point:
+    """A place fixed in a body."""
+
+    body: int
+    offset: tuple[float, ...] = (0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Each body's frame in the world, listed by MuJoCo's body id."""
+
+    position: list[Tensor]  # [..., 3]
+    rotation: list[Tensor]  # [..., 3, 3]
+
+    def locate(self, points: list[Point]) -> Tensor:
+        """[..., points, 3]"""
+        places = [
+            self.position[p.body] + self.rotation[p.body] @ self.position[0].new_tensor(p.offset)
+            for p in points
+        ]
+        return torch.stack(places, dim=-2)
+
+
+def forward(model: mujoco.MjModel, qpos: Tensor) -> Pose:
+    """What `mj_kinematics` gives for each row of `qpos` [..., nq]."""
+    batch, constant = qpos.shape[:-1], qpos.new_tensor
+    angles = (qpos - constant(model.qpos0)).movedim(-1, 0).contiguous()[..., None, None]
+    sines, versines = angles.sin(), 1 - angles.cos()
+    rest = rotation(constant(model.body_quat))
+    crosses = constant(np.cross(np.eye(3), model.jnt_axis[:, None]))
+    positions = [qpos.new_zeros(*batch, 3)]
+    rotations = [rest[0].expand(*batch, 3, 3)]
+    for body in range(1, model.nbody):
+        parent = model.body_parentid[body]
+        place = positions[parent] + rotations[parent] @ constant(model.body_pos[body])
+        frame = rotations[parent] if model.body_quat[body, 0] == 1 else rotations[parent] @ rest[body]
+        for joint in model.body_jntadr[body] + np.arange(model.body_jntnum[body]):
+            kind, at = model.jnt_type[joint], model.jnt_qposadr[joint]
+            if kind == FREE:
+                place, frame = qpos[..., at : at + 3], rotation(qpos[..., at + 3 : at + 7])
+                continue
+            if kind == SLIDE:
+                place = place + angles[at, ..., 0] * (frame @ constant(model.jnt_axis[joint]))
+                continue
+            if kind == BALL:
+                turned = frame @ rotation(qpos[..., at : at + 4])
+            else:  # Rodrigues' formula, so that every product is with one constant matrix
+                swept = frame @ crosses[joint]
+                turned = frame.addcmul(sines[at], swept).addcmul(versines[at], swept @ crosses[joint])
+            if model.jnt_pos[joint].any():
+                place = place + (frame - turned) @ constant(model.jnt_pos[joint])
+            frame = turned
+        positions.append(place)
+        rotations.append(frame)
+    return Pose(positions, rotations)
