@@ -32,7 +32,9 @@ class AMP(MAGAIL):
     `style` is an env's `StyleFeatures`. Without it the discriminator sees the states themselves.
     """
 
-    def __init__(self, *args: Any, style: Callable[[Tensor], Tensor] | None = None, **options: Any) -> None:
+    def __init__(
+        self, *args: Any, style: Callable[[Tensor], Tensor] | None = None, **options: Any
+    ) -> None:
         self.style = style
         super().__init__(*args, **REFERENCE_SETTINGS | options)
 

@@ -45,7 +45,9 @@ class GAILDiscrim(nn.Module):
             return rows
         size = len(self.normalizer.mean)
         normalized = self.normalizer.normalize_torch(rows[..., :size])
-        return normalized if size == rows.shape[-1] else torch.cat([normalized, rows[..., size:]], -1)
+        return (
+            normalized if size == rows.shape[-1] else torch.cat([normalized, rows[..., size:]], -1)
+        )
 
     def network(self, normalized: Tensor) -> Tensor:
         return self.linear(self.trunk(normalized))[..., 0]
@@ -105,7 +107,9 @@ class GAILDiscrim(nn.Module):
             if rebalance:
                 power = moments(torch.stack([rewards_t, rewards_i], dim=-1).square())[0]
                 self.power.lerp_(power, 1 - self.BALANCE_DECAY)
-            rewards_t = rewards_t * torch.where(self.power[0] > 0, self.power[1] / self.power[0], 1).sqrt()
+            rewards_t = (
+                rewards_t * torch.where(self.power[0] > 0, self.power[1] / self.power[0], 1).sqrt()
+            )
         rewards_i = rewards_i + bonus
         rewards = config.task_weight * rewards_t + config.imitation_weight * rewards_i
         return rewards, rewards_t, rewards_i

@@ -137,6 +137,18 @@ class MAGAIL(PPO):
                 metrics = metrics | self.score_metrics(self.disc(pairs), self.disc(pairs_exp))
         return {k: torch.as_tensor(v).detach() for k, v in (metrics | {"Loss/disc": loss}).items()}
 
+    @property
+    def penalty_weight(self) -> float:
+        """`disc_grad_penalty` as it stands.
+
+        A smooth discriminator guides a policy that is far off, but is too blunt to tell a careful
+        copy from the expert. So the penalty can shrink as training goes on.
+        """
+        config = self.disc_config
+        halvings = self.steps / config.disc_penalty_half_life if config.disc_penalty_half_life else 0
+        least = min(config.disc_penalty_min, config.disc_grad_penalty)
+        return max(config.disc_grad_penalty * 0.5**halvings, least)
+
     def disc_loss(self, policy: Tensor, expert: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss on raw rows [B, features], which `self.disc(rows)` scores, and what to log."""
         config = self.disc_config
@@ -147,7 +159,7 @@ class MAGAIL(PPO):
             scores_exp, penalty = self.disc(expert), expert.new_zeros(())
         loss = (
             config.disc_coef * self.disc.objective.loss(scores_pi, scores_exp)
-            + config.disc_grad_penalty * penalty
+            + self.penalty_weight * penalty
             + config.disc_logit_reg * self.disc.get_disc_logit_weights().square().sum()
             + config.disc_weight_decay * torch.cat(self.disc.get_disc_weights()).square().sum()
             + config.disc_score_reg * (scores_pi.square().mean() + scores_exp.square().mean())

@@ -110,11 +110,15 @@ class PPO(Learner):
             old_log_prob = self.actor.distribution.log_prob(old, samples)
 
         count = max(round(len(rows) / config.minibatch_size), 1)
-        orders = [torch.randperm(len(rows), generator=self.generator) for _ in range(config.epoch_ppo)]
+        orders = [
+            torch.randperm(len(rows), generator=self.generator) for _ in range(config.epoch_ppo)
+        ]
         batches = [batch for order in orders for batch in order.to(self.device).tensor_split(count)]
 
         def train(step: Callable[..., dict[str, Tensor]], *fields: Tensor) -> Metrics:
-            return mean_metrics([step(*(f.index_select(0, batch) for f in fields)) for batch in batches])
+            return mean_metrics(
+                [step(*(f.index_select(0, batch) for f in fields)) for batch in batches]
+            )
 
         of_actor, of_critic = self.lanes.both(
             lambda: train(self._step_actor, inputs, samples, old_log_prob, advantages),

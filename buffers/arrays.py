@@ -15,7 +15,13 @@ from .transitions import Transitions
 
 ALIASES = {
     "state": ("state", "states", "obs", "observation", "observations"),
-    "next_state": ("next_state", "next_states", "next_obs", "next_observation", "next_observations"),
+    "next_state": (
+        "next_state",
+        "next_states",
+        "next_obs",
+        "next_observation",
+        "next_observations",
+    ),
     "action": ("action", "actions", "acts"),
     "reward": ("reward", "rewards", "rews"),
     "done": ("done", "dones", "terminal", "terminals", "terminated", "terminations"),
@@ -101,9 +107,13 @@ def as_transitions(arrays: Mapping[str, Any], spec: EnvSpec) -> Transitions:
         raise InputError("The samples need a next_state (or next_obs) beside each state.")
     action, width = columns.get("action"), columns["state"].shape[1]
     if width not in (spec.known_widths or (spec.state_dim,)):
-        raise InputError(f"The samples have {width} values a state, but {spec.id} has {spec.state_dim}.")
+        raise InputError(
+            f"The samples have {width} values a state, but {spec.id} has {spec.state_dim}."
+        )
     if action is not None and action.shape[1] != spec.action_dim:
-        raise InputError(f"The samples have {action.shape[1]} values an action, but {spec.id} has {spec.action_dim}.")
+        raise InputError(
+            f"The samples have {action.shape[1]} values an action, but {spec.id} has {spec.action_dim}."
+        )
     return Transitions(
         columns["state"][:, : spec.state_dim],
         columns["next_state"][:, : spec.state_dim],
@@ -152,6 +162,8 @@ def _numbers(value: Any, role: str, where: str) -> np.ndarray:
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu().to(torch.float64 if role == "episode" else torch.float32)
     try:
+        if isinstance(value, np.ndarray) and value.dtype.hasobject and value.ndim == 1:
+            value = [np.ravel(row) for row in value]  # such as [True, array([False]), ...]
         with np.errstate(over="ignore"):
             array = np.asarray(value, np.float64 if role == "episode" else np.float32)
     except (TypeError, ValueError):

@@ -105,4 +105,6 @@ def _from_mapping(content: Mapping[str, Any], name: str, format: str) -> Demonst
             return dataclasses.replace(demos, env_id=content["env_id"], dt=content["dt"])
     if "indices" in content and "acts" in content:
         return datasets.read_imitation_npz(content, name)
-    return from_arrays(content, name, "Stable-Baselines .npz" if "episode_starts" in content else format)
+    return from_arrays(
+        content, name, "Stable-Baselines .npz" if "episode_starts" in content else format
+    )

@@ -15,7 +15,13 @@ from .motion.mapping import JointMapping
 from .motion.skeleton import Motion
 from .reading import from_object, load_container, read_demonstrations
 
-DATASET_MARKS = ("state.json", "main_data.hdf5", "data/main_data.hdf5", "*/part-0.arrow", "data/*/part-0.arrow")
+DATASET_MARKS = (
+    "state.json",
+    "main_data.hdf5",
+    "data/main_data.hdf5",
+    "*/part-0.arrow",
+    "data/*/part-0.arrow",
+)
 PAPERWORK = (".md", ".pdf", ".png", ".jpg", ".gif", ".mp4", ".xml", ".py", ".yaml", ".yml", ".asf")
 
 
@@ -34,7 +40,9 @@ def read_any(source: Any, mapping: JointMapping) -> Demonstrations | Motion | Cl
     if path.is_dir():
         return read_demonstrations(path)
     if (loaded := load_container(path)) is not None:
-        return motion.from_mapping(loaded[0], str(path)) or from_object(loaded[0], str(path), loaded[1])
+        return motion.from_mapping(loaded[0], str(path)) or from_object(
+            loaded[0], str(path), loaded[1]
+        )
     if kind := motion.text_kind(path):
         return motion.read_motion_text(path, kind, mapping)
     return read_demonstrations(path)

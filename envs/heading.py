@@ -12,7 +12,12 @@ def yaw(quat: Tensor) -> Tensor:
 
 def turn_vector(vector: Tensor, angle: Tensor) -> Tensor:
     """Turn vectors [..., 2 or 3] about z."""
-    x, y, cos, sin = vector[..., :1], vector[..., 1:2], angle.cos()[..., None], angle.sin()[..., None]
+    x, y, cos, sin = (
+        vector[..., :1],
+        vector[..., 1:2],
+        angle.cos()[..., None],
+        angle.sin()[..., None],
+    )
     return torch.cat([cos * x - sin * y, sin * x + cos * y, vector[..., 2:]], dim=-1)
 
 

@@ -68,7 +68,9 @@ def forward(model: mujoco.MjModel, qpos: Tensor) -> Pose:
     for body in range(1, model.nbody):
         parent = model.body_parentid[body]
         place = positions[parent] + rotations[parent] @ constant(model.body_pos[body])
-        frame = rotations[parent] if model.body_quat[body, 0] == 1 else rotations[parent] @ rest[body]
+        frame = (
+            rotations[parent] if model.body_quat[body, 0] == 1 else rotations[parent] @ rest[body]
+        )
         for joint in model.body_jntadr[body] + np.arange(model.body_jntnum[body]):
             kind, at = model.jnt_type[joint], model.jnt_qposadr[joint]
             if kind == FREE:
@@ -81,7 +83,9 @@ def forward(model: mujoco.MjModel, qpos: Tensor) -> Pose:
                 turned = frame @ rotation(qpos[..., at : at + 4])
             else:  # Rodrigues' formula, so that every product is with one constant matrix
                 swept = frame @ crosses[joint]
-                turned = frame.addcmul(sines[at], swept).addcmul(versines[at], swept @ crosses[joint])
+                turned = frame.addcmul(sines[at], swept).addcmul(
+                    versines[at], swept @ crosses[joint]
+                )
             if model.jnt_pos[joint].any():
                 place = place + (frame - turned) @ constant(model.jnt_pos[joint])
             frame = turned

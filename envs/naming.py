@@ -71,7 +71,9 @@ def recognise(
     return found
 
 
-def require_all(found: Mapping[str, object], names: Sequence[str], where: str, section: str) -> None:
+def require_all(
+    found: Mapping[str, object], names: Sequence[str], where: str, section: str
+) -> None:
     if missing := [role for role in REQUIRED if role not in found]:
         listed = ", ".join(name for name in dict.fromkeys(names[:80]) if name)
         raise InputError(

@@ -1,5 +1,7 @@
 """What a batched task needs from a physics engine, and `mujoco.batch` providing it."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Protocol
 
 import mujoco
@@ -14,6 +16,18 @@ BLOWN_UP = [
     int(mujoco.mjtWarning.mjWARN_BADQACC),
     int(mujoco.mjtWarning.mjWARN_BADCTRL),
 ]
+
+
+@contextlib.contextmanager
+def quiet_mujoco() -> Iterator[None]:
+    """Inside, MuJoCo neither prints its warnings nor leaves MUJOCO_LOG.TXT in the working folder."""
+    before, muted = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+    muted.logto_console = muted.logto_file = False
+    muted.set()
+    try:
+        yield
+    finally:
+        before.set()
 
 
 class Physics(Protocol):
@@ -57,7 +71,8 @@ class CpuPhysics:
         self._ctrl.copy_(ctrl)
         failed = np.zeros(self._batch.nsim, bool)
         try:
-            self._batch.step(nstep=substeps)
+            with quiet_mujoco():  # divergence is counted, and the log has the count
+                self._batch.step(nstep=substeps)
         except batch.SimulationError as error:
             failed[error.ids] = True
         # MuJoCo answers a NaN by restarting from a healthy pose: only its counters tell.

@@ -35,7 +35,9 @@ class EnvSpec:
     dt: float = 0.0  # seconds a step; 0 if unknown
     horizon: int = 0  # the plain env's time limit in steps; 0 if none
     settable: bool = False  # whether `reset` takes states
-    known_widths: tuple[int, ...] = ()  # observation layouts, of any version, that open with the state
+    known_widths: tuple[
+        int, ...
+    ] = ()  # observation layouts, of any version, that open with the state
     position_dim: int = 0  # the state's columns before its velocities, where that is known
 
     @property

@@ -38,7 +38,9 @@ def load_mjcf(path: Path) -> mujoco.MjModel:
 class Rig:
     """A body with a free root that faces along x. `links` names the roles that its names do not."""
 
-    def __init__(self, model: mujoco.MjModel, name: str, links: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, name: str, links: Mapping[str, str] | None = None
+    ) -> None:
         if not kinematics.has_free_root(model):
             raise InputError(f"{name} has no free root joint, so motion clips cannot move it.")
         self.model, self.name, self._links = model, name, dict(links or {})
@@ -127,7 +129,9 @@ class Rig:
                 local = corners[np.unique((corners @ directions.T).argmax(axis=0))]
             else:
                 half = model.geom_aabb[geom, 3:] - radius
-                local = np.unique(half * np.array(list(itertools.product((-1, 1), repeat=3))), axis=0)
+                local = np.unique(
+                    half * np.array(list(itertools.product((-1, 1), repeat=3))), axis=0
+                )
             turn = kinematics.rotation(torch.tensor(model.geom_quat[geom])).numpy()
             places = model.geom_pos[geom] + local @ turn.T
             points += [Point(int(model.geom_bodyid[geom]), tuple(place)) for place in places]
@@ -142,7 +146,9 @@ class Rig:
     def mirror(self, qpos: Tensor, qvel: Tensor) -> tuple[Tensor, Tensor]:
         """The same motion with left and right exchanged."""
         (q_from, q_sign), (v_from, v_sign) = self._mirror_maps
-        return qpos[..., q_from] * qpos.new_tensor(q_sign), qvel[..., v_from] * qvel.new_tensor(v_sign)
+        return qpos[..., q_from] * qpos.new_tensor(q_sign), qvel[..., v_from] * qvel.new_tensor(
+            v_sign
+        )
 
     @functools.cached_property
     def _mirror_maps(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -167,7 +173,12 @@ class Rig:
                 kinematics.BALL: ([1, *turn], turn),
                 kinematics.SLIDE: ([np.sign(alike[twin])],) * 2,
             }.get(kind, ([-np.sign(alike[twin])],) * 2)
-            for (source, sign), starts, own in zip(maps, (model.jnt_qposadr, model.jnt_dofadr), signs, strict=True):
+            for (source, sign), starts, own in zip(
+                maps, (model.jnt_qposadr, model.jnt_dofadr), signs, strict=True
+            ):
                 columns = np.arange(len(own))
-                source[starts[joint] + columns], sign[starts[joint] + columns] = starts[twin] + columns, own
+                source[starts[joint] + columns], sign[starts[joint] + columns] = (
+                    starts[twin] + columns,
+                    own,
+                )
         return maps

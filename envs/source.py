@@ -1,5 +1,6 @@
 """From what the user gave as `--env` to its plain and batched forms."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -16,12 +17,12 @@ from magail.plugins import import_module, qualified_name
 
 from .bodies import BODIES
 from .direction import DirectedLocomotion
-from .kinematics import has_free_root
-from .rig import Rig
 from .gym_batch import GymBatch
+from .kinematics import has_free_root
 from .locomotion import Locomotion
-from .physics import CpuPhysics
+from .physics import CpuPhysics, quiet_mujoco
 from .protocol import BatchedEnv, EnvSpec
+from .rig import Rig
 from .spaces import describe
 
 Env = gymnasium.Env[Any, Any]
@@ -44,8 +45,10 @@ class EnvSource:
         """The Gymnasium env, with another time limit if `episode_steps` is set."""
         try:
             if self._factory is None:
-                limit = episode_steps or None
-                return gymnasium.make(self.name.split(":")[-1], limit, **self.kwargs)
+                with quiet_mujoco() if self.name in BODIES else contextlib.nullcontext():
+                    return gymnasium.make(
+                        self.name.split(":")[-1], episode_steps or None, **self.kwargs
+                    )
             env = self._factory(**self.kwargs)
         except (gymnasium.error.Error, ImportError, OSError, TypeError, ValueError) as error:
             given = f" with --env-kwargs {self.kwargs}" if self.kwargs else ""
@@ -132,7 +135,9 @@ def _registered(name: str) -> str:
         namespace, family, _ = parse_env_id(families[name.lower()])
         prefix = f"{namespace}/" if namespace else ""
         return f"{prefix}{family}-v{find_highest_version(namespace, family)}"
-    names = gymnasium.registry if "-v" in name else {k.rsplit("-v", 1)[0] for k in gymnasium.registry}
+    names = (
+        gymnasium.registry if "-v" in name else {k.rsplit("-v", 1)[0] for k in gymnasium.registry}
+    )
     raise InputError(
         f"--env {name} is not a known env.{suggest(name, names)} "
         "For one of your own, pass module:Id or module:factory."

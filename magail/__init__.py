@@ -17,6 +17,8 @@ _HOMES = {
     "read_demonstrations": ".buffers",
     "train": ".run",
 }
-_HOMES |= dict.fromkeys(("AIRL", "AMP", "BC", "GAIL", "GAILDiscrim", "MAGAIL", "Normalizer", "PPO"), ".algo")
+_HOMES |= dict.fromkeys(
+    ("AIRL", "AMP", "BC", "GAIL", "GAILDiscrim", "MAGAIL", "Normalizer", "PPO"), ".algo"
+)
 __all__ = list(_HOMES)
 __getattr__ = exports(__name__, _HOMES)

@@ -24,7 +24,9 @@ class Parser(argparse.ArgumentParser):
             if word.startswith("--") and word != "--":
                 name = name.replace("_", "-")
                 if name not in known:
-                    raise InputError(f"{name} is not an option of {self.prog}.{suggest(name, known)}")
+                    raise InputError(
+                        f"{name} is not an option of {self.prog}.{suggest(name, known)}"
+                    )
             words.append(name + equals + value)
         return vars(self.parse_args(words))
 
@@ -40,7 +42,9 @@ def _add(group: Any, field: dataclasses.Field[Any]) -> None:
     if typing.get_origin(field.type) is tuple:
         settings |= {"nargs": "+", "action": "extend"}
     choices = "|".join(field.metadata["choices"])
-    group.add_argument(flag(field.name), metavar=choices or {int: "N", float: "X"}.get(field.type), **settings)
+    group.add_argument(
+        flag(field.name), metavar=choices or {int: "N", float: "X"}.get(field.type), **settings
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +54,9 @@ class _Shared:
     episodes: int = option(0, "How many episodes to play.", low=1)
     expert_return: float = option(0.0, "The return that scores 1; by default the training data's.")
     min_return: float = option(0.0, "Keep only episodes that earn this much.")
-    full_observation: bool = option(False, "Record all columns, not only those that are learned from.")
+    full_observation: bool = option(
+        False, "Record all columns, not only those that are learned from."
+    )
     video_seconds: float = option(0.0, "The video's greatest length (10).", positive=True)
     video_width: int = option(0, "Its width in pixels (640, or 320 for a GIF).", low=16, high=4096)
 
@@ -85,7 +91,9 @@ def parser_for(command: str) -> Parser:
             for field in dataclasses.fields(section):
                 _add(group, field)
     if command in ("eval", "collect"):
-        parser.add_argument("--model", metavar="FILE", required=True, help="A model.pth or last.pth.")
+        parser.add_argument(
+            "--model", metavar="FILE", required=True, help="A model.pth or last.pth."
+        )
         parser.add_argument("--seed", metavar="N", help="The first episode's seed (0).")
         shared("episodes", "env", "env_kwargs")
     if command == "eval":
@@ -100,7 +108,9 @@ def parser_for(command: str) -> Parser:
         parser.add_argument("file", metavar="FILE")
         shared("env", "env_kwargs", "mapping")
     if command == "retarget":
-        parser.add_argument("files", nargs="+", metavar="FILE", help="Clips, folders or clip lists.")
+        parser.add_argument(
+            "files", nargs="+", metavar="FILE", help="Clips, folders or clip lists."
+        )
         parser.add_argument("--env", help="An env (HumanoidDirection), or a body's MJCF file.")
         parser.add_argument("--out", metavar="PATH", required=True, help="An .npz, or a folder.")
         parser.add_argument("--video", metavar="FILE", help="Film source and result side by side.")

@@ -117,11 +117,20 @@ def _data(name: str, **options: Any) -> dict[str, Any]:
     return download(name, **options)
 
 
-def _inspect(file: str, env: str | None = None, env_kwargs: Any = None, mapping: str = "") -> dict[str, Any]:
+def _inspect(
+    file: str, env: str | None = None, env_kwargs: Any = None, mapping: str = ""
+) -> dict[str, Any]:
     from magail.envs.source import EnvSource
     from magail.inspection import inspect
 
     return inspect(file, EnvSource(env, env_kwargs) if env else None, mapping)
 
 
-COMMANDS: dict[str, Any] = {"train": _train, "eval": _eval, "collect": _collect, "inspect": _inspect, "retarget": _retarget, "data": _data}
+COMMANDS: dict[str, Any] = {
+    "train": _train,
+    "eval": _eval,
+    "collect": _collect,
+    "inspect": _inspect,
+    "retarget": _retarget,
+    "data": _data,
+}

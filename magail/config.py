@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import yaml
 
 from magail import text
 from magail.algo.config import DiscConfig, PPOConfig
-from magail.errors import InputError, first_line, suggest
+from magail.errors import InputError, first_line
 from magail.options import Options, option, read_value
 
 CONFIG_VERSION = 1
@@ -27,10 +26,14 @@ class RunConfig(Options):
     env: str = option("Humanoid", "A short name, a Gymnasium id, module:Id or module:factory.")
     env_kwargs: dict[str, Any] = option({}, "Keyword arguments of the env, as JSON.")
     algo: str = option("magail", "magail, ppo, gail, airl, bc, amp or module:Class.")
-    expert: tuple[str, ...] = option((), "Files, folders or clip lists; by default the env's packaged data.")
+    expert: tuple[str, ...] = option(
+        (), "Files, folders or clip lists; by default the env's packaged data."
+    )
     expert_episodes: int = option(0, "Use only the first N episodes; 0 is all.", low=0)
     expert_actions: str = option(
-        "auto", "The recorded actions' units: the env's, or [-1, 1].", choices=("auto", "env", "unit")
+        "auto",
+        "The recorded actions' units: the env's, or [-1, 1].",
+        choices=("auto", "env", "unit"),
     )
     mapping: str = option("", "A YAML file naming the joints of an unknown skeleton.")
     mirror: bool = option(False, "Also learn from the clips' left-right mirror images.")

@@ -18,7 +18,9 @@ def catalogue() -> dict[str, Any]:
     return yaml.safe_load(resources.files("magail").joinpath("downloads.yaml").read_text("utf-8"))
 
 
-def download(name: str, out: Path | str | None = None, base_url: str | None = None) -> dict[str, Any]:
+def download(
+    name: str, out: Path | str | None = None, base_url: str | None = None
+) -> dict[str, Any]:
     """Fetch the files of one collection that `out` lacks. A mirror holds them as NAME/FILE."""
     collections = catalogue()
     if (key := name.lower()) not in collections:
@@ -32,19 +34,28 @@ def download(name: str, out: Path | str | None = None, base_url: str | None = No
         for file, digest in files.items():
             _fetch(f"{base}/{file}", folder / file, digest)
             count += 1
-    return {"folder": str(folder), "files": count, "credit": about["credit"], "licence": about["licence"]}
+    return {
+        "folder": str(folder),
+        "files": count,
+        "credit": about["credit"],
+        "licence": about["licence"],
+    }
 
 
 def _fetch(url: str, path: Path, digest: str) -> None:
     if path.exists():
         if storage.sha256(path) != digest:
-            raise InputError(f"{path} exists and is not the published file. Move it, or choose another --out.")
+            raise InputError(
+                f"{path} exists and is not the published file. Move it, or choose another --out."
+            )
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         pooch.retrieve(url, f"sha256:{digest}", path.name, path.parent)
     except ValueError as error:
-        raise InputError(f"{url} was not kept, as its checksum or address is wrong: {first_line(error)}.") from error
+        raise InputError(
+            f"{url} was not kept, as its checksum or address is wrong: {first_line(error)}."
+        ) from error
     except OSError as error:
         raise InputError(
             f"{url} cannot be downloaded: {first_line(error)}. Check the connection, or name a "

@@ -50,7 +50,9 @@ class Episode:
         self.over |= len(self.actions) >= (spec.horizon or UNLIMITED_HORIZON)
 
 
-def play(source: EnvSource, policy: Policy, seeds: Sequence[int], threads: int = 0) -> list[Episode]:
+def play(
+    source: EnvSource, policy: Policy, seeds: Sequence[int], threads: int = 0
+) -> list[Episode]:
     """One episode for each seed. The result does not depend on `threads`."""
     # MuJoCo lets other threads run while it steps. Nothing is known of other envs' thread safety.
     workers = (threads or usable_cores()) if source.body else 1
@@ -95,7 +97,9 @@ def _play_together(
     return episodes
 
 
-def as_demonstrations(episodes: list[Episode], spec: EnvSpec, width: int | None, rewards: bool = True) -> Demonstrations:
+def as_demonstrations(
+    episodes: list[Episode], spec: EnvSpec, width: int | None, rewards: bool = True
+) -> Demonstrations:
     """The episodes, with their observations cut to the first `width` columns."""
 
     def arrays(episode: Episode) -> dict[str, Any]:

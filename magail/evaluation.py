@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from magail import style
+from magail.buffers.demonstrations import Demonstrations
 from magail.buffers.motion.clip import clips_of
 from magail.buffers.motion.library import MotionLibrary
-from magail.envs.rig import Rig
-from magail.buffers.demonstrations import Demonstrations
 from magail.config import RunConfig
+from magail.envs.rig import Rig
 from magail.envs.source import EnvLike
 from magail.episodes import Episode, as_demonstrations, play
 from magail.errors import InputError
@@ -56,9 +56,14 @@ def evaluate(
     return result
 
 
-def _style(played: list[Episode], rig: Rig, dt: float, expert: Demonstrations | MotionLibrary | None) -> dict[str, Any]:
+def _style(
+    played: list[Episode], rig: Rig, dt: float, expert: Demonstrations | MotionLibrary | None
+) -> dict[str, Any]:
     poses = [torch.from_numpy(np.stack(episode.poses)) for episode in played]
-    result: dict[str, Any] = {"foot_sliding": style.foot_sliding(poses, rig, dt), "jerk": style.jerk(poses, rig, dt)}
+    result: dict[str, Any] = {
+        "foot_sliding": style.foot_sliding(poses, rig, dt),
+        "jerk": style.jerk(poses, rig, dt),
+    }
     if isinstance(expert, Demonstrations):
         clips = clips_of(expert.first(COMPARED_EPISODES), rig, dt)
         expert = MotionLibrary([clip.fitted(rig) for clip in clips], rig, dt)

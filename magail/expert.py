@@ -59,7 +59,11 @@ def _default(env: EnvSource, as_motion: bool) -> Any:
 
 
 def load_expert(
-    sources: list[Any], env: EnvSource, run: RunConfig, use_actions: bool = False, as_motion: bool = False
+    sources: list[Any],
+    env: EnvSource,
+    run: RunConfig,
+    use_actions: bool = False,
+    as_motion: bool = False,
 ) -> ExpertData:
     """Demonstrations, or a motion library if any source is a clip or `as_motion` asks for one."""
     mapping = read_mapping(run.mapping)
@@ -86,45 +90,72 @@ def load_expert(
             return ExpertData(demos, files, (*notes, *demos.notes), demos.return_mean)
         kept = [(Entry(demos), demos)]
     elif run.expert_episodes:
-        raise InputError("--expert-episodes counts recorded episodes, not clips. List the clips that you want.")
+        raise InputError(
+            "--expert-episodes counts recorded episodes, not clips. List the clips that you want."
+        )
     if rig is None or use_actions:
-        raise InputError(f"Weights apply to motion clips, which {run.algo} on {env.name} cannot use. Leave them out.")
+        raise InputError(
+            f"Weights apply to motion clips, which {run.algo} on {env.name} cannot use. Leave them out."
+        )
     notes += [note for part in recorded for note in part.notes]
     library = _library(kept, rig, env.spec.dt, run.mirror)
     if errors := [clip.error for clip in library.clips if clip.error]:
-        notes.append(f"retargeting left {np.mean(errors):.3f} m of error in {len(errors)} clips, at most {max(errors):.3f} m.")
+        notes.append(
+            f"retargeting left {np.mean(errors):.3f} m of error in {len(errors)} clips, at most {max(errors):.3f} m."
+        )
     return ExpertData(library, files, tuple(notes), None)
 
 
 def _load(
-    entry: Entry, env: EnvSource, rig: Rig | None, run: RunConfig, mapping: JointMapping, use_actions: bool, notes: list[str]
+    entry: Entry,
+    env: EnvSource,
+    rig: Rig | None,
+    run: RunConfig,
+    mapping: JointMapping,
+    use_actions: bool,
+    notes: list[str],
 ) -> Part:
     found = read_any(entry.source, mapping)
     if isinstance(found, Demonstrations):
         return fit(found, env.spec, use_actions=use_actions, action_units=run.expert_actions)
     if use_actions:
-        raise InputError(f"{found.name} is a motion clip with no actions, and this method needs them. Use --algo amp.")
+        raise InputError(
+            f"{found.name} is a motion clip with no actions, and this method needs them. Use --algo amp."
+        )
     if rig is None:
-        raise InputError(f"{found.name} is a motion clip, and {env.name} has no body for it. Use --env HumanoidDirection.")
+        raise InputError(
+            f"{found.name} is a motion clip, and {env.name} has no body for it. Use --env HumanoidDirection."
+        )
     clip = clip_for(found, rig, mapping)
     check_length(clip, env.spec.dt)
-    notes += [*(found.notes if isinstance(found, Motion) else ()), *(f"{clip.name}: {note}" for note in clip.notes)]
+    notes += [
+        *(found.notes if isinstance(found, Motion) else ()),
+        *(f"{clip.name}: {note}" for note in clip.notes),
+    ]
     return clip
 
 
 def _first(demos: Demonstrations, episodes: int) -> Demonstrations:
     if episodes > len(demos.lengths):
-        raise InputError(f"--expert-episodes is {episodes}, but {demos.name} has only {len(demos.lengths)}.")
+        raise InputError(
+            f"--expert-episodes is {episodes}, but {demos.name} has only {len(demos.lengths)}."
+        )
     return demos.first(episodes) if episodes else demos
 
 
 def _library(parts: list[tuple[Entry, Part]], rig: Rig, dt: float, mirror: bool) -> MotionLibrary:
     clips, weights = [], []
     for entry, part in parts:
-        own = [part] if isinstance(part, Clip) else [one.fitted(rig) for one in clips_of(part, rig, dt)]
+        own = (
+            [part]
+            if isinstance(part, Clip)
+            else [one.fitted(rig) for one in clips_of(part, rig, dt)]
+        )
         total = sum(clip.duration for clip in own)
         clips += own
-        weights += [None if entry.weight is None else entry.weight * clip.duration / total for clip in own]
+        weights += [
+            None if entry.weight is None else entry.weight * clip.duration / total for clip in own
+        ]
     return MotionLibrary(clips, rig, dt, weights, mirror)
 
 
@@ -136,7 +167,10 @@ def _record(entry: Entry, part: Part) -> dict[str, str]:
     if part.name == WALK:  # by name, as its last digits vary between machines
         return {"name": WALK, "sha256": hashlib.sha256(WALK.encode()).hexdigest()}
     values = part.qpos if isinstance(part, Clip) else part.state.numpy()
-    return {"name": "arrays", "sha256": hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()}
+    return {
+        "name": "arrays",
+        "sha256": hashlib.sha256(np.ascontiguousarray(values).data).hexdigest(),
+    }
 
 
 def training_data(sources: list[Any], recorded: Sequence[dict[str, str]]) -> list[Any]:
@@ -150,7 +184,11 @@ def training_data(sources: list[Any], recorded: Sequence[dict[str, str]]) -> lis
     wanted = {file["sha256"] for file in recorded}
     everything = [path for folder in folders for path in sorted(folder.rglob("*"))]
     for path in sorted(everything, key=lambda path: path.name not in names):
-        if path.exists() and not is_plain_folder(path) and (digest := storage.sha256(path)) in wanted:
+        if (
+            path.exists()
+            and not is_plain_folder(path)
+            and (digest := storage.sha256(path)) in wanted
+        ):
             found[digest] = path
         if len(found) == len(wanted):
             return list(found.values())

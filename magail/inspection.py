@@ -24,7 +24,9 @@ def inspect(
     demos = [one for one in found if isinstance(one, Demonstrations)]
     clips = [one for one in found if not isinstance(one, Demonstrations)]
     if (demos and clips) or len({one.width for one in demos}) > 1:
-        raise InputError(f"{path} holds data of several kinds or widths. Inspect one file at a time.")
+        raise InputError(
+            f"{path} holds data of several kinds or widths. Inspect one file at a time."
+        )
     result = _demonstrations(demos) if demos else _motion(clips)
     notes = [note for one in found for note in one.notes]
     if source is not None:
@@ -40,7 +42,9 @@ def inspect(
 def _demonstrations(parts: list[Demonstrations]) -> dict[str, Any]:
     actions = {0 if part.action is None else part.action.shape[1] for part in parts}
     if len(actions - {0}) > 1:
-        raise InputError(f"The actions of {', '.join(part.name for part in parts)} differ in width.")
+        raise InputError(
+            f"The actions of {', '.join(part.name for part in parts)} differ in width."
+        )
     demos = join(parts)
     result = {
         "kind": "demonstrations",
@@ -69,7 +73,9 @@ def _motion(clips: list[Motion | Clip]) -> dict[str, Any]:
     }
 
 
-def _fitting_notes(found: Demonstrations | Motion | Clip, source: EnvSource, mapping: JointMapping) -> list[str]:
+def _fitting_notes(
+    found: Demonstrations | Motion | Clip, source: EnvSource, mapping: JointMapping
+) -> list[str]:
     if isinstance(found, Demonstrations):
         return list(fit(found, source.spec, use_actions=found.action is not None).notes)
     clip = clip_for(found, Rig(source.model, source.name, mapping.links), mapping)

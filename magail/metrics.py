@@ -69,7 +69,9 @@ def feature_distance(policy: Tensor, expert: Tensor) -> float:
     return float((gaps[varied] / spread[varied]).square().mean().sqrt())
 
 
-def imitation_distance(played: Demonstrations, expert: Demonstrations | MotionLibrary, spec: EnvSpec) -> float:
+def imitation_distance(
+    played: Demonstrations, expert: Demonstrations | MotionLibrary, spec: EnvSpec
+) -> float:
     """`feature_distance` of the states, plus the cost of ending episodes unlike the expert."""
     lost = time_lost(played, spec.horizon)
     if isinstance(expert, Demonstrations):

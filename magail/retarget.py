@@ -62,7 +62,9 @@ def retarget_files(
     for clip, _, destination in done:
         keep_aside(destination)
         clip.save(destination)
-        reports.append({"wrote": str(destination)} | measure(clip, rig) | {"notes": list(clip.notes)})
+        reports.append(
+            {"wrote": str(destination)} | measure(clip, rig) | {"notes": list(clip.notes)}
+        )
     if video:
         _film([(clip, drawn) for clip, drawn, _ in done], rig, Path(video), video_width)
     return reports
@@ -81,7 +83,9 @@ def measure(clip: Clip, rig: Rig) -> dict[str, float]:
 def _destinations(paths: list[Path], out: Path) -> list[Path]:
     if out.suffix.lower() == ".npz":
         if len(paths) > 1:
-            raise InputError(f"--out {out} names one file, but there are {len(paths)} clips. Name a folder.")
+            raise InputError(
+                f"--out {out} names one file, but there are {len(paths)} clips. Name a folder."
+            )
         return [out]
     names: dict[str, Path] = {}
     for path in paths:
@@ -92,12 +96,16 @@ def _destinations(paths: list[Path], out: Path) -> list[Path]:
     return [out / f"{name}.npz" for name in names]
 
 
-def _convert(path: Path, rig: Rig, source: EnvSource | None, mapping: JointMapping) -> tuple[Clip, Drawn]:
+def _convert(
+    path: Path, rig: Rig, source: EnvSource | None, mapping: JointMapping
+) -> tuple[Clip, Drawn]:
     found = read_any(path, mapping)
     if isinstance(found, Demonstrations):
         clips = clips_of(fit(found, source.spec), rig, source.spec.dt) if source else []
         if len(clips) != 1:
-            raise InputError(f"{path} holds demonstrations, which need no retargeting. Pass it to train as --expert.")
+            raise InputError(
+                f"{path} holds demonstrations, which need no retargeting. Pass it to train as --expert."
+            )
         found = clips[0]
     motion = as_source(found, rig, mapping)
     if isinstance(motion, Clip):
@@ -121,7 +129,9 @@ def _film(clips: list[tuple[Clip, Drawn]], rig: Rig, path: Path, width: int | No
                     scene, (joints, parents) = stage.hide_body(), drawn
                     for joint, parent in enumerate(parents):
                         if parent >= 0 and (joints[frame, parent] != joints[frame, joint]).any():
-                            video.add_rod(scene, joints[frame, parent], joints[frame, joint], BONE_COLOUR)
+                            video.add_rod(
+                                scene, joints[frame, parent], joints[frame, joint], BONE_COLOUR
+                            )
                 yield np.concatenate([stage.render(), result], axis=1)
 
     width, height = video.frame_size(path, width)

@@ -12,7 +12,9 @@ from magail.buffers.transitions import Transitions
 from magail.envs.spaces import describe, flatten
 
 
-class LearnedRewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
+class LearnedRewardWrapper(
+    gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs
+):
     """Pays the reward of an AIRL model, and moves the env's own to `info["task_reward"]`."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], model: Path | str) -> None:
@@ -24,7 +26,9 @@ class LearnedRewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.util
     def _row(self, obs: Any) -> torch.Tensor:
         return torch.from_numpy(flatten(self.learned.spec.obs_parts, obs))[None]
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
         self._state = self._row(obs)
         return obs, info
@@ -33,7 +37,13 @@ class LearnedRewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.util
         obs, reward, terminated, truncated, info = self.env.step(action)
         spec = self.learned.spec
         row = np.ravel(action)
-        row = row - spec.action_start if spec.discrete else row.clip(spec.action_low, spec.action_high)
+        row = (
+            row - spec.action_start
+            if spec.discrete
+            else row.clip(spec.action_low, spec.action_high)
+        )
         state, self._state = self._state, self._row(obs)
-        step = Transitions(state, self._state, torch.tensor(row).float()[None], torch.tensor([bool(terminated)]))
+        step = Transitions(
+            state, self._state, torch.tensor(row).float()[None], torch.tensor([bool(terminated)])
+        )
         return obs, float(self.learned(step)), terminated, truncated, info | {"task_reward": reward}

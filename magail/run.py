@@ -78,7 +78,9 @@ def _criterion(trainer: Trainer) -> str:
         raise InputError("--select imitation needs demonstrations. Pass them as --expert.")
     if run.select != "auto":
         return run.select
-    uses_task = bool(trainer.config.disc.task_weight) if isinstance(algo, MAGAIL) else isinstance(algo, PPO)
+    uses_task = (
+        bool(trainer.config.disc.task_weight) if isinstance(algo, MAGAIL) else isinstance(algo, PPO)
+    )
     if uses_task and not run.reward:
         return "return"
     return "last" if trainer.expert is None else "imitation"
@@ -129,8 +131,12 @@ class Run:
             except (OSError, TrainingError) as error:
                 cause = str(error)
                 if isinstance(error, OSError):
-                    cause = f"{error.filename or self.folder.path} cannot be written: {error.strerror}."
-                kept = f" The last good checkpoint is {self.folder.last}." * self.folder.last.exists()
+                    cause = (
+                        f"{error.filename or self.folder.path} cannot be written: {error.strerror}."
+                    )
+                kept = (
+                    f" The last good checkpoint is {self.folder.last}." * self.folder.last.exists()
+                )
                 raise TrainingError(cause + kept) from error
         if signals and not self._finished():
             self.progress.say(
@@ -155,7 +161,9 @@ class Run:
             self.progress.say(f"resumed at step {self.algo.steps}", always=True)
         self.folder.describe(trainer.config)
         trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
-        self.progress.say(f"training {self.options.algo} on {self.options.env} in {self.folder.path}")
+        self.progress.say(
+            f"training {self.options.algo} on {self.options.env} in {self.folder.path}"
+        )
         limit = 60 * self.options.minutes or math.inf
         self.progress.start(self.algo.steps, self.options.steps, limit - self.seconds)
 
@@ -180,7 +188,12 @@ class Run:
             stopped = any([stops(callback, self.row) for callback in self.callbacks])  # noqa: C419
             if stopped and "Eval/return" not in metrics:
                 self._log(self._evaluate())
-            if ending or stopped or signals or time.monotonic() - self._saved >= options.save_seconds:
+            if (
+                ending
+                or stopped
+                or signals
+                or time.monotonic() - self._saved >= options.save_seconds
+            ):
                 self._save()
             if signals and not self.folder.model.exists():
                 self._log(self._evaluate(provisional=True))
@@ -214,7 +227,9 @@ class Run:
 
     def _write(self, path: Path, **extras: Any) -> None:
         for name, part in self.algo.parts().items():
-            if isinstance(part, torch.nn.Module) and not all(w.isfinite().all() for w in part.parameters()):
+            if isinstance(part, torch.nn.Module) and not all(
+                w.isfinite().all() for w in part.parameters()
+            ):
                 raise TrainingError(f"Training stopped: the weights of {name} became non-finite.")
         state = self.trainer.model_state() | {"seconds": self.seconds} | extras
         storage.save(path, storage.MODEL, state)
@@ -225,11 +240,15 @@ class Run:
         for key in ("reward", "mapping"):
             config[key] = config[key] and str(Path(getattr(self.options, key)).resolve())
         progress = {name: part.state_dict() for name, part in self.algo.progress().items()}
-        self._write(self.folder.last, config=config, progress=progress, torch_rng=torch.get_rng_state())
+        self._write(
+            self.folder.last, config=config, progress=progress, torch_rng=torch.get_rng_state()
+        )
         self._saved = time.monotonic()
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        hashes = [[file | {"name": ""} for file in s["data"]] for s in (saved, self.trainer.model_state())]
+        hashes = [
+            [file | {"name": ""} for file in s["data"]] for s in (saved, self.trainer.model_state())
+        ]
         if hashes[0] != hashes[1]:
             names = ", ".join(file["name"] for file in saved["data"]) or "no data"
             raise InputError(

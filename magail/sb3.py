@@ -31,7 +31,9 @@ class MotionPrior:
         settings = resolve(Request(env=env, expert=expert, algo="amp", **options))
         config, source = settings.config, settings.source
         if config.disc.absorbing or options.get("balance_rewards"):
-            raise InputError("absorbing and balance_rewards need whole rollouts, which a wrapper never sees.")
+            raise InputError(
+                "absorbing and balance_rewards need whole rollouts, which a wrapper never sees."
+            )
         self.spec, self.start_prob = source.spec, config.ppo.expert_start_prob
         self.library = load_expert(settings.expert, source, config.run, as_motion=True).data
         self.style = source.rig and StyleFeatures(source.rig)
@@ -73,7 +75,9 @@ class AMPWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         if style:
             self._features = style(self._features)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
         self._from_reference = bool(self.np_random.random() < self.prior.start_prob)
         if self._from_reference:
@@ -94,7 +98,10 @@ class AMPWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         style = float(self.disc.objective.reward(self.disc(torch.cat([features, self._features]))))
         total = config.task_weight * float(reward) + config.imitation_weight * style
         info = info | {"task_reward": float(reward), "amp_reward": style, "total_reward": total}
-        info |= {"reference_state_init": self._from_reference, STATES: np.stack([state, self._state])}
+        info |= {
+            "reference_state_init": self._from_reference,
+            STATES: np.stack([state, self._state]),
+        }
         return obs, total, terminated, truncated, info
 
 
@@ -104,7 +111,9 @@ class AMPCallback(BaseCallback):
     With `save_path`, it is saved there every `save_every` rollouts and at the end.
     """
 
-    def __init__(self, prior: MotionPrior, save_path: Path | str | None = None, save_every: int = 10) -> None:
+    def __init__(
+        self, prior: MotionPrior, save_path: Path | str | None = None, save_every: int = 10
+    ) -> None:
         super().__init__()
         self.prior, self.save_path, self.save_every = prior, save_path, save_every
         self._states: list[np.ndarray] = []

@@ -15,10 +15,26 @@ from magail.expert import as_sources
 from magail.options import flag
 from magail.plugins import import_module, qualified_name
 
-METHODS = {"ppo": "PPO", "magail": "MAGAIL", "gail": "GAIL", "airl": "AIRL", "bc": "BC", "amp": "AMP"}
+METHODS = {
+    "ppo": "PPO",
+    "magail": "MAGAIL",
+    "gail": "GAIL",
+    "airl": "AIRL",
+    "bc": "BC",
+    "amp": "AMP",
+}
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
 ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
-ADJUSTABLE |= {"expert", "physics", "init", "reward", "mapping", "keep_every", "eval_every", "save_seconds"}
+ADJUSTABLE |= {
+    "expert",
+    "physics",
+    "init",
+    "reward",
+    "mapping",
+    "keep_every",
+    "eval_every",
+    "save_seconds",
+}
 ENDLESS = 2**62
 
 
@@ -68,7 +84,9 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> Settings:
         given["steps"] = ENDLESS
     if stored is not None:
         _refuse_changes(given, stored)
-    base = preset("" if source.kwargs else source.name, _lineage(method)) if stored is None else stored
+    base = (
+        preset("" if source.kwargs else source.name, _lineage(method)) if stored is None else stored
+    )
     config = Config.of(base | given)
     _check(config, source, method, given)
     return Settings(config, source, method, request.objects.get("expert", list(config.run.expert)))

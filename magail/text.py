@@ -48,7 +48,9 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if (name := str(key.value)) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{name} is set twice", problem_mark=key.start_mark)
+                raise yaml.MarkedYAMLError(
+                    problem=f"{name} is set twice", problem_mark=key.start_mark
+                )
             seen.add(name)
         return super().construct_mapping(node, deep)
 
@@ -59,7 +61,9 @@ _Loader.add_implicit_resolver(
 )
 _Loader.add_constructor(
     "tag:yaml.org,2002:int",
-    lambda loader, node: int(node.value) if node.value.isdigit() else loader.construct_yaml_int(node),
+    lambda loader, node: (
+        int(node.value) if node.value.isdigit() else loader.construct_yaml_int(node)
+    ),
 )
 
 
@@ -71,7 +75,9 @@ def option_name(key: object) -> str:
 def keyed(content: Any, known: Collection[str], where: object, version: int = 0) -> dict[str, Any]:
     """A mapping with only `known` keys, however they were spelled, and of at most that `version`."""
     if not isinstance(content, Mapping):
-        raise InputError(f"{where} holds no settings where some belong. Write them as `name: value`.")
+        raise InputError(
+            f"{where} holds no settings where some belong. Write them as `name: value`."
+        )
     result: dict[str, Any] = {}
     for key, value in content.items():
         name = option_name(key)

@@ -18,7 +18,6 @@ import magail
 from magail import storage
 from magail.algo.airl import LearnedReward
 from magail.algo.amp import AMP
-from magail.envs.features import StyleFeatures
 from magail.algo.bc import BC
 from magail.algo.learner import Learner, Metrics, mean_metrics
 from magail.algo.magail import MAGAIL
@@ -26,6 +25,7 @@ from magail.algo.ppo import PPO
 from magail.algo.threads import Lanes
 from magail.buffers import Transitions
 from magail.buffers.arrays import as_transitions
+from magail.envs.features import StyleFeatures
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
 from magail.episodes import as_demonstrations, play, usable_cores
@@ -79,7 +79,13 @@ class Trainer:
         imitates = issubclass(settings.method, MAGAIL | BC)
         if not (imitates or settings.expert or self.config.ppo.expert_start_prob):
             return None
-        return load_expert(settings.expert, self.source, self.config.run, settings.method.needs_actions, issubclass(settings.method, AMP))
+        return load_expert(
+            settings.expert,
+            self.source,
+            self.config.run,
+            settings.method.needs_actions,
+            issubclass(settings.method, AMP),
+        )
 
     def _make_algo(self, method: Any) -> Learner:
         shared = (self.source.spec, self.config.ppo, self.config.run.device)
@@ -130,11 +136,15 @@ class Trainer:
         """Run whole updates for `total_timesteps` more env steps, logging a row for each."""
         self._loop(self.iterate, total_timesteps, callback)
 
-    def train_gen(self, total_timesteps: int | None = None, callback: Callback | None = None) -> None:
+    def train_gen(
+        self, total_timesteps: int | None = None, callback: Callback | None = None
+    ) -> None:
         """Train the policy alone, for one rollout by default, and feed the replay buffer."""
         algo = self._adversarial()
         with self.logger.accumulate_means("gen"):
-            self._loop(lambda: _finite(algo.collect() | PPO.update(algo)), total_timesteps or 1, callback)
+            self._loop(
+                lambda: _finite(algo.collect() | PPO.update(algo)), total_timesteps or 1, callback
+            )
 
     def train_disc(
         self, expert_samples: Samples | None = None, gen_samples: Samples | None = None
@@ -142,7 +152,9 @@ class Trainer:
         """One discriminator step, on the given unnormalised samples or on drawn ones."""
         algo, size = self._adversarial(), self.config.disc.batch_size
         if gen_samples is None and not len(algo.replay):
-            raise InputError("There are no policy samples: call train_gen first, or pass gen_samples.")
+            raise InputError(
+                "There are no policy samples: call train_gen first, or pass gen_samples."
+            )
         policy = algo.sample_policy(size) if gen_samples is None else self._rows(gen_samples)
         expert = algo.sample_expert(size) if expert_samples is None else self._rows(expert_samples)
         metrics = _finite(mean_metrics([algo.update_disc(policy, expert)]))

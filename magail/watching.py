@@ -105,7 +105,9 @@ def _view_mujoco(env: Env, policy: Policy, seed: int, dt: float) -> None:
             angle = np.arctan2(body.direction[1], body.direction[0]) + TURNS[key]
             body.direction = np.array([np.cos(angle), np.sin(angle)])
 
-    with viewer.launch_passive(model, data, key_callback=steer, show_left_ui=False, show_right_ui=False) as window:
+    with viewer.launch_passive(
+        model, data, key_callback=steer, show_left_ui=False, show_right_ui=False
+    ) as window:
         video.aim(window.cam, data)
         due = time.monotonic()
         for _ in (s for episode in itertools.count(seed) for s in _steps(env, policy, episode)):

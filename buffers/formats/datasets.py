@@ -105,7 +105,9 @@ def _table(paths: list[Path]) -> Any:
     for path in paths:
         seekable = storage.read_head(path).startswith(b"ARROW1")
         with storage.reading(path, "Arrow"), arrow.OSFile(str(path)) as file:
-            tables.append((arrow.ipc.open_file if seekable else arrow.ipc.open_stream)(file).read_all())
+            tables.append(
+                (arrow.ipc.open_file if seekable else arrow.ipc.open_stream)(file).read_all()
+            )
     return arrow.concat_tables(tables)
 
 

@@ -78,7 +78,9 @@ def load_npy(stream: IO[bytes], name: str) -> np.ndarray:
         header = layout.read_array_header_1_0 if major == 1 else layout.read_array_header_2_0
         shape, _, dtype = header(stream)
         if (size := math.prod(shape) * dtype.itemsize) > storage.MAX_BYTES:
-            raise InputError(f"{name} claims {size:,} bytes, past the limit of {storage.MAX_BYTES:,}.")
+            raise InputError(
+                f"{name} claims {size:,} bytes, past the limit of {storage.MAX_BYTES:,}."
+            )
         if dtype.hasobject:
             return np.asarray(_Unpickler(stream, name).load())
         stream.seek(0)

@@ -30,7 +30,7 @@ def read_csv(path: Path) -> Demonstrations:
     separator, first = _find_numbers(lines, path)
     above, body = lines[:first], [line for line in lines[first:] if not line[1].startswith("#")]
     width = _filled(next(_cells(body, separator)))
-    header, titles = _header(above, separator, width, path)
+    header, titles = _header(above, body[0][1], separator, width, path)
     body = [line for line in body if not above or line[1] != above[-1][1]]  # a repeated header
     width = len(header) or width
     roles = [_role(heading) for heading in header] or ["state"] * width
@@ -53,7 +53,9 @@ def read_csv(path: Path) -> Demonstrations:
     if titles:
         demos = demos.mended(f"passed over {titles} title lines.")
     if counters is not None:
-        names = ", ".join(repr(h) for h, role in zip(header, roles, strict=True) if role == "counter")
+        names = ", ".join(
+            repr(h) for h, role in zip(header, roles, strict=True) if role == "counter"
+        )
         demos = demos.mended(f"left out the time or index column {names}.")
     return demos
 
@@ -63,7 +65,10 @@ def _cells(lines: list[Line], separator: str) -> Iterator[list[str]]:
         if separator == " ":
             yield text.split()
         elif '"' in text:
-            yield [c.strip() for c in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
+            yield [
+                c.strip()
+                for c in next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+            ]
         else:
             yield [cell.strip() for cell in text.split(separator)]
 
@@ -93,13 +98,21 @@ def _find_numbers(lines: list[Line], path: Path) -> tuple[str, int]:
     )
 
 
-def _header(above: list[Line], separator: str, width: int, path: Path) -> tuple[list[str], int]:
+def _header(
+    above: list[Line], first: str, separator: str, width: int, path: Path
+) -> tuple[list[str], int]:
     """The column names, if there are any, and the number of other lines above the numbers."""
     for number, text in reversed(above):
         cells = next(_cells([(number, text.removeprefix("#"))], separator))
         if _filled(cells) >= width and (separator != " " or len(cells) == width):
             return cells[: _filled(cells)], len(above) - 1
-        if _filled(cells) > 1 and any(_role(cell) == "episode" for cell in cells):
+        # Each decimal comma would split one value in two. A title rarely has half as many cells.
+        halved = (
+            separator == ","
+            and 2 * _filled(cells) >= width
+            and not re.search(r"[.e]", first.lower())
+        )
+        if _filled(cells) > 1 and (halved or any(_role(cell) == "episode" for cell in cells)):
             raise InputError(
                 f"{path} names {_filled(cells)} columns on line {number}, but its first row has "
                 f"{width} values. With decimal commas, save it with ; between the columns."
@@ -130,7 +143,11 @@ def _values(body: list[Line], separator: str, roles: list[str], path: Path) -> n
         cells = cells[:count]
         if named is not None and cells[named]:
             label = cells[named].casefold()
-            label = str(float(label.replace(",", "."))) if label[-1].isdigit() and NUMBER.fullmatch(label) else label
+            label = (
+                str(float(label.replace(",", ".")))
+                if label[-1].isdigit() and NUMBER.fullmatch(label)
+                else label
+            )
             cells[named] = str(episodes.setdefault(label, len(episodes)))
         try:
             if "_" in text and any("_" in cell for cell in cells):  # float() would take 1_0

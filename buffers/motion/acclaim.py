@@ -11,7 +11,15 @@ from scipy.spatial.transform import Rotation
 from magail.errors import InputError
 from magail.text import read_text
 
-from .skeleton import MAX_BYTES, MAX_DEPTH, Motion, check_finite, check_size, numbers, world_positions
+from .skeleton import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    Motion,
+    check_finite,
+    check_size,
+    numbers,
+    world_positions,
+)
 
 FPS = 120.0  # CMU's. The format has no place for it.
 
@@ -52,7 +60,10 @@ def read_amc(text: str, name: str, skeleton: Path, fps: float = FPS) -> Motion:
     offsets, turns = [], []
     for bone, parent in zip(bones, parents, strict=True):
         above = bones[max(parent, 0)]
-        offset, turn = np.tile(above.direction * above.length, (frames, 1)), Rotation.identity(frames)
+        offset, turn = (
+            np.tile(above.direction * above.length, (frames, 1)),
+            Rotation.identity(frames),
+        )
         for dof, column in zip(bone.dof, channels[bone.name].T, strict=True):
             if dof[0] == "t":
                 offset[:, "xyz".index(dof[1])] += column
@@ -69,7 +80,10 @@ def read_amc(text: str, name: str, skeleton: Path, fps: float = FPS) -> Motion:
 
 
 def _lines(text: str) -> list[tuple[int, list[str]]]:
-    split = ((number, line.split("#")[0].lower().split()) for number, line in enumerate(text.split("\n"), 1))
+    split = (
+        (number, line.split("#")[0].lower().split())
+        for number, line in enumerate(text.split("\n"), 1)
+    )
     return [(number, words) for number, words in split if words]
 
 
@@ -91,13 +105,17 @@ def _read_asf(text: str, name: str) -> tuple[list[Bone], list[int], bool]:
         elif section in (":root", ":bonedata"):
             _set(bones[0 if section == ":root" else -1], keyword, words, f"{name}, line {number}")
     if not closed or not bones[0].dof:
-        raise InputError(f"{name} is cut short or not an ASF skeleton: it lacks a whole :root or :hierarchy.")
+        raise InputError(
+            f"{name} is cut short or not an ASF skeleton: it lacks a whole :root or :hierarchy."
+        )
     unplaced = {bone.name: bone for bone in bones[1:]}
     ordered, parents, depths = [bones[0]], [-1], [1]
     for index, bone in enumerate(ordered):  # grows as it goes
         for child in children.get(bone.name, []):
             if child not in unplaced:
-                raise InputError(f"{name} is damaged: its hierarchy names {child} twice, or without defining it.")
+                raise InputError(
+                    f"{name} is damaged: its hierarchy names {child} twice, or without defining it."
+                )
             ordered.append(unplaced.pop(child))
             parents.append(index)
             depths.append(depths[index] + 1)
@@ -139,7 +157,9 @@ def _read_frames(text: str, name: str, bones: dict[str, Bone]) -> dict[str, np.n
                 raise InputError(f"{name}, line {number}: {keyword} is given twice in one frame.")
             frames[-1][keyword] = numbers(words, f"{name}, line {number}")
         elif frames:
-            fault = f"has {len(words)} values" if keyword in bones else "is not a bone of its skeleton"
+            fault = (
+                f"has {len(words)} values" if keyword in bones else "is not a bone of its skeleton"
+            )
             raise InputError(
                 f"{name} is cut short, damaged or for another skeleton: {keyword[:40]} on line {number} {fault}."
             )
@@ -151,7 +171,8 @@ def _read_frames(text: str, name: str, bones: dict[str, Bone]) -> dict[str, np.n
                 f"{name} is cut short or damaged: frame {index} lacks {', '.join(sorted(missing)[:5])}. Copy it again."
             )
     channels = {
-        key: np.array([frame.get(key, [0.0] * len(bone.dof)) for frame in frames]) for key, bone in bones.items()
+        key: np.array([frame.get(key, [0.0] * len(bone.dof)) for frame in frames])
+        for key, bone in bones.items()
     }
     labels = [key for key, bone in bones.items() for _ in bone.dof]
     check_finite(name, np.concatenate(list(channels.values()), axis=1), labels)

@@ -12,7 +12,8 @@ from .skeleton import MAX_DEPTH, Motion, check_finite, check_size, numbers, worl
 
 CHANNEL = re.compile(r"([xyz])(position|rotation|scale)")
 TIMING = re.compile(
-    r"^\s*MOTION\s+Frames\s*:?\s*(\d{1,12})\s+Frame\s*Time\s*:?[ \t]*(\S+)", re.IGNORECASE | re.MULTILINE
+    r"^\s*MOTION\s+Frames\s*:?\s*(\d{1,12})\s+Frame\s*Time\s*:?[ \t]*(\S+)",
+    re.IGNORECASE | re.MULTILINE,
 )
 MISCOUNT = 0.1  # the share of its declared frames that a file may lack and not be taken as cut
 
@@ -50,7 +51,9 @@ def read_bvh(text: str, name: str) -> Motion:
         offset, turn = np.tile(joint.offset, (len(values), 1)), None
         for channel, column in zip(joint.channels, channels.T, strict=True):
             if channel.endswith("rotation"):
-                step_turn = Rotation.from_rotvec(np.outer(column, np.eye(3)["xyz".index(channel[0])]), degrees=True)
+                step_turn = Rotation.from_rotvec(
+                    np.outer(column, np.eye(3)["xyz".index(channel[0])]), degrees=True
+                )
                 turn = step_turn if turn is None else turn * step_turn
             # A position channel replaces the offset. Some exporters leave unused ones at zero.
             elif channel.endswith("position") and (joint.parent < 0 or column.any()):
@@ -60,7 +63,9 @@ def read_bvh(text: str, name: str) -> Motion:
     parents = tuple(joint.parent for joint in joints)
     positions = world_positions(parents, offsets, turns, len(values))
     times = np.arange(len(values)) * _exact(step)
-    return Motion(name, "BVH", tuple(j.name for j in joints), parents, positions, times, notes=notes)
+    return Motion(
+        name, "BVH", tuple(j.name for j in joints), parents, positions, times, notes=notes
+    )
 
 
 def _exact(step: float) -> float:
@@ -80,7 +85,9 @@ def _hierarchy(text: str, name: str) -> list[Joint]:
             keyword = keyword.upper()
             if keyword in ("ROOT", "JOINT", "END"):
                 if bool(stack) == (keyword == "ROOT") or (joints and not stack):
-                    raise InputError(f"{where}: {keyword} is out of place. A file must hold one skeleton.")
+                    raise InputError(
+                        f"{where}: {keyword} is out of place. A file must hold one skeleton."
+                    )
                 pending = f"{joints[stack[-1]].name} tip" if keyword == "END" else " ".join(words)
             elif keyword == "{" and pending is not None:
                 joints.append(Joint(pending, stack[-1] if stack else -1))
@@ -96,7 +103,9 @@ def _hierarchy(text: str, name: str) -> list[Joint]:
             elif keyword == "CHANNELS" and stack and words:
                 joints[stack[-1]].channels = _channels(words, where)
             elif keyword and (joints or keyword in "{}") and not keyword.startswith(("#", "//")):
-                raise InputError(f"{where}: {part.strip()[:40]!r} has no place there. Mend that line.")
+                raise InputError(
+                    f"{where}: {part.strip()[:40]!r} has no place there. Mend that line."
+                )
     if stack or not any(joint.channels for joint in joints):
         raise InputError(f"{name} is cut short or damaged: its hierarchy is not complete.")
     return joints
@@ -128,4 +137,6 @@ def _check_count(declared: int, found: int, name: str) -> tuple[str, ...]:
             f"{name} is cut short: it declares {declared} frames and holds {found}. Copy it again, "
             "or correct its Frames line if the clip is whole."
         )
-    return (f"{name}: read the {found} frames that it holds; it declares {declared}.",) * (declared != found)
+    return (f"{name}: read the {found} frames that it holds; it declares {declared}.",) * (
+        declared != found
+    )

@@ -43,7 +43,9 @@ class Clip:
 
     def save(self, path: Path) -> None:
         memory = io.BytesIO()
-        fields = {key: getattr(self, key) for key in ("qpos", "qvel", "fps", "loop", "error", "notes")}
+        fields = {
+            key: getattr(self, key) for key in ("qpos", "qvel", "fps", "loop", "error", "notes")
+        }
         np.savez(memory, **storage.stamp(storage.CLIP), **fields)
         storage.write_atomically(path, memory.getbuffer())
 
@@ -84,7 +86,9 @@ def _table(content: Mapping[str, Any], key: str, name: str, labels: list[str]) -
     """An array [frames, columns]. `labels` name its first columns."""
     values = np.array(content[key], float)
     if values.ndim != 2:
-        raise InputError(f"{name}: {key} has the shape {values.shape}. It must be [frames, values].")
+        raise InputError(
+            f"{name}: {key} has the shape {values.shape}. It must be [frames, values]."
+        )
     check_size(name, *values.shape)
     columns = [f"{key} column {column}" for column in range(values.shape[1])]
     check_finite(name, values, [*labels, *columns[len(labels) :]])
@@ -94,7 +98,9 @@ def _table(content: Mapping[str, Any], key: str, name: str, labels: list[str]) -
 def _checked(clip: Clip, lengths: Mapping[str, int]) -> Clip:
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{key} has {size}" for key, size in lengths.items())
-        raise InputError(f"{clip.name} has arrays of unequal length: {sizes} frames. Export it again.")
+        raise InputError(
+            f"{clip.name} has arrays of unequal length: {sizes} frames. Export it again."
+        )
     check_timing(clip.name, clip.frames, clip.duration)
     return clip
 
@@ -111,16 +117,22 @@ def read_state_clip(content: Mapping[str, Any], name: str) -> Clip:
     fps = frame_rate(content.get("fps", 30), name)
     clip = Clip(name, arrays["qpos"], arrays.get("qvel"), fps, bool(content.get("loop", False)))
     if ours:
-        clip = dataclasses.replace(clip, error=content["error"], notes=tuple(map(str, content["notes"])))
+        clip = dataclasses.replace(
+            clip, error=content["error"], notes=tuple(map(str, content["notes"]))
+        )
     return _checked(clip, {key: len(array) for key, array in arrays.items()})
 
 
 def read_gmr(content: Mapping[str, Any], name: str) -> Clip:
-    place, turn, joints = (_table(content, key, name, []) for key in ("root_pos", "root_rot", "dof_pos"))
+    place, turn, joints = (
+        _table(content, key, name, []) for key in ("root_pos", "root_rot", "dof_pos")
+    )
     if (place.shape[1], turn.shape[1]) != (3, 4):
         raise InputError(f"{name} is damaged: root_pos must have 3 values a frame, and root_rot 4.")
     frames = min(len(place), len(turn), len(joints))
-    qpos = np.concatenate([part[:frames] for part in (place, np.roll(turn, 1, axis=1), joints)], axis=1)
+    qpos = np.concatenate(
+        [part[:frames] for part in (place, np.roll(turn, 1, axis=1), joints)], axis=1
+    )
     clip = Clip(name, qpos, None, frame_rate(content["fps"], name), format="GMR")
     return _checked(clip, {"root_pos": len(place), "root_rot": len(turn), "dof_pos": len(joints)})
 
@@ -131,7 +143,13 @@ def clips_of(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
     broken = ~np.isclose(after[:-1], state[1:], 1e-5, 1e-6).all(axis=1)
     clips = []
     for start, end in itertools.pairwise([0, *(np.flatnonzero(broken) + 1), len(state)]):
-        rest, qvel = np.split(np.concatenate([state[start:end], after[end - 1 : end]]), [rig.positions], axis=1)
+        rest, qvel = np.split(
+            np.concatenate([state[start:end], after[end - 1 : end]]), [rig.positions], axis=1
+        )
         path = np.cumsum(qvel[:, :2] * dt, axis=0) - (qvel[:, :2] + qvel[0, :2]) * dt / 2
-        clips.append(Clip(demos.name, np.concatenate([path, rest], axis=1), qvel, 1 / dt, format=demos.format))
+        clips.append(
+            Clip(
+                demos.name, np.concatenate([path, rest], axis=1), qvel, 1 / dt, format=demos.format
+            )
+        )
     return clips

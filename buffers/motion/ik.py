@@ -11,7 +11,15 @@ from magail.envs.rig import Rig
 from .landmarks import Paths
 from .targets import Targets, rest_landmarks
 
-COSTS = {"hip": 1.0, "knee": 0.3, "ankle": 2.0, "toe": 1.5, "shoulder": 1.0, "elbow": 0.6, "wrist": 0.4}
+COSTS = {
+    "hip": 1.0,
+    "knee": 0.3,
+    "ankle": 2.0,
+    "toe": 1.5,
+    "shoulder": 1.0,
+    "elbow": 0.6,
+    "wrist": 0.4,
+}
 PLANTED_COST, OVERLAP_COST = 8.0, 2.0
 # In metres a radian. The posture settles what the targets leave open, such as a limb's twist.
 POSTURE_COST, DAMPING = 0.03, 0.003
@@ -57,7 +65,9 @@ class ReachTask(mink.Task):
         blocks = list(map(jacobian, self._places(data), self.bodies))
         for index in self._overlaps(configuration):
             contact = data.contact[index]
-            first, second = (jacobian(contact.pos, body) for body in model.geom_bodyid[contact.geom])
+            first, second = (
+                jacobian(contact.pos, body) for body in model.geom_bodyid[contact.geom]
+            )
             blocks.append(contact.frame[None, :3] @ (second - first))
         return np.concatenate(blocks)
 
@@ -71,7 +81,10 @@ def solve(rig: Rig, targets: Targets, frames: int) -> np.ndarray:
         weights[standing, roles.index(role)] = PLANTED_COST
 
     configuration = mink.Configuration(model, _first_guess(rig, targets.paths))
-    reach, posture = ReachTask([rig.landmarks[role] for role in roles]), mink.PostureTask(model, POSTURE_COST)
+    reach, posture = (
+        ReachTask([rig.landmarks[role] for role in roles]),
+        mink.PostureTask(model, POSTURE_COST),
+    )
     posture.set_target(model.qpos0)
     limits = [mink.ConfigurationLimit(model)]
 
@@ -79,7 +92,9 @@ def solve(rig: Rig, targets: Targets, frames: int) -> np.ndarray:
         reach.targets, reach.weights = places[frame], weights[frame]
         for _ in range(steps):
             reach.prepare(configuration)
-            change = mink.solve_ik(configuration, [reach, posture], 1.0, "daqp", damping, limits=limits)
+            change = mink.solve_ik(
+                configuration, [reach, posture], 1.0, "daqp", damping, limits=limits
+            )
             configuration.integrate_inplace(change, 1.0)
             if np.abs(change).max() < TOLERANCE:
                 break
@@ -114,7 +129,9 @@ def close_loop(model: mujoco.MjModel, qpos: np.ndarray, turn: float) -> None:
     """Spread the last gap between a cycle's final pose and its first over the whole cycle."""
     again, gap = qpos[0].copy(), np.empty(model.nv)
     again[:2] = qpos[-1, :2]
-    mujoco.mju_mulQuat(again[3:7], np.array([np.cos(turn / 2), 0, 0, np.sin(turn / 2)]), qpos[0, 3:7])
+    mujoco.mju_mulQuat(
+        again[3:7], np.array([np.cos(turn / 2), 0, 0, np.sin(turn / 2)]), qpos[0, 3:7]
+    )
     mujoco.mj_differentiatePos(model, gap, 1.0, qpos[-1], again)
     for share, frame in zip(np.linspace(0, 1, len(qpos)), qpos, strict=True):
         mujoco.mj_integratePos(model, frame, gap, share)

@@ -47,7 +47,9 @@ def length(paths: Paths, start: str, end: str) -> float:
 
 
 def leg_length(paths: Paths) -> float:
-    bones = [(f"{s}_{a}", f"{s}_{b}") for s in SIDES for a, b in (("hip", "knee"), ("knee", "ankle"))]
+    bones = [
+        (f"{s}_{a}", f"{s}_{b}") for s in SIDES for a, b in (("hip", "knee"), ("knee", "ankle"))
+    ]
     return sum(length(paths, *bone) for bone in bones) / 2
 
 
@@ -85,7 +87,9 @@ def _turn(paths: Paths) -> float:
     return turn if abs(turn) > LEAST_TURN else 0.0
 
 
-def _three_cycles(positions: np.ndarray, times: np.ndarray, turn: float) -> tuple[np.ndarray, np.ndarray]:
+def _three_cycles(
+    positions: np.ndarray, times: np.ndarray, turn: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Close a cycle's seam and repeat it, so that the middle one has a past and a future."""
     matrix = Rotation.from_euler("z", turn).as_matrix().T
     travel = (positions[-1] - positions[0] @ matrix).mean(axis=0) * (1, 1, 0)
@@ -93,7 +97,9 @@ def _three_cycles(positions: np.ndarray, times: np.ndarray, turn: float) -> tupl
     cycles = [positions + gap * (times / times[-1])[:, None, None]]
     for _ in range(2):
         cycles.append(cycles[-1][-len(times) + 1 :] @ matrix + travel)
-    return np.concatenate(cycles), np.concatenate([times, times[1:] + times[-1], times[1:] + 2 * times[-1]])
+    return np.concatenate(cycles), np.concatenate(
+        [times, times[1:] + times[-1], times[1:] + 2 * times[-1]]
+    )
 
 
 def _roles(motion: Motion, mapping: JointMapping) -> dict[str, int]:
@@ -104,9 +110,13 @@ def _roles(motion: Motion, mapping: JointMapping) -> dict[str, int]:
         for end, above in (("toe", "ankle"), ("wrist", "elbow")):  # an end site may stand for these
             if roles.get(f"{side}_{above}", -2) in motion.parents:
                 roles.setdefault(f"{side}_{end}", motion.parents.index(roles[f"{side}_{above}"]))
-    require_all(roles, [name for name in motion.joints if not name.endswith(" tip")], motion.name, "joints")
+    require_all(
+        roles, [name for name in motion.joints if not name.endswith(" tip")], motion.name, "joints"
+    )
     paths = {role: motion.positions[:, index] for role, index in roles.items()}
-    bones = [(f"{s}_{limb[i]}", f"{s}_{limb[i + 1]}") for s in SIDES for limb in LIMBS for i in (0, 1)]
+    bones = [
+        (f"{s}_{limb[i]}", f"{s}_{limb[i + 1]}") for s in SIDES for limb in LIMBS for i in (0, 1)
+    ]
     for start, end in [*bones, ("left_shoulder", "right_shoulder")]:
         if not length(paths, start, end) > 1e-3 * leg_length(paths):
             raise InputError(
@@ -128,10 +138,16 @@ def _first_real_frame(paths: Paths, times: np.ndarray) -> int:
     across = unit(paths["left_shoulder"] - paths["right_shoulder"])
     posed = np.ones(len(times), bool)
     for side, sign in zip(SIDES, (1, -1), strict=True):
-        posed &= (unit(paths[f"{side}_wrist"] - paths[f"{side}_shoulder"]) * across).sum(1) * sign > 0.9
+        posed &= (unit(paths[f"{side}_wrist"] - paths[f"{side}_shoulder"]) * across).sum(
+            1
+        ) * sign > 0.9
         posed &= unit(paths[f"{side}_hip"] - paths[f"{side}_ankle"])[:, 2] > 0.9
     joints = np.stack(list(paths.values()), axis=1)
-    speed = np.linalg.norm(np.diff(joints, axis=0), axis=2).mean(axis=1) / np.diff(times) / leg_length(paths)
+    speed = (
+        np.linalg.norm(np.diff(joints, axis=0), axis=2).mean(axis=1)
+        / np.diff(times)
+        / leg_length(paths)
+    )
     held = int(np.argmax(speed > 1e-6))  # an added pose repeats exactly, whatever it looks like
     first = max(int(posed.argmin()), held + 1 if speed[held] > LEAP_SPEED else 0)
     if not first or len(times) - first < 3:
@@ -151,6 +167,11 @@ def _resample(positions: np.ndarray, times: np.ndarray, steps: int) -> np.ndarra
     joints = []
     for path in positions.swapaxes(0, 1):
         # Odd reflection keeps the position and the velocity at both ends.
-        dense = np.pad(CubicSpline(times, path)(grid), ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
+        dense = np.pad(
+            CubicSpline(times, path)(grid),
+            ((margin, margin), (0, 0)),
+            "reflect",
+            reflect_type="odd",
+        )
         joints.append(gaussian_filter1d(dense, SMOOTHING * fps * fine, axis=0)[margin:-margin:fine])
     return np.stack(joints, axis=1)

@@ -46,7 +46,10 @@ class MotionLibrary:
         shares = [clip.duration / mean if weight is None else weight for clip, weight in given]
         if not sum(shares) > 0:
             raise InputError("The weights of the clips are all 0. Raise one of them.")
-        qpos, qvel = (torch.from_numpy(np.concatenate([getattr(c, key) for c in clips])) for key in ("qpos", "qvel"))
+        qpos, qvel = (
+            torch.from_numpy(np.concatenate([getattr(c, key) for c in clips]))
+            for key in ("qpos", "qvel")
+        )
         self._frames = torch.cat([qpos, qvel], dim=1)
         if mirror:
             self._frames = torch.cat([self._frames, torch.cat(rig.mirror(qpos, qvel), dim=1)])
@@ -68,9 +71,13 @@ class MotionLibrary:
         place = (times - cycles * self.durations[clips]) * self._fps[clips]
         frame = torch.minimum(place.long(), self._steps[clips] - 1).clamp(min=0)
         rows = self._first[clips] + frame
-        values = self._frames[rows].lerp_(self._frames[rows + 1], (place - frame).clamp(0, 1)[..., None])
+        values = self._frames[rows].lerp_(
+            self._frames[rows + 1], (place - frame).clamp(0, 1)[..., None]
+        )
         for start in self._quats:
-            values[..., start : start + 4] /= values[..., start : start + 4].norm(dim=-1, keepdim=True)
+            values[..., start : start + 4] /= values[..., start : start + 4].norm(
+                dim=-1, keepdim=True
+            )
         qpos, qvel = values.split([self.rig.model.nq, self.rig.model.nv], dim=-1)
         if cycles.any():
             self._advance(qpos, qvel, clips, cycles)
@@ -78,17 +85,24 @@ class MotionLibrary:
 
     def _advance(self, qpos: Tensor, qvel: Tensor, clips: Tensor, cycles: Tensor) -> None:
         """Carry poses on by whole cycles: along the floor and about z only, so nothing drifts."""
-        start, end = self._frames[self._first[clips]], self._frames[(self._first + self._steps)[clips]]
+        start, end = (
+            self._frames[self._first[clips]],
+            self._frames[(self._first + self._steps)[clips]],
+        )
         turn = (yaw(end[..., 3:7]) - yaw(start[..., 3:7]) + torch.pi) % (2 * torch.pi) - torch.pi
         # The sum of the strides so far, each turned a little more than the last.
-        strides = cycles * torch.sinc(cycles * turn / (2 * torch.pi)) / torch.sinc(turn / (2 * torch.pi))
+        strides = (
+            cycles * torch.sinc(cycles * turn / (2 * torch.pi)) / torch.sinc(turn / (2 * torch.pi))
+        )
         travel = turn_vector((end - start)[..., :2], (cycles - 1) * turn / 2) * strides[..., None]
         within = turn_vector(qpos[..., :2] - start[..., :2], cycles * turn)
         qpos[..., :2] = start[..., :2] + travel + within
         qpos[..., 3:7] = turn_quat(qpos[..., 3:7], cycles * turn)
         qvel[..., :3] = turn_vector(qvel[..., :3], cycles * turn)
 
-    def sample_windows(self, count: int, frames: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def sample_windows(
+        self, count: int, frames: int, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
         """`qpos` and `qvel` [count, frames, ...] exactly `dt` apart. Each starts facing along x."""
         span = (frames - 1) * self.dt
         if frames > 2:
@@ -97,7 +111,9 @@ class MotionLibrary:
         clips = torch.multinomial(self.weights, count, replacement=True, generator=generator)
         room = (self.durations - span * ~self.loops)[clips]
         starts = room * torch.rand(count, generator=generator, dtype=torch.float64)
-        qpos, qvel = self.at(clips[:, None], starts[:, None] + self.dt * torch.arange(frames).double())
+        qpos, qvel = self.at(
+            clips[:, None], starts[:, None] + self.dt * torch.arange(frames).double()
+        )
         back = -yaw(qpos[:, :1, 3:7]).expand(count, frames)
         qpos[..., :2] = turn_vector(qpos[..., :2] - qpos[:, :1, :2], back)
         qpos[..., 3:7] = turn_quat(qpos[..., 3:7], back)

@@ -27,7 +27,9 @@ def read_mapping(path: Path | str | None) -> JointMapping:
     if not path:
         return JointMapping()
     path = Path(path)
-    content = keyed(read_yaml(path), [*JointMapping.__dataclass_fields__, *ROLES], path, MAPPING_VERSION)
+    content = keyed(
+        read_yaml(path), [*JointMapping.__dataclass_fields__, *ROLES], path, MAPPING_VERSION
+    )
 
     def roles(section: Any) -> dict[str, str]:
         return {role: str(name) for role, name in keyed(section or {}, ROLES, path).items()}
@@ -37,7 +39,8 @@ def read_mapping(path: Path | str | None) -> JointMapping:
     if not isinstance(fps := content.get("fps"), int | float | None):
         raise InputError(f"{path}: fps must be a number, but got {fps!r}.")
     return JointMapping(
-        joints=roles({role: content[role] for role in ROLES if role in content}) | roles(content.get("joints")),
+        joints=roles({role: content[role] for role in ROLES if role in content})
+        | roles(content.get("joints")),
         links=roles(content.get("links")),
         up=up,
         skeleton=path.parent / str(content["skeleton"]) if content.get("skeleton") else None,

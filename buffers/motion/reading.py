@@ -51,7 +51,9 @@ def read_motion_text(path: Path, kind: str, mapping: JointMapping) -> Motion | C
         except RecursionError:
             raise InputError(f"{path} nests its values past the limit of JSON readers.") from None
     if (motion := from_mapping(content, name)) is None:
-        raise InputError(f"{path} is JSON, but no clip: it holds {', '.join(list(content)[:12]) or 'nothing'}.")
+        raise InputError(
+            f"{path} is JSON, but no clip: it holds {', '.join(list(content)[:12]) or 'nothing'}."
+        )
     return motion
 
 
@@ -76,7 +78,9 @@ def read_clip_list(path: Path) -> list[tuple[Path, float | None]]:
     """Each file and its weight, which is None where it goes by length."""
     content = keyed(read_yaml(path), ["motions"], path, CLIP_LIST_VERSION)
     if not isinstance(listed := content.get("motions"), list) or not listed:
-        raise InputError(f"{path} lists no clips. Under motions, write lines such as: - file: walk.bvh")
+        raise InputError(
+            f"{path} lists no clips. Under motions, write lines such as: - file: walk.bvh"
+        )
     entries = []
     for item in listed:
         item = keyed({"file": item} if isinstance(item, str) else item, ["file", "weight"], path)
@@ -87,7 +91,9 @@ def read_clip_list(path: Path) -> list[tuple[Path, float | None]]:
         except ValueError:
             weight = math.nan
         if not math.isfinite(weight):
-            raise InputError(f"{path}: the weight of {item['file']} must be a number such as 0.5, but got {item['weight']!r}.")
+            raise InputError(
+                f"{path}: the weight of {item['file']} must be a number such as 0.5, but got {item['weight']!r}."
+            )
         file = path.parent / str(item["file"]).strip().replace("\\", "/")
         entries.append((file, weight if weight >= 0 else None))
     return entries

@@ -29,7 +29,9 @@ class Motion:
 
     def __post_init__(self) -> None:
         check_timing(self.name, self.frames, self.duration)
-        check_finite(self.name, self.positions.reshape(self.frames, -1), np.repeat(self.joints, 3).tolist())
+        check_finite(
+            self.name, self.positions.reshape(self.frames, -1), np.repeat(self.joints, 3).tolist()
+        )
 
     @property
     def frames(self) -> int:
@@ -64,7 +66,9 @@ def check_timing(name: str, frames: int, duration: float) -> None:
             f"between {low:g} and {high:g} a second: mend it in the file."
         )
     if duration > MAX_SECONDS:
-        raise InputError(f"{name} lasts {duration:,.0f} s, past the limit of {MAX_SECONDS:,.0f}. Split it.")
+        raise InputError(
+            f"{name} lasts {duration:,.0f} s, past the limit of {MAX_SECONDS:,.0f}. Split it."
+        )
 
 
 def check_finite(name: str, values: np.ndarray, joints: Sequence[str]) -> None:
@@ -88,7 +92,10 @@ def unit_quaternions(name: str, quats: np.ndarray, joint: str) -> np.ndarray:
 
 
 def world_positions(
-    parents: Sequence[int], offsets: Sequence[np.ndarray], turns: Sequence[Rotation | None], frames: int
+    parents: Sequence[int],
+    offsets: Sequence[np.ndarray],
+    turns: Sequence[Rotation | None],
+    frames: int,
 ) -> np.ndarray:
     """Chain each joint's offset from its parent ([3] or [frames, 3]) and its local rotation."""
     positions = np.empty((frames, len(parents), 3))

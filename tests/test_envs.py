@@ -1,0 +1,118 @@
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env
+
+from magail import InputError
+from magail.envs import EnvSource
+
+BATCHED = ["Humanoid", "Hopper", "Walker2d", "HalfCheetah", "Ant", "HumanoidDirection"]
+ALL = torch.ones(3, dtype=torch.bool)
+
+
+@pytest.mark.parametrize("name", BATCHED)
+def test_exact_physics_follows_gymnasium_state_for_state(name):
+    source = EnvSource(name)
+    batch = source.batched(3, physics="exact", threads=2)
+    obs, _ = batch.reset(ALL)
+    plain = gymnasium.make(source.name)
+    plain.reset(seed=0)
+    plain.unwrapped.set_state(batch.physics.qpos[1].numpy(), batch.physics.qvel[1].numpy())
+    if source.spec.goal_dim:
+        plain.unwrapped.set_direction(batch.direction[1].numpy())
+    plain.action_space.seed(0)
+    for _ in range(60):
+        action = plain.action_space.sample()
+        step = batch.step(torch.from_numpy(action).expand(3, -1))
+        obs, reward, terminated, _, info = plain.step(action)
+        np.testing.assert_allclose(step.next_state[1], obs[: source.spec.state_dim], 1e-5, 1e-5)
+        # The contact cost is the one term that the batched envs leave out.
+        assert float(step.reward[1]) == pytest.approx(
+            reward - info.get("reward_contact", 0), abs=1e-4
+        )
+        assert bool(step.terminated[1]) == terminated
+        if terminated:
+            break
+    assert terminated or name in ("HalfCheetah", "Ant")
+
+
+@pytest.mark.parametrize("name", BATCHED)
+def test_resets_are_spread_like_gymnasiums(name):
+    source = EnvSource(name)
+    _, ours = source.batched(400).reset(torch.ones(400, dtype=torch.bool))
+    plain = source.plain()
+    theirs = np.stack([plain.reset(seed=seed)[0][: ours.shape[1]] for seed in range(400)])
+    np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.2)
+    assert (np.abs(ours.mean(0).numpy() - theirs.mean(0)) < 0.3 * theirs.std(0)).all()
+
+
+def test_fast_physics_is_another_integrator_over_the_same_time(humanoid):
+    ends = []
+    for physics in ("fast", "exact"):
+        batch = humanoid.batched(3, physics=physics)
+        batch.reset(ALL)
+        ends.append([batch.step(torch.zeros(3, 17)) for _ in range(8)][-1].next_state)
+    assert not torch.equal(*ends)
+    torch.testing.assert_close(ends[0][:, 0], ends[1][:, 0], atol=5e-3, rtol=0)
+
+
+def test_a_reset_touches_only_its_mask_and_takes_a_state(humanoid):
+    batch = humanoid.batched(3)
+    batch.reset(ALL)
+    before = batch.step(torch.zeros(3, 17)).next_state
+    wanted = before.roll(1, dims=0)
+    _, after = batch.reset(torch.tensor([False, True, False]), wanted)
+    assert torch.equal(after, torch.stack([before[0], wanted[1], before[2]]))
+
+
+def test_a_blown_up_simulation_is_flagged_in_silence(humanoid, capfd, tmp_path):
+    batch = humanoid.batched(3, threads=2)
+    batch.reset(ALL)
+    batch.physics.qvel[2, 7] = float("nan")
+    assert batch.step(torch.zeros(3, 17)).diverged.tolist() == [False, False, True]
+    batch.reset(torch.tensor([False, False, True]))
+    assert not batch.step(torch.zeros(3, 17)).diverged.any()
+    assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:.*Box observation space")
+def test_humanoid_direction_passes_gymnasiums_checker():
+    check_env(gymnasium.make("HumanoidDirection-v0").unwrapped, skip_render_check=True)
+
+
+def test_humanoid_direction_pays_for_speed_along_a_direction_that_can_be_set():
+    env = gymnasium.make("HumanoidDirection-v0")
+    obs, _ = env.reset(seed=1, options={"direction": (0, 3)})
+    assert obs.shape == (350,) and obs[-2:].tolist() == [0, 1]
+    body = env.unwrapped
+    body.data.qvel[:] = 0
+    body.data.qvel[:2] = (0.9, 2.0)
+    assert env.step(np.zeros(17))[1] == 1.0
+    assert body.set_direction((1, 0))[-2:].tolist() == [1, 0]
+    assert env.step(np.zeros(17))[1] == pytest.approx(np.exp(-2 * 0.5**2), abs=0.01)
+    with pytest.raises(InputError, match="not zero"):
+        body.set_direction((0, 0))
+
+
+def test_directions_are_drawn_all_round():
+    plain = gymnasium.make("HumanoidDirection-v0")
+    batch, _ = EnvSource("HumanoidDirection").batched(300).reset(torch.ones(300, dtype=torch.bool))
+    for drawn in (
+        batch[:, -2:].numpy(),
+        np.stack([plain.reset(seed=s)[0][-2:] for s in range(300)]),
+    ):
+        np.testing.assert_allclose(np.linalg.norm(drawn, axis=1), 1, rtol=1e-6)
+        assert np.abs(drawn.mean(axis=0)).max() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("Humanoyd", "Did you mean Humanoid?"),
+        ("Blackjack-v1", "unsupported observation space Tuple"),
+        ("no_such_module:Env", "cannot be imported"),
+    ],
+)
+def test_an_env_that_cannot_be_used_is_named(cli, name, words):
+    assert words in cli.refuses("train", "--env", name, "--algo", "ppo")
