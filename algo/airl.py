@@ -29,8 +29,8 @@ class LogitReward(Logistic):
 class AIRLDiscrim(GAILDiscrim):
     """The logit `g(s, a) + gamma * (1 - terminated) * h(s') - h(s) - log pi(a|s)`.
 
-    A row is s, s', a, terminated, log pi, and the absorbing mark if that is on. `trunk` and `linear`
-    are g. One normaliser serves s and s', as h must mean the same for both.
+    A row is s, s', a, terminated, log pi, and the absorbing mark if that is on. `trunk` and
+    `linear` are g. One normaliser serves s and s', as h must mean the same for both.
     """
 
     def __init__(self, spec: EnvSpec, config: DiscConfig, gamma: float) -> None:

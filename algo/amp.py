@@ -12,7 +12,7 @@ from .discriminator import GAILDiscrim
 from .magail import MAGAIL
 from .objectives import LeastSquares
 
-REFERENCE_SETTINGS = {
+REFERENCE_SETTINGS: dict[str, Any] = {
     "disc_coef": 1.0,
     "disc_grad_penalty": 5.0,
     "disc_logit_reg": 0.0,

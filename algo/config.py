@@ -37,7 +37,6 @@ class PPOConfig(Options):
         low=0,
         high=0.999,
     )
-    bfloat16: bool = option(False, "Run hidden layers in bfloat16: faster on CPUs with AMX.")
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,9 @@ class DiscConfig(Options):
     )
     disc_coef: float = option(20.0, "Weight of the classification loss.", low=0)
     disc_grad_penalty: float = option(0.1, "Penalty on the gradient at expert samples.", low=0)
-    disc_penalty_half_life: int = option(0, "Env steps in which that penalty halves; 0 is never.", low=0)
+    disc_penalty_half_life: int = option(
+        0, "Env steps in which that penalty halves; 0 is never.", low=0
+    )
     disc_penalty_min: float = option(0.0, "The least that it halves to.", low=0)
     disc_logit_reg: float = option(0.25, "Penalty on the output layer's weights.", low=0)
     disc_weight_decay: float = option(5e-4, "Penalty on all layers' weights.", low=0)

@@ -95,8 +95,8 @@ class GAILDiscrim(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return `rewards = task_weight * rewards_t + imitation_weight * rewards_i`, and the two.
 
-        `bonus` joins the imitation reward. With `balance_rewards`, `rewards_t` is scaled to the root
-        mean square of `rewards_i`, as followed over the calls with `rebalance`.
+        `bonus` joins the imitation reward. With `balance_rewards`, `rewards_t` is scaled to the
+        root mean square of `rewards_i`, as followed over the calls with `rebalance`.
         """
         config = self.config
         rewards_i = self.objective.reward(self(rows))

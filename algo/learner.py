@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from magail import storage
 from magail.envs.protocol import EnvSpec
 from magail.errors import InputError
 
 from .config import PPOConfig
-from .networks import Actor, Trunk
+from .networks import Actor
 from .optimizer import Optimizer
 
 Metrics = dict[str, float]
@@ -54,7 +54,6 @@ class Learner(abc.ABC):
         with self.seeded():
             self.actor = Actor(spec, self.config.hidden, self.config.log_std).to(self.device)
         self.policy = copy.deepcopy(self.actor).requires_grad_(False)  # the running average
-        self.set_precision(self.actor)
         self.optim_actor = Optimizer(
             self.actor.parameters(), self.config.lr_actor, self.config.max_grad_norm
         )
@@ -70,11 +69,6 @@ class Learner(abc.ABC):
             seed = int(torch.randint(2**62, (), generator=self.generator))
             torch.default_generator.manual_seed(seed)
             yield
-
-    def set_precision(self, network: nn.Module) -> None:
-        for module in network.modules():
-            if isinstance(module, Trunk):
-                module.bfloat16 = self.config.bfloat16
 
     @torch.no_grad()
     def finish_update(self) -> None:

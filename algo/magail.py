@@ -56,7 +56,6 @@ class MAGAIL(PPO):
         width = self.features(buffer_exp.sample(1, torch.Generator()).to(self.device)).shape[1]
         with self.seeded():
             self.disc = self.make_disc(width).to(self.device)
-        self.set_precision(self.disc)
         self.optim_d = Optimizer(
             self.disc.parameters(), self.disc_config.lr_disc, self.disc_config.disc_max_grad_norm
         )
@@ -145,7 +144,9 @@ class MAGAIL(PPO):
         copy from the expert. So the penalty can shrink as training goes on.
         """
         config = self.disc_config
-        halvings = self.steps / config.disc_penalty_half_life if config.disc_penalty_half_life else 0
+        halvings = (
+            self.steps / config.disc_penalty_half_life if config.disc_penalty_half_life else 0
+        )
         least = min(config.disc_penalty_min, config.disc_grad_penalty)
         return max(config.disc_grad_penalty * 0.5**halvings, least)
 

@@ -13,20 +13,13 @@ from .normalizer import Normalizer, moments
 
 
 class Trunk(nn.Sequential):
-    """Hidden layers. With `bfloat16` set they compute in it, and still return float32."""
+    """Hidden layers."""
 
     def __init__(self, inputs: int, hidden: tuple[int, ...], activation: type[nn.Module]) -> None:
         super().__init__()
         for before, after in itertools.pairwise((inputs, *hidden)):
             self.extend([nn.Linear(before, after), activation()])
         self.width = (inputs, *hidden)[-1]
-        self.bfloat16 = False
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not self.bfloat16:
-            return super().forward(input)
-        with torch.autocast(input.device.type, torch.bfloat16):
-            return super().forward(input).float()
 
 
 class Actor(nn.Module):

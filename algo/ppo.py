@@ -47,7 +47,6 @@ class PPO(Learner):
         super().__init__(spec, config, device)
         with self.seeded():
             self.critic = Critic(self.actor.inputs, self.config.hidden).to(self.device)
-        self.set_precision(self.critic)
         self.optim_critic = Optimizer(
             self.critic.parameters(), self.config.lr_critic, self.config.max_grad_norm
         )

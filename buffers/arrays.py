@@ -112,7 +112,8 @@ def as_transitions(arrays: Mapping[str, Any], spec: EnvSpec) -> Transitions:
         )
     if action is not None and action.shape[1] != spec.action_dim:
         raise InputError(
-            f"The samples have {action.shape[1]} values an action, but {spec.id} has {spec.action_dim}."
+            f"The samples have {action.shape[1]} values an action, but {spec.id} has "
+            f"{spec.action_dim}."
         )
     return Transitions(
         columns["state"][:, : spec.state_dim],
@@ -211,8 +212,12 @@ def _leaps(state: np.ndarray, next_state: np.ndarray) -> np.ndarray:
     moving = usual > 0
     if len(state) < 200 or not moving.any():
         return np.zeros(len(state), bool)
-    far = (moves > LEAP * usual)[:, moving]
-    return far.sum(axis=1) >= max(2, moving.sum() // 10)
+    sizes = moves[:, moving] / usual[moving]
+    far = (sizes > LEAP).sum(axis=1) >= max(2, moving.sum() // 10)
+    # A controller's sharp correction is large too, but so are the steps around it.
+    total = sizes.sum(axis=1)
+    around = np.max([np.roll(total, shift) for shift in (-1, 1, 2, 3)], axis=0)
+    return far & (total > LEAP * around)
 
 
 def _find_resets(
@@ -234,6 +239,8 @@ def _find_resets(
         false[-1] = ends[:-1].sum() == len(rows)  # the last episode was recorded like the others
     elif len(rows):
         false[rows + 1] = True
+    if marked_by_starts:  # which, unlike `done`, also marks time limits
+        return ends | ~joined, false
     unmarked = _returns_to_start(state, next_state) & np.roll(joined, 1) & ~false & ~ends
     return ends | ~joined | np.roll(unmarked, -1), false | unmarked
 

@@ -1,5 +1,6 @@
 """The unit that discriminators learn from, and where expert ones come from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,10 +21,13 @@ class Transitions:
         return len(self.state)
 
     def __getitem__(self, rows: Tensor | slice) -> "Transitions":
-        return Transitions(**{k: v if v is None else v[rows] for k, v in vars(self).items()})
+        return self._map(lambda field: field[rows])
 
     def to(self, device: torch.device) -> "Transitions":
-        return Transitions(**{k: v if v is None else v.to(device) for k, v in vars(self).items()})
+        return self._map(lambda field: field.to(device))
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Transitions":
+        return Transitions(**{k: change(v) for k, v in vars(self).items() if v is not None})
 
     @property
     def ended(self) -> Tensor:

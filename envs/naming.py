@@ -42,7 +42,7 @@ def _ancestors(parents: Sequence[int], index: int) -> list[int]:
 def recognise(
     names: Sequence[str], parents: Sequence[int], given: Mapping[str, str], where: str
 ) -> dict[str, int]:
-    """The index of each role that has a match. `given` settles roles by name; a root's parent is -1."""
+    """The index of each role that has a match. `given` settles roles by name."""
     found = {}
     for role, name in given.items():
         if name not in names:

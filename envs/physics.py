@@ -20,7 +20,7 @@ BLOWN_UP = [
 
 @contextlib.contextmanager
 def quiet_mujoco() -> Iterator[None]:
-    """Inside, MuJoCo neither prints its warnings nor leaves MUJOCO_LOG.TXT in the working folder."""
+    """Inside, MuJoCo neither prints its warnings nor leaves MUJOCO_LOG.TXT behind."""
     before, muted = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
     muted.logto_console = muted.logto_file = False
     muted.set()

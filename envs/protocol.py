@@ -64,7 +64,7 @@ class EnvSpec:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "EnvSpec":
         parts = tuple(ObsPart(**part) for part in stored["obs_parts"])
-        return cls(**stored | {"obs_parts": parts})
+        return dataclasses.replace(cls(**stored), obs_parts=parts)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class BatchedEnv(Protocol):
     seconds_simulating: float
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Start new episodes where `mask` [N] is set, from those rows of `state` [N, state] if given.
+        """Start new episodes where `mask` [N] is set, from `state` [N, state] if given.
 
         Returns the observation and the state of all N simulations.
         """

@@ -5,6 +5,7 @@ import hashlib
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -168,7 +169,7 @@ class Rig:
                     "mirror image. Use --no-mirror."
                 )
             turn = -flip  # a mirror reverses the sense of rotations
-            signs = {
+            signs: tuple[Any, ...] = {
                 kinematics.FREE: ([*flip, 1, *turn], [*flip, *turn]),
                 kinematics.BALL: ([1, *turn], turn),
                 kinematics.SLIDE: ([np.sign(alike[twin])],) * 2,

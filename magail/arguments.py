@@ -10,6 +10,8 @@ from magail.config import FIELDS, SECTIONS
 from magail.errors import InputError, suggest
 from magail.options import flag, option, read_value
 
+METAVARS: dict[Any, str] = {int: "N", float: "X"}
+
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -42,9 +44,7 @@ def _add(group: Any, field: dataclasses.Field[Any]) -> None:
     if typing.get_origin(field.type) is tuple:
         settings |= {"nargs": "+", "action": "extend"}
     choices = "|".join(field.metadata["choices"])
-    group.add_argument(
-        flag(field.name), metavar=choices or {int: "N", float: "X"}.get(field.type), **settings
-    )
+    group.add_argument(flag(field.name), metavar=choices or METAVARS.get(field.type), **settings)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Choosing an OpenGL back end. MuJoCo picks its own on import, so this module does not import it."""
+"""Choosing an OpenGL back end. MuJoCo fixes one on import, so it is not imported here."""
 
 import ctypes.util
 import os

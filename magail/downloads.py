@@ -25,7 +25,8 @@ def download(
     collections = catalogue()
     if (key := name.lower()) not in collections:
         raise InputError(
-            f"{name} is not a collection.{suggest(name, collections)} Choose from {', '.join(collections)}."
+            f"{name} is not a collection.{suggest(name, collections)} Choose from "
+            f"{', '.join(collections)}."
         )
     folder, mirror = Path(out or Path("data", key)), base_url or os.environ.get(URL_VARIABLE)
     about, count = collections[key], 0

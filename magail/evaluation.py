@@ -44,7 +44,7 @@ def evaluate(
     if sources := training_data(as_sources(expert), model.saved.get("data", [])):
         run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad)
         data = load_expert(sources, source, run)
-    known = (expert_return, data and data.return_mean, model.saved.get("expert_return"))
+    known = (expert_return, data.return_mean if data else None, model.saved.get("expert_return"))
     expert_return = next((value for value in known if value is not None), None)
     played = play(source, model.policy, range(seed, seed + episodes), threads)
     result = {"env": source.name, "steps": model.saved["steps"]} | summary(played)
@@ -52,7 +52,7 @@ def evaluate(
         result["expert_return"] = expert_return
         result["score"] = (result["return_mean"] - floor) / (expert_return - floor)
     if source.rig:
-        result |= _style(played, source.rig, source.spec.dt, data and data.data)
+        result |= _style(played, source.rig, source.spec.dt, data.data if data else None)
     return result
 
 
@@ -87,7 +87,8 @@ def collect(
     """Record a model's deterministic policy, keeping the episodes that earn `min_return`."""
     loaded = Model(model)
     source = loaded.source(env, env_kwargs)
-    kept, first = [], seed
+    kept: list[Episode] = []
+    first = seed
     while (missing := episodes - len(kept)) > 0:
         if first - seed >= ATTEMPTS * episodes:
             raise InputError(

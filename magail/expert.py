@@ -95,13 +95,15 @@ def load_expert(
         )
     if rig is None or use_actions:
         raise InputError(
-            f"Weights apply to motion clips, which {run.algo} on {env.name} cannot use. Leave them out."
+            f"Weights apply to motion clips, which {run.algo} on {env.name} cannot use. Leave "
+            "them out."
         )
     notes += [note for part in recorded for note in part.notes]
     library = _library(kept, rig, env.spec.dt, run.mirror)
     if errors := [clip.error for clip in library.clips if clip.error]:
         notes.append(
-            f"retargeting left {np.mean(errors):.3f} m of error in {len(errors)} clips, at most {max(errors):.3f} m."
+            f"retargeting left {np.mean(errors):.3f} m of error in {len(errors)} clips, at most "
+            f"{max(errors):.3f} m."
         )
     return ExpertData(library, files, tuple(notes), None)
 
@@ -120,11 +122,13 @@ def _load(
         return fit(found, env.spec, use_actions=use_actions, action_units=run.expert_actions)
     if use_actions:
         raise InputError(
-            f"{found.name} is a motion clip with no actions, and this method needs them. Use --algo amp."
+            f"{found.name} is a motion clip with no actions, and this method needs them. Use "
+            "--algo amp."
         )
     if rig is None:
         raise InputError(
-            f"{found.name} is a motion clip, and {env.name} has no body for it. Use --env HumanoidDirection."
+            f"{found.name} is a motion clip, and {env.name} has no body for it. Use --env "
+            "HumanoidDirection."
         )
     clip = clip_for(found, rig, mapping)
     check_length(clip, env.spec.dt)

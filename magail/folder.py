@@ -65,7 +65,8 @@ class RunFolder:
         found = [name for name in RUN_FILES if (self.path / name).exists()]
         if found and not resume:
             raise InputError(
-                f"{self.path} already holds a run. Continue it with --resume, or choose another --out."
+                f"{self.path} already holds a run. Continue it with --resume, or choose another "
+                "--out."
             )
         if found and "last.pth" not in found:
             raise InputError(

@@ -23,4 +23,4 @@ def import_module(name: str, option: str) -> ModuleType:
 
 def qualified_name(thing: object) -> str:
     named = thing if hasattr(thing, "__qualname__") else type(thing)
-    return f"{named.__module__}:{named.__qualname__}"  # type: ignore[attr-defined]
+    return f"{named.__module__}:{named.__qualname__}"

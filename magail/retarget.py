@@ -104,7 +104,8 @@ def _convert(
         clips = clips_of(fit(found, source.spec), rig, source.spec.dt) if source else []
         if len(clips) != 1:
             raise InputError(
-                f"{path} holds demonstrations, which need no retargeting. Pass it to train as --expert."
+                f"{path} holds demonstrations, which need no retargeting. Pass it to train as "
+                "--expert."
             )
         found = clips[0]
     motion = as_source(found, rig, mapping)

@@ -140,7 +140,8 @@ class Run:
                 raise TrainingError(cause + kept) from error
         if signals and not self._finished():
             self.progress.say(
-                f"stopped at step {self.algo.steps}. Continue with: --out {self.folder.path} --resume"
+                f"stopped at step {self.algo.steps}. Continue with: --out {self.folder.path} "
+                "--resume"
             )
         if signals:
             raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])

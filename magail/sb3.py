@@ -36,7 +36,7 @@ class MotionPrior:
             )
         self.spec, self.start_prob = source.spec, config.ppo.expert_start_prob
         self.library = load_expert(settings.expert, source, config.run, as_motion=True).data
-        self.style = source.rig and StyleFeatures(source.rig)
+        self.style = StyleFeatures(source.rig) if source.rig else None
         self.amp = AMP(self.library, source.spec, config.ppo, style=self.style, **vars(config.disc))
         self.disc = self.amp.disc
 

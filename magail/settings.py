@@ -8,7 +8,7 @@ import torch
 
 from magail import algo
 from magail.algo.learner import Learner
-from magail.config import FIELDS, Config, checked, preset, read_config
+from magail.config import Config, RunConfig, checked, preset, read_config
 from magail.envs.source import EnvSource
 from magail.errors import InputError, suggest
 from magail.expert import as_sources
@@ -75,7 +75,7 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> Settings:
                 f"This run used {flag(key)} {stored[key]}, and a checkpoint never causes an "
                 "import. Pass that option again."
             )
-    known = {key: FIELDS[key].default for key in ("env", "algo")} | (stored or {}) | given
+    known: dict[str, Any] = vars(RunConfig()) | (stored or {}) | given
     source = EnvSource(request.objects.get("env", known["env"]), known.get("env_kwargs"))
     method = _method(request.objects.get("algo", known["algo"]))
     given["env"] = source.name

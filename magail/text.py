@@ -54,17 +54,15 @@ class _Loader(yaml.SafeLoader):
             seen.add(name)
         return super().construct_mapping(node, deep)
 
+    def construct_decimal(self, node: yaml.ScalarNode) -> int:
+        return int(node.value) if node.value.isdigit() else self.construct_yaml_int(node)
+
 
 # YAML 1.1 reads 3e-4 as text, and 010 as eight.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
 )
-_Loader.add_constructor(
-    "tag:yaml.org,2002:int",
-    lambda loader, node: (
-        int(node.value) if node.value.isdigit() else loader.construct_yaml_int(node)
-    ),
-)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 
 
 def option_name(key: object) -> str:
@@ -73,7 +71,7 @@ def option_name(key: object) -> str:
 
 
 def keyed(content: Any, known: Collection[str], where: object, version: int = 0) -> dict[str, Any]:
-    """A mapping with only `known` keys, however they were spelled, and of at most that `version`."""
+    """A mapping with only `known` keys, however spelled, and of at most that `version`."""
     if not isinstance(content, Mapping):
         raise InputError(
             f"{where} holds no settings where some belong. Write them as `name: value`."

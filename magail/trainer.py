@@ -110,7 +110,7 @@ class Trainer:
             threads=self.threads,
             device=algo.device,
         )
-        algo.attach(self.env, self.expert and self.expert.data)
+        algo.attach(self.env, self.expert.data if self.expert else None)
 
     def _warm_start(self, model: Model) -> None:
         self.source.spec.check_same_spaces(model.spec, str(model.path))
@@ -210,7 +210,7 @@ class Trainer:
 
     def model_state(self) -> dict[str, Any]:
         """What a model file holds. Paths shrink to names, as models get passed around."""
-        config = self.config.flat() | {"out": "", "expert": ()}
+        config: dict[str, Any] = self.config.flat() | {"out": "", "expert": ()}
         config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping")}
         config["env_kwargs"] = json.loads(json.dumps(config["env_kwargs"], default=str))
         return self.algo.state_dict() | {

@@ -124,7 +124,7 @@ def add_rod(
 ) -> None:
     kind = mujoco.mjtGeom.mjGEOM_ARROW if arrow else mujoco.mjtGeom.mjGEOM_CAPSULE
     geom = scene.geoms[scene.ngeom]
-    mujoco.mjv_initGeom(geom, kind, np.zeros(3), np.zeros(3), np.zeros(9), np.float32(colour))
+    mujoco.mjv_initGeom(geom, kind, np.zeros(3), np.zeros(3), np.zeros(9), np.array(colour, "f"))
     mujoco.mjv_connector(geom, kind, 0.02, start, end)
     scene.ngeom += 1
 

@@ -1,4 +1,4 @@
-"""Motion files written from our own walk cycle, with arithmetic that shares nothing with the readers."""
+"""Motion files written from formulas, by code that shares nothing with the readers."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -50,7 +50,10 @@ def bvh(
         (name, offset), *rest = parts
         own_offsets.append(turn.apply(offset) * unit)
         channels = f"6 Xposition Yposition Zposition {rotations}" if six else f"3 {rotations}"
-        return f"JOINT {name}\n{{\nOFFSET {text(own_offsets[-1])}\nCHANNELS {channels}\n{chain(rest, tip)}}}\n"
+        return (
+            f"JOINT {name}\n{{\nOFFSET {text(own_offsets[-1])}\nCHANNELS "
+            f"{channels}\n{chain(rest, tip)}}}\n"
+        )
 
     limbs = ""
     for side, x in zip(sides, (1, -1), strict=True):
@@ -81,7 +84,10 @@ def bvh(
         rows.append(
             text([*place, 0, 0, 0, *(np.hstack([own_offsets, joints]) if six else joints).ravel()])
         )
-    head = f"HIERARCHY\nROOT Hips\n{{\nOFFSET 7 7 7\nCHANNELS 6 Xposition Yposition Zposition {rotations}\n"
+    head = (
+        f"HIERARCHY\nROOT Hips\n{{\nOFFSET 7 7 7\nCHANNELS 6 Xposition Yposition Zposition "
+        f"{rotations}\n"
+    )
     return (
         f"{head}{limbs}}}\nMOTION\nFrames: {len(rows)}\nFrame Time: {1 / fps:.7f}\n"
         + "\n".join(rows)
@@ -119,4 +125,7 @@ ASF = """:version 1.10
     upper lower
   end
 """
-AMC = ":FULLY-SPECIFIED\n:DEGREES\n1\nroot 1 2 3 0 0 0\nupper 90 0\n2\nroot 1 2 3 90 90 0\nupper 0 0\n"
+AMC = (
+    ":FULLY-SPECIFIED\n:DEGREES\n1\nroot 1 2 3 0 0 0\nupper 90 0\n2\nroot 1 2 3 90 90 0\nupper 0 "
+    "0\n"
+)

@@ -166,6 +166,16 @@ def test_episodes_are_found_without_any_marks():
     )
 
 
+def test_an_unmarked_reset_is_told_from_a_sharp_correction():
+    t = np.arange(400)[:, None] % 200
+    drifting = np.hstack([t * 0.01, t * -0.02])
+    with pytest.raises(InputError, match="leaps back to its first state after row 199"):
+        read_demonstrations(drifting)
+    settling = np.random.default_rng(0).normal(0, 0.01, (2000, 2))
+    settling[1:6] += np.array([[0.5], [1.0], [0.9], [0.4], [0.1]])
+    assert len(read_demonstrations(settling)) == 1999
+
+
 def test_a_false_first_pair_after_each_reset_is_dropped():
     state = FLAT["obs"].copy()
     state[LAST[:-1] + 1] = FLAT["next_obs"][LAST[:-1]]
@@ -285,7 +295,8 @@ def with_nan():
     [
         (
             buffer(action=FLAT["action"][:-3]),
-            f"state has {sum(LENGTHS)}, next_state has {sum(LENGTHS)}, action has {sum(LENGTHS) - 3}",
+            f"state has {sum(LENGTHS)}, next_state has {sum(LENGTHS)}, action has "
+            f"{sum(LENGTHS) - 3}",
         ),
         (with_nan(), "state is not finite in row 17"),
         (

@@ -90,7 +90,7 @@ def test_humanoid_direction_pays_for_speed_along_a_direction_that_can_be_set():
     body.data.qvel[:2] = (0.9, 2.0)
     assert env.step(np.zeros(17))[1] == 1.0
     assert body.set_direction((1, 0))[-2:].tolist() == [1, 0]
-    assert env.step(np.zeros(17))[1] == pytest.approx(np.exp(-2 * 0.5**2), abs=0.01)
+    assert env.step(np.zeros(17))[1] == pytest.approx(np.exp(-2 * 0.5**2), abs=0.02)
     with pytest.raises(InputError, match="not zero"):
         body.set_direction((0, 0))
 

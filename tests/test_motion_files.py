@@ -95,7 +95,7 @@ def composite():
     ids=range(3),
 )
 def test_one_pose_reads_alike_from_the_three_character_formats(content):
-    """The right thigh is raised forwards with the shin hanging, and the right forearm points ahead."""
+    """The right thigh points ahead with the shin hanging, and so does the right forearm."""
     motion = read(content)
     np.testing.assert_allclose(place(motion, "root"), [[i, 2, 0.9] for i in range(3)], atol=1e-9)
     for start, end, reach in (
@@ -205,12 +205,14 @@ def test_a_bad_clip_is_refused_before_training(cli, content, words):
 @pytest.mark.parametrize(
     "chain",
     [
-        "mixamorig:LeftUpLeg mixamorig:LeftLeg mixamorig:LeftFoot mixamorig:LeftShoulder mixamorig:LeftArm mixamorig:LeftForeArm mixamorig:LeftHand",
+        "mixamorig:LeftUpLeg mixamorig:LeftLeg mixamorig:LeftFoot mixamorig:LeftShoulder "
+        "mixamorig:LeftArm mixamorig:LeftForeArm mixamorig:LeftHand",
         "LeftHip LeftKnee LeftAnkle LeftCollar LeftShoulder LeftElbow LeftWrist",
         "lThigh lShin lFoot lCollar lShldr lForeArm lHand",
         "lfemur ltibia lfoot lclavicle lhumerus lradius lwrist",
         "thigh_l calf_l foot_l clavicle_l upperarm_l lowerarm_l hand_l",
-        "Bip01_L_Thigh Bip01_L_Calf Bip01_L_Foot Bip01_L_Clavicle Bip01_L_UpperArm Bip01_L_Forearm Bip01_L_Hand",
+        "Bip01_L_Thigh Bip01_L_Calf Bip01_L_Foot Bip01_L_Clavicle Bip01_L_UpperArm "
+        "Bip01_L_Forearm Bip01_L_Hand",
         "UpperLeg_L LowerLeg_L Foot_L Shoulder_L UpperArm_L LowerArm_L Hand_L",
         "LeftLeg LeftShin LeftFoot LeftShoulder LeftArm LeftForeArm LeftHand",
         "thigh.L shin.L foot.L shoulder.L upper_arm.L forearm.L hand.L",

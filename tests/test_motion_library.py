@@ -16,7 +16,8 @@ from magail.envs.features import StyleFeatures
 
 EVERY_JOINT = """<mujoco><worldbody><body pos="0 0 1"><freejoint/><geom size="1"/>
 <body pos="1 0 0" euler="10 20 30"><joint type="ball" pos="0 .1 0"/><geom size="1"/>
-<body pos="0 1 0"><joint type="slide" axis="1 1 0" ref=".2"/><joint axis="1 2 3" pos=".1 0 0" ref="20"/>
+<body pos="0 1 0"><joint type="slide" axis="1 1 0" ref=".2"/>
+<joint axis="1 2 3" pos=".1 0 0" ref="20"/>
 <geom size="1"/></body></body></body></worldbody></mujoco>"""
 
 

@@ -16,11 +16,13 @@ CLEAN = {"lr_disc": 3e-4, "steps": 2_000_000, "hidden": (64, 32), "absorbing": T
     "content",
     [
         b"lr_disc: 3e-4\nsteps: 2e6\nhidden: [64, 32]\nabsorbing: true\n",
-        b"\xef\xbb\xbf# mine\r\n\r\nLR-Disc: 0.0003\r\nSTEPS: 2M\r\nHidden: 64, 32\r\nAbsorbing: Yes\r\n",
+        b"\xef\xbb\xbf# mine\r\n\r\nLR-Disc: 0.0003\r\nSTEPS: 2M\r\nHidden: 64, 32\r\nAbsorbing: "
+        b"Yes\r\n",
         'lr_disc:\t"3E-4"\nsteps: 2_000_000\nhidden:\n  - 64\n  - 32\nabsorbing: TRUE'.encode(
             "utf-16"
         ),
-        b'{"version": 1, "lr_disc": 3e-4, "steps": 2000000.0, "hidden": [64, 32], "absorbing": true}',
+        b'{"version": 1, "lr_disc": 3e-4, "steps": 2000000.0, "hidden": [64, 32], "absorbing": '
+        b"true}",
     ],
 )
 def test_a_config_reads_the_same_however_it_was_saved(content):

@@ -1,3 +1,4 @@
+import itertools
 import os
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def test_a_clip_keeps_its_timing_and_its_gait_at_the_bodys_size(cli, humanoid):
     knee = qpos[:, model.joint("left_knee").qposadr[0]]
     assert np.corrcoef(-knee, mocap.stroll(60)[1][:, 1])[0, 1] > 0.7
     moved = qpos[0].copy()
-    for before, after in zip(qvel[:60], qvel[1:61], strict=True):
+    for before, after in itertools.pairwise(qvel[:61]):
         mujoco.mj_integratePos(model, moved, (before + after) / 2, 1 / fps)
     np.testing.assert_allclose(moved, qpos[60], atol=0.06)
 
@@ -127,7 +128,10 @@ def ball_jointed_body():
 
     limbs = ""
     for side, y in (("l", 1), ("r", -1)):
-        foot = f'<body name="foot_{side}" pos="0 0 -0.3"><joint axis="0 1 0"/><geom type="box" pos="0.03 0 -0.02" size="0.07 0.03 0.02"/></body>'
+        foot = (
+            f'<body name="foot_{side}" pos="0 0 -0.3"><joint axis="0 1 0"/><geom type="box" '
+            'pos="0.03 0 -0.02" size="0.07 0.03 0.02"/></body>'
+        )
         limbs += link(
             f"thigh_{side}",
             f"0 {0.07 * y} 0",
@@ -139,7 +143,10 @@ def ball_jointed_body():
             f"0 {0.15 * y} 0.35",
             link(f"lowerarm_{side}", "0 0 -0.2", hand, 'axis="0 1 0" range="-150 0"'),
         )
-    return f'<mujoco><worldbody><geom type="plane" size="0 0 1"/><body pos="0 0 1"><freejoint/><geom size="0.04"/>{limbs}</body></worldbody></mujoco>'
+    return (
+        '<mujoco><worldbody><geom type="plane" size="0 0 1"/><body pos="0 0 1"><freejoint/><geom '
+        f'size="0.04"/>{limbs}</body></worldbody></mujoco>'
+    )
 
 
 def test_any_mjcf_body_takes_a_clip_and_gives_its_clips_to_another(cli, humanoid):

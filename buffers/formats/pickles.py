@@ -40,7 +40,7 @@ ADMITTED: dict[str, Any] = {
     "numpy.ndarray": _array_type,
     "numpy.dtype": np.dtype,
     "numpy.core.multiarray._reconstruct": _empty_array,
-    "numpy.core.multiarray.scalar": multiarray.scalar,  # type: ignore[attr-defined]
+    "numpy.core.multiarray.scalar": multiarray.scalar,
     "numpy.core.numeric._frombuffer": numeric._frombuffer,  # type: ignore[attr-defined]
     "_codecs.encode": _latin1,
     "collections.OrderedDict": OrderedDict,

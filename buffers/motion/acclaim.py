@@ -42,7 +42,8 @@ def find_skeleton(amc: Path) -> Path:
             return named[0]
     if len(beside) != 1:
         raise InputError(
-            f"{amc} needs its .asf skeleton, and {len(beside) or 'none'} lie beside it. Put it there "
+            f"{amc} needs its .asf skeleton, and {len(beside) or 'none'} lie beside it. Put it "
+            "there "
             f"as {amc.stem}.asf, or give it as `skeleton` in a --mapping file."
         )
     return beside[0]
@@ -161,14 +162,16 @@ def _read_frames(text: str, name: str, bones: dict[str, Bone]) -> dict[str, np.n
                 f"has {len(words)} values" if keyword in bones else "is not a bone of its skeleton"
             )
             raise InputError(
-                f"{name} is cut short, damaged or for another skeleton: {keyword[:40]} on line {number} {fault}."
+                f"{name} is cut short, damaged or for another skeleton: {keyword[:40]} on line "
+                f"{number} {fault}."
             )
     check_size(name, len(frames), len(bones))
     moving = {"root"}.union(*frames)
     for index, frame in enumerate(frames or [{}]):
         if missing := moving - frame.keys():
             raise InputError(
-                f"{name} is cut short or damaged: frame {index} lacks {', '.join(sorted(missing)[:5])}. Copy it again."
+                f"{name} is cut short or damaged: frame {index} lacks "
+                f"{', '.join(sorted(missing)[:5])}. Copy it again."
             )
     channels = {
         key: np.array([frame.get(key, [0.0] * len(bone.dof)) for frame in frames])

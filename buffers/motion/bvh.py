@@ -27,7 +27,6 @@ class Joint:
 
 
 def read_bvh(text: str, name: str) -> Motion:
-    # Searched from the last brace on, so that blank space in a hostile file costs no more than once.
     start = text.rfind("}") + 1
     if (timing := TIMING.match(text[start:].lstrip()[:1000])) is None:
         raise InputError(
@@ -80,7 +79,7 @@ def _hierarchy(text: str, name: str) -> list[Joint]:
     pending = None
     for number, line in enumerate(text.split("\n"), 1):
         where = f"{name}, line {number}"
-        for part in re.split(r"([{}])|(?<!\S)(?=(?:CHANNELS|JOINT|End Site)\b)", line):
+        for part in re.split(r"([{}])|(?<!\S)(?=(?:ROOT|OFFSET|CHANNELS|JOINT|End Site)\s)", line):
             keyword, *words = (part or "").split() or [""]
             keyword = keyword.upper()
             if keyword in ("ROOT", "JOINT", "END"):

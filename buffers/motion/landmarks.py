@@ -120,7 +120,8 @@ def _roles(motion: Motion, mapping: JointMapping) -> dict[str, int]:
     for start, end in [*bones, ("left_shoulder", "right_shoulder")]:
         if not length(paths, start, end) > 1e-3 * leg_length(paths):
             raise InputError(
-                f"{motion.name} has its {start} and {end} in one place ({motion.joints[roles[start]]} and "
+                f"{motion.name} has its {start} and {end} in one place "
+                f"({motion.joints[roles[start]]} and "
                 f"{motion.joints[roles[end]]}). Name the right joints in a --mapping file."
             )
     return roles

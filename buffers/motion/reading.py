@@ -92,7 +92,8 @@ def read_clip_list(path: Path) -> list[tuple[Path, float | None]]:
             weight = math.nan
         if not math.isfinite(weight):
             raise InputError(
-                f"{path}: the weight of {item['file']} must be a number such as 0.5, but got {item['weight']!r}."
+                f"{path}: the weight of {item['file']} must be a number such as 0.5, but got "
+                f"{item['weight']!r}."
             )
         file = path.parent / str(item["file"]).strip().replace("\\", "/")
         entries.append((file, weight if weight >= 0 else None))

@@ -76,11 +76,14 @@ def check_finite(name: str, values: np.ndarray, joints: Sequence[str]) -> None:
     if not (bad := ~(np.abs(values) < 1e30)).any():
         return
     frames = np.flatnonzero(bad.any(axis=1))
-    named = list(dict.fromkeys(joints[column] for column in np.flatnonzero(bad.any(axis=0))))
+    named = list(
+        dict.fromkeys(joints[column] for column in np.flatnonzero(bad.any(axis=0)).tolist())
+    )
     span = f"{len(frames)} frames from {frames[0]} to {frames[-1]}"
     raise InputError(
         f"{name} has values that are not finite at {', '.join(named[:8])}, in "
-        f"{span if len(frames) > 1 else f'frame {frames[0]}'} (counted from 0). Mend or leave out this clip."
+        f"{span if len(frames) > 1 else f'frame {frames[0]}'} (counted from 0). Mend or leave out "
+        "this clip."
     )
 
 

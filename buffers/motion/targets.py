@@ -35,7 +35,7 @@ def rest_landmarks(rig: Rig) -> Paths:
 
 
 def targets_for(rig: Rig, source: Paths, fps: float) -> Targets:
-    """Legs and travel are scaled as one, so a planted foot stays put. Arms keep their directions."""
+    """Legs and travel scale as one, so a planted foot stays put. Arms keep their directions."""
     rest = rest_landmarks(rig)
     leg = leg_length(rest)
     scale = leg / leg_length(source)

@@ -1,0 +1,26 @@
+"""What the benchmarks share. Run them from the clone's root: python -m benchmarks.NAME"""
+
+import os
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from magail.episodes import usable_cores
+
+
+def data_folder() -> Path:
+    if not (folder := os.environ.get("MAGAIL_DATA")):
+        raise SystemExit("Set MAGAIL_DATA to the folder with demos/ and motion/: see docs/benchmarks.md.")
+    return Path(folder)
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{named[1] if named else platform.processor()}, {usable_cores()} cores"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
