@@ -27,7 +27,9 @@ class PPOConfig(Options):
     lr_actor_max: float = option(2e-3, "The most that the KL rule raises it to.", positive=True)
     lr_critic: float = option(1e-3, "The critic's learning rate.", positive=True)
     kl_target: float = option(0.03, "KL of one update; 0 fixes the learning rate.", low=0)
-    kl_half_life: int = option(0, "Env steps in which the KL target halves; 0 is never.", low=0)
+    std_half_life: int = option(
+        0, "Env steps in which a cap on the deviation halves, twice at most; 0 is no cap.", low=0
+    )
     entropy_coef: float = option(0.0, "Bonus on the policy's entropy.")
     bounds_coef: float = option(1.0, "Penalty on means outside the action bounds.", low=0)
     max_grad_norm: float = option(1.0, "Gradient clip of actor and critic; 0 is none.", low=0)

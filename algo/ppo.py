@@ -1,5 +1,6 @@
 """Proximal policy optimisation: the one update that every adversarial method shares."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from .collector import Collector
 from .config import PPOConfig
+from .distributions import Gaussian
 from .learner import Learner, Metrics, mean_metrics
 from .networks import Critic
 from .normalizer import moments
@@ -133,6 +135,7 @@ class PPO(Learner):
             if not self.spec.discrete:
                 metrics["Policy/std"] = float(old[0, self.spec.action_dim :].exp().mean())
         self._adapt_lr(kl)
+        self._cap_std()
         # Only now, so that the update saw the observations as the rollout did.
         self.actor.normalizer.update(self.actor.view(learnable(buffer.obs)))
         self.finish_update()
@@ -170,12 +173,18 @@ class PPO(Learner):
         config = self.config
         if not config.kl_target:
             return
-        # By steps taken, not by the share of `--steps`: extending a run must not change its past.
-        halvings = self.steps / config.kl_half_life if config.kl_half_life else 0.0
-        target = config.kl_target * 0.5 ** min(halvings, 4.0)
-        factor = min(max((target / max(kl, 1e-12)) ** 0.5, 0.5), 1.5)
+        factor = min(max((config.kl_target / max(kl, 1e-12)) ** 0.5, 0.5), 1.5)
         highest = max(config.lr_actor_max, config.lr_actor)
         self.optim_actor.lr = min(max(self.optim_actor.lr * factor, MIN_LR), highest)
+
+    @torch.no_grad()
+    def _cap_std(self) -> None:
+        """A noisy policy must stay cautious, and PPO alone sheds its noise only slowly."""
+        config = self.config
+        if config.std_half_life and isinstance(self.actor.distribution, Gaussian):
+            # By steps taken, not by the share of `--steps`, which a resumed run may raise.
+            halvings = min(self.steps / config.std_half_life, 2)
+            self.actor.distribution.log_std.clamp_(max=config.log_std - halvings * math.log(2))
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"critic": self.critic, "optim_critic": self.optim_critic}

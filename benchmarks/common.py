@@ -11,7 +11,9 @@ from magail.episodes import usable_cores
 
 def data_folder() -> Path:
     if not (folder := os.environ.get("MAGAIL_DATA")):
-        raise SystemExit("Set MAGAIL_DATA to the folder with demos/ and motion/: see docs/benchmarks.md.")
+        raise SystemExit(
+            "Set MAGAIL_DATA to the folder with demos/ and motion/: see docs/benchmarks.md."
+        )
     return Path(folder)
 
 

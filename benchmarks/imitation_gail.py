@@ -40,14 +40,22 @@ def build(name: str, arrays: Any, seed: int, folder: str) -> GAIL:
     envs = DummyVecEnv([lambda: Leading(gymnasium.make(name), width)] * 32)
     use_actions = "action" in arrays
     actions = arrays["action"] if use_actions else np.zeros((count, *envs.action_space.shape), "f")
-    demos = Transitions(arrays["state"], actions, np.array([{}] * count), arrays["next_state"], np.zeros(count, bool))
+    demos = Transitions(
+        arrays["state"],
+        actions,
+        np.array([{}] * count),
+        arrays["next_state"],
+        np.zeros(count, bool),
+    )
     policy = {
         "net_arch": [256, 128],
         "activation_fn": torch.nn.SiLU,
         "log_std_init": -0.7,
         "features_extractor_class": NormalizeFeaturesExtractor,
     }
-    ppo = PPO("MlpPolicy", envs, n_steps=256, batch_size=1024, n_epochs=4, policy_kwargs=policy, seed=seed)
+    ppo = PPO(
+        "MlpPolicy", envs, n_steps=256, batch_size=1024, n_epochs=4, policy_kwargs=policy, seed=seed
+    )
     reward = BasicRewardNet(
         envs.observation_space,
         envs.action_space,
@@ -94,7 +102,15 @@ def main() -> None:
         while (seconds := time.perf_counter() - started) < args.seconds:
             trainer.train(trainer.gen_train_timesteps)
             steps += trainer.gen_train_timesteps
-        print(json.dumps({"steps": steps, "seconds": seconds, "returns": returns(trainer, args.env, args.episodes)}))
+        print(
+            json.dumps(
+                {
+                    "steps": steps,
+                    "seconds": seconds,
+                    "returns": returns(trainer, args.env, args.episodes),
+                }
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -17,14 +17,22 @@ from magail.envs import EnvSource
 from .common import data_folder, hardware, print_table
 
 
-def run_imitation(python: str, env: str, file: Path, use_actions: bool, **flags: int) -> dict[str, Any]:
+def run_imitation(
+    python: str, env: str, file: Path, use_actions: bool, **flags: int
+) -> dict[str, Any]:
     """Train `imitation`'s GAIL on the v4 env, as its Gymnasium has no v5."""
     demos = fit(magail.read_demonstrations(file), EnvSource(env).spec, use_actions=use_actions)
     with tempfile.TemporaryDirectory() as folder:
         keys = ("state", "next_state", "action")[: 2 + use_actions]
         np.savez(f"{folder}/demos.npz", **{key: getattr(demos, key).numpy() for key in keys})
         script = Path(__file__).with_name("imitation_gail.py")
-        command = [python, script, f"{env}-v4", f"{folder}/demos.npz", *(f"--{k}={v}" for k, v in flags.items())]
+        command = [
+            python,
+            script,
+            f"{env}-v4",
+            f"{folder}/demos.npz",
+            *(f"--{k}={v}" for k, v in flags.items()),
+        ]
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
@@ -38,9 +46,20 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
     file = data_folder() / "demos/berkeley/expert_data_Hopper-v4.pkl"
-    theirs = run_imitation(args.python, "Hopper", file, True, seconds=args.seconds, threads=args.threads, episodes=20)
+    theirs = run_imitation(
+        args.python, "Hopper", file, True, seconds=args.seconds, threads=args.threads, episodes=20
+    )
     with tempfile.TemporaryDirectory() as out:
-        run = magail.train("Hopper", file, "gail", minutes=args.seconds / 60, threads=args.threads, select="last", out=out, quiet=True)
+        run = magail.train(
+            "Hopper",
+            file,
+            "gail",
+            minutes=args.seconds / 60,
+            threads=args.threads,
+            select="last",
+            out=out,
+            quiet=True,
+        )
         ours = magail.evaluate(run.model, threads=args.threads)
     floor = EnvSource("Hopper").body.random_return
     results = {
@@ -51,7 +70,13 @@ def main() -> None:
     print_table(
         ["GAIL", "Seconds", "Steps", "Return", "Score"],
         [
-            [name, f"{seconds:.0f}", f"{steps:,}", f"{mean:,.0f}", f"{(mean - floor) / (ours['expert_return'] - floor):.2f}"]
+            [
+                name,
+                f"{seconds:.0f}",
+                f"{steps:,}",
+                f"{mean:,.0f}",
+                f"{(mean - floor) / (ours['expert_return'] - floor):.2f}",
+            ]
             for name, (seconds, steps, mean) in results.items()
         ],
     )

@@ -28,9 +28,17 @@ def ours(out: str | None, **options: Any) -> float:
     """A real run, with its logging, saving and periodic evaluation."""
     memory: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
-        run = magail.train(out=out or folder, quiet=True, callback=lambda _: memory.append(resident_mb()), **options)
+        run = magail.train(
+            out=out or folder,
+            quiet=True,
+            callback=lambda _: memory.append(resident_mb()),
+            **options,
+        )
     seconds, quarter = run.metrics["seconds"], max(len(memory) // 4, 1)
-    print(f"{run.steps:,} steps in {seconds:.0f} s, {run.metrics['Time/physics_seconds'] / seconds:.0%} of it physics")
+    print(
+        f"{run.steps:,} steps in {seconds:.0f} s, "
+        f"{run.metrics['Time/physics_seconds'] / seconds:.0%} of it physics"
+    )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     by_quarter = ", ".join(f"{max(memory[i * quarter :][:quarter]):.0f}" for i in range(4))
     print(f"memory in MB: {peak:.0f} at the peak, and by quarter of the run {by_quarter}")
@@ -56,7 +64,14 @@ def stable_baselines(make: Callable[[], gymnasium.Env], callback: Any, subproces
     own = preset("HumanoidDirection-v0", ["magail", "amp"])
     rollout = own["num_envs"] * own["rollout_steps"]
     networks = {"net_arch": own["hidden"], "activation_fn": torch.nn.SiLU}
-    ppo = PPO("MlpPolicy", envs, n_steps=rollout // 8, batch_size=own["minibatch_size"], n_epochs=4, policy_kwargs=networks)
+    ppo = PPO(
+        "MlpPolicy",
+        envs,
+        n_steps=rollout // 8,
+        batch_size=own["minibatch_size"],
+        n_epochs=4,
+        policy_kwargs=networks,
+    )
     started = time.perf_counter()
     ppo.learn(3 * rollout, callback)
     rate = 3 * rollout / (time.perf_counter() - started)
@@ -77,7 +92,9 @@ def amp_baselines(clips: Path) -> dict[str, float]:
         return AMPWrapper(plain(), prior)
 
     return {
-        "Stable-Baselines3 with our adapters, DummyVecEnv": stable_baselines(wrapped, AMPCallback(prior), False),
+        "Stable-Baselines3 with our adapters, DummyVecEnv": stable_baselines(
+            wrapped, AMPCallback(prior), False
+        ),
         "The same, SubprocVecEnv": stable_baselines(wrapped, AMPCallback(prior), True),
         "Its PPO alone, with no discriminator, DummyVecEnv": stable_baselines(plain, None, False),
     }
@@ -88,22 +105,37 @@ def main() -> None:
     parser.add_argument("method", choices=["magail", "amp"])
     parser.add_argument("--peer", help="The Python that has imitation: see imitation_gail.py.")
     parser.add_argument("--steps", help="By default the whole preset run.")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", help="Keep our run in this folder.")
     args = parser.parse_args()
     print(hardware())
     if args.method == "magail":
         file = data_folder() / "demos/humanoid_runner/states.pth"
-        rate = ours(args.out, env="Humanoid", expert=file, task_weight=0, steps=args.steps)
+        rate = ours(
+            args.out, env="Humanoid", expert=file, task_weight=0, steps=args.steps, seed=args.seed
+        )
         others = {"Gymnasium merely stepping 8 envs": gymnasium_stepping(10)}
         if args.peer:
-            theirs = run_imitation(args.peer, "Humanoid", file, False, seconds=25, threads=usable_cores())
+            theirs = run_imitation(
+                args.peer, "Humanoid", file, False, seconds=25, threads=usable_cores()
+            )
             others["`imitation` GAIL"] = theirs["steps"] / theirs["seconds"]
     else:
         clips = data_folder() / "motion/accad"
-        rate = ours(args.out, env="HumanoidDirection", expert=clips, algo="amp", steps=args.steps)
+        rate = ours(
+            args.out,
+            env="HumanoidDirection",
+            expert=clips,
+            algo="amp",
+            steps=args.steps,
+            seed=args.seed,
+        )
         others = amp_baselines(clips)
     rows = [[name, f"{other:,.0f}", f"{rate / other:.1f}"] for name, other in others.items()]
-    print_table(["What", "Steps/s", "Ours is faster by"], [[f"magail, {args.method}", f"{rate:,.0f}", ""], *rows])
+    print_table(
+        ["What", "Steps/s", "Ours is faster by"],
+        [[f"magail, {args.method}", f"{rate:,.0f}", ""], *rows],
+    )
 
 
 if __name__ == "__main__":

@@ -217,7 +217,7 @@ def _leaps(state: np.ndarray, next_state: np.ndarray) -> np.ndarray:
     # A controller's sharp correction is large too, but so are the steps around it.
     total = sizes.sum(axis=1)
     around = np.max([np.roll(total, shift) for shift in (-1, 1, 2, 3)], axis=0)
-    return far & (total > LEAP * around)
+    return far & (total > 2 * around)
 
 
 def _find_resets(

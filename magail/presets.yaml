@@ -7,15 +7,27 @@ any:
   magail:
     disc_coef: 1
     disc_grad_penalty: 1
+    disc_penalty_half_life: 150k
+    disc_penalty_min: 0.03
     disc_logit_reg: 0.01
     disc_weight_decay: 1e-4
     lr_disc: 3e-4
     epoch_disc: 8
     batch_size: 512
   gail: {task_weight: 0, imitation_weight: 1}
-  airl: {task_weight: 0, imitation_weight: 1, absorbing: true}
+  # AIRL's reward must outweigh the entropy in its logit, and a strong penalty keeps it too small.
+  airl:
+    task_weight: 0
+    imitation_weight: 1
+    absorbing: true
+    std_half_life: 0
+    disc_grad_penalty: 0.3
+    disc_penalty_half_life: 100k
+    disc_penalty_min: 0.01
   amp:
+    balance_rewards: false
     disc_grad_penalty: 5
+    disc_penalty_half_life: 0
     disc_logit_reg: 0
     disc_weight_decay: 0
     disc_score_reg: 1e-4
@@ -25,39 +37,8 @@ any:
   bc: {steps: 1M, eval_every: 250k, minibatch_size: 256, lr_actor: 1e-3}
 
 Humanoid-v5:
-  all:
-    steps: 5M
-    num_envs: 256
-    rollout_steps: 32
-    minibatch_size: 1024
-    hidden: [256, 128]
-    eval_every: 400k
-    eval_episodes: 6
-  ppo: {episode_steps: 500}
-  magail: {episode_steps: 200, expert_start_prob: 0.5}
-
-Hopper-v5: &planar
-  all:
-    steps: 2M
-    num_envs: 128
-    rollout_steps: 16
-    minibatch_size: 512
-    hidden: [128, 64]
-    gamma: 0.98
-    gae_lambda: 0.9
-    kl_target: 0.02
-    log_std: -1
-    episode_steps: 250
-    eval_every: 200k
-    eval_episodes: 4
-  magail: {expert_start_prob: 0.5, disc_hidden: [128, 64], epoch_disc: 4, batch_size: 256, disc_grad_penalty: 0.3, lr_disc: 1e-3}
-Walker2d-v5: *planar
-HalfCheetah-v5: *planar
-Ant-v5: *planar
-
-HumanoidDirection-v0:
-  all:
-    steps: 10M
+  all: &humanoid
+    steps: 4.99M
     num_envs: 256
     rollout_steps: 16
     minibatch_size: 1024
@@ -66,7 +47,54 @@ HumanoidDirection-v0:
     gae_lambda: 0.9
     kl_target: 0.04
     log_std: -1
-    episode_steps: 250
-    eval_every: 500k
-    eval_episodes: 6
-  magail: {expert_start_prob: 0.5, balance_rewards: false, mirror: true, epoch_disc: 3}
+    policy_average: 0.95
+    episode_steps: 300
+    eval_every: 250k
+    eval_episodes: 4
+  magail:
+    # Short episodes keep standing starts common. With long ones, the policy forgets them.
+    episode_steps: 200
+    expert_start_prob: 0.5
+    std_half_life: 2.5M
+    epoch_disc: 4
+    disc_penalty_half_life: 500k
+
+HumanoidDirection-v0:
+  all: {<<: *humanoid, episode_steps: 250, eval_every: 500k, eval_episodes: 6}
+  magail: {expert_start_prob: 0.5, mirror: true, epoch_disc: 3}
+
+Hopper-v5:
+  all: &planar
+    steps: 700k
+    num_envs: 128
+    rollout_steps: 16
+    minibatch_size: 512
+    hidden: [128, 64]
+    gamma: 0.98
+    gae_lambda: 0.9
+    kl_target: 0.02
+    log_std: -1
+    policy_average: 0.95
+    episode_steps: 400
+    eval_every: 100k
+    eval_episodes: 4
+  magail: &planar_imitation
+    expert_start_prob: 0.5
+    std_half_life: 700k
+    disc_hidden: [128, 64]
+    disc_grad_penalty: 0.5
+    lr_disc: 1e-3
+    epoch_disc: 4
+    batch_size: 256
+
+HalfCheetah-v5:
+  all: {<<: *planar, steps: 600k, eval_episodes: 3}
+  magail: *planar_imitation
+
+Walker2d-v5:
+  all: {<<: *planar, steps: 1.5M, gamma: 0.99, eval_episodes: 5}
+  magail: *planar_imitation
+
+Ant-v5:
+  all: {<<: *planar, steps: 2M, eval_every: 200k}
+  magail: {<<: *planar_imitation, std_half_life: 1.5M, disc_penalty_half_life: 300k}

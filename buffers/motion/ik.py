@@ -113,7 +113,9 @@ def _first_guess(rig: Rig, paths: Paths) -> np.ndarray:
     turn = Rotation.align_vectors(there - there.mean(axis=0), here - here.mean(axis=0))[0]
     qpos = model.qpos0.copy()
     qpos[:3] = there.mean(axis=0)
-    qpos[3:7] = (turn * Rotation.from_quat(qpos[3:7], scalar_first=True)).as_quat(canonical=True, scalar_first=True)
+    qpos[3:7] = (turn * Rotation.from_quat(qpos[3:7], scalar_first=True)).as_quat(
+        canonical=True, scalar_first=True
+    )
     columns, (low, high) = limited(model)
     qpos[columns] = qpos[columns].clip(low + 0.1 * (high - low), high - 0.1 * (high - low))
     return qpos

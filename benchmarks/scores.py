@@ -1,0 +1,166 @@
+"""Trains the runs behind the documented scores, and prints a table row for each.
+
+Runs are kept under --out and resumed, so a suite can be split up, stopped and started again.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import magail
+from magail.algo.learner import Metrics
+
+from .common import data_folder, hardware, print_table
+
+RUNNER_RETURN = 9721.0  # of states.pth, which holds no rewards
+
+
+class ConstantReward(magail.MAGAIL):
+    """The ablation: a reward for staying up, whatever the discriminator says."""
+
+    def rewards(self) -> tuple[Tensor, Metrics]:
+        rewards, metrics = super().rewards()
+        return torch.ones_like(rewards), metrics
+
+
+@dataclass(frozen=True)
+class Case:
+    options: dict[str, Any]  # of `magail.train`. A function in place of a value is called first.
+    seeds: tuple[int, ...] = (0,)
+    scoring: dict[str, Any] = field(default_factory=dict)  # of `magail.evaluate`
+
+
+def own_demonstrations(
+    folder: Path, episodes: int, threads: int, least: float | None = None, **options: Any
+) -> Callable[[], Path]:
+    """Recorded, once, from an expert that our PPO trains."""
+
+    def make() -> Path:
+        if not (file := folder / "demos.pth").exists():
+            run = magail.train(algo="ppo", out=folder, resume=True, threads=threads, **options)
+            magail.collect(run.model, episodes=episodes, seed=1000, min_return=least).save(file)
+        return file
+
+    return make
+
+
+def humanoid_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
+    pure = {"env": "Humanoid", "task_weight": 0}
+    runner = pure | {"expert": lambda: data_folder() / "demos/humanoid_runner/states.pth"}
+    scoring = {"expert_return": RUNNER_RETURN}
+    yield "humanoid/runner", Case(runner, (0, 1, 2), scoring)
+    yield "humanoid/one-episode", Case(runner | {"expert_episodes": 1}, scoring=scoring)
+    slow = own_demonstrations(out / "slow-expert", 4, threads, 5500, env="Humanoid", steps="3M")
+    yield "humanoid/slow-gait", Case(pure | {"expert": slow, "steps": "3M"})
+    packaged = str(resources.files("magail.buffers") / "expert.pth")
+    yield "humanoid/default", Case({"env": "Humanoid", "expert": packaged})
+    short = runner | {"steps": "2M", "select": "last"}
+    yield "ablation/constant-reward", Case(short | {"algo": ConstantReward}, scoring=scoring)
+    yield "ablation/exact-physics", Case(short | {"physics": "exact"}, scoring=scoring)
+
+
+def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
+    def shared(name: str) -> Callable[[], Path]:
+        return lambda: data_folder() / "demos" / name
+
+    for algo in ("magail", "gail", "airl", "bc"):
+        for env in ("Hopper", "Walker2d", "HalfCheetah"):
+            options = {
+                "env": env,
+                "algo": algo,
+                "expert": shared(f"berkeley/expert_data_{env}-v4.pkl"),
+            }
+            yield (
+                f"{algo}/{env}",
+                Case(options | {"task_weight": 0}, (0,) if algo == "bc" else (0, 1, 2)),
+            )
+    for env in ("Pendulum", "CartPole"):
+        expert = shared(f"imitation/{env.lower()}_final.npz")
+        yield f"generic/{env}", Case({"env": env, "expert": expert, "task_weight": 0})
+    ant = own_demonstrations(out / "ant-expert", 4, threads, 1000, env="Ant")
+    yield "generic/Ant", Case({"env": "Ant", "expert": ant, "task_weight": 0})
+    swing = own_demonstrations(
+        out / "acrobot-expert", 20, threads, -150, env="Acrobot", steps="150k"
+    )
+    for name, absorbing in (("on", True), ("off", False)):
+        options = {
+            "env": "Acrobot",
+            "algo": "gail",
+            "expert": swing,
+            "steps": "150k",
+            "select": "last",
+        }
+        yield f"absorbing/{name}", Case(options | {"absorbing": absorbing})
+    reward = out / "airl/HalfCheetah-0/model.pth"
+    options = {"env": "HalfCheetah", "algo": "ppo", "reward": reward, "steps": "600k"}
+    yield "transfer/HalfCheetah", Case(options, scoring={"expert_return": 4034.8})
+
+
+def motion_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
+    def accad() -> Path:
+        return data_folder() / "motion/accad"
+
+    options = {"env": "HumanoidDirection", "algo": "amp", "expert": accad}
+    yield "amp/accad", Case(options, (0, 1), {"expert": accad})
+    yield "amp/no-style", Case(options | {"imitation_weight": 0}, scoring={"expert": accad})
+    yield "amp/built-in", Case({"env": "HumanoidDirection", "algo": "amp"})
+
+
+def settled(options: dict[str, Any]) -> dict[str, Any]:
+    return {k: v() if callable(v) and not isinstance(v, type) else v for k, v in options.items()}
+
+
+def measure(case: Case, seed: int, folder: Path, threads: int) -> dict[str, Any]:
+    """20 episodes of the selected model and of the last checkpoint."""
+    if not (file := folder / "scores.json").exists():
+        run = magail.train(
+            seed=seed, out=folder, resume=True, threads=threads, **settled(case.options)
+        )
+        scoring = settled(case.scoring) | {"threads": threads}
+        selected = last = magail.evaluate(run.model, **scoring)
+        if selected["steps"] != run.steps:
+            last = magail.evaluate(folder / "last.pth", **scoring)
+        file.write_text(json.dumps({"selected": selected, "last": last}))
+    return json.loads(file.read_text())
+
+
+def describe(result: dict[str, Any]) -> str:
+    layouts = {"score": "score {:.3f}", "speed_mean": "{:.2f} m/s", "fall_rate": "{:.0%} end early"}
+    parts = [f"{result['steps'] / 1e6:.2f}M steps: return {result['return_mean']:,.0f}"]
+    parts += [layout.format(result[key]) for key, layout in layouts.items() if key in result]
+    if "pose_error" in result:
+        parts.append(f"pose error {result['pose_error']['body']:.3f} m")
+    return ", ".join(parts)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "cases", nargs="*", help="Beginnings of names, such as gail or humanoid/runner."
+    )
+    parser.add_argument("--seeds", nargs="+", type=int, help="By default each case's own.")
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    parser.add_argument("--threads", type=int, default=0)
+    args = parser.parse_args()
+    suites = (humanoid_cases, gymnasium_cases, motion_cases)
+    cases = {name: case for suite in suites for name, case in suite(args.out, args.threads)}
+    if not (chosen := [name for name in cases if name.startswith(tuple(args.cases))]):
+        raise SystemExit(f"Choose from: {', '.join(cases)}")
+    rows = []
+    for name in chosen:
+        for seed in args.seeds or cases[name].seeds:
+            result = measure(cases[name], seed, args.out / f"{name}-{seed}", args.threads)
+            rows.append([name, seed, describe(result["selected"]), describe(result["last"])])
+    print(hardware())
+    print_table(["Case", "Seed", "Selected model", "Last checkpoint"], rows)
+
+
+if __name__ == "__main__":
+    main()
