@@ -33,7 +33,7 @@ def run_imitation(
             f"{folder}/demos.npz",
             *(f"--{k}={v}" for k, v in flags.items()),
         ]
-        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
     return json.loads(done.stdout.splitlines()[-1])

@@ -1,4 +1,4 @@
-"""Retargets every clip under MAGAIL_DATA/motion onto the humanoid, uncached, and sums up by folder."""
+"""Retargets every clip under MAGAIL_DATA/motion onto the humanoid, with no cache."""
 
 import time
 from statistics import fmean
