@@ -21,4 +21,6 @@ class GAIL(MAGAIL):
     needs_actions = True
 
     def features(self, batch: Transitions) -> Tensor:
-        return torch.cat([batch.state, self.actor.distribution.features(actions_of(batch))], dim=-1)
+        return torch.cat(
+            [self.seen(batch.state), self.actor.distribution.features(actions_of(batch))], dim=-1
+        )

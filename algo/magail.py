@@ -7,6 +7,7 @@ from torch import Tensor
 
 from magail.buffers.replay import ReplayBuffer
 from magail.buffers.transitions import Expert, Transitions
+from magail.envs.heading import remove_heading
 from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from .config import DiscConfig, PPOConfig
@@ -81,7 +82,11 @@ class MAGAIL(PPO):
 
     def features(self, batch: Transitions) -> Tensor:
         """What the discriminator sees of a step. Called for expert and policy alike."""
-        return torch.cat([batch.state, batch.next_state], dim=-1)
+        return torch.cat([self.seen(batch.state), self.seen(batch.next_state)], dim=-1)
+
+    def seen(self, state: Tensor) -> Tensor:
+        """What it sees of one state. A steered body must be free to face any way."""
+        return remove_heading(state, self.spec.position_dim)[0] if self.spec.goal_dim else state
 
     def rows(self, batch: Transitions) -> Tensor:
         """`features`, with a last column that marks the absorbing state if that is on."""

@@ -77,6 +77,7 @@ def from_arrays(arrays: Mapping[str, Any], name: str, format: str = "arrays") ->
         name=name,
         format=format,
         trusted_ends="timeout" in columns,
+        layout=_layout(arrays),
         notes=tuple(notes),
         **tensors,
     )
@@ -153,13 +154,37 @@ def _columns(arrays: Mapping[str, Any], name: str) -> dict[str, np.ndarray]:
     return columns
 
 
+def _leaves(value: Any) -> dict[tuple[str, ...], Any]:
+    """The arrays of Dict observations by their keys, sorted; empty for any other value.
+
+    They come as a dict of arrays, or as a dict for each step.
+    """
+    listed = isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object)
+    if listed and len(value) and all(isinstance(step, Mapping) for step in value):
+        value = {key: [step.get(key) for step in value] for key in value[0]}
+    if not isinstance(value, Mapping):
+        return {}
+    inner = {str(key): _leaves(leaf) or {(): leaf} for key, leaf in value.items()}
+    return {(key, *rest): leaf for key in sorted(inner) for rest, leaf in inner[key].items()}
+
+
+def _layout(arrays: Mapping[str, Any]) -> dict[tuple[str, ...], int]:
+    """The width of each entry of a Dict observation, in the order of the state's columns."""
+    state = next(
+        arrays[key]
+        for key in arrays
+        if ROLES.get(str(key).lower()) == "state" and arrays[key] is not None
+    )
+    return {key: np.asarray(leaf[0]).size for key, leaf in _leaves(state).items()}
+
+
 def _numbers(value: Any, role: str, where: str) -> np.ndarray:
-    if isinstance(value, Mapping) and role in VECTORS and value:
-        # A Dict observation, flattened in the sorted order that Gymnasium gives its keys.
-        leaves = [_numbers(value[key], role, f"{where}/{key}") for key in sorted(value)]
-        if len({len(leaf) for leaf in leaves}) > 1:
-            raise InputError(f"{where} has entries of unequal length: {', '.join(sorted(value))}.")
-        return np.concatenate(leaves, axis=1)
+    if role in VECTORS and (leaves := _leaves(value)):
+        arrays = [_numbers(leaf, "leaf", "/".join([where, *key])) for key, leaf in leaves.items()]
+        if len({len(array) for array in arrays}) > 1:
+            sizes = (f"{'/'.join(key)} has {len(a)}" for key, a in zip(leaves, arrays, strict=True))
+            raise InputError(f"{where} has entries of unequal length: {', '.join(sizes)} rows.")
+        return np.concatenate(arrays, axis=1)
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu().to(torch.float64 if role == "episode" else torch.float32)
     try:
@@ -173,7 +198,7 @@ def _numbers(value: Any, role: str, where: str) -> np.ndarray:
         raise InputError(f"{where} is empty. Record some steps.")
     if array.ndim == 3 and array.shape[1] == 1:  # recorded through a vector env of one
         array = array[:, 0]
-    if array.ndim > 2 or (role not in VECTORS and array.size != len(array)):
+    if role != "leaf" and (array.ndim > 2 or (role not in VECTORS and array.size != len(array))):
         wanted = "[steps, values]" if role in VECTORS else "[steps]"
         raise InputError(f"{where} has the shape {array.shape}. It must be {wanted}.")
     array = array.reshape(len(array), -1)
@@ -183,7 +208,7 @@ def _numbers(value: Any, role: str, where: str) -> np.ndarray:
             f"{where} is not finite in row {row}, column {column} (counted from 0). "
             "Mend or remove that episode."
         )
-    return array if role in VECTORS else array[:, 0]
+    return array if role in (*VECTORS, "leaf") else array[:, 0]
 
 
 def _close_last_step(columns: dict[str, np.ndarray]) -> None:

@@ -33,6 +33,9 @@ class Demonstrations:
     env_id: str = ""  # where the file says
     dt: float = 0.0
     trusted_ends: bool = False  # whether the format tells a fall from a time limit
+    layout: dict[tuple[str, ...], int] = dataclasses.field(
+        default_factory=dict
+    )  # of a Dict's entries
     notes: tuple[str, ...] = ()  # what was mended
 
     def __len__(self) -> int:
@@ -106,6 +109,7 @@ def join(parts: list[Demonstrations]) -> Demonstrations:
         format=", ".join(dict.fromkeys(part.format for part in parts)),
         env_id=parts[0].env_id,
         dt=parts[0].dt,
+        layout=parts[0].layout,
         trusted_ends=all(part.trusted_ends for part in parts),
         notes=sum((part.notes for part in parts), ()),
         **joined,

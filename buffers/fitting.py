@@ -1,6 +1,7 @@
 """Making demonstrations fit an env: mend what is unambiguous, say so, and refuse the rest."""
 
 import dataclasses
+import math
 
 import torch
 
@@ -24,7 +25,7 @@ def fit(
     demos: Demonstrations, spec: EnvSpec, *, use_actions: bool = False, action_units: str = "auto"
 ) -> Demonstrations:
     """The demonstrations in the env's layout and units. Without `use_actions` they lose those."""
-    demos = _fit_width(demos, spec)
+    demos = _fit_width(_fit_layout(demos, spec), spec)
     _check_origin(demos, spec)
     demos = _unmark_time_limits(demos, spec)
     if demos.action is not None and demos.action.shape[1] != spec.action_dim:
@@ -37,6 +38,40 @@ def fit(
             "Use --algo magail, which learns from states alone."
         )
     return _check_choices(demos, spec) if spec.discrete else _fit_actions(demos, spec, action_units)
+
+
+def _fit_layout(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
+    """Put the entries of Dict observations in the env's order, with its Discrete ones one-hot."""
+    if not demos.layout:
+        return demos
+    wanted = {part.key: math.prod(part.shape) for part in spec.obs_parts}
+    if demos.layout != wanted:
+        has, needs = (
+            ", ".join(
+                f"{'/'.join(key) or 'one array'} ({size})" for key, size in sorted(layout.items())
+            )
+            for layout in (demos.layout, wanted)
+        )
+        raise InputError(
+            f"{demos.name} observes {has}, but {spec.id} observes {needs}. Pass its own env as "
+            "--env."
+        )
+
+    def arranged(state: torch.Tensor) -> torch.Tensor:
+        entries = dict(
+            zip(demos.layout, state.split(list(demos.layout.values()), dim=1), strict=True)
+        )
+        columns = [
+            entries[part.key] == part.start + torch.arange(part.classes)
+            if part.classes
+            else entries[part.key]
+            for part in spec.obs_parts
+        ]
+        return torch.cat(columns, dim=1).float()
+
+    return dataclasses.replace(
+        demos, state=arranged(demos.state), next_state=arranged(demos.next_state), layout={}
+    )
 
 
 def _fit_width(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:

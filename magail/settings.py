@@ -129,6 +129,11 @@ def _check(config: Config, source: EnvSource, method: type[Learner], given: dict
     _check_device(run.device)
     if config.ppo.expert_start_prob and not spec.settable:
         raise InputError(f"{spec.id} cannot start from a given state. Use --expert-start-prob 0.")
+    if spec.goal_dim and issubclass(method, algo.AIRL | algo.BC):
+        raise InputError(
+            f"--algo {run.algo} runs the policy on the expert's states, and those lack the goal "
+            f"of {spec.id}. Use --algo amp."
+        )
     if issubclass(method, algo.MAGAIL):
         if not (config.disc.task_weight or config.disc.imitation_weight):
             raise InputError("--task-weight and --imitation-weight are both 0. Raise one of them.")

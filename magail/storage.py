@@ -6,6 +6,7 @@ import io
 import os
 import pickle
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -110,7 +111,7 @@ def load_torch(path: Path) -> Any:
         archive_names(path)
     elif not head.startswith(b"\x80"):
         raise InputError(f"{path} is not a PyTorch file. Check the path.")
-    with reading(path, "a PyTorch file"):
+    with reading(path, "a PyTorch file"), warnings.catch_warnings(action="ignore"):
         try:
             return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:

@@ -42,6 +42,11 @@ def test_bare_numbers_are_one_episode():
         np.testing.assert_allclose(read_demonstrations(name).next_state, STATES[1:], rtol=1e-6)
 
 
+def test_numbered_columns_go_by_number_under_a_row_of_units():
+    Path("t.csv").write_text("episode,obs_1,obs_10,obs_2\n-,m,m,m\n7,1,3,2\n7,4,6,5\n")
+    assert read_demonstrations("t.csv").next_state.tolist() == [[4, 5, 6]]
+
+
 def test_columns_take_their_roles_from_their_names():
     Path("t.csv").write_text(
         "Time (s),obs_0,obs_1,action_0,Reward\n0,1,2,9,5\n1,3,4,8,6\n0,5,6,7,1\n1,7,8,6,1\n"
@@ -57,6 +62,7 @@ def test_columns_take_their_roles_from_their_names():
         ("x,y,z\n1,2,3\n4,5\n", "2 values on line 3"),
         ("x,y,z\n1,2,3\n4,,6\n", "line 3, column 2: the cell is empty"),
         ("x;y;z\n1;2;3\n4;1.234,5;6\n", "'1.234,5' is not a number"),
+        ("1,2,3\n#DIV/0!,5,6\n7,8,9\n", "line 2, column 1: '#DIV/0!'"),
         ("x,y,z\n1,2,3\n4,nan,6\n", "not finite on line 3"),
         ("episode,x,y\n1,1,5,2,5\n1,3,5,4,5\n", "decimal commas"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "decimal commas"),

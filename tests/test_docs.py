@@ -20,7 +20,9 @@ BUDGETS = {
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
 @pytest.fixture
@@ -30,7 +32,9 @@ def clone():
     shutil.copy(ROOT / "buffers/expert.pth", "buffers")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name
+)
 def test_commands(cli, clone, page):
     text = "".join(blocks(page, "sh")).replace("\\\n", "")
     commands = re.findall(r"(?:^|&& )(?:magail (\w+)|python (\w+)\.py)(.*)", text, re.MULTILINE)
@@ -41,7 +45,11 @@ def test_commands(cli, clone, page):
         cli(ours or script, *words, *BUDGETS[ours or script])
 
 
-@pytest.mark.parametrize("code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda code: str(len(code)))
+@pytest.mark.parametrize(
+    "code",
+    [code for page in PAGES for code in blocks(page, "python")],
+    ids=lambda code: str(len(code)),
+)
 def test_snippets(clone, code):
     exec(code.replace("1_000_000", "1"), {"__name__": "__main__"})
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from support import TINY, TINY_FLAGS, Slider, log_of, slider_expert
+from support import TINY, TINY_FLAGS, Slider, log_of, record, slider_expert
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import magail
@@ -67,6 +67,17 @@ def test_a_dict_env_trains_records_and_imitates(cli, env):
         assert 1 <= cli("eval", "--model", algo, "--env", env, "--json")["length_mean"] <= 8
     obs, _ = Errand().reset(seed=0)
     assert magail.load_policy("gail/model.pth")(obs) in (-1, 0, 1)
+
+
+def test_dict_demonstrations_are_matched_to_the_env_by_key():
+    env = Errand()
+    episodes = record(env, lambda _: 1, 3)
+    wanted = [spaces.flatten(env.observation_space, obs) for one in episodes for obs in one["obs"]]
+    np.testing.assert_array_equal(
+        magail.Trainer(Errand, episodes, **TINY).expert.data.state, wanted
+    )
+    with pytest.raises(magail.InputError, match=r"observes place \(4\), but .* mood \(1\)"):
+        magail.Trainer(Errand, {"obs": {"place": np.zeros((5, 2, 2))}})
 
 
 def test_a_generic_env_resumes_at_fresh_episodes():

@@ -64,6 +64,7 @@ def test_a_bad_config_names_its_fault(cli, content, words):
         ("--task-weight 0 --imitation-weight 0", "both 0"),
         ("--env Hopper", "No demonstrations ship for Hopper-v5"),
         ("--env Pendulum --algo ppo --expert-start-prob 1", "cannot start from a given state"),
+        ("--env HumanoidDirection --algo bc", "lack the goal"),
         ("--resume", "needs the run's folder"),
     ],
 )

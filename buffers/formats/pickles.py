@@ -92,11 +92,17 @@ class Npz(Mapping[str, Any]):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._loaded: dict[str, Any] = {}
         self.names = [n[:-4] for n in storage.archive_names(path) if n.endswith(".npy")]
 
     def __getitem__(self, key: str) -> Any:
         if key not in self.names:
             raise KeyError(key)
+        if key not in self._loaded:
+            self._loaded[key] = self._load(key)
+        return self._loaded[key]
+
+    def _load(self, key: str) -> Any:
         with (
             storage.reading(self.path, "an archive"),
             zipfile.ZipFile(self.path) as archive,

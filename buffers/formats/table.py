@@ -15,6 +15,7 @@ from ..arrays import ROLES, VECTORS, from_arrays
 from ..demonstrations import Demonstrations
 
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)|true|false", re.IGNORECASE)
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error
 TRUTH = {"true": 1.0, "false": 0.0}
 COUNTERS = {"t", "time", "step", "timestep", "time_step", "frame", "index", "unnamed:", ""}
 HEADINGS = ROLES | {"ep": "episode", "trajectory": "episode", "traj": "episode"}
@@ -28,7 +29,7 @@ def read_csv(path: Path) -> Demonstrations:
     numbered = enumerate(read_text(path).split("\n"), 1)
     lines = [(n, text) for n, text in numbered if text.strip(' \t,;|"')]
     separator, first = _find_numbers(lines, path)
-    above, body = lines[:first], [line for line in lines[first:] if not line[1].startswith("#")]
+    above, body = lines[:first], [line for line in lines[first:] if not COMMENT.match(line[1])]
     width = _filled(next(_cells(body, separator)))
     header, titles = _header(above, body[0][1], separator, width, path)
     body = [line for line in body if not above or line[1] != above[-1][1]]  # a repeated header
@@ -42,7 +43,7 @@ def read_csv(path: Path) -> Demonstrations:
         if role not in (*VECTORS, "counter") and len(columns) > 1:
             names = " and ".join(header[index] for index in columns)
             raise InputError(f"{path} has more than one {role} column: {names}. Keep one.")
-        arrays[role] = values[:, columns]
+        arrays[role] = values[:, _in_numbered_order(columns, header)]
     counters = arrays.pop("counter", None)
     if counters is not None and "episode" not in arrays:
         restarts = (np.diff(counters, axis=0, prepend=counters[:1]) < 0).any(axis=1)
@@ -102,8 +103,10 @@ def _header(
     above: list[Line], first: str, separator: str, width: int, path: Path
 ) -> tuple[list[str], int]:
     """The column names, if there are any, and the number of other lines above the numbers."""
-    for number, text in reversed(above):
-        cells = next(_cells([(number, text.removeprefix("#"))], separator))
+    lines = [(n, next(_cells([(n, text.removeprefix("#"))], separator))) for n, text in above]
+    # The line with the most known names, else the last: a row of units may lie under the names.
+    lines.sort(key=lambda line: sum(_role(cell) != "state" for cell in line[1] if cell))
+    for number, cells in reversed(lines):
         if _filled(cells) >= width and (separator != " " or len(cells) == width):
             return cells[: _filled(cells)], len(above) - 1
         # Each decimal comma would split one value in two. A title rarely has half as many cells.
@@ -128,6 +131,19 @@ def _role(heading: str) -> str:
         return "counter"
     role = HEADINGS.get(stem, "state")
     return "state" if name == "a" else role
+
+
+def _in_numbered_order(columns: list[int], header: list[str]) -> list[int]:
+    """Columns such as obs_0, obs_1, obs_10, obs_2 go by their numbers, however they were sorted."""
+    named = {
+        column: re.fullmatch(r"(\D+)(\d{1,6})", header[column]) for column in columns if header
+    }
+    numbers = {
+        column: (match[1].lower(), int(match[2])) for column, match in named.items() if match
+    }
+    if len(numbers) < len(columns) or len({stem for stem, _ in numbers.values()}) > 1:
+        return columns
+    return sorted(columns, key=numbers.__getitem__)
 
 
 def _values(body: list[Line], separator: str, roles: list[str], path: Path) -> np.ndarray:

@@ -32,17 +32,16 @@ def read_mapping(path: Path | str | None) -> JointMapping:
     )
 
     def roles(section: Any) -> dict[str, str]:
-        return {role: str(name) for role, name in keyed(section or {}, ROLES, path).items()}
+        named = keyed(section or {}, ROLES, path)
+        return {role: str(name) for role, name in named.items() if name is not None}
 
     if (up := str(content.get("up", "")).lower().lstrip("+")) and up not in UP_AXES:
         raise InputError(f"{path}: up must be one of {', '.join(UP_AXES)}.{suggest(up, UP_AXES)}")
-    if not isinstance(fps := content.get("fps"), int | float | None):
-        raise InputError(f"{path}: fps must be a number, but got {fps!r}.")
     return JointMapping(
         joints=roles({role: content[role] for role in ROLES if role in content})
         | roles(content.get("joints")),
         links=roles(content.get("links")),
         up=up,
         skeleton=path.parent / str(content["skeleton"]) if content.get("skeleton") else None,
-        fps=0.0 if fps is None else frame_rate(fps, str(path)),
+        fps=frame_rate(content["fps"], str(path)) if "fps" in content else 0.0,
     )

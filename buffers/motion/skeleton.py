@@ -120,7 +120,10 @@ def numbers(words: Sequence[str], where: str) -> list[float]:
 
 
 def frame_rate(fps: Any, name: str) -> float:
-    rate = float(np.asarray(fps).item())
+    try:
+        rate = float(np.asarray(fps).item())
+    except (TypeError, ValueError):
+        rate = 0.0
     if not 0 < rate < np.inf:
-        raise InputError(f"{name} has an fps of {rate:g}. It must be a positive number.")
+        raise InputError(f"{name} has an fps of {str(fps)[:20]}. It must be a positive number.")
     return rate
