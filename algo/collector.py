@@ -36,14 +36,15 @@ class Collector:
         self.head_start = torch.randint(spread, (count,), generator=self.generator).to(self.obs)
 
     def _reset(self, mask: Tensor) -> tuple[Tensor, Tensor]:
-        result = self.env.reset(mask)
         if self.expert is None or not self.config.expert_start_prob:
-            return result
+            return self.env.reset(mask)
         drawn = torch.rand(len(mask), generator=self.generator) < self.config.expert_start_prob
-        mask = mask & drawn.to(mask.device)
-        if not mask.any():
-            return result
-        return self.env.reset(mask, self.expert.sample_states(len(mask), self.generator))
+        drawn = mask & drawn.to(mask.device)
+        if not drawn.any():
+            return self.env.reset(mask)
+        if not torch.equal(drawn, mask):
+            self.env.reset(mask & ~drawn)
+        return self.env.reset(drawn, self.expert.sample_states(len(mask), self.generator))
 
     @torch.no_grad()
     def collect(self, actor: Actor, buffer: RolloutBuffer) -> dict[str, float]:

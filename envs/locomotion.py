@@ -35,7 +35,7 @@ class Locomotion:
         self.generator = torch.Generator(physics.qpos.device).manual_seed(seed)
         self._qpos0 = physics.qpos.new_tensor(physics.model.qpos0)
         mass = physics.qpos.new_tensor(physics.model.body_mass)
-        self._mass_share = mass / mass.sum()
+        self._to_centre = torch.kron(mass[:, None] / mass.sum(), mass.new_tensor([[1, 0], [0, 1], [0, 0]]))
         self.age = physics.qpos.new_zeros(self.num_envs, dtype=torch.long)
         self.position = self._tracked_point()  # [N, 1 or 2], on the floor
 
@@ -79,7 +79,7 @@ class Locomotion:
 
     def _tracked_point(self) -> Tensor:
         if self.body.tracked == "mass":
-            return (self._mass_share @ self.physics.field("xipos"))[:, :2]
+            return self.physics.field("xipos").flatten(1) @ self._to_centre
         if self.body.tracked == "torso":
             return self.physics.field("xpos")[:, 1, :2]
         return self.physics.qpos[:, : self.body.hidden].clone()

@@ -86,7 +86,7 @@ def load_expert(
     recorded = [part for _, part in kept if isinstance(part, Demonstrations)]
     if len(recorded) == len(kept) and not any(entry.weight is not None for entry, _ in kept):
         demos = _first(join(recorded), run.expert_episodes)
-        if not (rig and (as_motion or run.mirror) and not use_actions):
+        if not (rig and (as_motion or run.mirror or run.playback_speed != 1) and not use_actions):
             return ExpertData(demos, files, (*notes, *demos.notes), demos.return_mean)
         kept = [(Entry(demos), demos)]
     elif run.expert_episodes:
@@ -99,7 +99,7 @@ def load_expert(
             "them out."
         )
     notes += [note for part in recorded for note in part.notes]
-    library = _library(kept, rig, env.spec.dt, run.mirror)
+    library = _library(kept, rig, env.spec.dt, run)
     if errors := [clip.error for clip in library.clips if clip.error]:
         notes.append(
             f"retargeting left {np.mean(errors):.3f} m of error in {len(errors)} clips, at most "
@@ -147,7 +147,7 @@ def _first(demos: Demonstrations, episodes: int) -> Demonstrations:
     return demos.first(episodes) if episodes else demos
 
 
-def _library(parts: list[tuple[Entry, Part]], rig: Rig, dt: float, mirror: bool) -> MotionLibrary:
+def _library(parts: list[tuple[Entry, Part]], rig: Rig, dt: float, run: RunConfig) -> MotionLibrary:
     clips, weights = [], []
     for entry, part in parts:
         own = (
@@ -156,11 +156,11 @@ def _library(parts: list[tuple[Entry, Part]], rig: Rig, dt: float, mirror: bool)
             else [one.fitted(rig) for one in clips_of(part, rig, dt)]
         )
         total = sum(clip.duration for clip in own)
-        clips += own
+        clips += [clip.played_at(run.playback_speed) for clip in own]
         weights += [
             None if entry.weight is None else entry.weight * clip.duration / total for clip in own
         ]
-    return MotionLibrary(clips, rig, dt, weights, mirror)
+    return MotionLibrary(clips, rig, dt, weights, run.mirror)
 
 
 def _record(entry: Entry, part: Part) -> dict[str, str]:

@@ -3,12 +3,13 @@
 # at each of those stages `any` applies before the env's own section.
 
 any:
-  all: {minibatch_size: 256, hidden: [128, 128]}
+  # Many experts hold their actuators at the limits, which a strong bounds penalty forbids.
+  all: {minibatch_size: 256, hidden: [128, 128], bounds_coef: 0.01}
   magail:
     disc_coef: 1
     disc_grad_penalty: 1
     disc_penalty_half_life: 150k
-    disc_penalty_min: 0.03
+    disc_penalty_min: 0.1
     disc_logit_reg: 0.01
     disc_weight_decay: 1e-4
     lr_disc: 3e-4
@@ -20,7 +21,6 @@ any:
     task_weight: 0
     imitation_weight: 1
     absorbing: true
-    std_half_life: 0
     disc_grad_penalty: 0.3
     disc_penalty_half_life: 100k
     disc_penalty_min: 0.01
@@ -50,12 +50,14 @@ Humanoid-v5:
     policy_average: 0.95
     episode_steps: 300
     eval_every: 250k
-    eval_episodes: 4
+    eval_episodes: 2
+    confirm_episodes: 10
   magail:
     # Short episodes keep standing starts common. With long ones, the policy forgets them.
     episode_steps: 200
     expert_start_prob: 0.5
-    std_half_life: 2.5M
+    gamma: 0.99
+    std_half_life: 4M
     epoch_disc: 4
     disc_penalty_half_life: 500k
 
@@ -65,7 +67,7 @@ HumanoidDirection-v0:
 
 Hopper-v5:
   all: &planar
-    steps: 700k
+    steps: 500k
     num_envs: 128
     rollout_steps: 16
     minibatch_size: 512
@@ -77,10 +79,10 @@ Hopper-v5:
     policy_average: 0.95
     episode_steps: 400
     eval_every: 100k
-    eval_episodes: 4
+    eval_episodes: 2
+    confirm_episodes: 8
   magail: &planar_imitation
     expert_start_prob: 0.5
-    std_half_life: 700k
     disc_hidden: [128, 64]
     disc_grad_penalty: 0.5
     lr_disc: 1e-3
@@ -88,13 +90,13 @@ Hopper-v5:
     batch_size: 256
 
 HalfCheetah-v5:
-  all: {<<: *planar, steps: 600k, eval_episodes: 3}
+  all: {<<: *planar, steps: 400k}
   magail: *planar_imitation
 
 Walker2d-v5:
-  all: {<<: *planar, steps: 1.5M, gamma: 0.99, eval_episodes: 5}
+  all: {<<: *planar, steps: 1M, gamma: 0.99, log_std: -0.7}
   magail: *planar_imitation
 
 Ant-v5:
   all: {<<: *planar, steps: 2M, eval_every: 200k}
-  magail: {<<: *planar_imitation, std_half_life: 1.5M, disc_penalty_half_life: 300k}
+  magail: {<<: *planar_imitation, disc_penalty_half_life: 300k}

@@ -213,18 +213,21 @@ class Run:
 
         A provisional model yields to any later one, so an interruption cannot change the choice.
         """
-        metrics = self.trainer.evaluate()
+        choosing = not provisional and self.criterion != "last"
+        metrics = self.trainer.evaluate(lambda so_far: choosing and self._rank(so_far) >= self.best)
+        rank = -math.inf if provisional else self._rank(metrics)
+        if rank >= self.best:
+            self.best = rank
+            self._write(self.folder.model, rank=rank, evaluation=metrics)
+        return metrics
+
+    def _rank(self, metrics: Metrics) -> float:
         rank = {
             "return": metrics["Eval/return"],
             "imitation": -metrics.get("Eval/distance", math.inf),
             "last": float(self.algo.steps),
         }[self.criterion]
-        if provisional or math.isnan(rank):
-            rank = -math.inf
-        if rank >= self.best:
-            self.best = rank
-            self._write(self.folder.model, rank=rank, evaluation=metrics)
-        return metrics
+        return -math.inf if math.isnan(rank) else rank
 
     def _write(self, path: Path, **extras: Any) -> None:
         for name, part in self.algo.parts().items():

@@ -28,7 +28,7 @@ from magail.buffers.arrays import as_transitions
 from magail.envs.features import StyleFeatures
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
-from magail.episodes import as_demonstrations, play, usable_cores
+from magail.episodes import Episode, as_demonstrations, play, usable_cores
 from magail.errors import InputError, TrainingError
 from magail.expert import ExpertData, load_expert
 from magail.logger import Logger
@@ -188,11 +188,22 @@ class Trainer:
                 self.logger.histogram(key, values, self.algo.steps)
         return self.logger.dump(self.algo.steps)
 
-    def evaluate(self) -> Metrics:
-        """The policy in the plain env, on the seeds that are kept for choosing the model."""
-        seeds = range(SELECTION_SEED, SELECTION_SEED + self.config.run.eval_episodes)
+    def evaluate(self, promising: Callable[[Metrics], bool] | None = None) -> Metrics:
+        """The policy in the plain env, on the seeds that are kept for choosing the model.
+
+        A few episodes miss a rare fall, so a `promising` result is checked with more.
+        """
+        run = self.config.run
+        seeds = range(SELECTION_SEED, SELECTION_SEED + run.eval_episodes + run.confirm_episodes)
         with torch.random.fork_rng(devices=[]):
-            episodes = play(self.source, self.policy, seeds, self.threads)
+            episodes = play(self.source, self.policy, seeds[: run.eval_episodes], self.threads)
+            metrics = self._measure(episodes)
+            if run.confirm_episodes and promising and promising(metrics):
+                episodes += play(self.source, self.policy, seeds[run.eval_episodes :], self.threads)
+                metrics = self._measure(episodes)
+        return metrics
+
+    def _measure(self, episodes: list[Episode]) -> Metrics:
         result, spec = summary(episodes), self.source.spec
         names = {"return_mean": "return", "length_mean": "length", "speed_mean": "speed"}
         names |= {"fall_rate": "fall_rate"}

@@ -23,6 +23,7 @@ TINY = {
     "batch_size": 32,
     "epoch_ppo": 2,
     "eval_episodes": 1,
+    "confirm_episodes": 0,
     "threads": 1,
 }
 TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key}", str(value))]

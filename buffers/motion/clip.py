@@ -49,6 +49,10 @@ class Clip:
         np.savez(memory, **storage.stamp(storage.CLIP), **fields)
         storage.write_atomically(path, memory.getbuffer())
 
+    def played_at(self, speed: float) -> "Clip":
+        qvel = None if self.qvel is None else self.qvel * speed
+        return dataclasses.replace(self, qvel=qvel, fps=self.fps * speed)
+
     def fitted(self, rig: Rig) -> "Clip":
         """Checked against the body, with unit quaternions that never flip sign, and velocities."""
         model = rig.model
