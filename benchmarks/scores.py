@@ -51,26 +51,56 @@ def own_demonstrations(
     return make
 
 
+def slow_gait(out: Path, threads: int) -> Path:
+    """Four episodes of the shipped expert after a tenth of its PPO training."""
+    if (file := out / "slow-expert/demos.pth").exists():
+        return file
+    shared = {"env": "Humanoid", "bounds_coef": 1, "select": "last"}
+    first = {
+        "gamma": 0.98,
+        "epoch_disc": 3,
+        "std_half_life": 0,
+        "policy_average": 0.9,
+        "steps": "2M",
+    }
+    walker = magail.train(
+        algo="amp", out=out / "walker", resume=True, threads=threads, **shared, **first
+    )
+    then = {"init": walker.model, "gamma": 0.97, "kl_target": 0.06, "steps": "500k"}
+    return own_demonstrations(file.parent, 4, threads, 5500, **shared, **then)()
+
+
 def humanoid_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     pure = {"env": "Humanoid", "task_weight": 0}
     runner = pure | {"expert": lambda: data_folder() / "demos/humanoid_runner/states.pth"}
     scoring = {"expert_return": RUNNER_RETURN}
     yield "humanoid/runner", Case(runner, (0, 1, 2), scoring)
-    yield "humanoid/one-episode", Case(runner | {"expert_episodes": 1}, scoring=scoring)
-    slow = own_demonstrations(out / "slow-expert", 4, threads, 5500, env="Humanoid", steps="3M")
-    yield "humanoid/slow-gait", Case(pure | {"expert": slow, "steps": "3M"})
+    yield (
+        "humanoid/one-episode",
+        Case(runner | {"expert_episodes": 1, "steps": "3.5M"}, scoring=scoring),
+    )
+    yield (
+        "humanoid/slow-gait",
+        Case(pure | {"expert": lambda: slow_gait(out, threads), "steps": "2.5M"}),
+    )
     packaged = str(resources.files("magail.buffers") / "expert.pth")
     yield "humanoid/default", Case({"env": "Humanoid", "expert": packaged})
-    short = runner | {"steps": "2M", "select": "last"}
-    yield "ablation/constant-reward", Case(short | {"algo": ConstantReward}, scoring=scoring)
-    yield "ablation/exact-physics", Case(short | {"physics": "exact"}, scoring=scoring)
+    short = runner | {"select": "last"}
+    yield (
+        "ablation/constant-reward",
+        Case(short | {"algo": ConstantReward, "steps": "2M"}, scoring=scoring),
+    )
+    yield (
+        "ablation/exact-physics",
+        Case(short | {"physics": "exact", "steps": "1M"}, scoring=scoring),
+    )
 
 
 def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     def shared(name: str) -> Callable[[], Path]:
         return lambda: data_folder() / "demos" / name
 
-    for algo in ("magail", "gail", "airl", "bc"):
+    for algo in ("magail", "gail", "airl"):
         for env in ("Hopper", "Walker2d", "HalfCheetah"):
             options = {
                 "env": env,
@@ -79,27 +109,30 @@ def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
             }
             yield (
                 f"{algo}/{env}",
-                Case(options | {"task_weight": 0}, (0,) if algo == "bc" else (0, 1, 2)),
+                Case(options | {"task_weight": 0}, (0, 1, 2)),
             )
-    for env in ("Pendulum", "CartPole"):
+    for env, steps in (("Pendulum", "300k"), ("CartPole", "150k")):
         expert = shared(f"imitation/{env.lower()}_final.npz")
-        yield f"generic/{env}", Case({"env": env, "expert": expert, "task_weight": 0})
-    ant = own_demonstrations(out / "ant-expert", 4, threads, 1000, env="Ant")
+        yield (
+            f"generic/{env}",
+            Case({"env": env, "expert": expert, "task_weight": 0, "steps": steps}),
+        )
+    ant = own_demonstrations(out / "ant-expert", 4, threads, 1000, env="Ant", steps="2M")
     yield "generic/Ant", Case({"env": "Ant", "expert": ant, "task_weight": 0})
     swing = own_demonstrations(
-        out / "acrobot-expert", 20, threads, -150, env="Acrobot", steps="150k"
+        out / "acrobot-expert", 20, threads, -150, env="Acrobot", steps="100k"
     )
     for name, absorbing in (("on", True), ("off", False)):
         options = {
             "env": "Acrobot",
             "algo": "gail",
             "expert": swing,
-            "steps": "150k",
+            "steps": "100k",
             "select": "last",
         }
         yield f"absorbing/{name}", Case(options | {"absorbing": absorbing})
     reward = out / "airl/HalfCheetah-0/model.pth"
-    options = {"env": "HalfCheetah", "algo": "ppo", "reward": reward, "steps": "600k"}
+    options = {"env": "HalfCheetah", "algo": "ppo", "reward": reward, "steps": "400k"}
     yield "transfer/HalfCheetah", Case(options, scoring={"expert_return": 4034.8})
 
 
@@ -110,7 +143,6 @@ def motion_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     options = {"env": "HumanoidDirection", "algo": "amp", "expert": accad}
     yield "amp/accad", Case(options, (0, 1), {"expert": accad})
     yield "amp/no-style", Case(options | {"imitation_weight": 0}, scoring={"expert": accad})
-    yield "amp/built-in", Case({"env": "HumanoidDirection", "algo": "amp"})
 
 
 def settled(options: dict[str, Any]) -> dict[str, Any]:

@@ -35,7 +35,9 @@ class Locomotion:
         self.generator = torch.Generator(physics.qpos.device).manual_seed(seed)
         self._qpos0 = physics.qpos.new_tensor(physics.model.qpos0)
         mass = physics.qpos.new_tensor(physics.model.body_mass)
-        self._to_centre = torch.kron(mass[:, None] / mass.sum(), mass.new_tensor([[1, 0], [0, 1], [0, 0]]))
+        self._to_centre = torch.kron(
+            mass[:, None] / mass.sum(), mass.new_tensor([[1, 0], [0, 1], [0, 0]])
+        )
         self.age = physics.qpos.new_zeros(self.num_envs, dtype=torch.long)
         self.position = self._tracked_point()  # [N, 1 or 2], on the floor
 

@@ -51,18 +51,26 @@ Humanoid-v5:
     episode_steps: 300
     eval_every: 250k
     eval_episodes: 2
-    confirm_episodes: 10
+    confirm_episodes: 18
   magail:
     # Short episodes keep standing starts common. With long ones, the policy forgets them.
     episode_steps: 200
     expert_start_prob: 0.5
     gamma: 0.99
-    std_half_life: 4M
+    # Less noise lets it run faster, but with much less it trips when it starts from standing.
+    std_half_life: 6M
     epoch_disc: 4
     disc_penalty_half_life: 500k
 
 HumanoidDirection-v0:
-  all: {<<: *humanoid, episode_steps: 250, eval_every: 500k, eval_episodes: 6}
+  all:
+    <<: *humanoid
+    steps: 3M
+    bounds_coef: 1
+    policy_average: 0.9
+    episode_steps: 250
+    eval_episodes: 4
+    confirm_episodes: 8
   magail: {expert_start_prob: 0.5, mirror: true, epoch_disc: 3}
 
 Hopper-v5:
@@ -98,5 +106,5 @@ Walker2d-v5:
   magail: *planar_imitation
 
 Ant-v5:
-  all: {<<: *planar, steps: 2M, eval_every: 200k}
+  all: {<<: *planar, steps: 1.5M, eval_every: 250k}
   magail: {<<: *planar_imitation, disc_penalty_half_life: 300k}

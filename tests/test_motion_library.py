@@ -110,9 +110,13 @@ def test_a_clip_list_sets_how_often_each_clip_is_drawn(humanoid):
 
 def test_playback_speed_scales_steps_and_velocities_alike(humanoid):
     glide(humanoid.rig).save(Path("a.npz"))
-    library = magail.Trainer("HumanoidDirection", "a.npz", "amp", playback_speed=2, **TINY).expert.data
+    library = magail.Trainer(
+        "HumanoidDirection", "a.npz", "amp", playback_speed=2, **TINY
+    ).expert.data
     qpos, qvel = library.sample_windows(9, 2, seeded())
-    assert qpos[:, 1, 0].tolist() == pytest.approx([0.03] * 9) and qvel[:, 0, 0].tolist() == pytest.approx([2] * 9)
+    assert qpos[:, 1, 0].tolist() == pytest.approx([0.03] * 9) and qvel[
+        :, 0, 0
+    ].tolist() == pytest.approx([2] * 9)
 
 
 def test_a_mirror_image_swaps_the_sides_in_mujoco(humanoid):

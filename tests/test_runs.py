@@ -145,7 +145,10 @@ def test_periodic_evaluation_selects_the_model(cli, select, key, best):
 
 
 def test_only_a_promising_evaluation_is_confirmed_with_more_episodes():
-    few, many = (magail.Trainer(Slider, algo="ppo", **TINY | more) for more in ({"confirm_episodes": 3}, {"eval_episodes": 4}))
+    few, many = (
+        magail.Trainer(Slider, algo="ppo", **TINY | more)
+        for more in ({"confirm_episodes": 3}, {"eval_episodes": 4})
+    )
     assert few.evaluate(lambda _: True) == pytest.approx(many.evaluate())
     assert few.evaluate(lambda _: False) == few.evaluate() != pytest.approx(many.evaluate())
 
