@@ -1,5 +1,6 @@
 """What a run prints: a bar on a terminal, and plain lines anywhere else."""
 
+import shutil
 import sys
 import time
 
@@ -20,7 +21,14 @@ class Progress:
         self._deadline = self._started + seconds_left
         if not self.quiet and sys.stdout.isatty():
             layout = "{percentage:3.0f}%|{bar}| {desc}"
-            self._bar = tqdm(total=1.0, bar_format=layout, file=sys.stdout, dynamic_ncols=True)
+            size = shutil.get_terminal_size()  # tqdm draws nothing where a terminal reports 0 x 0
+            self._bar = tqdm(
+                total=1.0,
+                bar_format=layout,
+                file=sys.stdout,
+                ncols=size.columns - 1,
+                nrows=size.lines,
+            )
 
     def say(self, message: str, always: bool = False) -> None:
         if always or not self.quiet:

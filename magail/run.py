@@ -180,9 +180,11 @@ class Run:
         while True:
             before = self.algo.steps
             metrics = trainer.iterate()
-            ending = self._finished()
+            ending, interrupted = self._finished(), bool(signals)
             if ending or _crossed(before, self.algo.steps, options.eval_every):
                 metrics |= self._evaluate()
+            elif interrupted and not self.folder.model.exists():
+                metrics |= self._evaluate(provisional=True)
             if _crossed(before, self.algo.steps, options.keep_every):
                 self._write(self.folder.path / f"model-{self.algo.steps}.pth")
             self._log(metrics)
@@ -192,13 +194,11 @@ class Run:
             if (
                 ending
                 or stopped
-                or signals
+                or interrupted
                 or time.monotonic() - self._saved >= options.save_seconds
             ):
                 self._save()
-            if signals and not self.folder.model.exists():
-                self._log(self._evaluate(provisional=True))
-            if ending or stopped or signals:
+            if ending or stopped or interrupted:
                 return True
 
     def _log(self, metrics: Metrics) -> None:

@@ -1,0 +1,39 @@
+"""Files of every released format version still open. Never rewrite them: add the next version's."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import ROOT
+
+import magail
+from magail.config import read_config
+
+STORED = ROOT / "tests/stored/v1"
+
+
+def test_a_model_gives_the_action_that_it_gave():
+    action = magail.load_policy(STORED / "last.pth")(np.linspace(-1, 1, 11))
+    assert action.tolist() == pytest.approx([-0.0055164, 0.0022802, 0.0115563], abs=1e-6)
+
+
+def test_a_run_resumes(cli):
+    shutil.copytree(STORED, "run")
+    assert "resumed at step 64" in cli(
+        "train", "--out", "run", "--resume", "--steps", 128, "--expert", "run/demos.pth"
+    )
+
+
+def test_demonstrations_a_clip_and_a_config_open(cli):
+    demos = magail.read_demonstrations(STORED / "demos.pth")
+    assert (demos.lengths, demos.env_id, demos.dt) == ((26, 73), "Hopper-v5", 0.008)
+    report = cli("inspect", STORED / "clip.npz", "--env", "HumanoidDirection", "--json")
+    assert (report["frames"], report["fps"], report["fits"]) == (7, 60, True)
+    assert read_config(STORED / "config.yaml")["hidden"] == (4,)
+
+
+def test_a_model_from_a_newer_release_is_named_as_one(cli):
+    torch.save(torch.load(STORED / "last.pth") | {"version": 99}, "new.pth")
+    assert "format version 99, newer" in cli.refuses("eval", "--model", Path("new.pth"))
