@@ -10,7 +10,6 @@ from torch import Tensor
 from magail.buffers.demonstrations import Demonstrations
 from magail.buffers.motion.library import MotionLibrary
 from magail.envs.heading import remove_heading
-from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvSource
 from magail.episodes import UNLIMITED_HORIZON, Episode
 
@@ -70,9 +69,10 @@ def feature_distance(policy: Tensor, expert: Tensor) -> float:
 
 
 def imitation_distance(
-    played: Demonstrations, expert: Demonstrations | MotionLibrary, spec: EnvSpec
+    played: Demonstrations, expert: Demonstrations | MotionLibrary, source: EnvSource
 ) -> float:
     """`feature_distance` of the states, plus the cost of ending episodes unlike the expert."""
+    spec = source.spec
     lost = time_lost(played, spec.horizon)
     if isinstance(expert, Demonstrations):
         states = [played.state, expert.state[:: max(len(expert) // SAMPLES, 1)]]
@@ -81,7 +81,11 @@ def imitation_distance(
         states = [played.state, expert.sample_states(SAMPLES, torch.Generator().manual_seed(0))]
     if spec.goal_dim or isinstance(expert, MotionLibrary):
         states = [remove_heading(each, spec.position_dim)[0] for each in states]
-    return feature_distance(*states) + FALL_COST * abs(lost)
+    distance = feature_distance(*states) + FALL_COST * abs(lost)
+    if source.rig:  # among so many columns, how fast the body travels would count for too little
+        speeds = [each[:, spec.position_dim :][:, :2].norm(dim=1, keepdim=True) for each in states]
+        distance += feature_distance(*speeds)
+    return distance
 
 
 def time_lost(demos: Demonstrations, horizon: int) -> float:

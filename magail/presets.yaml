@@ -103,7 +103,9 @@ HalfCheetah-v5:
 
 Walker2d-v5:
   all: {<<: *planar, steps: 1M, gamma: 0.99, log_std: -0.7}
-  magail: *planar_imitation
+  # It takes a sharp discriminator to reach the expert's speed, and noise to stay up at it.
+  magail: {<<: *planar_imitation, steps: 1.4M, disc_penalty_min: 0.02, entropy_coef: 0.005}
+  airl: {steps: 1M, entropy_coef: 0}
 
 Ant-v5:
   all: {<<: *planar, steps: 1.5M, eval_every: 250k}

@@ -210,7 +210,7 @@ class Trainer:
         metrics = {f"Eval/{name}": result[key] for key, name in names.items() if key in result}
         if self.expert is not None:
             played = as_demonstrations(episodes, spec, spec.state_dim, rewards=False)
-            metrics["Eval/distance"] = imitation_distance(played, self.expert.data, spec)
+            metrics["Eval/distance"] = imitation_distance(played, self.expert.data, self.source)
         return metrics
 
     def save(self, folder: Path | str) -> Path:

@@ -1,6 +1,7 @@
 """Run folders: repeating, resuming, stopping and failing."""
 
 import contextlib
+import dataclasses
 import math
 import os
 import pty
@@ -25,6 +26,7 @@ from support import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import magail
+from magail.metrics import imitation_distance
 
 EXPERT = ROOT / "buffers" / "expert.pth"
 TRAIN = ["train", "--env", "Humanoid", "--expert", EXPERT, *TINY_FLAGS]
@@ -223,3 +225,16 @@ def test_deterministic_cuda_repeats_and_its_models_load_on_the_cpu(method):
         )
     assert same_weights("a/last.pth", "b/last.pth")
     assert magail.evaluate("a/model.pth", episodes=1)["length_mean"] > 5
+
+
+def test_the_imitation_distance_counts_gait_speed_and_falls(humanoid):
+    expert = magail.read_demonstrations(EXPERT)
+    slower, stiff, fallen = expert.state.clone(), expert.state.clone(), expert.terminated.clone()
+    slower[:, 22] *= 0.9
+    stiff[:, 40] = 0
+    fallen[999] = True
+    changes = [{}, {"state": stiff}, {"state": slower}, {"terminated": fallen}]
+    same, *others = (
+        imitation_distance(dataclasses.replace(expert, **one), expert, humanoid) for one in changes
+    )
+    assert same == 0 and min(others) > 0.04 and others[1] > others[0]
