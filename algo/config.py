@@ -32,6 +32,7 @@ class PPOConfig(Options):
     )
     entropy_coef: float = option(0.0, "Bonus on the policy's entropy.")
     bounds_coef: float = option(1.0, "Penalty on means outside the action bounds.", low=0)
+    effort_coef: float = option(0.0, "Penalty on the squared means.", low=0)
     max_grad_norm: float = option(1.0, "Gradient clip of actor and critic; 0 is none.", low=0)
     policy_average: float = option(
         0.9,

@@ -159,6 +159,8 @@ class PPO(Learner):
         clipped = ratio.clamp(1 - config.clip_eps, 1 + config.clip_eps)
         surrogate = -torch.minimum(ratio * advantages, clipped * advantages).sum(dim=1).mean()
         loss = surrogate + config.bounds_coef * distribution.out_of_bounds(params)
+        if config.effort_coef and not self.spec.discrete:
+            loss = loss + config.effort_coef * distribution.mode(params).square().sum(dim=1).mean()
         if config.entropy_coef:
             loss = loss - config.entropy_coef * distribution.entropy(params)
         self.optim_actor.descend(loss)

@@ -88,11 +88,11 @@ def humanoid_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     short = runner | {"select": "last"}
     yield (
         "ablation/constant-reward",
-        Case(short | {"algo": ConstantReward, "steps": "2M"}, scoring=scoring),
+        Case(short | {"algo": ConstantReward, "steps": "1.75M"}, scoring=scoring),
     )
     yield (
         "ablation/exact-physics",
-        Case(short | {"physics": "exact", "steps": "1M"}, scoring=scoring),
+        Case(short | {"physics": "exact", "steps": "750k"}, scoring=scoring),
     )
 
 

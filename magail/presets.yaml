@@ -104,9 +104,15 @@ HalfCheetah-v5:
 Walker2d-v5:
   all: {<<: *planar, steps: 1M, gamma: 0.99, log_std: -0.7}
   # It takes a sharp discriminator to reach the expert's speed, and noise to stay up at it.
-  magail: {<<: *planar_imitation, steps: 1.4M, disc_penalty_min: 0.02, entropy_coef: 0.005}
+  magail:
+    <<: *planar_imitation
+    steps: 1.4M
+    entropy_coef: 0.003
+    disc_penalty_half_life: 300k
+    disc_penalty_min: 0.02
   airl: {steps: 1M, entropy_coef: 0}
 
 Ant-v5:
   all: {<<: *planar, steps: 1.5M, eval_every: 250k}
-  magail: {<<: *planar_imitation, disc_penalty_half_life: 300k}
+  # States do not show a leg that pushes against its joint limit, so the copy would waste effort.
+  magail: {<<: *planar_imitation, disc_penalty_half_life: 300k, disc_penalty_min: 0.05, effort_coef: 0.03}

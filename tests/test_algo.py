@@ -218,6 +218,16 @@ def test_the_learning_rate_follows_the_kl(hops, target, rises):
     assert (algo.optim_actor.lr > algo.config.lr_actor) == rises
 
 
+def test_the_effort_penalty_shrinks_the_actions(hops):
+    sizes = []
+    for effort in (0, 100):
+        algo = hopper(hops, effort_coef=effort, kl_target=0).algo
+        algo.actor.linear.bias.data += 0.5
+        algo.iterate()
+        sizes.append(float(algo.actor(torch.zeros(11)).detach().sum()))
+    assert sizes[1] < sizes[0] < 1.6
+
+
 def test_a_diverged_step_is_counted_reset_and_not_learned_from(hops):
     trainer = hopper(hops)
     algo = trainer.algo
