@@ -88,11 +88,11 @@ def humanoid_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     short = runner | {"select": "last"}
     yield (
         "ablation/constant-reward",
-        Case(short | {"algo": ConstantReward, "steps": "1.75M"}, scoring=scoring),
+        Case(short | {"algo": ConstantReward, "steps": "1.5M"}, scoring=scoring),
     )
     yield (
         "ablation/exact-physics",
-        Case(short | {"physics": "exact", "steps": "750k"}, scoring=scoring),
+        Case(short | {"physics": "exact", "steps": "500k"}, scoring=scoring),
     )
 
 
@@ -142,7 +142,8 @@ def motion_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
 
     options = {"env": "HumanoidDirection", "algo": "amp", "expert": accad}
     yield "amp/accad", Case(options, (0, 1), {"expert": accad})
-    yield "amp/no-style", Case(options | {"imitation_weight": 0}, scoring={"expert": accad})
+    plain = {"algo": "ppo", "expert_start_prob": 0.5, "mirror": True}  # AMP less its style reward
+    yield "amp/no-style", Case(options | plain, scoring={"expert": accad})
 
 
 def settled(options: dict[str, Any]) -> dict[str, Any]:
