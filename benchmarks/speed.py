@@ -39,7 +39,7 @@ def ours(out: str | None, **options: Any) -> float:
         f"{run.steps:,} steps in {seconds:.0f} s, "
         f"{run.metrics['Time/physics_seconds'] / seconds:.0%} of it physics"
     )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     by_quarter = ", ".join(f"{max(memory[i * quarter :][:quarter]):.0f}" for i in range(4))
     print(f"memory in MB: {peak:.0f} at the peak, and by quarter of the run {by_quarter}")
     return run.steps / seconds
