@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -84,7 +85,12 @@ def view(source: EnvSource, policy: Policy, seed: int) -> None:
     """Play episode after episode until the window is closed."""
     with source.plain() as env:
         if _is_mujoco(env):
-            _view_mujoco(env, policy, seed, source.spec.dt)
+            before = set(threading.enumerate())
+            try:
+                _view_mujoco(env, policy, seed, source.spec.dt)
+            finally:  # Python can crash if it exits while the viewer's thread is still closing
+                for thread in set(threading.enumerate()) - before:
+                    thread.join(timeout=30)
             return
     with _rendering(source, "human") as env:
         for episode in itertools.count(seed):  # such a window has no close event: Ctrl-C ends it

@@ -221,11 +221,11 @@ def test_the_learning_rate_follows_the_kl(hops, target, rises):
 def test_the_effort_penalty_shrinks_the_actions(hops):
     sizes = []
     for effort in (0, 100):
-        algo = hopper(hops, effort_coef=effort, kl_target=0).algo
+        algo = hopper(hops, effort_coef=effort, lr_actor=3e-3, epoch_ppo=20).algo
         algo.actor.linear.bias.data += 0.5
         algo.iterate()
-        sizes.append(float(algo.actor(torch.zeros(11)).detach().sum()))
-    assert sizes[1] < sizes[0] < 1.6
+        sizes.append(float(algo.actor(algo.buffer.obs).detach().mean()))
+    assert sizes[1] < sizes[0] - 0.1
 
 
 def test_a_diverged_step_is_counted_reset_and_not_learned_from(hops):

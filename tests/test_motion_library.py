@@ -145,9 +145,10 @@ def test_recorded_demonstrations_serve_as_clips():
     library = magail.Trainer(
         "HumanoidDirection", expert, "amp", expert_episodes=1, **TINY
     ).expert.data
-    qpos, qvel = library.at(torch.tensor(0), 0.015 * torch.arange(1000).double())
+    # From the second frame on, as a reset leaves the first quaternion unnormalised.
+    qpos, qvel = library.at(torch.tensor(0), 0.015 * torch.arange(1, 1000).double())
     torch.testing.assert_close(
-        torch.cat([qpos[:, 2:], qvel], 1).float(), magail.read_demonstrations(expert).state[:1000]
+        torch.cat([qpos[:, 2:], qvel], 1).float(), magail.read_demonstrations(expert).state[1:1000]
     )
 
 
