@@ -132,7 +132,8 @@ def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
         }
         yield f"absorbing/{name}", Case(options | {"absorbing": absorbing})
     reward = out / "airl/HalfCheetah-0/model.pth"
-    options = {"env": "HalfCheetah", "algo": "ppo", "reward": reward, "steps": "400k"}
+    options = {"env": "HalfCheetah", "algo": "ppo", "reward": reward, "steps": "1M"}
+    options |= {"entropy_coef": 0.01, "log_std": -0.5}
     yield "transfer/HalfCheetah", Case(options, scoring={"expert_return": 4034.8})
 
 

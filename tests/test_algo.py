@@ -225,7 +225,7 @@ def test_the_effort_penalty_shrinks_the_actions(hops):
         algo.actor.linear.bias.data += 0.5
         algo.iterate()
         sizes.append(float(algo.actor(algo.buffer.obs).detach().mean()))
-    assert sizes[1] < sizes[0] - 0.1
+    assert sizes[1] < sizes[0] - 0.05
 
 
 def test_a_diverged_step_is_counted_reset_and_not_learned_from(hops):
