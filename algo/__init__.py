@@ -9,6 +9,7 @@ _HOMES = {
     "GAIL": ".gail",
     "DiscConfig": ".config",
     "GAILDiscrim": ".discriminator",
+    "ICCGAN": ".iccgan",
     "MAGAIL": ".magail",
     "Normalizer": ".normalizer",
     "PPO": ".ppo",

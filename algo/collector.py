@@ -1,5 +1,6 @@
 """The one rollout loop: step, record, then reset."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,22 +19,32 @@ from .threads import torch_threads
 class Collector:
     """Keeps the episodes that are under way from one rollout to the next."""
 
-    CARRIED = ("obs", "state", "returns", "lengths", "head_start")
+    CARRIED = ("obs", "state", "returns", "lengths", "head_start", "goal")
 
     def __init__(
-        self, env: BatchedEnv, config: PPOConfig, generator: torch.Generator, expert: Expert | None
+        self,
+        env: BatchedEnv,
+        config: PPOConfig,
+        generator: torch.Generator,
+        expert: Expert | None,
+        perceive: Callable[..., Tensor] = lambda obs, memory=None: obs,
     ) -> None:
+        self.perceive = perceive
         self.env, self.config, self.generator, self.expert = env, config, generator, expert
         self.diverged = 0
-        self._start_all()
+        self.restart()
 
-    def _start_all(self) -> None:
+    def restart(self) -> None:
         count = self.env.num_envs
-        self.obs, self.state = self._reset(torch.ones(count, dtype=torch.bool))
+        obs, self.state = self._reset(torch.ones(count, dtype=torch.bool))
+        self.obs, self.goal = self.perceive(obs), self._goal(obs)
         self.returns, self.lengths = self.obs.new_zeros(count), self.obs.new_zeros(count)
         # First episodes are cut at random lengths, or the envs would all restart together forever.
         spread = max(self.config.episode_steps, 1)
         self.head_start = torch.randint(spread, (count,), generator=self.generator).to(self.obs)
+
+    def _goal(self, obs: Tensor) -> Tensor:
+        return obs[:, obs.shape[1] - self.env.spec.goal_dim :]
 
     def _reset(self, mask: Tensor) -> tuple[Tensor, Tensor]:
         if self.expert is None or not self.config.expert_start_prob:
@@ -76,7 +87,7 @@ class Collector:
         terminated, truncated = step.terminated & valid, step.truncated | step.diverged
         if self.config.episode_steps:
             truncated |= self.lengths + self.head_start >= self.config.episode_steps
-        next_obs = torch.where(valid[:, None], step.next_obs, self.obs)
+        next_obs = torch.where(valid[:, None], self.perceive(step.next_obs, self.obs), self.obs)
         next_state = torch.where(valid[:, None], step.next_state, self.state)
         buffer.add(
             obs=self.obs,
@@ -89,13 +100,17 @@ class Collector:
             task_reward=reward,
             terminated=terminated,
             truncated=truncated,
+            age=self.lengths - 1,
+            goal=self.goal,
             valid=valid,
         )
         done = terminated | truncated
         totals = torch.stack([done, self.returns, self.lengths, terminated]) @ done.float()
-        self.obs, self.state = next_obs, next_state
+        self.obs, self.state, self.goal = next_obs, next_state, self._goal(step.next_obs)
         if done.any():
-            self.obs, self.state = self._reset(done)
+            obs, self.state = self._reset(done)
+            self.obs = torch.where(done[:, None], self.perceive(obs), next_obs)
+            self.goal = self._goal(obs)
             for counter in (self.returns, self.lengths, self.head_start):
                 counter.masked_fill_(done, 0)
         return totals
@@ -107,7 +122,8 @@ class Collector:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.diverged = saved["diverged"]
         if self.env.load_state_dict(saved["env"]):
+            saved = {"goal": self._goal(saved["obs"])} | saved  # which version 1 lacks
             for name in self.CARRIED:
                 setattr(self, name, saved[name].to(self.obs.device))
         else:
-            self._start_all()
+            self.restart()

@@ -17,6 +17,16 @@ class PPOConfig(Options):
         0.0, "Share of training episodes that start from an expert state.", low=0, high=1
     )
     hidden: tuple[int, ...] = option((256, 128), "Layer widths of actor and critic.", low=1)
+    observe: str = option(
+        "state",
+        "What a character's policy sees: its joints, or its links.",
+        choices=("state", "links"),
+    )
+    history: int = option(1, "Frames that actor and critic see.", low=1, high=64)
+    gru: int = option(0, "Width of the GRU that reads them; 0 lays them side by side.", low=0)
+    rehearse: int = option(
+        0, "Samples on which the actor first learns to follow the expert's states.", low=0
+    )
     log_std: float = option(-0.7, "Initial log deviation, for actions scaled to [-1, 1].")
     gamma: float = option(0.99, "Discount.", low=0, high=0.9999)
     gae_lambda: float = option(0.95, "GAE's trace decay.", low=0, high=1)
@@ -69,3 +79,8 @@ class DiscConfig(Options):
     replay_size: int = option(0, "Policy samples kept for it; 0 is one rollout.", low=0)
     absorbing: bool = option(False, "Learn what ending an episode is worth (absorbing states).")
     state_only_reward: bool = option(False, "AIRL: the reward g sees the state alone.")
+    disc_gru: int = option(256, "ICCGAN: the width of each discriminator's GRU.", low=1)
+    terminate_reward: float = option(-1.0, "ICCGAN: every reward of a step that falls.")
+    critic_heads: bool = option(
+        True, "ICCGAN: a critic head for each reward, not one for their sum."
+    )

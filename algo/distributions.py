@@ -15,6 +15,8 @@ class Gaussian(nn.Module):
     high: Tensor
     centre: Tensor
     reach: Tensor
+    middle: Tensor
+    span: Tensor
     bounded: Tensor
 
     def __init__(self, spec: EnvSpec, log_std: float) -> None:
@@ -26,8 +28,20 @@ class Gaussian(nn.Module):
         self.register_buffer("low", low, persistent=False)
         self.register_buffer("high", high, persistent=False)
         self.register_buffer("bounded", bounded, persistent=False)
-        self.register_buffer("centre", torch.where(bounded, (high + low) / 2, 0), persistent=False)
-        self.register_buffer("reach", torch.where(bounded, (high - low) / 2, 1), persistent=False)
+        centre = torch.where(bounded, (high + low) / 2, 0)
+        reach = torch.where(bounded, (high - low) / 2, 1)
+        # The bounds in the policy's units, with slack to hold a limit through the noise.
+        middle, half = torch.zeros_like(low), torch.full_like(low, 1.1)
+        if scale := spec.action_scale:
+            middle, half = centre / scale, reach / scale
+            centre, reach = torch.zeros_like(low), torch.full_like(low, scale)
+        for name, value in {
+            "centre": centre,
+            "reach": reach,
+            "middle": middle,
+            "span": half,
+        }.items():
+            self.register_buffer(name, value, persistent=False)
 
     def forward(self, output: Tensor) -> Tensor:
         return torch.cat([output, self.log_std.expand_as(output)], dim=-1)
@@ -53,8 +67,8 @@ class Gaussian(nn.Module):
         return self.log_std.sum() + self.size * (1 + math.log(math.tau)) / 2
 
     def out_of_bounds(self, params: Tensor) -> Tensor:
-        # Slack beyond 1, so that a policy can hold an actuator at its limit through the noise.
-        return ((self.mode(params).abs() - 1.1).relu() * self.bounded).square().sum(-1).mean()
+        beyond = ((self.mode(params) - self.middle).abs() - self.span).relu()
+        return (beyond * self.bounded).square().sum(-1).mean()
 
     def to_env(self, sample: Tensor) -> Tensor:
         return torch.clamp(self.centre + self.reach * sample, self.low, self.high)

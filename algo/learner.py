@@ -52,7 +52,7 @@ class Learner(abc.ABC):
         self.steps = self.updates = 0
         self.histograms: dict[str, Tensor] = {}
         with self.seeded():
-            self.actor = Actor(spec, self.config.hidden, self.config.log_std).to(self.device)
+            self.actor = Actor.of(spec, self.config).to(self.device)
         self.policy = copy.deepcopy(self.actor).requires_grad_(False)  # the running average
         self.optim_actor = Optimizer(
             self.actor.parameters(), self.config.lr_actor, self.config.max_grad_norm

@@ -86,7 +86,7 @@ class MAGAIL(PPO):
 
     def seen(self, state: Tensor) -> Tensor:
         """What it sees of one state. A steered body must be free to face any way."""
-        return remove_heading(state, self.spec.position_dim)[0] if self.spec.goal_dim else state
+        return remove_heading(state, self.spec.position_dim)[0] if self.spec.turns else state
 
     def rows(self, batch: Transitions) -> Tensor:
         """`features`, with a last column that marks the absorbing state if that is on."""

@@ -28,3 +28,13 @@ class LeastSquares:
 
     def reward(self, scores: Tensor) -> Tensor:
         return (1 - 0.25 * (scores - 1).square()).clamp(0, 1)
+
+
+class Hinge:
+    """For an ensemble of scores [..., outputs]."""
+
+    def loss(self, policy_scores: Tensor, expert_scores: Tensor) -> Tensor:
+        return (1 - expert_scores).relu().mean() + (1 + policy_scores).relu().mean()
+
+    def reward(self, scores: Tensor) -> Tensor:
+        return scores.clamp(-1, 1).mean(dim=-1)

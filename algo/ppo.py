@@ -18,6 +18,7 @@ from .learner import Learner, Metrics, mean_metrics
 from .networks import Critic
 from .normalizer import moments
 from .optimizer import Optimizer
+from .rehearsal import Follower, rehearse
 from .threads import Lanes
 
 MIN_LR = 1e-6
@@ -44,11 +45,18 @@ class PPO(Learner):
     """Learns from the env's reward, or from `reward_model` in its place."""
 
     def __init__(
-        self, spec: EnvSpec, config: PPOConfig | None = None, device: torch.device | str = "cpu"
+        self,
+        spec: EnvSpec,
+        config: PPOConfig | None = None,
+        device: torch.device | str = "cpu",
+        heads: int = 1,
     ) -> None:
         super().__init__(spec, config, device)
         with self.seeded():
-            self.critic = Critic(self.actor.inputs, self.config.hidden).to(self.device)
+            trunk = self.actor.new_trunk()
+            self.critic = Critic(self.actor.inputs, self.config.hidden, heads, trunk).to(
+                self.device
+            )
         self.optim_critic = Optimizer(
             self.critic.parameters(), self.config.lr_critic, self.config.max_grad_norm
         )
@@ -59,12 +67,21 @@ class PPO(Learner):
 
     def attach(self, env: BatchedEnv, starts: Expert | None = None) -> None:
         """Train in `env`. Episodes that start from an expert state take it from `starts`."""
-        self.collector = Collector(env, self.config, self.generator, starts)
+        self.collector = Collector(env, self.config, self.generator, starts, self.actor.perceive)
 
     def collect(self) -> Metrics:
         """Fill `buffer` with one rollout."""
         if self.collector is None:
             raise RuntimeError("There is no env to collect from: call attach(env) first.")
+        env, expert = self.collector.env, self.collector.expert
+        if (
+            not self.steps
+            and self.config.rehearse
+            and expert is not None
+            and isinstance(env, Follower)
+        ):
+            rehearse(self, env, expert, self.config.rehearse)
+            self.collector.restart()
         metrics = self.collector.collect(self.actor, self.buffer)
         self.steps += self.buffer.valid.numel()
         return metrics
@@ -90,7 +107,12 @@ class PPO(Learner):
         """The rewards [T, N, 1] that the rollout is learned from."""
         return self.task_rewards().view(*self.buffer.valid.shape, 1), {}
 
+    def advantage_weights(self) -> Tensor | None:
+        """What each head's standardised advantage counts for [T, N, K]. None is 1."""
+        return None
+
     def update_ppo(self, rewards: Tensor) -> Metrics:
+        """Learn from the buffer and its `rewards` [T, N, K], with a critic head for each of K."""
         config, buffer = self.config, self.buffer
         rows = buffer.valid.flatten().nonzero()[:, 0]
 
@@ -107,6 +129,8 @@ class PPO(Learner):
             inputs, advantages = learnable(inputs), learnable(advantages)
             mean, var, _ = moments(advantages)
             advantages = (advantages - mean) / (var.sqrt() + 1e-8)
+            if (weights := self.advantage_weights()) is not None:
+                advantages *= learnable(weights)
             samples, old = learnable(buffer.sample), learnable(buffer.distribution)
             old_log_prob = self.actor.distribution.log_prob(old, samples)
 
@@ -137,7 +161,7 @@ class PPO(Learner):
         self._adapt_lr(kl)
         self._cap_std()
         # Only now, so that the update saw the observations as the rollout did.
-        self.actor.normalizer.update(self.actor.view(learnable(buffer.obs)))
+        self.actor.observe(learnable(buffer.obs))
         self.finish_update()
         return metrics
 

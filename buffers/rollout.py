@@ -9,7 +9,7 @@ from .transitions import Transitions
 class RolloutBuffer:
     """Named fields, each [T, N, ...], filled a step at a time."""
 
-    obs: Tensor
+    obs: Tensor  # as `Actor.perceive` gives it
     next_obs: Tensor  # before any reset
     state: Tensor
     next_state: Tensor
@@ -19,6 +19,8 @@ class RolloutBuffer:
     task_reward: Tensor  # [T, N, task terms]
     terminated: Tensor
     truncated: Tensor
+    age: Tensor  # the steps that its episode had taken before
+    goal: Tensor  # [T, N, goal], as the env gave it
     valid: Tensor  # false where the simulation diverged: nothing is learned from such a step
     rows: Tensor  # [T x N, features], what a discriminator sees of each step
 

@@ -90,5 +90,6 @@ class DirectedLocomotion(Locomotion):
         return super().state_dict() | {"direction": self.direction}
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
-        self.direction = saved["direction"].to(self.direction)
-        return super().load_state_dict(saved)
+        if restored := super().load_state_dict(saved):
+            self.direction = saved["direction"].to(self.direction)
+        return restored

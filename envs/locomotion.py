@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .bodies import Body
+from .following import jostled, motor_actions
 from .physics import Physics
 from .protocol import EnvSpec, Step
 
@@ -65,6 +66,20 @@ class Locomotion:
             diverged=diverged.to(self.device),
         )
 
+    def jostled(self, state: Tensor, generator: torch.Generator) -> Tensor:
+        return jostled(self.physics.model, state, generator)
+
+    def following(self, actual: Tensor, state: Tensor, next_state: Tensor) -> Tensor:
+        model, every = self.physics.model, torch.ones(self.num_envs, dtype=torch.bool)
+
+        def outcome(ctrl: Tensor) -> Tensor:
+            self.reset(every, state)
+            return self.step(ctrl).next_state[:, -model.nv :].cpu()
+
+        return motor_actions(
+            model, self.spec.dt, outcome, actual - state, next_state[:, -model.nv :]
+        )
+
     def _restart(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         self.physics.set_state(mask, qpos, qvel)
 
@@ -109,10 +124,9 @@ class Locomotion:
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
-        self.generator.set_state(saved["generator"])
-        if saved["physics"].shape != self.physics.snapshot().shape:  # another MuJoCo's layout
+        if not self.physics.restore(saved["physics"]):
             return False
-        self.physics.restore(saved["physics"])
+        self.generator.set_state(saved["generator"])
         self.position, self.age = saved["position"].to(self.position), saved["age"].to(self.age)
         return True
 

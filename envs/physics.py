@@ -51,7 +51,8 @@ class Physics(Protocol):
 
     def snapshot(self) -> Tensor: ...
 
-    def restore(self, snapshot: Tensor) -> None: ...
+    def restore(self, snapshot: Tensor) -> bool:
+        """False if the snapshot is of another engine, MuJoCo version or number of simulations."""
 
 
 class CpuPhysics:
@@ -86,10 +87,42 @@ class CpuPhysics:
         self._batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE)
         self.qpos.numpy()[ids] = qpos.numpy()[ids]
         self.qvel.numpy()[ids] = qvel.numpy()[ids]
-        self._batch.forward(ids, stage=mujoco.mjtStage.mjSTAGE_POS)
+        self._batch.forward(ids, stage=mujoco.mjtStage.mjSTAGE_VEL)
 
     def snapshot(self) -> Tensor:
         return torch.from_numpy(self._batch.state.copy())
 
-    def restore(self, snapshot: Tensor) -> None:
+    def restore(self, snapshot: Tensor) -> bool:
+        if snapshot.shape != self._batch.state.shape:
+            return False
         self._batch.state[:] = snapshot.numpy()
+        return True
+
+
+class SinglePhysics:
+    """One ordinary `MjData`, for a plain Gymnasium env."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self.model, self.data = model, mujoco.MjData(model)
+        self.qpos, self.qvel = self.field("qpos"), self.field("qvel")
+
+    def field(self, name: str) -> Tensor:
+        return torch.from_numpy(getattr(self.data, name))[None]
+
+    def step(self, ctrl: Tensor, substeps: int) -> Tensor:
+        self.data.ctrl[:] = ctrl[0].numpy()
+        mujoco.mj_step(self.model, self.data, substeps)
+        return torch.tensor([self.data.warning.number[BLOWN_UP].any()])
+
+    def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        if mask[0]:
+            mujoco.mj_resetData(self.model, self.data)
+            self.qpos[:], self.qvel[:] = qpos, qvel
+            mujoco.mj_forward(self.model, self.data)
+
+    def snapshot(self) -> Tensor:
+        return torch.cat([self.qpos, self.qvel], dim=1)
+
+    def restore(self, snapshot: Tensor) -> bool:
+        self.set_state(torch.ones(1), *snapshot.tensor_split([self.model.nq], dim=1))
+        return True

@@ -31,7 +31,7 @@ class EnvSpec:
     action_shape: tuple[int, ...] = ()
     action_count: int = 0  # of discrete choices; 0 for continuous actions
     action_start: int = 0
-    goal_dim: int = 0  # the trailing observation columns: a commanded direction
+    goal_dim: int = 0  # the trailing observation columns: a direction, and for some a number
     dt: float = 0.0  # seconds a step; 0 if unknown
     horizon: int = 0  # the plain env's time limit in steps; 0 if none
     settable: bool = False  # whether `reset` takes states
@@ -39,6 +39,13 @@ class EnvSpec:
         int, ...
     ] = ()  # observation layouts, of any version, that open with the state
     position_dim: int = 0  # the state's columns before its velocities, where that is known
+    link_dim: int = 0  # the columns after the state that hold a character's link states
+    action_scale: float = 0.0  # env units for one of the policy's; 0 scales by the bounds
+
+    @property
+    def turns(self) -> bool:
+        """Whether the body is free to face any way, so that its heading means nothing."""
+        return bool(self.goal_dim or self.link_dim)
 
     @property
     def discrete(self) -> bool:
@@ -69,7 +76,7 @@ class EnvSpec:
 
 @dataclass(frozen=True)
 class Step:
-    next_obs: Tensor  # [N, state + goal], before any reset
+    next_obs: Tensor  # [N, state + links + goal], before any reset
     next_state: Tensor  # [N, state]
     reward: Tensor  # [N, task terms]
     terminated: Tensor  # [N], fell: no value beyond this step

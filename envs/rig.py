@@ -1,9 +1,10 @@
 """A humanoid MJCF body as motion sees it: its landmarks, its surface and its symmetry."""
 
+import fnmatch
 import functools
 import hashlib
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +13,35 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from magail.errors import InputError, first_line
+from magail.errors import InputError, first_line, suggest
 from magail.storage import read_head
 
 from . import kinematics
 from .kinematics import Point, Pose
 from .naming import LIMBS, SIDES, recognise, require_all
+from .physics import quiet_mujoco
 
 MAX_MJCF_BYTES = 16 << 20
 GEOM = mujoco.mjtGeom
 
 
-def load_mjcf(path: Path) -> mujoco.MjModel:
-    """Compile a body. Files written for Isaac Gym name materials that they never define."""
+def read_mjcf(path: Path) -> mujoco.MjSpec:
+    """Parse a body. Files written for Isaac Gym name materials that they never define."""
     read_head(path, MAX_MJCF_BYTES)
     try:
-        spec = mujoco.MjSpec.from_file(str(path))
-        defined = {material.name for material in spec.materials}
-        for geom in spec.geoms:
-            geom.material = geom.material if geom.material in defined else ""
+        with quiet_mujoco():
+            spec = mujoco.MjSpec.from_file(str(path))
+    except ValueError as error:
+        raise InputError(f"{path} does not compile as MJCF: {first_line(error)}.") from error
+    defined = {material.name for material in spec.materials}
+    for geom in spec.geoms:
+        geom.material = geom.material if geom.material in defined else ""
+    return spec
+
+
+def load_mjcf(path: Path) -> mujoco.MjModel:
+    spec = read_mjcf(path)
+    try:
         return spec.compile()
     except ValueError as error:
         raise InputError(f"{path} does not compile as MJCF: {first_line(error)}.") from error
@@ -99,7 +110,29 @@ class Rig:
             return Point(index, tuple(model.jnt_pos[model.body_jntadr[index]]))
         return Point(index, tuple(model.body_ipos[index]))
 
-    def _below(self, top: int) -> list[int]:
+    def links_named(self, patterns: Sequence[str], where: str) -> list[int]:
+        """The links that match any of the names, in which * stands for any text."""
+        names = {self.model.body(body).name: body for body in self.bodies}
+        found: set[int] = set()
+        for pattern in patterns:
+            matches = [names[pattern]] if pattern in names else []
+            matches = matches or [b for n, b in names.items() if fnmatch.fnmatchcase(n, pattern)]
+            if not matches:
+                raise InputError(
+                    f"{where} names the link {pattern}, but {self.name} has none."
+                    f"{suggest(pattern, names)} Its links are {', '.join(names)}."
+                )
+            found.update(matches)
+        return sorted(found)
+
+    def link_named(self, name: str, where: str) -> int:
+        first, *others = self.links_named([name], where)
+        if others:
+            raise InputError(f"{where} needs one link, but {name} matches several. Name one.")
+        return first
+
+    def below(self, top: int) -> list[int]:
+        """A link and all that hang from it."""
         found = [top]
         for body in self.bodies:
             found += [body] * (self.model.body_parentid[body] in found)
@@ -108,7 +141,7 @@ class Rig:
     def _ball_of_foot(self, ankle: int) -> Point:
         """On the sole, three quarters of the way from the ankle to the tip."""
         rest = self.pose(torch.tensor(self.model.qpos0))
-        points, radii = self.surface(self._below(ankle))
+        points, radii = self.surface(self.below(ankle))
         if not points:
             return Point(ankle)
         places, (x, y, _) = rest.locate(points), rest.position[ankle]

@@ -16,7 +16,11 @@ from magail.errors import InputError, first_line, suggest
 from magail.plugins import import_module, qualified_name
 
 from .bodies import BODIES
+from .character import Character
+from .character_env import character_of, speed_range
+from .character_task import LINK_VALUES, CharacterTask
 from .direction import DirectedLocomotion
+from .goals import GOALS
 from .gym_batch import GymBatch
 from .kinematics import has_free_root
 from .locomotion import Locomotion
@@ -27,6 +31,7 @@ from .spaces import describe
 
 Env = gymnasium.Env[Any, Any]
 EnvLike = str | Callable[..., Env]
+ACTION_SCALE = 0.5  # radians of a character's joint target for one unit of the policy's output
 
 
 class EnvSource:
@@ -37,6 +42,20 @@ class EnvSource:
         self.name, self._factory = _resolve(env)
         # The batched tasks follow the stock envs, so keyword arguments rule them out.
         self.body = None if self.kwargs else BODIES.get(self.name)
+        self.character: Character | None = None
+        if self.name in GOALS:
+            self.character = character_of(self.kwargs.get("body"), self.kwargs.get("ground_links"))
+
+    @property
+    def speeds(self) -> tuple[float, float] | None:
+        """The least and the greatest speed that a character is commanded."""
+        goal = GOALS.get(self.name)
+        return (speed_range(self.kwargs.get("speeds")) or goal.SPEEDS) if goal else None
+
+    @property
+    def preset_name(self) -> str:
+        """Keyword arguments make another env of a stock one, which its preset may not suit."""
+        return self.name if self.character or not self.kwargs else ""
 
     def with_kwargs(self, **more: Any) -> "EnvSource":
         return EnvSource(self._factory or self.name, self.kwargs | more)
@@ -45,10 +64,11 @@ class EnvSource:
         """The Gymnasium env, with another time limit if `episode_steps` is set."""
         try:
             if self._factory is None:
+                kwargs: dict[str, Any] = self.kwargs | (
+                    {"body": self.character} if self.character else {}
+                )
                 with quiet_mujoco() if self.name in BODIES else contextlib.nullcontext():
-                    return gymnasium.make(
-                        self.name.split(":")[-1], episode_steps or None, **self.kwargs
-                    )
+                    return gymnasium.make(self.name.split(":")[-1], episode_steps or None, **kwargs)
             env = self._factory(**self.kwargs)
         except (gymnasium.error.Error, ImportError, OSError, TypeError, ValueError) as error:
             given = f" with --env-kwargs {self.kwargs}" if self.kwargs else ""
@@ -61,6 +81,17 @@ class EnvSource:
     def spec(self) -> EnvSpec:
         with self.plain() as env:
             spec = describe(self.name, env)
+        if self.character:
+            return dataclasses.replace(
+                spec,
+                state_dim=self.model.nq - 2 + self.model.nv,
+                position_dim=self.model.nq - 2,
+                link_dim=LINK_VALUES * len(self.character.rig.bodies),
+                goal_dim=3 * bool(self.speeds),
+                action_scale=ACTION_SCALE,
+                settable=True,
+                known_widths=spec.obs_parts[0].shape,
+            )
         if self.body is None:
             return spec
         positions = self.model.nq - self.body.hidden
@@ -76,6 +107,8 @@ class EnvSource:
     @functools.cached_property
     def rig(self) -> Rig | None:
         """The body, if motion clips can be played on it."""
+        if self.character:
+            return self.character.rig
         return Rig(self.model, self.name) if self.body and has_free_root(self.model) else None
 
     @functools.cached_property
@@ -97,6 +130,13 @@ class EnvSource:
         device: torch.device | str = "cpu",
     ) -> BatchedEnv:
         device = torch.device(device)
+        horizon = episode_steps or self.spec.horizon
+        shared: dict[str, Any] = {"horizon": horizon, "seed": seed, "device": device}
+        if self.character:
+            engine = CpuPhysics(self.character.model, num_envs, threads)
+            env = CharacterTask(self.character, engine, GOALS[self.name], self.speeds, **shared)
+            env.spec = self.spec
+            return env
         if self.body is None:
             return GymBatch(lambda: self.plain(episode_steps), self.spec, num_envs, seed, device)
         model = copy.copy(self.model)
@@ -104,9 +144,12 @@ class EnvSource:
             model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
             model.opt.timestep = self.spec.dt / self.body.fast_substeps
         engine = CpuPhysics(model, num_envs, threads)
-        horizon = episode_steps or self.spec.horizon
         task = DirectedLocomotion if self.body.steered else Locomotion
-        return task(self.spec, self.body, engine, horizon=horizon, seed=seed, device=device)
+        return task(self.spec, self.body, engine, **shared)
+
+
+def env_name(env: EnvLike) -> str:
+    return _resolve(env)[0]
 
 
 def _resolve(env: EnvLike) -> tuple[str, Callable[..., Env] | None]:

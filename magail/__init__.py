@@ -18,7 +18,7 @@ _HOMES = {
     "train": ".run",
 }
 _HOMES |= dict.fromkeys(
-    ("AIRL", "AMP", "BC", "GAIL", "GAILDiscrim", "MAGAIL", "Normalizer", "PPO"), ".algo"
+    ("AIRL", "AMP", "BC", "GAIL", "GAILDiscrim", "ICCGAN", "MAGAIL", "Normalizer", "PPO"), ".algo"
 )
 __all__ = list(_HOMES)
 __getattr__ = exports(__name__, _HOMES)

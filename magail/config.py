@@ -13,6 +13,7 @@ import yaml
 
 from magail import text
 from magail.algo.config import DiscConfig, PPOConfig
+from magail.composition import with_clips
 from magail.errors import InputError, first_line
 from magail.options import Options, option, read_value
 
@@ -25,7 +26,12 @@ class RunConfig(Options):
 
     env: str = option("Humanoid", "A short name, a Gymnasium id, module:Id or module:factory.")
     env_kwargs: dict[str, Any] = option({}, "Keyword arguments of the env, as JSON.")
-    algo: str = option("magail", "magail, ppo, gail, airl, bc, amp or module:Class.")
+    body: str = option("", "An MJCF, or its config, in place of the Character envs' own body.")
+    algo: str = option("magail", "magail, ppo, gail, airl, bc, amp, iccgan or module:Class.")
+    preset: str = option(
+        "cpu", "ICCGAN's size: for a CPU, or as published.", choices=("cpu", "published")
+    )
+    discriminators: dict[str, Any] = option({}, "ICCGAN: the links and clips of each, by name.")
     expert: tuple[str, ...] = option(
         (), "Files, folders or clip lists; by default the env's packaged data."
     )
@@ -66,7 +72,7 @@ class RunConfig(Options):
 
 SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)
 FIELDS = {field.name: field for section in SECTIONS for field in dataclasses.fields(section)}
-PATH_OPTIONS = ("expert", "init", "reward", "mapping")
+PATH_OPTIONS = ("expert", "init", "reward", "mapping", "body")
 
 
 @dataclass(frozen=True)
@@ -115,14 +121,20 @@ def read_config(path: Path) -> dict[str, Any]:
     for key in values.keys() & PATH_OPTIONS:
         value = values[key]
         values[key] = beside(value) if isinstance(value, str) else tuple(map(beside, value))
+    if values.get("env", "").lower().endswith(".xml"):
+        values["env"] = beside(values["env"])
+    if "discriminators" in values:
+        values["discriminators"] = with_clips(values["discriminators"], beside)
     return values
 
 
-def preset(env_id: str, lineage: list[str]) -> dict[str, Any]:
+def preset(env_id: str, lineage: list[str], size: str = "cpu") -> dict[str, Any]:
     """The settings for an env and a method. `lineage` names the method's bases, then itself."""
     table = yaml.safe_load(resources.files("magail").joinpath("presets.yaml").read_text("utf-8"))
     values: dict[str, Any] = {}
     for method in ("all", *lineage):
         for env in ("any", env_id):
             values |= table.get(env, {}).get(method, {})
+    if size != "cpu":
+        values |= table[size]["all"] | table[size].get(env_id, {})
     return values

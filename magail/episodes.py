@@ -13,6 +13,7 @@ import torch
 from magail.algo.threads import torch_threads
 from magail.buffers.arrays import from_episodes
 from magail.buffers.demonstrations import Demonstrations
+from magail.buffers.transitions import Expert
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import Env, EnvSource
 from magail.envs.spaces import env_action, flatten
@@ -38,6 +39,10 @@ class Episode:
     terminated: bool = False
     over: bool = False
 
+    @property
+    def qpos(self) -> torch.Tensor:
+        return torch.from_numpy(np.stack(self.poses))
+
     def advance(self, env: Env, spec: EnvSpec, action: np.ndarray) -> None:
         obs, reward, terminated, truncated, info = env.step(env_action(spec, action))
         self.obs.append(flatten(spec.obs_parts, obs))
@@ -51,35 +56,47 @@ class Episode:
 
 
 def play(
-    source: EnvSource, policy: Policy, seeds: Sequence[int], threads: int = 0
+    source: EnvSource,
+    policy: Policy,
+    seeds: Sequence[int],
+    threads: int = 0,
+    starts: Expert | None = None,
 ) -> list[Episode]:
-    """One episode for each seed. The result does not depend on `threads`."""
+    """One episode for each seed. The result does not depend on `threads`.
+
+    A character begins in a state from `starts`, if given.
+    """
     # MuJoCo lets other threads run while it steps. Nothing is known of other envs' thread safety.
     workers = (threads or usable_cores()) if source.body else 1
-    device = policy.actor.linear.weight.device
-
-    def act(obs: np.ndarray) -> np.ndarray:
-        return policy.actor(torch.from_numpy(obs).to(device)).cpu().numpy()
-
     episodes = []
     with ThreadPoolExecutor(workers) as pool, torch_threads(1), torch.no_grad():
         for first in range(0, len(seeds), TOGETHER):
-            episodes += _play_together(source, act, seeds[first : first + TOGETHER], pool, workers)
+            act, some = Policy(policy.actor).act, seeds[first : first + TOGETHER]
+            episodes += _play_together(source, act, some, starts, pool, workers)
     return episodes
+
+
+def begin(source: EnvSource, env: Env, seed: int, starts: Expert | None) -> Any:
+    """Reset a plain env, and return its observation."""
+    if starts is None or source.character is None:
+        return env.reset(seed=seed)[0]
+    state = starts.sample_states(1, torch.Generator().manual_seed(seed))[0]
+    return env.reset(seed=seed, options={"state": state.numpy()})[0]
 
 
 def _play_together(
     source: EnvSource,
     act: Callable[[np.ndarray], np.ndarray],
     seeds: Sequence[int],
+    starts: Expert | None,
     pool: ThreadPoolExecutor,
     workers: int,
 ) -> list[Episode]:
     spec = source.spec
     with contextlib.ExitStack() as stack:
         envs = [stack.enter_context(source.plain()) for _ in seeds]
-        starts = [env.reset(seed=seed)[0] for env, seed in zip(envs, seeds, strict=True)]
-        episodes = [Episode([flatten(spec.obs_parts, obs)]) for obs in starts]
+        firsts = [begin(source, env, seed, starts) for env, seed in zip(envs, seeds, strict=True)]
+        episodes = [Episode([flatten(spec.obs_parts, obs)]) for obs in firsts]
 
         def advance(indices: list[int], actions: np.ndarray) -> None:
             for index in indices:

@@ -4,19 +4,19 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from magail import style
 from magail.buffers.demonstrations import Demonstrations
 from magail.buffers.motion.clip import clips_of
+from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
+from magail.composing import recorded_composition
 from magail.config import RunConfig
-from magail.envs.rig import Rig
-from magail.envs.source import EnvLike
+from magail.envs.source import EnvLike, EnvSource
 from magail.episodes import Episode, as_demonstrations, play
 from magail.errors import InputError
-from magail.expert import as_sources, load_expert, training_data
+from magail.expert import ExpertData, as_sources, load_expert, training_data
 from magail.metrics import random_return, summary
 from magail.policy import Model
 
@@ -40,26 +40,48 @@ def evaluate(
     """What `eval --json` prints. Episode i is reset with `seed + i`."""
     model = model if isinstance(model, Model) else Model(model)
     source = model.source(env, env_kwargs)
-    data = None
-    if sources := training_data(as_sources(expert), model.saved.get("data", [])):
-        run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad)
-        data = load_expert(sources, source, run)
+    data = model_data(model, source, expert, mapping, skip_bad)
     known = (expert_return, data.return_mean if data else None, model.saved.get("expert_return"))
     expert_return = next((value for value in known if value is not None), None)
-    played = play(source, model.policy, range(seed, seed + episodes), threads)
+    played = play(
+        source, model.policy, range(seed, seed + episodes), threads, data.data if data else None
+    )
     result = {"env": source.name, "steps": model.saved["steps"]} | summary(played)
     if expert_return is not None and expert_return != (floor := random_return(source)):
         result["expert_return"] = expert_return
         result["score"] = (result["return_mean"] - floor) / (expert_return - floor)
     if source.rig:
-        result |= _style(played, source.rig, source.spec.dt, data.data if data else None)
+        result |= _style(played, source, data.data if data else None)
     return result
 
 
+def model_data(
+    model: Model, source: EnvSource, expert: Any, mapping: Path | str | None, skip_bad: bool
+) -> ExpertData | None:
+    """The data that a model is compared with: its own if `expert` holds that, or else `expert`."""
+    run, recorded = (
+        RunConfig(mapping=str(mapping or ""), skip_bad=bool(skip_bad)),
+        model.saved.get("data", []),
+    )
+    if any("part" in file for file in recorded):
+        return recorded_composition(as_sources(expert), source, run, model.saved)
+    sources = training_data(as_sources(expert), recorded)
+    return load_expert(sources, source, run) if sources else None
+
+
+def model_motion(model: Model, source: EnvSource, *data: Any) -> MotionLibrary | Composition | None:
+    """What `model_data` finds, if that is motion clips."""
+    found = model_data(model, source, *data)
+    return found.data if found and not isinstance(found.data, Demonstrations) else None
+
+
 def _style(
-    played: list[Episode], rig: Rig, dt: float, expert: Demonstrations | MotionLibrary | None
+    played: list[Episode],
+    source: EnvSource,
+    expert: Demonstrations | MotionLibrary | Composition | None,
 ) -> dict[str, Any]:
-    poses = [torch.from_numpy(np.stack(episode.poses)) for episode in played]
+    poses, rig, dt = [episode.qpos for episode in played], source.rig, source.spec.dt
+    assert rig is not None
     result: dict[str, Any] = {
         "foot_sliding": style.foot_sliding(poses, rig, dt),
         "jerk": style.jerk(poses, rig, dt),
@@ -68,9 +90,10 @@ def _style(
         clips = clips_of(expert.first(COMPARED_EPISODES), rig, dt)
         expert = MotionLibrary([clip.fitted(rig) for clip in clips], rig, dt)
     if expert is not None:
-        standing = torch.tensor(rig.model.qpos0).expand(round(style.WINDOW_SECONDS / dt) + 1, -1)
-        result["pose_error"] = {"body": style.pose_error(poses, expert)}
-        result["pose_error_standing"] = {"body": style.pose_error([standing], expert)}
+        stance = source.character.stance if source.character else rig.model.qpos0
+        standing = torch.tensor(stance).expand(round(style.WINDOW_SECONDS / dt) + 1, -1)
+        result["pose_error"] = style.pose_errors(poses, expert)
+        result["pose_error_standing"] = style.pose_errors([standing], expert)
     return result
 
 

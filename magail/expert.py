@@ -14,6 +14,7 @@ from magail import storage
 from magail.buffers import Demonstrations, fit
 from magail.buffers.demonstrations import join
 from magail.buffers.motion.clip import Clip, clips_of
+from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary, check_length
 from magail.buffers.motion.mapping import JointMapping, read_mapping
 from magail.buffers.motion.retargeting import clip_for
@@ -31,7 +32,7 @@ Part = Demonstrations | Clip
 
 @dataclass(frozen=True)
 class ExpertData:
-    data: Demonstrations | MotionLibrary
+    data: Demonstrations | MotionLibrary | Composition
     files: list[dict[str, str]]  # the name and hash of each, as a model records them
     notes: tuple[str, ...]  # what was mended
     return_mean: float | None
@@ -48,7 +49,7 @@ def as_sources(expert: Any) -> list[Any]:
 
 
 def _default(env: EnvSource, as_motion: bool) -> Any:
-    if env.name == "HumanoidDirection-v0" or (env.name == "Humanoid-v5" and as_motion):
+    if (env.spec.turns and env.rig) or (env.name == "Humanoid-v5" and as_motion):
         return walk_cycle()
     if env.name == "Humanoid-v5":
         return str(resources.files("magail.buffers") / "expert.pth")
@@ -177,16 +178,22 @@ def _record(entry: Entry, part: Part) -> dict[str, str]:
     }
 
 
-def training_data(sources: list[Any], recorded: Sequence[dict[str, str]]) -> list[Any]:
-    """`sources`, or the files that a model was trained on if their folders hold all of those."""
-    if not sources:
-        return [walk_cycle()] * ([file["name"] for file in recorded] == [WALK])
+def training_data(
+    sources: list[Any], recorded: Sequence[dict[str, str]], only: bool = False
+) -> list[Any]:
+    """The files that a model was trained on, if the folders `sources` hold them all.
+
+    Failing that it is `sources` themselves, or with `only` nothing.
+    """
+    if [file["name"] for file in recorded] == [WALK] and (only or not sources):
+        return [walk_cycle()]
     folders = [Path(one) for one in sources if isinstance(one, str | os.PathLike)]
-    if not recorded or len(folders) < len(sources) or not all(map(is_plain_folder, folders)):
-        return sources
+    searchable = len(folders) == len(sources) and all(map(is_plain_folder, folders))
+    if not (sources and recorded and (only or searchable)):
+        return [] if only else sources
     names, found = {file["name"] for file in recorded}, {}
     wanted = {file["sha256"] for file in recorded}
-    everything = [path for folder in folders for path in sorted(folder.rglob("*"))]
+    everything = [path for folder in folders for path in (folder, *sorted(folder.rglob("*")))]
     for path in sorted(everything, key=lambda path: path.name not in names):
         if (
             path.exists()
@@ -196,4 +203,4 @@ def training_data(sources: list[Any], recorded: Sequence[dict[str, str]]) -> lis
             found[digest] = path
         if len(found) == len(wanted):
             return list(found.values())
-    return sources
+    return [] if only else sources

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from magail.buffers.demonstrations import Demonstrations
-from magail.buffers.motion.library import MotionLibrary
+from magail.buffers.transitions import Expert
 from magail.envs.heading import remove_heading
 from magail.envs.source import EnvSource
 from magail.episodes import UNLIMITED_HORIZON, Episode
@@ -68,9 +68,7 @@ def feature_distance(policy: Tensor, expert: Tensor) -> float:
     return float((gaps[varied] / spread[varied]).square().mean().sqrt())
 
 
-def imitation_distance(
-    played: Demonstrations, expert: Demonstrations | MotionLibrary, source: EnvSource
-) -> float:
+def imitation_distance(played: Demonstrations, expert: Expert, source: EnvSource) -> float:
     """`feature_distance` of the states, plus the cost of ending episodes unlike the expert."""
     spec = source.spec
     lost = time_lost(played, spec.horizon)
@@ -79,7 +77,7 @@ def imitation_distance(
         lost -= time_lost(expert, spec.horizon)
     else:
         states = [played.state, expert.sample_states(SAMPLES, torch.Generator().manual_seed(0))]
-    if spec.goal_dim or isinstance(expert, MotionLibrary):
+    if spec.turns or not isinstance(expert, Demonstrations):
         states = [remove_heading(each, spec.position_dim)[0] for each in states]
     distance = feature_distance(*states) + FALL_COST * abs(lost)
     if source.rig:  # among so many columns, how fast the body travels would count for too little

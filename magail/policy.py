@@ -3,28 +3,51 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from magail import storage
+from magail.algo.config import PPOConfig
 from magail.algo.learner import read_model
 from magail.algo.networks import Actor
+from magail.envs.goals import GOALS
 from magail.envs.protocol import EnvSpec
-from magail.envs.source import EnvLike, EnvSource
+from magail.envs.source import EnvLike, EnvSource, env_name
 from magail.envs.spaces import env_action, flatten
 from magail.errors import InputError
 
 
 class Policy:
-    """Deterministic. Takes one NumPy observation or a batch, and answers in the env's units."""
+    """Deterministic. Takes one NumPy observation or a batch, and answers in the env's units.
+
+    One with a history remembers what it was given, so call `reset` when an episode begins.
+    """
 
     def __init__(self, actor: Actor) -> None:
         self.actor, self.spec = actor, actor.spec
+        self._memory: torch.Tensor | None = None
+
+    def reset(self, mask: Any = None) -> None:
+        """Forget the episode so far: in every row of a batch, or in those where `mask` is true."""
+        if mask is None or self._memory is None:
+            self._memory = None
+        else:
+            self._memory[torch.as_tensor(mask, dtype=torch.bool).reshape(-1)] = 0
+
+    def __call__(self, obs: Any) -> Any:
+        rows = flatten(self.spec.obs_parts, obs)
+        actions = self.act(rows.reshape(-1, rows.shape[-1]))
+        return env_action(self.spec, actions.reshape(*rows.shape[:-1], self.spec.action_dim))
 
     @torch.no_grad()
-    def __call__(self, obs: Any) -> Any:
-        rows = torch.from_numpy(flatten(self.spec.obs_parts, obs))
-        action = self.actor(rows.to(self.actor.linear.weight.device))
-        return env_action(self.spec, action.cpu().numpy())
+    def act(self, rows: np.ndarray) -> np.ndarray:
+        """Action rows [N, action] for flat observations [N, obs]."""
+        if self._memory is not None and len(self._memory) != len(rows):
+            self.reset()  # another number of rows is another set of episodes
+        obs = torch.from_numpy(rows).to(self.actor.linear.weight.device)
+        seen = self.actor.perceive(obs, self._memory)
+        self._memory = seen if self.actor.remembers else None
+        return self.actor(seen).cpu().numpy()
 
 
 class Model:
@@ -35,7 +58,7 @@ class Model:
         self.saved = read_model(self.path)
         with storage.reading(path, "a model"), torch.random.fork_rng(devices=[]):
             self.spec = EnvSpec.from_dict(self.saved["spec"])
-            actor = Actor(self.spec, tuple(self.saved["config"]["hidden"]))
+            actor = Actor.of(self.spec, PPOConfig.pick(self.saved["config"]))
             actor.load_state_dict(self.saved["policy"])
         if not all(weights.isfinite().all() for weights in actor.state_dict().values()):
             raise InputError(f"{path} is damaged: its policy has weights that are not finite.")
@@ -48,10 +71,13 @@ class Model:
                 f"{self.path} was trained in {self.spec.id}, and a model never causes an import. "
                 f"Pass --env {self.spec.id}"
             )
-        stored = self.saved["config"].get("env_kwargs")
+        stored = self.saved["config"].get("env_kwargs") or {}
+        name = env_name(env or self.spec.id)
+        if kwargs is None:  # a character's arguments suit its other envs too
+            kwargs = stored if name == self.spec.id or {name, self.spec.id} <= set(GOALS) else {}
+        if name in GOALS and self.saved.get("body"):
+            kwargs = {"body": self.saved["body"]} | kwargs
         source = EnvSource(env or self.spec.id, kwargs)
-        if kwargs is None and stored and source.name == self.spec.id:
-            source = EnvSource(env or self.spec.id, stored)
         source.spec.check_same_spaces(self.spec, str(self.path))
         return source
 

@@ -34,6 +34,16 @@ any:
     disc_max_grad_norm: 1
     lr_disc: 1e-4
     replay_size: 100k
+  iccgan:
+    gamma: 0.95
+    expert_start_prob: 0.7
+    disc_grad_penalty: 10
+    disc_gru: 64
+    disc_hidden: [64]
+    lr_disc: 5e-4
+    epoch_disc: 3
+    batch_size: 128
+    terminate_reward: -10
   bc: {steps: 1M, eval_every: 250k, minibatch_size: 256, lr_actor: 1e-3}
 
 Humanoid-v5:
@@ -116,3 +126,56 @@ Ant-v5:
   all: {<<: *planar, steps: 1.5M, eval_every: 250k}
   # States do not show a leg that pushes against its joint limit, so the copy would waste effort.
   magail: {<<: *planar_imitation, disc_penalty_half_life: 300k, disc_penalty_min: 0.05, effort_coef: 0.03}
+
+Character-v0:
+  all: &character
+    steps: 3M
+    num_envs: 256
+    rollout_steps: 16
+    minibatch_size: 1024
+    hidden: [256, 128]
+    gamma: 0.95
+    gae_lambda: 0.9
+    kl_target: 0.04
+    log_std: -1.4
+    episode_steps: 200
+    policy_average: 0.9
+    eval_every: 250k
+    eval_episodes: 4
+    confirm_episodes: 6
+  magail: &clips {expert_start_prob: 0.7, rehearse: 20k, task_weight: 0, imitation_weight: 1, epoch_disc: 3}
+  iccgan: {rehearse: 20k}
+
+CharacterHeading-v0: &steered
+  all: {<<: *character, steps: 6M}
+  magail: {<<: *clips, task_weight: 0.5, imitation_weight: 0.5}
+  iccgan: {rehearse: 20k}
+
+CharacterTarget-v0: *steered
+
+# `--preset published`: ICCGAN as Xu et al. sized it for a GPU. It applies last.
+published:
+  all:
+    steps: 200M
+    num_envs: 512
+    rollout_steps: 8
+    minibatch_size: 256
+    epoch_ppo: 5
+    gamma: 0.95
+    gae_lambda: 0.95
+    lr_actor: 5e-6
+    lr_critic: 1e-4
+    kl_target: 0
+    observe: links
+    history: 4
+    gru: 256
+    hidden: [1024, 512]
+    rehearse: 0
+    lr_disc: 1e-5
+    epoch_disc: 8
+    batch_size: 512
+    disc_gru: 256
+    disc_hidden: [256, 128]
+    terminate_reward: -1
+  CharacterHeading-v0: {terminate_reward: -25}
+  CharacterTarget-v0: {terminate_reward: -25}

@@ -13,6 +13,8 @@ from magail.buffers.motion.clip import Clip, clips_of
 from magail.buffers.motion.mapping import JointMapping, read_mapping
 from magail.buffers.motion.retargeting import as_source, retarget
 from magail.buffers.sources import expand, read_any
+from magail.envs.body_file import CONFIG_SUFFIXES, read_body
+from magail.envs.character import Character
 from magail.envs.rig import Rig, load_mjcf
 from magail.envs.source import EnvSource
 from magail.errors import InputError
@@ -25,6 +27,8 @@ Drawn = tuple[np.ndarray, Sequence[int]] | None  # a source skeleton's joints, a
 
 def rig_of(env: str, mapping: JointMapping) -> tuple[Rig, EnvSource | None]:
     """The body of an env, or of an MJCF file."""
+    if env.lower().endswith(CONFIG_SUFFIXES):
+        return Character(read_body(env)).rig, None
     if env.lower().endswith(".xml"):
         return Rig(load_mjcf(Path(env)), env, mapping.links), None
     source = EnvSource(env)

@@ -13,9 +13,11 @@ from typing import Any
 import torch
 
 from magail import storage
+from magail.algo.iccgan import ICCGAN
 from magail.algo.learner import Metrics, read_model
 from magail.algo.magail import MAGAIL
 from magail.algo.ppo import PPO
+from magail.composition import with_clips
 from magail.envs.source import EnvLike
 from magail.errors import InputError, TrainingError
 from magail.folder import PUBLISHED, RunFolder, keep_aside
@@ -59,7 +61,7 @@ def train(
             stack.callback(folder.release)
             folder.claim()
             saved = folder.checkpoint(resume)
-        settings = resolve(request, saved and saved["config"])
+        settings = resolve(request, saved)
         trainer = stack.enter_context(Trainer.from_settings(settings))
         criterion = _criterion(trainer)
         # Only now, with all input accepted, does anything appear on disk.
@@ -81,6 +83,8 @@ def _criterion(trainer: Trainer) -> str:
     uses_task = (
         bool(trainer.config.disc.task_weight) if isinstance(algo, MAGAIL) else isinstance(algo, PPO)
     )
+    if isinstance(algo, ICCGAN):
+        uses_task = algo.has_goal
     if uses_task and not run.reward:
         return "return"
     return "last" if trainer.expert is None else "imitation"
@@ -153,7 +157,7 @@ class Run:
 
     def _open(self, saved: dict[str, Any] | None) -> None:
         trainer = self.trainer
-        for note in trainer.expert.notes if trainer.expert else ():
+        for note in trainer.notes:
             self.progress.say(f"note: {note}")
         if saved is None:
             self._save()  # first of all, so that a run killed at any moment can be resumed
@@ -243,6 +247,9 @@ class Run:
         config |= {"init": "", "expert": tuple(str(Path(p).resolve()) for p in self.options.expert)}
         for key in ("reward", "mapping"):
             config[key] = config[key] and str(Path(getattr(self.options, key)).resolve())
+        config["discriminators"] = with_clips(
+            self.options.discriminators, lambda clip: str(Path(clip).resolve())
+        )
         progress = {name: part.state_dict() for name, part in self.algo.progress().items()}
         self._write(
             self.folder.last, config=config, progress=progress, torch_rng=torch.get_rng_state()

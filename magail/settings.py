@@ -8,8 +8,10 @@ import torch
 
 from magail import algo
 from magail.algo.learner import Learner
+from magail.composition import with_clips
 from magail.config import Config, RunConfig, checked, preset, read_config
-from magail.envs.source import EnvSource
+from magail.envs.goals import GOALS
+from magail.envs.source import EnvSource, env_name
 from magail.errors import InputError, suggest
 from magail.expert import as_sources
 from magail.options import flag
@@ -22,6 +24,7 @@ METHODS = {
     "airl": "AIRL",
     "bc": "BC",
     "amp": "AMP",
+    "iccgan": "ICCGAN",
 }
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
 ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
@@ -31,6 +34,8 @@ ADJUSTABLE |= {
     "init",
     "reward",
     "mapping",
+    "body",
+    "discriminators",
     "keep_every",
     "eval_every",
     "save_seconds",
@@ -66,9 +71,10 @@ class Settings:
     expert: list[Any]  # paths, or data in memory
 
 
-def resolve(request: Request, stored: dict[str, Any] | None = None) -> Settings:
-    """Lay the request over its preset, or over the `stored` config of the run that it resumes."""
-    given = dict(request.values)
+def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
+    """Lay the request over its preset, or over the config of the `saved` run that it resumes."""
+    given, stored = dict(request.values), saved and saved.get("config", saved)
+    _name_body(given, stored is None)
     for key in ("env", "algo"):
         if stored and ":" in stored[key] and key not in given:
             raise InputError(
@@ -76,7 +82,7 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> Settings:
                 "import. Pass that option again."
             )
     known: dict[str, Any] = vars(RunConfig()) | (stored or {}) | given
-    source = EnvSource(request.objects.get("env", known["env"]), known.get("env_kwargs"))
+    source = _source(request.objects.get("env", known["env"]), known, given, saved)
     method = _method(request.objects.get("algo", known["algo"]))
     given["env"] = source.name
     given["algo"] = known["algo"] if ":" in known["algo"] else known["algo"].lower()
@@ -84,12 +90,43 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> Settings:
         given["steps"] = ENDLESS
     if stored is not None:
         _refuse_changes(given, stored)
-    base = (
-        preset("" if source.kwargs else source.name, _lineage(method)) if stored is None else stored
-    )
+    base = stored or preset(source.preset_name, _lineage(method), known["preset"])
+    if stored is None and given.get("init"):
+        given["rehearse"] = 0  # it would undo what that model knows
     config = Config.of(base | given)
     _check(config, source, method, given)
-    return Settings(config, source, method, request.objects.get("expert", list(config.run.expert)))
+    expert = request.objects.get("expert", list(config.run.expert))
+    return Settings(config, source, method, expert)
+
+
+def _name_body(given: dict[str, Any], fresh: bool) -> None:
+    """Bring each way of giving a body to `body`, and let ICCGAN and bodies default to Character."""
+    if given.get("env", "").lower().endswith(".xml"):
+        given["body"] = given.pop("env")
+    if "body" in given.get("env_kwargs", {}) and given.get("env", "").lower().startswith("charac"):
+        given["env_kwargs"] = dict(given["env_kwargs"])
+        given["body"] = str(given["env_kwargs"].pop("body"))
+    if fresh and given.get("discriminators"):
+        given.setdefault("algo", "iccgan")
+    if fresh and (given.get("body") or given.get("algo", "").lower() == "iccgan"):
+        given.setdefault("env", "Character")
+
+
+def _source(
+    env: Any, known: dict[str, Any], given: dict[str, Any], saved: dict[str, Any] | None
+) -> EnvSource:
+    embedded = saved and saved.get("body")
+    if not (body := given.get("body") or embedded):
+        return EnvSource(env, known.get("env_kwargs"))
+    if env_name(env) not in GOALS:
+        raise InputError(
+            f"--body is for the Character envs, not {env_name(env)}. Use --env Character."
+        )
+    source = EnvSource(env, known.get("env_kwargs", {}) | {"body": body})
+    assert source.character is not None
+    if saved and source.character.file.to_dict() | {"name": ""} != (embedded or {}) | {"name": ""}:
+        raise InputError("The run to resume has another body. Leave --body out: it holds its own.")
+    return source
 
 
 def _method(name: Any) -> type[Learner]:
@@ -112,10 +149,18 @@ def _method(name: Any) -> type[Learner]:
 def _lineage(method: type[Learner]) -> list[str]:
     """The preset sections of a method: its own and its bases', plain PPO's apart."""
     names = [name for name, cls in METHODS.items() if issubclass(method, getattr(algo, cls))]
-    return names[1:] if "magail" in names else names
+    return names[1:] if {"magail", "iccgan"} & set(names) else names
 
 
 def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
+    if "discriminators" in given:
+        ours, theirs = (
+            with_clips(each.get("discriminators", {}), lambda _: "") for each in (given, stored)
+        )
+        if ours != theirs:
+            raise InputError(
+                "The run to resume has other discriminators. Start a new one with --init."
+            )
     for key in sorted((given.keys() & stored.keys()) - ADJUSTABLE):
         if given[key] != stored[key]:
             raise InputError(
@@ -134,11 +179,33 @@ def _check(config: Config, source: EnvSource, method: type[Learner], given: dict
             f"--algo {run.algo} runs the policy on the expert's states, and those lack the goal "
             f"of {spec.id}. Use --algo amp."
         )
-    if issubclass(method, algo.MAGAIL):
+    _check_policy(config, source, method)
+    if issubclass(method, algo.ICCGAN):
+        if not (config.disc.imitation_weight or (config.disc.task_weight and spec.goal_dim)):
+            raise InputError("--imitation-weight is 0, and there is no other reward. Raise it.")
+    elif run.discriminators or run.preset != "cpu":
+        option = "discriminators" if run.discriminators else "--preset"
+        raise InputError(f"{run.algo} has no use for {option}. Use --algo iccgan.")
+    elif issubclass(method, algo.MAGAIL):
         if not (config.disc.task_weight or config.disc.imitation_weight):
             raise InputError("--task-weight and --imitation-weight are both 0. Raise one of them.")
     elif issubclass(method, algo.PPO) and given.get("task_weight") == 0:
         raise InputError("--algo ppo learns from the task alone, so --task-weight cannot be 0.")
+
+
+def _check_policy(config: Config, source: EnvSource, method: type[Learner]) -> None:
+    ppo = config.ppo
+    if ppo.observe == "links" and source.character is None:
+        raise InputError(f"--observe links is for the Character envs, not {source.name}.")
+    if ppo.rehearse and not source.spec.settable:
+        raise InputError(f"{source.name} cannot be put into a given state. Use --rehearse 0.")
+    if (ppo.history > 1 or ppo.gru or ppo.observe == "links") and issubclass(
+        method, algo.AIRL | algo.BC
+    ):
+        raise InputError(
+            f"--algo {config.run.algo} runs the policy on single expert states, so it cannot have "
+            "--history, --gru or --observe links. Leave them out."
+        )
 
 
 def _check_device(name: str) -> None:

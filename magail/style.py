@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
-from magail.envs.heading import turn_vector, yaw
+from magail.composition import WHOLE_BODY
+from magail.envs.links import LinkGroup
 from magail.envs.rig import Rig
 
 WINDOW_SECONDS = 2.0
@@ -16,9 +18,7 @@ TOUCHING = 0.005  # metres above the floor
 
 def link_places(rig: Rig, qpos: Tensor) -> Tensor:
     """The links but the root [..., links, 3], relative to it and with its heading removed."""
-    places = torch.stack(_links(rig, qpos), dim=-2)
-    back = -yaw(qpos[..., 3:7])[..., None].expand(places.shape[:-1])
-    return turn_vector(places - qpos[..., None, :3], back).float()
+    return LinkGroup(rig).places(qpos)
 
 
 def _links(rig: Rig, qpos: Tensor) -> list[Tensor]:
@@ -26,12 +26,34 @@ def _links(rig: Rig, qpos: Tensor) -> list[Tensor]:
     return [pose.position[body] for body in rig.bodies if body != rig.root]
 
 
-def pose_error(episodes: Sequence[Tensor], library: MotionLibrary) -> float:
+def pose_errors(
+    episodes: Sequence[Tensor], motion: MotionLibrary | Composition
+) -> dict[str, float]:
+    """`pose_error` by body group. Parts that take turns on the same links count as one group."""
+    if isinstance(motion, MotionLibrary):
+        return {WHOLE_BODY: pose_error(episodes, motion)}
+    errors = {}
+    for part in motion.parts:
+        key = (part.group.links, part.group.parent)
+        alike = [other for other in motion.parts if (other.group.links, other.group.parent) == key]
+        clips = [clip for other in alike for clip in other.library.clips]
+        library = MotionLibrary(clips, motion.rig, motion.dt)
+        if part is alike[0]:
+            errors["+".join(other.name for other in alike)] = pose_error(
+                episodes, library, part.group
+            )
+    return errors
+
+
+def pose_error(
+    episodes: Sequence[Tensor], library: MotionLibrary, group: LinkGroup | None = None
+) -> float:
     """Mean distance in metres of the links from the clips', for episodes of `qpos` [steps, nq].
 
     Each 2 s window is warped in time, at between half and double speed, onto the stretch of any
     clip that suits it best. Mirror images do not count as clips.
     """
+    group = group or LinkGroup(library.rig)
     stride = max(round(1 / COMPARE_RATE / library.dt), 1)
     tick = stride * library.dt / 2  # so that a step of 1 to 4 ticks is half to double speed
     size = round(WINDOW_SECONDS / (2 * tick))
@@ -41,14 +63,14 @@ def pose_error(episodes: Sequence[Tensor], library: MotionLibrary) -> float:
         times = torch.arange(int(seconds / tick + 1e-9) + 1).double() * tick
         # Four more ticks, which nothing may match, keep a window from running into the next clip.
         qpos, _ = library.at(torch.tensor(index), torch.cat([times, times.new_zeros(4)]))
-        stretches.append(link_places(library.rig, qpos))
+        stretches.append(group.places(qpos))
         gaps.append(torch.arange(len(qpos)) >= len(times))
     size = min(size, max(int((~gap).sum()) for gap in gaps))  # every clip may be shorter
     reference = torch.cat(stretches).transpose(0, 1).contiguous()
     barrier = torch.where(torch.cat(gaps), torch.inf, 0.0)
     total, frames = 0.0, 0
     for qpos in episodes:
-        places = link_places(library.rig, qpos[::stride])
+        places = group.places(qpos[::stride])
         for start in range(0, max(len(places) - size, 0) + 1, size):
             window = places[start : start + size].transpose(0, 1)
             total += _best_warp(sum(map(torch.cdist, window, reference)) / len(window) + barrier)

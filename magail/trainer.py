@@ -19,12 +19,18 @@ from magail import storage
 from magail.algo.airl import LearnedReward
 from magail.algo.amp import AMP
 from magail.algo.bc import BC
+from magail.algo.config import PPOConfig
+from magail.algo.iccgan import ICCGAN
 from magail.algo.learner import Learner, Metrics, mean_metrics
 from magail.algo.magail import MAGAIL
 from magail.algo.ppo import PPO
 from magail.algo.threads import Lanes
+from magail.body_check import check_body
 from magail.buffers import Transitions
 from magail.buffers.arrays import as_transitions
+from magail.buffers.demonstrations import Demonstrations
+from magail.composing import load_composition
+from magail.composition import with_clips
 from magail.envs.features import StyleFeatures
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
@@ -35,6 +41,7 @@ from magail.logger import Logger
 from magail.metrics import imitation_distance, summary
 from magail.policy import Model, Policy
 from magail.settings import Request, Settings, resolve
+from magail.style import pose_errors
 
 Callback = Callable[[Metrics], bool | None]  # sees every metric; False stops training
 Samples = Transitions | Mapping[str, Any]
@@ -66,6 +73,9 @@ class Trainer:
         lanes = Lanes(self.threads if run.device == "cpu" else 1)
         _configure_torch(lanes.width, run.deterministic, self.config.ppo.seed)
         self.expert = self._load_expert(settings)
+        self.notes = list(self.expert.notes) if self.expert else []
+        if self.source.character:
+            self.notes += check_body(self.source.character, self.expert and self.expert.data)
         self.algo = self._make_algo(settings.method)
         if run.init:
             self._warm_start(Model(run.init))
@@ -76,6 +86,8 @@ class Trainer:
         self._disc_steps = 0
 
     def _load_expert(self, settings: Settings) -> ExpertData | None:
+        if issubclass(settings.method, ICCGAN):
+            return load_composition(settings.expert, self.source, self.config.run)
         imitates = issubclass(settings.method, MAGAIL | BC)
         if not (imitates or settings.expert or self.config.ppo.expert_start_prob):
             return None
@@ -89,9 +101,9 @@ class Trainer:
 
     def _make_algo(self, method: Any) -> Learner:
         shared = (self.source.spec, self.config.ppo, self.config.run.device)
-        if self.expert is None or not issubclass(method, MAGAIL | BC):
+        if self.expert is None or not issubclass(method, MAGAIL | ICCGAN | BC):
             return method(*shared)
-        options = dict(vars(self.config.disc)) if issubclass(method, MAGAIL) else {}
+        options = dict(vars(self.config.disc)) if issubclass(method, MAGAIL | ICCGAN) else {}
         if issubclass(method, AMP) and self.source.rig:
             options["style"] = StyleFeatures(self.source.rig)
         return method(self.expert.data, *shared, **options)
@@ -114,11 +126,18 @@ class Trainer:
 
     def _warm_start(self, model: Model) -> None:
         self.source.spec.check_same_spaces(model.spec, str(model.path))
-        hidden = tuple(model.saved["config"]["hidden"])
-        if hidden != self.config.ppo.hidden or model.spec.state_dim != self.source.spec.state_dim:
+        theirs, shape = (
+            PPOConfig.pick(model.saved["config"]),
+            ("hidden", "observe", "history", "gru"),
+        )
+        differing = [key for key in shape if getattr(theirs, key) != getattr(self.config.ppo, key)]
+        if differing or model.spec.state_dim != self.source.spec.state_dim:
+            words = [
+                (f"--{key}", *numpy.ravel(getattr(theirs, key))) for key in differing or shape[:1]
+            ]
             raise InputError(
                 f"{model.path} has other layers than this run. Use the same env options, and "
-                f"--hidden {' '.join(map(str, hidden))}"
+                + " ".join(str(word) for option in words for word in option)
             )
         for actor in (self.algo.actor, self.algo.policy):
             actor.load_state_dict(model.saved["policy"])
@@ -195,22 +214,27 @@ class Trainer:
         """
         run = self.config.run
         seeds = range(SELECTION_SEED, SELECTION_SEED + run.eval_episodes + run.confirm_episodes)
+        rest = (self.threads, self.expert.data if self.expert else None)
         with torch.random.fork_rng(devices=[]):
-            episodes = play(self.source, self.policy, seeds[: run.eval_episodes], self.threads)
+            episodes = play(self.source, self.policy, seeds[: run.eval_episodes], *rest)
             metrics = self._measure(episodes)
             if run.confirm_episodes and promising and promising(metrics):
-                episodes += play(self.source, self.policy, seeds[run.eval_episodes :], self.threads)
+                episodes += play(self.source, self.policy, seeds[run.eval_episodes :], *rest)
                 metrics = self._measure(episodes)
         return metrics
 
     def _measure(self, episodes: list[Episode]) -> Metrics:
         result, spec = summary(episodes), self.source.spec
         names = {"return_mean": "return", "length_mean": "length", "speed_mean": "speed"}
-        names |= {"fall_rate": "fall_rate"}
+        names |= {"fall_rate": "fall_rate", "goal_reward": "goal_reward"}
         metrics = {f"Eval/{name}": result[key] for key, name in names.items() if key in result}
         if self.expert is not None:
             played = as_demonstrations(episodes, spec, spec.state_dim, rewards=False)
-            metrics["Eval/distance"] = imitation_distance(played, self.expert.data, self.source)
+            data = self.expert.data
+            metrics["Eval/distance"] = imitation_distance(played, data, self.source)
+            if self.source.character and not isinstance(data, Demonstrations):
+                errors = pose_errors([episode.qpos for episode in episodes], data)
+                metrics |= {f"Eval/pose_error/{name}": error for name, error in errors.items()}
         return metrics
 
     def save(self, folder: Path | str) -> Path:
@@ -222,11 +246,16 @@ class Trainer:
     def model_state(self) -> dict[str, Any]:
         """What a model file holds. Paths shrink to names, as models get passed around."""
         config: dict[str, Any] = self.config.flat() | {"out": "", "expert": ()}
-        config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping")}
+        config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping", "body")}
+        config["discriminators"] = with_clips(
+            config["discriminators"], lambda clip: Path(clip).name
+        )
+        custom = self.source.character if "body" in self.source.kwargs else None
         config["env_kwargs"] = json.loads(json.dumps(config["env_kwargs"], default=str))
         return self.algo.state_dict() | {
             "config": config,
             "env_id": self.source.name,
+            "body": custom and custom.file.to_dict(),
             "data": self.expert.files if self.expert else [],
             "expert_return": self.expert and self.expert.return_mean,
             "versions": versions(),

@@ -2,9 +2,10 @@
 
 import contextlib
 import itertools
+import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,25 @@ import mujoco
 import numpy as np
 
 from magail import video
+from magail.buffers.motion.composition import Composition
+from magail.buffers.motion.library import MotionLibrary
 from magail.envs.source import Env, EnvSource
+from magail.episodes import begin
 from magail.errors import InputError, first_line
+from magail.ghost import Ghost, draw_ghost
 from magail.policy import Policy
+from magail.steering import draw_goal, steer
 
-TURNS = {263: np.pi / 8, 262: -np.pi / 8}  # by GLFW's codes of the left and right arrow keys
-GOAL_COLOUR = (0.85, 0.2, 0.15, 1.0)
+Motion = MotionLibrary | Composition | None  # the reference, for a ghost and for starting states
+ENDLESS = 2**31  # steps
 
 
-def _steps(env: Env, policy: Policy, seed: int) -> Iterator[None]:
+def _steps(
+    source: EnvSource, env: Env, policy: Policy, seed: int, motion: Motion
+) -> Iterator[None]:
     """Play one episode, pausing at each of its states."""
-    obs, over = env.reset(seed=seed)[0], False
+    obs, over = begin(source, env, seed, motion), False
+    policy.reset()
     yield
     while not over:
         obs, _, terminated, truncated, _ = env.step(policy(obs))
@@ -31,10 +40,17 @@ def _steps(env: Env, policy: Policy, seed: int) -> Iterator[None]:
         yield
 
 
-def _draw_goal(scene: mujoco.MjvScene, body: Any) -> None:
-    if (direction := getattr(body, "direction", None)) is not None:
-        start = np.append(body.data.qpos[:2], 0.03)
-        video.add_rod(scene, start, start + np.append(2 * direction, 0), GOAL_COLOUR, arrow=True)
+def _decorator(env: Env, motion: Motion) -> Callable[[mujoco.MjvScene], None]:
+    """Adds the goal and the ghost to a scene of the env as it stands."""
+    body: Any = env.unwrapped
+    ghost = motion and Ghost(motion)
+
+    def decorate(scene: mujoco.MjvScene) -> None:
+        draw_goal(scene, body)
+        if ghost:
+            draw_ghost(scene, body.model, ghost.follow(body.data.qpos))
+
+    return decorate
 
 
 def _is_mujoco(env: Env) -> bool:
@@ -42,19 +58,26 @@ def _is_mujoco(env: Env) -> bool:
 
 
 def record(
-    source: EnvSource, policy: Policy, path: Path, seed: int, seconds: float, width: int | None
+    source: EnvSource,
+    policy: Policy,
+    path: Path,
+    seed: int,
+    seconds: float,
+    width: int | None,
+    motion: Motion = None,
 ) -> None:
     """Film one episode at its true speed."""
     fps = video.frame_rate(path)
     with contextlib.ExitStack() as stack:
-        env = stack.enter_context(source.plain())
+        env = stack.enter_context(source.plain(ENDLESS if source.character else 0))
         body: Any = env.unwrapped
         if _is_mujoco(env):
             stage = video.Stage(body.model, *video.frame_size(path, width))
             stack.callback(stage.close)
+            decorate = _decorator(env, motion)
 
             def draw() -> Any:
-                _draw_goal(stage.pose(body.data.qpos), body)
+                decorate(stage.pose(body.data.qpos))
                 return stage.render()
         else:
             env = stack.enter_context(_rendering(source, "rgb_array"))
@@ -63,7 +86,7 @@ def record(
 
         def frames() -> Iterator[np.ndarray]:
             shown = 0
-            for step, _ in enumerate(_steps(env, policy, seed)):
+            for step, _ in enumerate(_steps(source, env, policy, seed, motion)):
                 if (due := int((step + 0.5) * dt * fps) + 1 - shown) > 0:
                     yield from itertools.repeat(draw(), due)
                     shown += due
@@ -81,50 +104,50 @@ def _rendering(source: EnvSource, mode: str) -> Iterator[Env]:
         raise InputError(f"{source.name} cannot be drawn: {first_line(error)}.") from error
 
 
-def view(source: EnvSource, policy: Policy, seed: int) -> None:
-    """Play episode after episode until the window is closed."""
-    with source.plain() as env:
+def view(source: EnvSource, policy: Policy, seed: int, motion: Motion = None) -> None:
+    """Play episode after episode until the window is closed. A character plays until it falls."""
+    with source.plain(ENDLESS if source.character else 0) as env:
         if _is_mujoco(env):
             before = set(threading.enumerate())
             try:
-                _view_mujoco(env, policy, seed, source.spec.dt)
+                _view_mujoco(source, env, policy, seed, motion)
             finally:  # Python can crash if it exits while the viewer's thread is still closing
                 for thread in set(threading.enumerate()) - before:
                     thread.join(timeout=30)
             return
     with _rendering(source, "human") as env:
         for episode in itertools.count(seed):  # such a window has no close event: Ctrl-C ends it
-            for _ in _steps(env, policy, episode):
+            for _ in _steps(source, env, policy, episode, None):
                 pass
 
 
-def _view_mujoco(env: Env, policy: Policy, seed: int, dt: float) -> None:
+def _view_mujoco(source: EnvSource, env: Env, policy: Policy, seed: int, motion: Motion) -> None:
     from mujoco import viewer  # needs a screen
 
     body: Any = env.unwrapped
     model = video.for_watching(body.model)
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
-
-    def steer(key: int) -> None:
-        if key in TURNS and hasattr(body, "set_direction"):
-            angle = np.arctan2(body.direction[1], body.direction[0]) + TURNS[key]
-            body.direction = np.array([np.cos(angle), np.sin(angle)])
+    decorate = _decorator(env, motion)
+    keys: queue.SimpleQueue[int] = queue.SimpleQueue()  # the viewer calls from its own thread
+    episodes = (_steps(source, env, policy, episode, motion) for episode in itertools.count(seed))
 
     with viewer.launch_passive(
-        model, data, key_callback=steer, show_left_ui=False, show_right_ui=False
+        model, data, key_callback=keys.put, show_left_ui=False, show_right_ui=False
     ) as window:
         video.aim(window.cam, data)
         due = time.monotonic()
-        for _ in (s for episode in itertools.count(seed) for s in _steps(env, policy, episode)):
+        for _ in itertools.chain.from_iterable(episodes):
             if not window.is_running():
                 break
+            while not keys.empty():
+                steer(body, keys.get())
             with window.lock():
                 data.qpos[:] = body.data.qpos
                 mujoco.mj_forward(model, data)
                 window.cam.lookat[:2] = data.subtree_com[0, :2]
                 window.user_scn.ngeom = 0
-                _draw_goal(window.user_scn, body)
+                decorate(window.user_scn)
             window.sync()
-            due = max(due + dt, time.monotonic())
+            due = max(due + source.spec.dt, time.monotonic())
             time.sleep(max(due - time.monotonic(), 0))

@@ -101,19 +101,28 @@ class MotionLibrary:
         qvel[..., :3] = turn_vector(qvel[..., :3], cycles * turn)
 
     def sample_windows(
-        self, count: int, frames: int, generator: torch.Generator
+        self,
+        count: int,
+        frames: int,
+        generator: torch.Generator,
+        playback: tuple[float, float] = (1, 1),
     ) -> tuple[Tensor, Tensor]:
-        """`qpos` and `qvel` [count, frames, ...] exactly `dt` apart. Each starts facing along x."""
-        span = (frames - 1) * self.dt
+        """`qpos` and `qvel` [count, frames, ...] exactly `dt` apart. Each starts facing along x.
+
+        Each is played at a speed of its own, between the two of `playback`.
+        """
         if frames > 2:
             for clip in self.clips:
-                check_length(clip, span)
+                check_length(clip, (frames - 1) * self.dt * playback[1])
+        speeds = torch.full((count, 1), playback[0], dtype=torch.float64)
+        if playback[1] > playback[0]:
+            speeds.uniform_(*playback, generator=generator)
+        offsets = speeds * self.dt * torch.arange(frames)
         clips = torch.multinomial(self.weights, count, replacement=True, generator=generator)
-        room = (self.durations - span * ~self.loops)[clips]
+        room = self.durations[clips] - offsets[:, -1] * ~self.loops[clips]
         starts = room * torch.rand(count, generator=generator, dtype=torch.float64)
-        qpos, qvel = self.at(
-            clips[:, None], starts[:, None] + self.dt * torch.arange(frames).double()
-        )
+        qpos, qvel = self.at(clips[:, None], starts[:, None] + offsets)
+        qvel *= speeds[..., None]
         back = -yaw(qpos[:, :1, 3:7]).expand(count, frames)
         qpos[..., :2] = turn_vector(qpos[..., :2] - qpos[:, :1, :2], back)
         qpos[..., 3:7] = turn_quat(qpos[..., 3:7], back)
@@ -121,12 +130,19 @@ class MotionLibrary:
         qvel[..., :3] = turn_vector(qvel[..., :3], back)
         return qpos, qvel
 
-    def _states(self, count: int, frames: int, generator: torch.Generator) -> Tensor:
-        qpos, qvel = self.sample_windows(count, frames, generator)
+    def state_windows(
+        self,
+        count: int,
+        frames: int,
+        generator: torch.Generator,
+        playback: tuple[float, float] = (1, 1),
+    ) -> Tensor:
+        """`sample_windows` as states [count, frames, state]."""
+        qpos, qvel = self.sample_windows(count, frames, generator, playback)
         return torch.cat([qpos[..., 2:], qvel], dim=-1).float()
 
     def sample(self, count: int, generator: torch.Generator) -> Transitions:
-        return Transitions(*self._states(count, 2, generator).unbind(dim=1))
+        return Transitions(*self.state_windows(count, 2, generator).unbind(dim=1))
 
     def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
-        return self._states(count, 1, generator)[:, 0]
+        return self.state_windows(count, 1, generator)[:, 0]

@@ -1,0 +1,95 @@
+"""What a character is told to do. A goal is a direction on the floor and one number more."""
+
+import math
+
+import torch
+from torch import Tensor
+
+SECONDS_A_HEADING = (3.0, 6.0)
+TARGET_DISTANCES = (2.0, 6.0)  # metres
+TARGET_RADIUS, TARGET_SECONDS = 0.5, 0.5  # within it the target is reached, and stays for so long
+FARTHEST_SEEN = 3.0  # metres: beyond it, only a target's direction matters
+
+
+def velocity_reward(velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
+    """Xu et al.'s reward. Below 1 m/s the error is absolute, so that standing can be commanded."""
+    error = (velocity - speed[:, None] * direction).square().sum(dim=1)
+    return (-3 * error / speed.clamp(min=1).square()).exp()
+
+
+def _unit(angle: Tensor) -> Tensor:
+    return torch.stack([angle.cos(), angle.sin()], dim=1)
+
+
+class Heading:
+    """Move along a direction at a speed. Both change every few seconds."""
+
+    SPEEDS = (0.8, 1.2)
+
+    def __init__(
+        self, like: Tensor, speeds: tuple[float, float], generator: torch.Generator
+    ) -> None:
+        self.speeds, self.generator = speeds, generator
+        self.values = like.new_zeros(len(like), 4)  # x and y, the speed, and the seconds left
+
+    def _uniform(self, low: float, high: float) -> Tensor:
+        return torch.empty_like(self.values[:, 0]).uniform_(low, high, generator=self.generator)
+
+    def _drawn(self, position: Tensor, first: bool) -> Tensor:
+        angle = self._uniform(-math.pi, math.pi)
+        if not first:  # a quarter turn at most
+            angle = angle / 2 + torch.atan2(self.values[:, 1], self.values[:, 0])
+        drawn = [self._uniform(*self.speeds), self._uniform(*SECONDS_A_HEADING)]
+        return torch.cat([_unit(angle), torch.stack(drawn, dim=1)], dim=1)
+
+    def restart(self, mask: Tensor, position: Tensor, first: bool = True) -> None:
+        self.values = torch.where(mask[:, None], self._drawn(position, first), self.values)
+
+    def observe(self, position: Tensor) -> Tensor:
+        return self.values[:, :3]
+
+    def reward(self, before: Tensor, position: Tensor, dt: float) -> Tensor:
+        return velocity_reward((position - before) / dt, self.values[:, :2], self.values[:, 2])
+
+    def advance(self, position: Tensor, dt: float) -> None:
+        self.values[:, 3] -= dt
+        self.restart(self.values[:, 3] <= 0, position, first=False)
+
+
+class Target(Heading):
+    """Go to a point, at a speed. Another follows when it is reached, or when time is up."""
+
+    SPEEDS = (1.0, 1.0)
+
+    def _drawn(self, position: Tensor, first: bool) -> Tensor:
+        distance, speed = self._uniform(*TARGET_DISTANCES), self._uniform(*self.speeds)
+        point = position + distance[:, None] * _unit(self._uniform(-math.pi, math.pi))
+        return torch.cat([point, torch.stack([speed, distance / speed + 4], dim=1)], dim=1)
+
+    def _towards(self, position: Tensor) -> tuple[Tensor, Tensor]:
+        offset = self.values[:, :2] - position
+        distance = offset.norm(dim=1)
+        return offset / distance.clamp(min=1e-6)[:, None], distance
+
+    def observe(self, position: Tensor) -> Tensor:
+        direction, distance = self._towards(position)
+        return torch.cat([direction, distance.clamp(max=FARTHEST_SEEN)[:, None]], dim=1)
+
+    def reward(self, before: Tensor, position: Tensor, dt: float) -> Tensor:
+        moving = velocity_reward(
+            (position - before) / dt, self._towards(before)[0], self.values[:, 2]
+        )
+        return torch.where(self._towards(position)[1] < TARGET_RADIUS, 1.0, moving)
+
+    def advance(self, position: Tensor, dt: float) -> None:
+        left = self.values[:, 3]
+        reached = (self._towards(position)[1] < TARGET_RADIUS) & left.isfinite()
+        self.values[:, 3] = torch.where(reached, left.clamp(max=TARGET_SECONDS), left)
+        super().advance(position, dt)
+
+
+GOALS: dict[str, type[Heading] | None] = {
+    "Character-v0": None,
+    "CharacterHeading-v0": Heading,
+    "CharacterTarget-v0": Target,
+}
