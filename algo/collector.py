@@ -31,12 +31,15 @@ class Collector:
     ) -> None:
         self.perceive = perceive
         self.env, self.config, self.generator, self.expert = env, config, generator, expert
+        self.device = getattr(env, "device", torch.device("cpu"))
+        self.asynchronous = getattr(env, "asynchronous", False)
         self.diverged = 0
         self.restart()
 
     def restart(self) -> None:
         count = self.env.num_envs
-        obs, self.state = self._reset(torch.ones(count, dtype=torch.bool))
+        (coins,), starts = self._draw_starts(1)
+        obs, self.state = self._reset(torch.ones_like(coins), coins, starts)
         self.obs, self.goal = self.perceive(obs), self._goal(obs)
         self.returns, self.lengths = self.obs.new_zeros(count), self.obs.new_zeros(count)
         # First episodes are cut at random lengths, or the envs would all restart together forever.
@@ -46,24 +49,43 @@ class Collector:
     def _goal(self, obs: Tensor) -> Tensor:
         return obs[:, obs.shape[1] - self.env.spec.goal_dim :]
 
-    def _reset(self, mask: Tensor) -> tuple[Tensor, Tensor]:
-        if self.expert is None or not self.config.expert_start_prob:
+    def _draw_starts(self, steps: int) -> tuple[Tensor, Tensor | None]:
+        """Which episodes [steps, N] would begin in an expert state, and N such states."""
+        count, share = self.env.num_envs, self.config.expert_start_prob
+        coins = (torch.rand(steps, count, generator=self.generator) < share).to(self.device)
+        if self.expert is None or not share:
+            return coins, None
+        return coins, self.expert.sample_states(count, self.generator).to(self.device)
+
+    def _any(self, mask: Tensor) -> bool:
+        """Asking would wait for a GPU. A reset of no env is cheaper."""
+        return self.asynchronous or bool(mask.any())
+
+    def _reset(self, mask: Tensor, coins: Tensor, starts: Tensor | None) -> tuple[Tensor, Tensor]:
+        if starts is None or not self._any(mask & coins):
             return self.env.reset(mask)
-        drawn = torch.rand(len(mask), generator=self.generator) < self.config.expert_start_prob
-        drawn = mask & drawn.to(mask.device)
-        if not drawn.any():
-            return self.env.reset(mask)
-        if not torch.equal(drawn, mask):
-            self.env.reset(mask & ~drawn)
-        return self.env.reset(drawn, self.expert.sample_states(len(mask), self.generator))
+        if self._any(mask & ~coins):
+            self.env.reset(mask & ~coins)
+        return self.env.reset(mask & coins, starts)
 
     @torch.no_grad()
     def collect(self, actor: Actor, buffer: RolloutBuffer) -> dict[str, float]:
         """Fill `buffer`, and return the statistics of the episodes that ended."""
         buffer.clear()
+        # All that is random comes first, so that the steps need nothing from the host.
+        shape = (buffer.length, self.env.num_envs)
+        noise = actor.distribution.noise(shape, self.generator).to(self.device)
+        coins, starts = self._draw_starts(buffer.length)
         # Idle torch threads spin, and would take the cores from the physics threads.
         with torch_threads(1):
-            totals = sum(self._step(actor, buffer) for _ in range(buffer.length))
+            totals = sum(
+                self._step(
+                    actor, buffer, noise[t], coins[t], None if starts is None else starts.roll(t, 0)
+                )
+                for t in range(buffer.length)
+            )
+        if check := getattr(self.env, "check", None):
+            check()
         episodes, returns, lengths, falls = torch.as_tensor(totals).tolist()
         self.diverged += int((~buffer.valid).sum())
         if not buffer.valid.any():
@@ -75,9 +97,16 @@ class Collector:
             metrics["Episode/terminated"] = falls / episodes
         return metrics
 
-    def _step(self, actor: Actor, buffer: RolloutBuffer) -> Tensor:
+    def _step(
+        self,
+        actor: Actor,
+        buffer: RolloutBuffer,
+        noise: Tensor,
+        coins: Tensor,
+        starts: Tensor | None,
+    ) -> Tensor:
         params = actor.params(actor.encode(self.obs))
-        sample = actor.distribution.sample(params, self.generator)
+        sample = actor.distribution.perturb(params, noise)
         action = actor.distribution.to_env(sample)
         step = self.env.step(action)
         valid = ~step.diverged
@@ -107,8 +136,8 @@ class Collector:
         done = terminated | truncated
         totals = torch.stack([done, self.returns, self.lengths, terminated]) @ done.float()
         self.obs, self.state, self.goal = next_obs, next_state, self._goal(step.next_obs)
-        if done.any():
-            obs, self.state = self._reset(done)
+        if self._any(done):
+            obs, self.state = self._reset(done, coins, starts)
             self.obs = torch.where(done[:, None], self.perceive(obs), next_obs)
             self.goal = self._goal(obs)
             for counter in (self.returns, self.lengths, self.head_start):

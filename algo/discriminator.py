@@ -36,7 +36,7 @@ class GAILDiscrim(nn.Module):
         """Let the normaliser see raw rows."""
         if self.absorbing is not None:
             rows = rows[rows[:, -1] == 0]
-        if self.config.use_gail_norm and len(rows):
+        if self.config.use_gail_norm:
             self.normalizer.update(rows[:, : len(self.normalizer.mean)])
 
     def normalize(self, rows: Tensor) -> Tensor:

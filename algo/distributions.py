@@ -46,9 +46,16 @@ class Gaussian(nn.Module):
     def forward(self, output: Tensor) -> Tensor:
         return torch.cat([output, self.log_std.expand_as(output)], dim=-1)
 
-    def sample(self, params: Tensor, generator: torch.Generator) -> Tensor:
+    def noise(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        """The randomness of that many samples, so that a whole rollout's can be drawn at once."""
+        return torch.randn((*shape, self.size), generator=generator)
+
+    def perturb(self, params: Tensor, noise: Tensor) -> Tensor:
         mean, log_std = params.chunk(2, dim=-1)
-        return mean + log_std.exp() * torch.randn(mean.shape, generator=generator).to(mean.device)
+        return mean.addcmul(log_std.exp(), noise)
+
+    def sample(self, params: Tensor, generator: torch.Generator) -> Tensor:
+        return self.perturb(params, self.noise(params.shape[:-1], generator).to(params.device))
 
     def mode(self, params: Tensor) -> Tensor:
         return params[..., : self.size]
@@ -91,9 +98,14 @@ class Categorical(nn.Module):
     def forward(self, output: Tensor) -> Tensor:
         return output.log_softmax(dim=-1)
 
+    def noise(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        return -torch.empty((*shape, self.size)).exponential_(generator=generator).log()
+
+    def perturb(self, params: Tensor, noise: Tensor) -> Tensor:
+        return self.mode(params + noise)
+
     def sample(self, params: Tensor, generator: torch.Generator) -> Tensor:
-        race = torch.empty(params.shape).exponential_(generator=generator).to(params.device)
-        return self.mode(params - race.log())
+        return self.perturb(params, self.noise(params.shape[:-1], generator).to(params.device))
 
     def mode(self, params: Tensor) -> Tensor:
         return params.argmax(dim=-1, keepdim=True).float()

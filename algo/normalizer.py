@@ -3,11 +3,23 @@
 import torch
 from torch import Tensor, nn
 
+from . import ranks
+
 
 def moments(batch: Tensor) -> tuple[Tensor, Tensor, int]:
-    """Mean and variance over the rows, and their count. Every batch statistic comes from here."""
+    """Mean and variance over the rows of all ranks, and their count.
+
+    Every batch statistic comes from here.
+    """
     mean = batch.mean(dim=0)
-    return mean, (batch - mean).square().mean(dim=0), len(batch)
+    var = (batch - mean).square().mean(dim=0)
+    if ranks.count() == 1:
+        return mean, var, len(batch)
+    sums = torch.stack([torch.ones_like(mean), mean, var]).double()
+    sums[2] += sums[1].square()
+    sums = ranks.add_up(sums * len(batch) if len(batch) else torch.zeros_like(sums))
+    mean, square = sums[1:] / sums[0]
+    return mean.to(var), (square - mean.square()).clamp(min=0).to(var), int(sums[0].max())
 
 
 class Normalizer(nn.Module):
@@ -27,6 +39,8 @@ class Normalizer(nn.Module):
     @torch.no_grad()
     def update(self, batch: Tensor) -> None:
         mean, var, count = moments(torch.as_tensor(batch, device=self.mean.device))
+        if not count:
+            return
         self.count += count
         share = count / self.count
         shift = mean - self.mean

@@ -5,13 +5,17 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from . import ranks
+
 
 class Optimizer(torch.optim.Adam):
-    """Adam with gradient clipping."""
+    """Adam on the mean gradient of all ranks, clipped. `lane` is the one that it steps in."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, max_norm: float) -> None:
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], lr: float, max_norm: float, lane: int = 0
+    ) -> None:
         super().__init__(parameters, lr, fused=True)
-        self.max_norm = max_norm
+        self.max_norm, self.lane = max_norm, lane
 
     @property
     def lr(self) -> float:
@@ -24,6 +28,17 @@ class Optimizer(torch.optim.Adam):
     def descend(self, loss: Tensor) -> None:
         self.zero_grad()
         loss.backward()
+        parameters = self.param_groups[0]["params"]
+        if ranks.count() > 1:  # what one rank's batch left out may be in another's
+            for unused in (one for one in parameters if one.grad is None and one.requires_grad):
+                unused.grad = torch.zeros_like(unused)
+        used = [one for one in parameters if one.grad is not None]
+        # In one piece, so that the ranks exchange one message and the clip is one operation.
+        flat = torch.cat([one.grad.flatten() for one in used])
+        if ranks.count() > 1:
+            ranks.add_up(flat, self.lane).div_(ranks.count())
         if self.max_norm:
-            nn.utils.clip_grad_norm_(self.param_groups[0]["params"], self.max_norm, foreach=True)
+            flat *= (self.max_norm / (flat.norm() + 1e-6)).clamp(max=1)
+        for one, part in zip(used, flat.split([one.numel() for one in used]), strict=True):
+            one.grad = part.view_as(one)
         self.step()

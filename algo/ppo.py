@@ -11,6 +11,7 @@ from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert, Transitions
 from magail.envs.protocol import BatchedEnv, EnvSpec
 
+from . import ranks
 from .collector import Collector
 from .config import PPOConfig
 from .distributions import Gaussian
@@ -58,7 +59,7 @@ class PPO(Learner):
                 self.device
             )
         self.optim_critic = Optimizer(
-            self.critic.parameters(), self.config.lr_critic, self.config.max_grad_norm
+            self.critic.parameters(), self.config.lr_critic, self.config.max_grad_norm, lane=1
         )
         self.buffer = RolloutBuffer(self.config.rollout_steps)
         self.collector: Collector | None = None
@@ -83,7 +84,7 @@ class PPO(Learner):
             rehearse(self, env, expert, self.config.rehearse)
             self.collector.restart()
         metrics = self.collector.collect(self.actor, self.buffer)
-        self.steps += self.buffer.valid.numel()
+        self.steps += self.buffer.valid.numel() * ranks.count()
         return metrics
 
     def iterate(self) -> Metrics:
@@ -134,7 +135,8 @@ class PPO(Learner):
             samples, old = learnable(buffer.sample), learnable(buffer.distribution)
             old_log_prob = self.actor.distribution.log_prob(old, samples)
 
-        count = max(round(len(rows) / config.minibatch_size), 1)
+        # Not from the valid rows, whose number differs between ranks.
+        count = min(max(round(buffer.valid.numel() / config.minibatch_size), 1), len(rows))
         orders = [
             torch.randperm(len(rows), generator=self.generator) for _ in range(config.epoch_ppo)
         ]

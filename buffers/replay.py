@@ -29,5 +29,7 @@ class ReplayBuffer:
         return {"rows": self.rows[: len(self)].clone(), "added": self.added}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.rows[: len(saved["rows"])] = saved["rows"]
-        self.added = saved["added"]
+        rows = saved["rows"][: len(self.rows)]
+        self.rows[: len(rows)] = rows
+        # Under another number of ranks the ring has another size, and may not be full.
+        self.added = saved["added"] if len(rows) == len(self.rows) else len(rows)

@@ -46,6 +46,7 @@ class CharacterTask:
             device,
         )
         self.num_envs, self.seconds_simulating = len(physics.qpos), 0.0
+        self.asynchronous, self.check = physics.asynchronous, physics.check
         self.generator = torch.Generator(physics.qpos.device).manual_seed(seed)
         self.goal = goal(physics.qpos, speeds or goal.SPEEDS, self.generator) if goal else None
         self.age = physics.qpos.new_zeros(self.num_envs, dtype=torch.long)
@@ -146,7 +147,9 @@ class CharacterTask:
         return saved | {"age": self.age, "goal": self.goal and self.goal.values.clone()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
-        if not self.physics.restore(saved["physics"]):
+        # A GPU's generator has another state than the CPU's.
+        same_device = saved["generator"].shape == self.generator.get_state().shape
+        if not (same_device and self.physics.restore(saved["physics"])):
             return False
         self.generator.set_state(saved["generator"])
         self.age = saved["age"].to(self.age)

@@ -58,37 +58,52 @@ class Pose:
 
 def forward(model: mujoco.MjModel, qpos: Tensor) -> Pose:
     """What `mj_kinematics` gives for each row of `qpos` [..., nq]."""
+    # Inside, the poses are the last axis and a rotation is [column, row, pose]. Then a product with
+    # a constant is one wide matrix product, and all else runs along memory.
     batch, constant = qpos.shape[:-1], qpos.new_tensor
-    angles = (qpos - constant(model.qpos0)).movedim(-1, 0).contiguous()[..., None, None]
+    values = qpos.reshape(-1, model.nq).T.contiguous()
+    angles = values - constant(model.qpos0)[:, None]
     sines, versines = angles.sin(), 1 - angles.cos()
-    rest = rotation(constant(model.body_quat))
+    rest, offsets = rotation(constant(model.body_quat)), constant(model.body_pos)
     crosses = constant(np.cross(np.eye(3), model.jnt_axis[:, None]))
-    positions = [qpos.new_zeros(*batch, 3)]
-    rotations = [rest[0].expand(*batch, 3, 3)]
+
+    def times(frame: Tensor, matrix: Tensor) -> Tensor:
+        """Each pose's rotation times one matrix or vector."""
+        return (matrix.t() @ frame.flatten(1)).unflatten(-1, (3, -1))
+
+    def turn_of(quat: Tensor) -> Tensor:
+        return rotation(quat.T).permute(2, 1, 0).contiguous()
+
+    positions = [torch.zeros_like(values[:3])]
+    rotations = [rest[0, ..., None].expand(3, 3, values.shape[1])]
     for body in range(1, model.nbody):
         parent = model.body_parentid[body]
-        place = positions[parent] + rotations[parent] @ constant(model.body_pos[body])
-        frame = (
-            rotations[parent] if model.body_quat[body, 0] == 1 else rotations[parent] @ rest[body]
+        place, frame = (
+            positions[parent] + times(rotations[parent], offsets[body]),
+            rotations[parent],
         )
+        if model.body_quat[body, 0] != 1:
+            frame = times(frame, rest[body])
         for joint in model.body_jntadr[body] + np.arange(model.body_jntnum[body]):
             kind, at = model.jnt_type[joint], model.jnt_qposadr[joint]
             if kind == FREE:
-                place, frame = qpos[..., at : at + 3], rotation(qpos[..., at + 3 : at + 7])
+                place, frame = values[at : at + 3], turn_of(values[at + 3 : at + 7])
                 continue
             if kind == SLIDE:
-                place = place + angles[at, ..., 0] * (frame @ constant(model.jnt_axis[joint]))
+                place = place + angles[at] * times(frame, constant(model.jnt_axis[joint]))
                 continue
             if kind == BALL:
-                turned = frame @ rotation(qpos[..., at : at + 4])
-            else:  # Rodrigues' formula, so that every product is with one constant matrix
-                swept = frame @ crosses[joint]
-                turned = frame.addcmul(sines[at], swept).addcmul(
-                    versines[at], swept @ crosses[joint]
-                )
+                turned = (frame * turn_of(values[at : at + 4])[:, :, None]).sum(dim=1)
+            else:  # Rodrigues' formula
+                swept = times(frame, crosses[joint])
+                turned = frame.addcmul(sines[at], swept)
+                turned.addcmul_(versines[at], times(swept, crosses[joint]))
             if model.jnt_pos[joint].any():
-                place = place + (frame - turned) @ constant(model.jnt_pos[joint])
+                place = place + times(frame - turned, constant(model.jnt_pos[joint]))
             frame = turned
         positions.append(place)
         rotations.append(frame)
-    return Pose(positions, rotations)
+    return Pose(
+        [place.T.reshape(*batch, 3) for place in positions],
+        [frame.permute(2, 1, 0).reshape(*batch, 3, 3) for frame in rotations],
+    )

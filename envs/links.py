@@ -36,12 +36,18 @@ class LinkGroup:
             [torch.zeros_like(qpos[..., :2]), qpos[..., 2:3], quat, qpos[..., 7:]], -1
         )
         pose = self.rig.pose(ahead)
-        places = torch.stack([pose.position[link] for link in self.links], dim=-1)
-        axes = [pose.rotation[link][..., axis] for axis in (0, 2) for link in self.links]
+        vectors = [pose.position[link] for link in self.links]
         if self.parent is not None:
-            places = places - pose.position[self.parent][..., None]
-        vectors = torch.cat([places, torch.stack(axes, dim=-1)], dim=-1)
-        return vectors if self.parent is None else pose.rotation[self.parent].mT @ vectors
+            vectors = [place - pose.position[self.parent] for place in vectors]
+        vectors += [pose.rotation[link][..., axis] for axis in (0, 2) for link in self.links]
+        # As `forward` lays them out, with the poses last.
+        stacked = torch.stack([vector.movedim(-1, 0) for vector in vectors], dim=1)
+        if self.parent is not None:
+            rows = pose.rotation[self.parent].movedim((-2, -1), (0, 1))[:, :, None]
+            stacked = (
+                (rows[0] * stacked[0]).addcmul_(rows[1], stacked[1]).addcmul_(rows[2], stacked[2])
+            )
+        return stacked.movedim((0, 1), (-2, -1))
 
     def places(self, qpos: Tensor) -> Tensor:
         """[..., links, 3], from the parent link, or else from the root, which is then left out."""

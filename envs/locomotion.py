@@ -33,6 +33,7 @@ class Locomotion:
         self.num_envs = len(physics.qpos)
         self.substeps = round(spec.dt / physics.model.opt.timestep)
         self.seconds_simulating = 0.0
+        self.asynchronous, self.check = physics.asynchronous, physics.check
         self.generator = torch.Generator(physics.qpos.device).manual_seed(seed)
         self._qpos0 = physics.qpos.new_tensor(physics.model.qpos0)
         mass = physics.qpos.new_tensor(physics.model.body_mass)
@@ -98,7 +99,7 @@ class Locomotion:
         if self.body.tracked == "mass":
             return self.physics.field("xipos").flatten(1) @ self._to_centre
         if self.body.tracked == "torso":
-            return self.physics.field("xpos")[:, 1, :2]
+            return self.physics.field("xpos")[:, 1, :2].clone()
         return self.physics.qpos[:, : self.body.hidden].clone()
 
     def _noisy_stance(self) -> tuple[Tensor, Tensor]:
@@ -124,7 +125,9 @@ class Locomotion:
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
-        if not self.physics.restore(saved["physics"]):
+        # A GPU's generator has another state than the CPU's.
+        same_device = saved["generator"].shape == self.generator.get_state().shape
+        if not (same_device and self.physics.restore(saved["physics"])):
             return False
         self.generator.set_state(saved["generator"])
         self.position, self.age = saved["position"].to(self.position), saved["age"].to(self.age)

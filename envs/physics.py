@@ -36,6 +36,7 @@ class Physics(Protocol):
     model: mujoco.MjModel
     qpos: Tensor  # [N, nq], live
     qvel: Tensor  # [N, nv], live
+    asynchronous: bool  # whether reading a result on the host would stall it
 
     def field(self, name: str) -> Tensor:
         """A derived MjData field. Ask for it once before the step that should fill it.
@@ -49,6 +50,9 @@ class Physics(Protocol):
     def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         """Restart the simulations under `mask` [N] from their rows of `qpos` and `qvel`."""
 
+    def check(self) -> None:
+        """Raise what went wrong in the steps so far. Called once a rollout."""
+
     def snapshot(self) -> Tensor: ...
 
     def restore(self, snapshot: Tensor) -> bool:
@@ -57,6 +61,8 @@ class Physics(Protocol):
 
 class CpuPhysics:
     """`mujoco.batch`: results do not depend on the number of threads."""
+
+    asynchronous = False
 
     def __init__(self, model: mujoco.MjModel, count: int, threads: int) -> None:
         self.model = model
@@ -89,6 +95,9 @@ class CpuPhysics:
         self.qvel.numpy()[ids] = qvel.numpy()[ids]
         self._batch.forward(ids, stage=mujoco.mjtStage.mjSTAGE_VEL)
 
+    def check(self) -> None:
+        """`step` has reported all."""
+
     def snapshot(self) -> Tensor:
         return torch.from_numpy(self._batch.state.copy())
 
@@ -101,6 +110,8 @@ class CpuPhysics:
 
 class SinglePhysics:
     """One ordinary `MjData`, for a plain Gymnasium env."""
+
+    asynchronous = False
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self.model, self.data = model, mujoco.MjData(model)
@@ -119,6 +130,9 @@ class SinglePhysics:
             mujoco.mj_resetData(self.model, self.data)
             self.qpos[:], self.qvel[:] = qpos, qvel
             mujoco.mj_forward(self.model, self.data)
+
+    def check(self) -> None:
+        """`step` has reported all."""
 
     def snapshot(self) -> Tensor:
         return torch.cat([self.qpos, self.qvel], dim=1)

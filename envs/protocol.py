@@ -85,7 +85,10 @@ class Step:
 
 
 class BatchedEnv(Protocol):
-    """N simulations as tensors. `step` never resets: the caller does, with `reset`."""
+    """N simulations as tensors. `step` never resets: the caller does, with `reset`.
+
+    It may also have `device`, `asynchronous` and `check`, which are as for `Physics`.
+    """
 
     spec: EnvSpec
     num_envs: int

@@ -24,10 +24,11 @@ from .goals import GOALS
 from .gym_batch import GymBatch
 from .kinematics import has_free_root
 from .locomotion import Locomotion
-from .physics import CpuPhysics, quiet_mujoco
+from .physics import CpuPhysics, Physics, quiet_mujoco
 from .protocol import BatchedEnv, EnvSpec
 from .rig import Rig
 from .spaces import describe
+from .warp_physics import WarpPhysics
 
 Env = gymnasium.Env[Any, Any]
 EnvLike = str | Callable[..., Env]
@@ -128,24 +129,45 @@ class EnvSource:
         seed: int = 0,
         threads: int = 0,
         device: torch.device | str = "cpu",
+        warp_contacts: int = 32,
     ) -> BatchedEnv:
         device = torch.device(device)
+
+        def engine(model: mujoco.MjModel) -> Physics:
+            if physics == "warp":
+                return WarpPhysics(model, num_envs, device, warp_contacts)
+            return CpuPhysics(model, num_envs, threads)
+
         horizon = episode_steps or self.spec.horizon
         shared: dict[str, Any] = {"horizon": horizon, "seed": seed, "device": device}
         if self.character:
-            engine = CpuPhysics(self.character.model, num_envs, threads)
-            env = CharacterTask(self.character, engine, GOALS[self.name], self.speeds, **shared)
+            env = CharacterTask(
+                self.character,
+                engine(self.character.model),
+                GOALS[self.name],
+                self.speeds,
+                **shared,
+            )
             env.spec = self.spec
             return env
         if self.body is None:
+            if physics == "warp":
+                given = " with --env-kwargs" if self.kwargs else ""
+                raise InputError(
+                    f"--physics warp runs the batched MuJoCo envs, and {self.name}{given} is not "
+                    "one. Leave it out."
+                )
             return GymBatch(lambda: self.plain(episode_steps), self.spec, num_envs, seed, device)
         model = copy.copy(self.model)
-        if physics == "fast":
+        if physics != "exact":
             model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
             model.opt.timestep = self.spec.dt / self.body.fast_substeps
-        engine = CpuPhysics(model, num_envs, threads)
+        if physics == "fast" and model.opt.solver == mujoco.mjtSolver.mjSOL_PGS:
+            # PGS takes longer to weigh a warm start than to do without, and to reach 1e-8.
+            model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_WARMSTART)
+            model.opt.tolerance = 1e-4
         task = DirectedLocomotion if self.body.steered else Locomotion
-        return task(self.spec, self.body, engine, **shared)
+        return task(self.spec, self.body, engine(model), **shared)
 
 
 def env_name(env: EnvLike) -> str:

@@ -48,8 +48,11 @@ class RunConfig(Options):
     steps: int = option(1_000_000, "Env steps in all, those before a resume included.", low=1)
     minutes: float = option(0.0, "Stop after this much training time; 0 is no limit.", low=0)
     physics: str = option(
-        "fast", "Euler steps, or Gymnasium's own integrator.", choices=("fast", "exact")
+        "fast",
+        "Euler steps, Gymnasium's own integrator, or MuJoCo Warp on --device.",
+        choices=("fast", "exact", "warp"),
     )
+    warp_contacts: int = option(32, "Contacts that Warp has room for, in each env.", low=1)
     device: str = option("cpu", "Where the networks run: cpu, cuda or cuda:N.")
     deterministic: bool = option(False, "Use only deterministic CUDA kernels.")
     threads: int = option(0, "Threads for physics and torch; 0 is every usable core.", low=0)

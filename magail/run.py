@@ -12,7 +12,8 @@ from typing import Any
 
 import torch
 
-from magail import storage
+from magail import parallel, storage
+from magail.algo import ranks
 from magail.algo.iccgan import ICCGAN
 from magail.algo.learner import Metrics, read_model
 from magail.algo.magail import MAGAIL
@@ -50,26 +51,37 @@ def train(
     `env` may also be a factory, `expert` arrays in memory and `algo` a class. A callback gets each
     log row, and ends the run by returning False.
     """
-    request = Request(env=env, expert=expert, algo=algo, **options)
+    ranks.join()
+    request = ranks.jointly(lambda: Request(env=env, expert=expert, algo=algo, **options))
     out, resume = request.values.get("out"), request.values.get("resume", False)
     if resume and not out:
         raise InputError("--resume needs the run's folder. Pass it as --out.")
     with contextlib.ExitStack() as stack:
-        folder = RunFolder(Path(out)) if out else None
-        saved = None
-        if folder is not None and folder.path.exists():
+
+        def claim(folder: RunFolder) -> dict[str, Any] | None:
             stack.callback(folder.release)
             folder.claim()
-            saved = folder.checkpoint(resume)
-        settings = resolve(request, saved)
+            return folder.checkpoint(resume)
+
+        # Rank 0 alone reads and writes the folder, so the machines need not share a disk.
+        first = ranks.index() == 0
+        found = RunFolder(Path(out)) if first and out and Path(out).exists() else None
+        saved = ranks.from_first(ranks.jointly(lambda: claim(found) if found else None))
+        settings = ranks.jointly(lambda: resolve(request, saved))
         trainer = stack.enter_context(Trainer.from_settings(settings))
         criterion = _criterion(trainer)
+
+        def create() -> RunFolder:
+            folder = RunFolder(Path(out)) if out else RunFolder.new(settings.config)
+            if claim(folder) is not None:
+                raise InputError(f"Another run has just used {folder.path}. Run the command again.")
+            return folder
+
         # Only now, with all input accepted, does anything appear on disk.
-        folder = folder or RunFolder.new(settings.config)
-        stack.callback(folder.release)
-        folder.claim()
-        saved = saved or folder.checkpoint(resume)
-        run = Run(trainer, folder, criterion, [callback] if callable(callback) else list(callback))
+        own = ranks.jointly(lambda: (found or create()) if first else None)
+        path = ranks.from_first(own.path if own else Path())
+        callbacks = [callback] if callable(callback) else list(callback)
+        run = Run(trainer, own or RunFolder(path), criterion, callbacks)
         stack.callback(run.progress.close)
         return run.complete(saved)
 
@@ -118,7 +130,9 @@ class Run:
         self.trainer, self.folder, self.criterion = trainer, folder, criterion
         self.callbacks = callbacks
         self.algo, self.options = trainer.algo, trainer.config.run
-        self.progress = Progress(self.options.quiet)
+        self.writes = ranks.index() == 0
+        self.progress = Progress(self.options.quiet or not self.writes)
+        self.has_model = ranks.from_first(folder.model.exists())
         self.best = -math.inf  # the selected model's rank
         self.row: Metrics = {}
         self._started = self._saved = time.monotonic()
@@ -150,10 +164,12 @@ class Run:
         if signals:
             raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])
         self.progress.say(f"the selected policy is {self.folder.model}")
-        if trained and not self.options.out:
+        if trained and self.writes and not self.options.out:
             self._publish()
         model = self.folder.model
-        return Result(self.folder.path, model, load_policy(model), self.algo.steps, self.row)
+        policy = ranks.from_first(load_policy(model) if self.writes else None)
+        assert policy is not None
+        return Result(self.folder.path, model, policy, self.algo.steps, self.row)
 
     def _open(self, saved: dict[str, Any] | None) -> None:
         trainer = self.trainer
@@ -163,11 +179,13 @@ class Run:
             self._save()  # first of all, so that a run killed at any moment can be resumed
         else:
             self._restore(saved)
-            self.progress.say(f"resumed at step {self.algo.steps}", always=True)
-        self.folder.describe(trainer.config)
-        trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
+            self.progress.say(f"resumed at step {self.algo.steps}", always=self.writes)
+        if self.writes:
+            self.folder.describe(trainer.config)
+            trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
+        several = f", with {ranks.count()} ranks" * (ranks.count() > 1)
         self.progress.say(
-            f"training {self.options.algo} on {self.options.env} in {self.folder.path}"
+            f"training {self.options.algo} on {self.options.env} in {self.folder.path}{several}"
         )
         limit = 60 * self.options.minutes or math.inf
         self.progress.start(self.algo.steps, self.options.steps, limit - self.seconds)
@@ -179,30 +197,33 @@ class Run:
     def _loop(self, signals: list[int]) -> bool:
         """Train until something ends the run. Returns whether there was anything left to do."""
         trainer, options = self.trainer, self.options
-        if self._finished() and self.folder.model.exists():
+        if ranks.from_first(self._finished()) and self.has_model:
             return False
         while True:
             before = self.algo.steps
             metrics = trainer.iterate()
-            ending, interrupted = self._finished(), bool(signals)
+            due = time.monotonic() - self._saved >= options.save_seconds
+            # Clocks and signals differ between ranks, and all must take the same way from here.
+            ending, saving, stop = map(
+                max,
+                zip(*ranks.gather((self._finished(), due, max(signals, default=0))), strict=True),
+            )
+            if stop and not signals:
+                signals.append(stop)
             if ending or _crossed(before, self.algo.steps, options.eval_every):
                 metrics |= self._evaluate()
-            elif interrupted and not self.folder.model.exists():
+            elif stop and not self.has_model:
                 metrics |= self._evaluate(provisional=True)
             if _crossed(before, self.algo.steps, options.keep_every):
                 self._write(self.folder.path / f"model-{self.algo.steps}.pth")
             self._log(metrics)
-            stopped = any([stops(callback, self.row) for callback in self.callbacks])  # noqa: C419
+            answers = [stops(callback, self.row) for callback in self.callbacks]
+            stopped = bool(answers) and any(ranks.gather(any(answers)))
             if stopped and "Eval/return" not in metrics:
                 self._log(self._evaluate())
-            if (
-                ending
-                or stopped
-                or interrupted
-                or time.monotonic() - self._saved >= options.save_seconds
-            ):
+            if ending or stopped or stop or saving:
                 self._save()
-            if ending or stopped or interrupted:
+            if ending or stopped or stop:
                 return True
 
     def _log(self, metrics: Metrics) -> None:
@@ -221,7 +242,7 @@ class Run:
         metrics = self.trainer.evaluate(lambda so_far: choosing and self._rank(so_far) >= self.best)
         rank = -math.inf if provisional else self._rank(metrics)
         if rank >= self.best:
-            self.best = rank
+            self.best, self.has_model = rank, True
             self._write(self.folder.model, rank=rank, evaluation=metrics)
         return metrics
 
@@ -239,26 +260,26 @@ class Run:
                 w.isfinite().all() for w in part.parameters()
             ):
                 raise TrainingError(f"Training stopped: the weights of {name} became non-finite.")
-        state = self.trainer.model_state() | {"seconds": self.seconds} | extras
-        storage.save(path, storage.MODEL, state)
+        if self.writes:
+            state = self.trainer.model_state() | {"seconds": self.seconds} | extras
+            storage.save(path, storage.MODEL, state)
 
     def _save(self) -> None:
-        config = self.trainer.model_state()["config"]
+        config = self.trainer.description()["config"]
         config |= {"init": "", "expert": tuple(str(Path(p).resolve()) for p in self.options.expert)}
         for key in ("reward", "mapping"):
             config[key] = config[key] and str(Path(getattr(self.options, key)).resolve())
         config["discriminators"] = with_clips(
             self.options.discriminators, lambda clip: str(Path(clip).resolve())
         )
-        progress = {name: part.state_dict() for name, part in self.algo.progress().items()}
-        self._write(
-            self.folder.last, config=config, progress=progress, torch_rng=torch.get_rng_state()
-        )
+        simulating = self.trainer.env.seconds_simulating if self.trainer.env else 0.0
+        progress = parallel.gather_progress(self.algo)
+        self._write(self.folder.last, config=config, physics_seconds=simulating, **progress)
         self._saved = time.monotonic()
 
     def _restore(self, saved: dict[str, Any]) -> None:
         hashes = [
-            [file | {"name": ""} for file in s["data"]] for s in (saved, self.trainer.model_state())
+            [file | {"name": ""} for file in s["data"]] for s in (saved, self.trainer.description())
         ]
         if hashes[0] != hashes[1]:
             names = ", ".join(file["name"] for file in saved["data"]) or "no data"
@@ -267,13 +288,13 @@ class Run:
                 "Pass those as --expert, or start a new run from its model with --init."
             )
         with storage.reading(self.folder.last, "a checkpoint"):
-            for name, part in self.algo.progress().items():
-                part.load_state_dict(saved["progress"][name])
-            self.algo.load_state_dict(saved)
-            torch.set_rng_state(saved["torch_rng"])
+            parallel.restore(self.algo, saved)
         self._started = time.monotonic() - saved["seconds"]
-        if self.folder.model.exists():  # which may be newer than last.pth
+        if self.trainer.env is not None:
+            self.trainer.env.seconds_simulating = saved.get("physics_seconds", 0.0)
+        if self.writes and self.has_model:  # which may be newer than last.pth
             self.best = read_model(self.folder.model).get("rank", -math.inf)
+        self.best = ranks.from_first(self.best)
 
     def _publish(self) -> None:
         """Make a default run the model that the README's eval command reads."""

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from magail import algo
+from magail.algo import ranks
 from magail.algo.learner import Learner
 from magail.composition import with_clips
 from magail.config import Config, RunConfig, checked, preset, read_config
@@ -31,6 +32,7 @@ ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "
 ADJUSTABLE |= {
     "expert",
     "physics",
+    "warp_contacts",
     "init",
     "reward",
     "mapping",
@@ -69,6 +71,7 @@ class Settings:
     source: EnvSource
     method: type[Learner]
     expert: list[Any]  # paths, or data in memory
+    steps_done: int = 0  # by the run that is resumed
 
 
 def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
@@ -96,7 +99,7 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     config = Config.of(base | given)
     _check(config, source, method, given)
     expert = request.objects.get("expert", list(config.run.expert))
-    return Settings(config, source, method, expert)
+    return Settings(config, source, method, expert, saved.get("steps", 0) if saved else 0)
 
 
 def _name_body(given: dict[str, Any], fresh: bool) -> None:
@@ -215,8 +218,10 @@ def _check_device(name: str) -> None:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"--device must be cpu, cuda or cuda:N, but got {name!r}.")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+    index = ranks.on_this_machine()[0] if device.index is None else device.index
+    if device.type == "cuda" and index >= torch.cuda.device_count():
+        wanted = f"{index + 1} CUDA GPUs" if index else "a CUDA GPU"
         raise InputError(
-            f"--device {name} needs a CUDA GPU, and this torch ({torch.__version__}) finds "
+            f"--device {name} needs {wanted}, and this torch ({torch.__version__}) finds "
             f"{torch.cuda.device_count()}. Use --device cpu, or install a CUDA build of torch."
         )

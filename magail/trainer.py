@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 
 import magail
-from magail import storage
+from magail import parallel, storage
+from magail.algo import ranks
 from magail.algo.airl import LearnedReward
 from magail.algo.amp import AMP
 from magail.algo.bc import BC
@@ -31,6 +32,7 @@ from magail.buffers.arrays import as_transitions
 from magail.buffers.demonstrations import Demonstrations
 from magail.composing import load_composition
 from magail.composition import with_clips
+from magail.config import Config
 from magail.envs.features import StyleFeatures
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
@@ -55,8 +57,11 @@ class Trainer:
     def __init__(
         self, env: EnvLike | None = None, expert: Any = None, algo: Any = None, **options: Any
     ) -> None:
-        self._build(resolve(Request(env=env, expert=expert, algo=algo, **options)))
-        self.logger = Logger(self.config.run.out or None)
+        ranks.join()
+        self._build(
+            ranks.jointly(lambda: resolve(Request(env=env, expert=expert, algo=algo, **options)))
+        )
+        self.logger = Logger((ranks.index() == 0 and self.config.run.out) or None)
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -67,22 +72,32 @@ class Trainer:
         return trainer
 
     def _build(self, settings: Settings) -> None:
+        ranks.jointly(lambda: self._assemble(settings))
+        parallel.check_agreement(self.description())
+        parallel.start_alike(self.algo)
+        if isinstance(self.algo, PPO) and self.env is not None:
+            self.algo.attach(self.env, self.expert.data if self.expert else None)
+
+    def _assemble(self, settings: Settings) -> None:
         self.config, self.source = settings.config, settings.source
-        run = self.config.run
-        self.threads = run.threads or usable_cores()
+        own = parallel.own_config(self.config)
+        run = own.run
+        self.threads = run.threads or max(usable_cores() // ranks.on_this_machine()[1], 1)
+        if run.device.startswith("cuda:"):
+            torch.cuda.set_device(run.device)
         lanes = Lanes(self.threads if run.device == "cpu" else 1)
         _configure_torch(lanes.width, run.deterministic, self.config.ppo.seed)
         self.expert = self._load_expert(settings)
         self.notes = list(self.expert.notes) if self.expert else []
         if self.source.character:
             self.notes += check_body(self.source.character, self.expert and self.expert.data)
-        self.algo = self._make_algo(settings.method)
+        self.algo = self._make_algo(settings.method, own)
         if run.init:
             self._warm_start(Model(run.init))
         self.env: BatchedEnv | None = None
         if isinstance(self.algo, PPO):
             self.algo.lanes = lanes
-            self._attach(self.algo)
+            self._make_env(self.algo, settings.steps_done)
         self._disc_steps = 0
 
     def _load_expert(self, settings: Settings) -> ExpertData | None:
@@ -99,17 +114,17 @@ class Trainer:
             issubclass(settings.method, AMP),
         )
 
-    def _make_algo(self, method: Any) -> Learner:
-        shared = (self.source.spec, self.config.ppo, self.config.run.device)
+    def _make_algo(self, method: Any, own: Config) -> Learner:
+        shared = (self.source.spec, own.ppo, own.run.device)
         if self.expert is None or not issubclass(method, MAGAIL | ICCGAN | BC):
             return method(*shared)
-        options = dict(vars(self.config.disc)) if issubclass(method, MAGAIL | ICCGAN) else {}
+        options = dict(vars(own.disc)) if issubclass(method, MAGAIL | ICCGAN) else {}
         if issubclass(method, AMP) and self.source.rig:
             options["style"] = StyleFeatures(self.source.rig)
         return method(self.expert.data, *shared, **options)
 
-    def _attach(self, algo: PPO) -> None:
-        run, ppo = self.config.run, self.config.ppo
+    def _make_env(self, algo: PPO, steps_done: int) -> None:
+        run, ppo = self.config.run, algo.config
         if run.reward:
             reward = LearnedReward(run.reward)
             self.source.spec.check_same_spaces(reward.spec, run.reward)
@@ -118,11 +133,11 @@ class Trainer:
             ppo.num_envs,
             physics=run.physics,
             episode_steps=ppo.episode_steps,
-            seed=ppo.seed,
+            seed=parallel.own_seed(ppo.seed, steps_done),
+            warp_contacts=run.warp_contacts,
             threads=self.threads,
             device=algo.device,
         )
-        algo.attach(self.env, self.expert.data if self.expert else None)
 
     def _warm_start(self, model: Model) -> None:
         self.source.spec.check_same_spaces(model.spec, str(model.path))
@@ -169,7 +184,7 @@ class Trainer:
         self, expert_samples: Samples | None = None, gen_samples: Samples | None = None
     ) -> Metrics:
         """One discriminator step, on the given unnormalised samples or on drawn ones."""
-        algo, size = self._adversarial(), self.config.disc.batch_size
+        algo, size = self._adversarial(), ranks.share(self.config.disc.batch_size)
         if gen_samples is None and not len(algo.replay):
             raise InputError(
                 "There are no policy samples: call train_gen first, or pass gen_samples."
@@ -214,14 +229,22 @@ class Trainer:
         """
         run = self.config.run
         seeds = range(SELECTION_SEED, SELECTION_SEED + run.eval_episodes + run.confirm_episodes)
-        rest = (self.threads, self.expert.data if self.expert else None)
         with torch.random.fork_rng(devices=[]):
-            episodes = play(self.source, self.policy, seeds[: run.eval_episodes], *rest)
-            metrics = self._measure(episodes)
+            episodes = self._play(seeds[: run.eval_episodes])
+            metrics = ranks.from_first(self._measure(episodes))
             if run.confirm_episodes and promising and promising(metrics):
-                episodes += play(self.source, self.policy, seeds[run.eval_episodes :], *rest)
-                metrics = self._measure(episodes)
+                episodes += self._play(seeds[run.eval_episodes :])
+                metrics = ranks.from_first(self._measure(episodes))
         return metrics
+
+    def _play(self, seeds: range) -> list[Episode]:
+        """The ranks share the episodes."""
+        own, starts = (
+            seeds[ranks.index() :: ranks.count()],
+            self.expert.data if self.expert else None,
+        )
+        shares = ranks.gather(play(self.source, self.policy, own, self.threads, starts))
+        return [shares[index % len(shares)][index // len(shares)] for index in range(len(seeds))]
 
     def _measure(self, episodes: list[Episode]) -> Metrics:
         result, spec = summary(episodes), self.source.spec
@@ -240,11 +263,16 @@ class Trainer:
     def save(self, folder: Path | str) -> Path:
         """Write `model.pth` into `folder`, and return its path."""
         path = Path(folder) / "model.pth"
-        storage.save(path, storage.MODEL, self.model_state())
+        if ranks.index() == 0:
+            storage.save(path, storage.MODEL, self.model_state())
         return path
 
     def model_state(self) -> dict[str, Any]:
-        """What a model file holds. Paths shrink to names, as models get passed around."""
+        """What a model file holds."""
+        return self.algo.state_dict() | self.description()
+
+    def description(self) -> dict[str, Any]:
+        """The options, data and body. Paths shrink to names, as models get passed around."""
         config: dict[str, Any] = self.config.flat() | {"out": "", "expert": ()}
         config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping", "body")}
         config["discriminators"] = with_clips(
@@ -252,7 +280,7 @@ class Trainer:
         )
         custom = self.source.character if "body" in self.source.kwargs else None
         config["env_kwargs"] = json.loads(json.dumps(config["env_kwargs"], default=str))
-        return self.algo.state_dict() | {
+        return {
             "config": config,
             "env_id": self.source.name,
             "body": custom and custom.file.to_dict(),
@@ -284,6 +312,8 @@ def stops(callback: Callback, metrics: Metrics) -> bool:
 
 
 def _finite(metrics: Metrics) -> Metrics:
+    """The metrics of all ranks, which so stop together."""
+    metrics = parallel.merged(ranks.gather(metrics))
     # An episode's return is only reported: with --task-weight 0 it may be anything.
     if bad := [k for k, v in metrics.items() if not math.isfinite(v) and k != "Episode/return"]:
         raise TrainingError(f"Training stopped: {', '.join(bad[:3])} became non-finite.")
