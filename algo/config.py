@@ -17,6 +17,9 @@ class PPOConfig(Options):
         0.0, "Share of training episodes that start from an expert state.", low=0, high=1
     )
     hidden: tuple[int, ...] = option((256, 128), "Layer widths of actor and critic.", low=1)
+    activation: str = option(
+        "silu", "Of those layers; hardswish is quicker on a CPU.", choices=("silu", "hardswish")
+    )
     observe: str = option(
         "state",
         "What a character's policy sees: its joints, or its links.",
@@ -78,6 +81,9 @@ class DiscConfig(Options):
     disc_hidden: tuple[int, ...] = option((256, 128), "The discriminator's layer widths.", low=1)
     replay_size: int = option(0, "Policy samples kept for it; 0 is one rollout.", low=0)
     absorbing: bool = option(False, "Learn what ending an episode is worth (absorbing states).")
+    overlap_disc: bool = option(
+        False, "Train it beside the actor, so that rewards come from the update before."
+    )
     state_only_reward: bool = option(False, "AIRL: the reward g sees the state alone.")
     disc_gru: int = option(256, "ICCGAN: the width of each discriminator's GRU.", low=1)
     terminate_reward: float = option(-1.0, "ICCGAN: every reward of a step that falls.")

@@ -188,6 +188,7 @@ class ICCGAN(PPO):
         rewards = torch.stack(terms, dim=-1).unflatten(0, buffer.valid.shape)
         styles = (rewards[..., : len(self.terms)] * self.shares()).sum(dim=-1)
         metrics = {"Reward/rewards_i": float(styles[buffer.valid].mean())}
+        metrics["Reward/rewards_i_std"] = float(styles[buffer.valid].std(correction=0))
         metrics["Reward/rewards_t"] = float(rewards[..., -1][buffer.valid].mean()) * self.has_goal
         if self.has_goal:
             metrics["train/task_reward_0"] = metrics["Reward/rewards_t"]

@@ -42,7 +42,7 @@ class MAGAIL(PPO):
         **options: Any,
     ) -> None:
         super().__init__(spec, config, device)
-        self.buffer_exp = buffer_exp
+        self.buffer_exp, self._disc_due = buffer_exp, False
         self.disc_config = DiscConfig(
             disc_coef=disc_coef,
             disc_grad_penalty=disc_grad_penalty,
@@ -121,7 +121,19 @@ class MAGAIL(PPO):
         return rows
 
     def update(self) -> Metrics:
-        return self.train_disc() | super().update()
+        if not self.disc_config.overlap_disc:
+            return self.train_disc() | super().update()
+        # A user's subclass may look at the actor, so its discriminator waits for the actor to end.
+        self._disc_due = (
+            type(self).__module__.startswith(__package__ or "") and not self.needs_actions
+        )
+        if self._disc_due:
+            return super().update()
+        return super().update() | self.train_disc()
+
+    def beside_actor(self) -> Metrics:
+        due, self._disc_due = self._disc_due, False
+        return self.train_disc() if due else {}
 
     def train_disc(self) -> Metrics:
         """`epoch_disc` steps, on the replay buffer and the expert."""
@@ -190,6 +202,9 @@ class MAGAIL(PPO):
         )
         metrics["Reward/rewards_t"] = float(rewards_t[valid.flatten()].mean())
         metrics["Reward/rewards_i"] = float(rewards_i[valid.flatten()].mean())
+        metrics["Reward/rewards_i_std"] = float(
+            (rewards_i - batch.ended * ending)[valid.flatten()].std(correction=0)
+        )
         return rewards.view(*valid.shape, 1), metrics
 
     def parts(self) -> dict[str, Any]:

@@ -9,13 +9,11 @@ from . import ranks
 
 
 class Optimizer(torch.optim.Adam):
-    """Adam on the mean gradient of all ranks, clipped. `lane` is the one that it steps in."""
+    """Adam on the mean gradient of all ranks, clipped."""
 
-    def __init__(
-        self, parameters: Iterable[nn.Parameter], lr: float, max_norm: float, lane: int = 0
-    ) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, max_norm: float) -> None:
         super().__init__(parameters, lr, fused=True)
-        self.max_norm, self.lane = max_norm, lane
+        self.max_norm = max_norm
 
     @property
     def lr(self) -> float:
@@ -36,7 +34,7 @@ class Optimizer(torch.optim.Adam):
         # In one piece, so that the ranks exchange one message and the clip is one operation.
         flat = torch.cat([one.grad.flatten() for one in used])
         if ranks.count() > 1:
-            ranks.add_up(flat, self.lane).div_(ranks.count())
+            ranks.add_up(flat).div_(ranks.count())
         if self.max_norm:
             flat *= (self.max_norm / (flat.norm() + 1e-6)).clamp(max=1)
         for one, part in zip(used, flat.split([one.numel() for one in used]), strict=True):

@@ -59,7 +59,7 @@ class PPO(Learner):
                 self.device
             )
         self.optim_critic = Optimizer(
-            self.critic.parameters(), self.config.lr_critic, self.config.max_grad_norm, lane=1
+            self.critic.parameters(), self.config.lr_critic, self.config.max_grad_norm
         )
         self.buffer = RolloutBuffer(self.config.rollout_steps)
         self.collector: Collector | None = None
@@ -92,7 +92,13 @@ class PPO(Learner):
 
     def update(self) -> Metrics:
         rewards, metrics = self.rewards()
-        metrics["Reward/rewards"] = float(rewards[self.buffer.valid].mean())
+        weights, buffer = self.advantage_weights(), self.buffer
+        total = (rewards if weights is None else rewards * weights).sum(dim=-1)
+        metrics["Reward/rewards"] = float(total[buffer.valid].mean())
+        going_on = total[buffer.valid & ~buffer.terminated]
+        if buffer.terminated.any() and len(going_on):
+            worth = going_on.mean() / (1 - self.config.gamma)
+            metrics["Check/ending_gain"] = float(total[buffer.terminated].mean() - worth)
         metrics |= self.update_ppo(rewards)
         self.buffer.clear()
         return metrics
@@ -149,7 +155,7 @@ class PPO(Learner):
 
         of_actor, of_critic = self.lanes.both(
             lambda: train(self._step_actor, inputs, samples, old_log_prob, advantages),
-            lambda: train(self._step_critic, inputs, targets),
+            lambda: train(self._step_critic, inputs, targets) | self.beside_actor(),
         )
 
         with torch.no_grad():
@@ -166,6 +172,10 @@ class PPO(Learner):
         self.actor.observe(learnable(buffer.obs))
         self.finish_update()
         return metrics
+
+    def beside_actor(self) -> Metrics:
+        """More work for the critic's lane, which ends first. It must leave the actor alone."""
+        return {}
 
     def _values(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The values [T, N, K] before and after each step."""

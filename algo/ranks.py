@@ -5,6 +5,7 @@ Every function works in a single process too. Each rank must call them in the sa
 
 import atexit
 import contextlib
+import contextvars
 import datetime
 import os
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from magail.errors import InputError, TrainingError, first_line
 T = TypeVar("T")
 TIMEOUT_SECONDS = 300  # for a rank that is silent. One that has died is noticed at once
 _groups: dict[int, Any] = {}  # by lane: two threads cannot keep one order in one group
+_lane = contextvars.ContextVar("lane", default=0)
 bytes_reduced = 0  # by this rank so far
 
 
@@ -81,13 +83,23 @@ def _connected() -> Iterator[None]:
         ) from error
 
 
-def add_up(values: Tensor, lane: int = 0) -> Tensor:
+@contextlib.contextmanager
+def second_lane() -> Iterator[None]:
+    """For work that may run beside other work, in another thread."""
+    token = _lane.set(1)
+    try:
+        yield
+    finally:
+        _lane.reset(token)
+
+
+def add_up(values: Tensor) -> Tensor:
     """The sum over the ranks, in place."""
     global bytes_reduced
     if count() > 1:
         bytes_reduced += values.nbytes
         with _connected():
-            dist.all_reduce(values, group=_groups[lane])
+            dist.all_reduce(values, group=_groups[_lane.get()])
     return values
 
 

@@ -46,7 +46,8 @@ def rehearse(learner: Learner, env: Follower, expert: Expert, samples: int) -> N
         optimizer.lr = RATE * (1 - epoch / EPOCHS)
         for rows in torch.randperm(len(inputs), generator=learner.generator).split(BATCH):
             means = actor.distribution.mode(actor.params(inputs[rows]))
-            optimizer.descend(torch.nn.functional.mse_loss(means, targets[rows]))
+            # Not the square: at a foot's impact, the action that was worked out may be far off.
+            optimizer.descend(torch.nn.functional.smooth_l1_loss(means, targets[rows], beta=0.1))
     learner.policy.load_state_dict(actor.state_dict())
 
 

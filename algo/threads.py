@@ -11,6 +11,8 @@ from typing import TypeVar
 
 import torch
 
+from . import ranks
+
 A = TypeVar("A")
 B = TypeVar("B")
 
@@ -35,7 +37,7 @@ class Lanes:
     def both(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         """Call two functions, neither of which writes what the other reads."""
         if self._pool is None:
-            return first(), second()
+            return first(), self._in_lane(second)
         other = self._pool.submit(self._in_lane, second)
         try:
             return first(), other.result()
@@ -43,6 +45,7 @@ class Lanes:
             other.exception()  # waits, so that nothing runs on behind an error
 
     def _in_lane(self, job: Callable[[], B]) -> B:
-        if torch.get_num_threads() != self.width:  # the setting belongs to each thread
+        if self._pool and torch.get_num_threads() != self.width:  # each thread has its own setting
             torch.set_num_threads(self.width)
-        return job()
+        with ranks.second_lane():
+            return job()

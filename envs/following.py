@@ -9,20 +9,25 @@ from torch import Tensor
 from .kinematics import has_free_root
 
 PROBE = 0.3  # of an actuator's range: the push from which its effect is measured
+# Contacts make the effects depend on the controls. So they are measured twice, and each time the
+# controls are improved in steps of these sizes.
+ROUNDS, STEP_SIZES = 2, (1.0, 0.7, 0.7)
 # Each step, the torques take out this share of a joint's error in speed and, by speeding it up, of
 # its error in angle.
-SPEED_GAIN, ANGLE_GAIN = 0.3, 0.1
+SPEED_GAIN, ANGLE_GAIN = 0.2, 0.05
 RIDGE = 1.0  # (rad/s)^2: a push that changes less than about this is not worth making
 
 
-def jostled(model: mujoco.MjModel, state: Tensor, generator: torch.Generator) -> Tensor:
+def jostled(
+    model: mujoco.MjModel, state: Tensor, generator: torch.Generator, size: float = 1.0
+) -> Tensor:
     """Add noise to states: a little to the root, and more to the joints."""
     positions = state.shape[1] - model.nv
     free = has_free_root(model)
     sizes = torch.cat([torch.full((positions,), 0.1), torch.full((model.nv,), 1.2)])
     sizes[: 5 if free else 2], sizes[0] = 0.05, 0.02
     sizes[positions : positions + (3 if free else 2)] = 0.3
-    state = state + sizes * torch.randn(state.shape, generator=generator)
+    state = state + size * sizes * torch.randn(state.shape, generator=generator)
     if free:
         state[:, 1:5] /= state[:, 1:5].norm(dim=1, keepdim=True)
     return state
@@ -37,20 +42,25 @@ def motor_actions(
 ) -> Tensor:
     """Controls [copies, N, actuators] that reach the velocities `wanted` [N, nv] in one step.
 
-    `outcome` gives the velocities that controls lead to, which contacts apart is a linear map. The
-    result also corrects each copy's `error` [copies, N, state].
+    `outcome` gives the velocities that controls lead to, and Gauss-Newton inverts it. The result
+    also corrects each copy's `error` [copies, N, state].
     """
     reach = torch.tensor(model.actuator_ctrlrange[:, 1]).float()
-    pushes = torch.cat([torch.zeros(1, model.nu), PROBE * reach.diag()])
-    coasting, *pushed = (outcome(push.expand(len(wanted), -1)) for push in pushes)
-    effects = (torch.stack(pushed, dim=1) - coasting[:, None]).nan_to_num(0, 0, 0) / PROBE
-    gram = effects @ effects.mT + RIDGE * torch.eye(model.nu)
-    inverse = torch.linalg.solve(gram.double(), effects.double()).float()  # [N, actuators, nv]
+
+    def miss(action: Tensor) -> Tensor:
+        return (wanted - outcome(reach * action)).nan_to_num(0, 0, 0)
+
+    action, each = torch.zeros(len(wanted), model.nu), torch.eye(model.nu)
+    for _ in range(ROUNDS):
+        gap, pushes = miss(action), torch.where(action > 0, -PROBE, PROBE)
+        effects = torch.stack([gap - miss(action + pushes * one) for one in each], dim=1)
+        effects = (effects / pushes[..., None]).double()  # [N, actuators, nv]
+        inverse = torch.linalg.solve(effects @ effects.mT + RIDGE * each, effects).float()
+        for index, size in enumerate(STEP_SIZES):
+            gap = miss(action) if index else gap
+            action = (action + size * (inverse @ gap[..., None])[..., 0]).clamp(-1, 1)
     joints = model.actuator_trnid[:, 0]
     angles = model.jnt_qposadr[joints] - model.nq - model.nv  # counted from the state's end
-    change = (wanted - coasting).nan_to_num(0, 0, 0).repeat(len(error), 1, 1)
     speeds = model.jnt_dofadr[joints]
-    change[..., speeds] -= (
-        SPEED_GAIN * error[..., speeds - model.nv] + ANGLE_GAIN / dt * error[..., angles]
-    )
-    return reach * (inverse @ change[..., None])[..., 0].clamp(-1, 1)
+    excess = SPEED_GAIN * error[..., speeds - model.nv] + ANGLE_GAIN / dt * error[..., angles]
+    return reach * (action - (inverse[..., speeds] @ excess[..., None])[..., 0]).clamp(-1, 1)

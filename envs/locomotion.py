@@ -16,6 +16,8 @@ from .following import jostled, motor_actions
 from .physics import Physics
 from .protocol import EnvSpec, Step
 
+JOSTLE = 0.4  # less than for servos, as the torques are right only near the expert's states
+
 
 class Locomotion:
     def __init__(
@@ -68,7 +70,7 @@ class Locomotion:
         )
 
     def jostled(self, state: Tensor, generator: torch.Generator) -> Tensor:
-        return jostled(self.physics.model, state, generator)
+        return jostled(self.physics.model, state, generator, JOSTLE)
 
     def following(self, actual: Tensor, state: Tensor, next_state: Tensor) -> Tensor:
         model, every = self.physics.model, torch.ones(self.num_envs, dtype=torch.bool)

@@ -13,6 +13,8 @@ _HOMES = {
     "Transitions": ".buffers",
     "collect": ".evaluation",
     "evaluate": ".evaluation",
+    "export": ".exporting",
+    "report": ".reporting",
     "load_policy": ".policy",
     "read_demonstrations": ".buffers",
     "train": ".run",

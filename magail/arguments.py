@@ -68,6 +68,8 @@ COMMANDS = {
     "collect": "Record demonstrations from a model.",
     "inspect": "Say what a data file holds, and whether it fits an env.",
     "retarget": "Put motion files onto a body, and write them as .npz clips.",
+    "export": "Write a model's policy as one ONNX file.",
+    "report": "Write one HTML page on one or several runs.",
     "data": "Download public motion capture clips.",
 }
 
@@ -115,6 +117,27 @@ def parser_for(command: str) -> Parser:
         parser.add_argument("--out", metavar="PATH", required=True, help="An .npz, or a folder.")
         parser.add_argument("--video", metavar="FILE", help="Film source and result side by side.")
         shared("mapping", "skip_bad", "video_width")
+    if command == "export":
+        parser.add_argument(
+            "--model", metavar="FILE", required=True, help="A model.pth or last.pth."
+        )
+        parser.add_argument("--out", metavar="FILE", help="The file to write (policy.onnx).")
+        shared("env", "env_kwargs")
+    if command == "report":
+        parser.add_argument("runs", nargs="+", metavar="RUN_DIR", help="Runs, or folders of runs.")
+        parser.add_argument("--out", metavar="FILE", help="The page to write (report.html).")
+        parser.add_argument(
+            "--csv",
+            metavar="FILE",
+            nargs="?",
+            const=True,
+            help="Also write the table (beside the page).",
+        )
+        parser.add_argument(
+            "--no-video", dest="video", action="store_false", help="Leave videos out."
+        )
+        parser.add_argument("--expert", nargs="+", metavar="PATH", help="Data that has moved.")
+        shared("episodes", "env", "env_kwargs", "expert_return")
     if command == "data":
         parser.add_argument("name", metavar="NAME", help="accad, cmu or deepmimic.")
         parser.add_argument("--out", metavar="DIR", help="Where the files go (data/NAME).")

@@ -115,6 +115,23 @@ def _retarget(files: list[str], out: str, **options: Any) -> dict[str, Any]:
     return reports[0] if len(reports) == 1 else {"clips": reports}
 
 
+def _export(**options: Any) -> dict[str, Any]:
+    from magail.exporting import export
+
+    return export(**options)
+
+
+def _report(out: str = "report.html", csv: str | bool = "", **options: Any) -> dict[str, Any]:
+    from magail import display
+
+    with contextlib.suppress(InputError):  # the page will say why it has no video
+        display.prepare_video(Path("report.mp4"))
+    from magail.reporting import report
+
+    table = Path(out).with_suffix(".csv") if csv is True else csv or None
+    return report(out=out, csv=table, **options)
+
+
 def _data(name: str, **options: Any) -> dict[str, Any]:
     from magail.downloads import download
 
@@ -136,5 +153,7 @@ COMMANDS: dict[str, Any] = {
     "collect": _collect,
     "inspect": _inspect,
     "retarget": _retarget,
+    "export": _export,
+    "report": _report,
     "data": _data,
 }

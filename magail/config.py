@@ -70,6 +70,12 @@ class RunConfig(Options):
     confirm_episodes: int = option(0, "More episodes, played if it looks the best so far.", low=0)
     keep_every: int = option(0, "Also keep a model every N steps; 0 is never.", low=0)
     save_seconds: float = option(20.0, "Seconds between saves of last.pth.", low=0)
+    check: str = option(
+        "warn",
+        "The check of the expert's data before training: strict refuses what it finds.",
+        choices=("warn", "strict", "off"),
+    )
+    diagnose: bool = option(True, "Watch the run for the ways in which it can fail.")
     quiet: bool = option(False, "Print no progress.")
 
 

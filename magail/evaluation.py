@@ -1,5 +1,6 @@
 """`eval` and `collect`: a saved model in the plain env."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -56,9 +57,17 @@ def evaluate(
 
 
 def model_data(
-    model: Model, source: EnvSource, expert: Any, mapping: Path | str | None, skip_bad: bool
+    model: Model,
+    source: EnvSource,
+    expert: Any,
+    mapping: Path | str | None,
+    skip_bad: bool,
+    packaged: bool = False,
 ) -> ExpertData | None:
-    """The data that a model is compared with: its own if `expert` holds that, or else `expert`."""
+    """The data that a model is compared with: its own if `expert` holds that, or else `expert`.
+
+    With `packaged`, the env's default data is tried too.
+    """
     run, recorded = (
         RunConfig(mapping=str(mapping or ""), skip_bad=bool(skip_bad)),
         model.saved.get("data", []),
@@ -66,6 +75,9 @@ def model_data(
     if any("part" in file for file in recorded):
         return recorded_composition(as_sources(expert), source, run, model.saved)
     sources = training_data(as_sources(expert), recorded)
+    if not sources and packaged and [file["name"] for file in recorded] == ["expert.pth"]:
+        with contextlib.suppress(InputError):
+            return found if (found := load_expert([], source, run)).files == recorded else None
     return load_expert(sources, source, run) if sources else None
 
 

@@ -10,9 +10,12 @@ from magail.buffers.motion.mapping import JointMapping, read_mapping
 from magail.buffers.motion.retargeting import clip_for
 from magail.buffers.motion.skeleton import Motion
 from magail.buffers.sources import expand, read_any
+from magail.config import RunConfig
 from magail.envs.rig import Rig
 from magail.envs.source import EnvSource
 from magail.errors import InputError
+from magail.expert import load_expert
+from magail.preflight import check_expert
 
 
 def inspect(
@@ -36,7 +39,14 @@ def inspect(
             result |= {"fits": False, "reason": str(error)}
         else:
             result["fits"] = True
+            result["warnings"] = _warnings(path, source, mapping) if demos or source.rig else []
     return result | {"notes": notes}
+
+
+def _warnings(path: Path | str, source: EnvSource, mapping: Path | str | None) -> list[str]:
+    """What the check before training would say of the states."""
+    expert = load_expert([path], source, RunConfig(mapping=str(mapping or "")))
+    return [str(finding) for finding in check_expert(source, expert.data)]
 
 
 def _demonstrations(parts: list[Demonstrations]) -> dict[str, Any]:

@@ -47,6 +47,13 @@ def read_log(path: Path) -> list[dict[str, str]]:
     return list(csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1])))
 
 
+def read_numbers(path: Path) -> list[dict[str, float]]:
+    """A log's rows without their gaps. There are none before the first is written."""
+    with storage.reading(path, "a run's log"):
+        rows = read_log(path) if path.exists() else []
+        return [{key: float(value) for key, value in row.items() if value} for row in rows]
+
+
 class Logger:
     """Collects values with `record`, and writes them as one row with `dump`.
 

@@ -50,22 +50,31 @@ def random_return(source: EnvSource, episodes: int = 20) -> float:
     return total / episodes
 
 
-def feature_distance(policy: Tensor, expert: Tensor) -> float:
-    """How far the rows [B, columns] of a policy lie from the expert's, in its standard deviations.
+def column_distances(policy: Tensor, expert: Tensor) -> Tensor:
+    """The Wasserstein distance between the marginals of rows [B, columns], for each column.
 
-    The root mean square, over the columns, of the Wasserstein distance between their marginals.
+    It is in the expert's standard deviations, and 0 where the expert's column is constant.
     """
     spread = expert.std(dim=0, correction=0)
-    varied = spread > 1e-4 * spread.median()  # a constant column has no scale to measure in
-    if not varied.any():
-        return float((policy.mean(dim=0) - expert.mean(dim=0)).norm())
 
     def quantiles(rows: Tensor) -> Tensor:
         places = (torch.arange(QUANTILES) + 0.5) * len(rows) / QUANTILES
         return rows.sort(dim=0).values[places.long()]
 
     gaps = (quantiles(policy) - quantiles(expert)).abs().mean(dim=0)
-    return float((gaps[varied] / spread[varied]).square().mean().sqrt())
+    return torch.where(_varied(expert), gaps / spread, 0.0)
+
+
+def _varied(expert: Tensor) -> Tensor:
+    spread = expert.std(dim=0, correction=0)
+    return spread > 1e-4 * spread.median()  # a constant column has no scale to measure in
+
+
+def feature_distance(policy: Tensor, expert: Tensor) -> float:
+    """The root mean square of `column_distances`."""
+    if not (varied := _varied(expert)).any():
+        return float((policy.mean(dim=0) - expert.mean(dim=0)).norm())
+    return float(column_distances(policy, expert)[varied].square().mean().sqrt())
 
 
 def imitation_distance(played: Demonstrations, expert: Expert, source: EnvSource) -> float:

@@ -53,6 +53,7 @@ Humanoid-v5:
     rollout_steps: 16
     minibatch_size: 1024
     hidden: [256, 128]
+    activation: hardswish
     gamma: 0.98
     gae_lambda: 0.9
     kl_target: 0.04
@@ -70,6 +71,7 @@ Humanoid-v5:
     # Less noise lets it run faster, but with much less it trips when it starts from standing.
     std_half_life: 6M
     epoch_disc: 4
+    overlap_disc: true
     disc_penalty_half_life: 500k
 
 HumanoidDirection-v0:
@@ -134,6 +136,7 @@ Character-v0:
     rollout_steps: 16
     minibatch_size: 1024
     hidden: [256, 128]
+    activation: hardswish
     gamma: 0.95
     gae_lambda: 0.9
     kl_target: 0.04

@@ -21,12 +21,14 @@ from magail.algo.ppo import PPO
 from magail.composition import with_clips
 from magail.envs.source import EnvLike
 from magail.errors import InputError, TrainingError
+from magail.findings import Finding
 from magail.folder import PUBLISHED, RunFolder, keep_aside
 from magail.logger import Logger
 from magail.policy import Policy, load_policy
 from magail.progress import Progress
 from magail.settings import Request, resolve
 from magail.trainer import Callback, Trainer, stops
+from magail.watchdog import Watchdog
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Result:
     policy: Policy  # and that policy
     steps: int
     metrics: Metrics  # the last row of the log
+    warnings: tuple[Finding, ...] = ()
 
 
 def train(
@@ -135,6 +138,7 @@ class Run:
         self.has_model = ranks.from_first(folder.model.exists())
         self.best = -math.inf  # the selected model's rank
         self.row: Metrics = {}
+        self.watchdog: Watchdog | None = None
         self._started = self._saved = time.monotonic()
 
     @property
@@ -169,7 +173,14 @@ class Run:
         model = self.folder.model
         policy = ranks.from_first(load_policy(model) if self.writes else None)
         assert policy is not None
-        return Result(self.folder.path, model, policy, self.algo.steps, self.row)
+        return Result(
+            self.folder.path,
+            model,
+            policy,
+            self.algo.steps,
+            self.row,
+            tuple(self.watchdog.findings if self.watchdog else ()),
+        )
 
     def _open(self, saved: dict[str, Any] | None) -> None:
         trainer = self.trainer
@@ -183,6 +194,7 @@ class Run:
         if self.writes:
             self.folder.describe(trainer.config)
             trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
+            self.watchdog = Watchdog(trainer, self.folder.path)
         several = f", with {ranks.count()} ranks" * (ranks.count() > 1)
         self.progress.say(
             f"training {self.options.algo} on {self.options.env} in {self.folder.path}{several}"
@@ -216,6 +228,8 @@ class Run:
                 metrics |= self._evaluate(provisional=True)
             if _crossed(before, self.algo.steps, options.keep_every):
                 self._write(self.folder.path / f"model-{self.algo.steps}.pth")
+            if self.watchdog and options.diagnose:
+                metrics |= self.watchdog.watch(metrics, self.algo.steps)
             self._log(metrics)
             answers = [stops(callback, self.row) for callback in self.callbacks]
             stopped = bool(answers) and any(ranks.gather(any(answers)))

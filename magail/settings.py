@@ -8,7 +8,7 @@ import torch
 
 from magail import algo
 from magail.algo import ranks
-from magail.algo.learner import Learner
+from magail.algo.learner import Learner, read_model
 from magail.composition import with_clips
 from magail.config import Config, RunConfig, checked, preset, read_config
 from magail.envs.goals import GOALS
@@ -32,6 +32,8 @@ ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "
 ADJUSTABLE |= {
     "expert",
     "physics",
+    "check",
+    "diagnose",
     "warp_contacts",
     "init",
     "reward",
@@ -96,6 +98,10 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     base = stored or preset(source.preset_name, _lineage(method), known["preset"])
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
+        given.setdefault(
+            "activation",
+            read_model(Path(given["init"])).get("config", {}).get("activation", "silu"),
+        )
     config = Config.of(base | given)
     _check(config, source, method, given)
     expert = request.objects.get("expert", list(config.run.expert))

@@ -16,7 +16,8 @@ from magail.errors import InputError, first_line
 
 MAX_BYTES = 4 << 30  # of a file, and of what an archive unpacks to
 MODEL, DEMONSTRATIONS, CLIP = "magail-model", "magail-demonstrations", "magail-clip"
-VERSIONS = {MODEL: 2, DEMONSTRATIONS: 1, CLIP: 1}
+WARNINGS = "magail-warnings"
+VERSIONS = {WARNINGS: 1, MODEL: 2, DEMONSTRATIONS: 1, CLIP: 1}
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:

@@ -24,6 +24,7 @@ from magail.algo.config import PPOConfig
 from magail.algo.iccgan import ICCGAN
 from magail.algo.learner import Learner, Metrics, mean_metrics
 from magail.algo.magail import MAGAIL
+from magail.algo.networks import SHAPE
 from magail.algo.ppo import PPO
 from magail.algo.threads import Lanes
 from magail.body_check import check_body
@@ -39,9 +40,11 @@ from magail.envs.source import EnvLike
 from magail.episodes import Episode, as_demonstrations, play, usable_cores
 from magail.errors import InputError, TrainingError
 from magail.expert import ExpertData, load_expert
+from magail.findings import Finding
 from magail.logger import Logger
 from magail.metrics import imitation_distance, summary
 from magail.policy import Model, Policy
+from magail.preflight import check_expert
 from magail.settings import Request, Settings, resolve
 from magail.style import pose_errors
 
@@ -91,6 +94,7 @@ class Trainer:
         self.notes = list(self.expert.notes) if self.expert else []
         if self.source.character:
             self.notes += check_body(self.source.character, self.expert and self.expert.data)
+        self.findings = self._check() if not settings.steps_done else []
         self.algo = self._make_algo(settings.method, own)
         if run.init:
             self._warm_start(Model(run.init))
@@ -113,6 +117,18 @@ class Trainer:
             settings.method.needs_actions,
             issubclass(settings.method, AMP),
         )
+
+    def _check(self) -> list[Finding]:
+        if self.expert is None or self.config.run.check == "off":
+            return []
+        with torch.random.fork_rng(devices=[]):
+            findings = check_expert(self.source, self.expert.data)
+        if findings and self.config.run.check == "strict":
+            names = ", ".join(file["name"] for file in self.expert.files[:3])
+            raise InputError(
+                f"{names} failed the check before training: {' '.join(map(str, findings))}"
+            )
+        return findings
 
     def _make_algo(self, method: Any, own: Config) -> Learner:
         shared = (self.source.spec, own.ppo, own.run.device)
@@ -141,14 +157,11 @@ class Trainer:
 
     def _warm_start(self, model: Model) -> None:
         self.source.spec.check_same_spaces(model.spec, str(model.path))
-        theirs, shape = (
-            PPOConfig.pick(model.saved["config"]),
-            ("hidden", "observe", "history", "gru"),
-        )
-        differing = [key for key in shape if getattr(theirs, key) != getattr(self.config.ppo, key)]
+        theirs = PPOConfig.pick(model.saved["config"])
+        differing = [key for key in SHAPE if getattr(theirs, key) != getattr(self.config.ppo, key)]
         if differing or model.spec.state_dim != self.source.spec.state_dim:
             words = [
-                (f"--{key}", *numpy.ravel(getattr(theirs, key))) for key in differing or shape[:1]
+                (f"--{key}", *numpy.ravel(getattr(theirs, key))) for key in differing or SHAPE[:1]
             ]
             raise InputError(
                 f"{model.path} has other layers than this run. Use the same env options, and "

@@ -1,0 +1,173 @@
+"""Reading run folders, and grouping those that differ only in their seed."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from magail.algo.learner import Metrics, read_model
+from magail.config import Config
+from magail.envs.columns import column_names
+from magail.envs.heading import remove_heading
+from magail.episodes import as_demonstrations, play
+from magail.errors import InputError
+from magail.evaluation import evaluate, model_data, model_motion
+from magail.findings import Finding, read_findings
+from magail.logger import read_numbers
+from magail.policy import Model
+
+# Options that change how a run is carried out, and not what it learns.
+INCIDENTAL = {"seed", "out", "resume", "quiet", "threads", "device", "deterministic", "expert"}
+INCIDENTAL |= {"save_seconds", "keep_every", "check", "diagnose"}
+COMPARED_EPISODES, COMPARED_ROWS = 3, 4000
+VIDEO_SECONDS, VIDEO_WIDTH = 6.0, 400
+
+
+@dataclass
+class Run:
+    folder: Path
+    saved: dict[str, Any]  # the latest checkpoint
+    log: list[Metrics]
+    findings: list[Finding]
+    command: str
+    scores: dict[str, float] = field(default_factory=dict)  # of the selected model
+    states: tuple[list[str], Tensor, Tensor] | None = None  # names, the policy's and the expert's
+    video: bytes = b""
+    gaps: list[str] = field(default_factory=list)  # what could not be shown, and why
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What it was trained with. An option that its release lacked has the default."""
+        values = Config.of(self.saved["config"]).flat()
+        values = {key: value for key, value in values.items() if key not in INCIDENTAL}
+        values["discriminators"] = {
+            name: {key: value for key, value in part.items() if key != "clips"}
+            for name, part in values["discriminators"].items()
+        }
+        values |= {key: Path(values[key]).name for key in ("reward", "mapping")}
+        return values | {"data": [f"{f['name']} ({f['sha256'][:8]})" for f in self.saved["data"]]}
+
+
+@dataclass(frozen=True)
+class Group:
+    runs: list[Run]
+    label: str = ""
+
+
+def find_runs(paths: Sequence[Path | str]) -> list[Run]:
+    folders: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+        logs = (
+            [path / "progress.csv"]
+            if (path / "progress.csv").exists()
+            else sorted(path.rglob("progress.csv"))
+        )
+        found = [
+            log.parent
+            for log in logs
+            if any(log.with_name(n).exists() for n in ("last.pth", "model.pth"))
+        ]
+        if not found:
+            raise InputError(
+                f"{path} holds no run, which has a progress.csv and a model. Pass a folder that "
+                "train wrote."
+            )
+        folders |= {folder.resolve(): folder for folder in found}
+    return [_read(folder) for folder in folders.values()]
+
+
+def _read(folder: Path) -> Run:
+    saved = read_model(folder / "last.pth" if (folder / "last.pth").exists() else folder)
+    saved = {
+        k: v for k, v in saved.items() if k in ("config", "data", "versions", "steps", "seconds")
+    }
+    commands = folder / "command.txt"
+    command = commands.read_text("utf-8", "replace").strip() if commands.exists() else ""
+    return Run(folder, saved, read_numbers(folder / "progress.csv"), read_findings(folder), command)
+
+
+def grouped(runs: Sequence[Run]) -> list[Group]:
+    """Each is labelled with its env, its method, and what sets it apart from others of those."""
+    by_options: dict[str, list[Run]] = {}
+    for run in runs:
+        by_options.setdefault(json.dumps(run.options, sort_keys=True), []).append(run)
+    groups = [
+        Group(sorted(same, key=lambda run: run.saved["config"]["seed"]))
+        for same in by_options.values()
+    ]
+    everyone = [group.runs[0].options for group in groups]
+
+    def label(own: dict[str, Any]) -> str:
+        kin = [other for other in everyone if all(other[k] == own[k] for k in ("env", "algo"))]
+        differing = [f"{k}={own[k]}" for k in own if any(other[k] != own[k] for other in kin)]
+        return " ".join([own["env"], own["algo"], *differing])
+
+    return [
+        dataclasses.replace(group, label=label(own))
+        for group, own in zip(groups, everyone, strict=True)
+    ]
+
+
+def examine(
+    run: Run, episodes: int, options: dict[str, Any], compare: bool, film: Path | None
+) -> None:
+    """Play the selected model. What is missing, such as its env or its data, is noted."""
+    config = run.saved["config"]
+    clips = [clip for part in config.get("discriminators", {}).values() for clip in part["clips"]]
+    own = [path for path in (*config.get("expert", ()), *clips) if Path(path).exists()]
+    given = {
+        "expert": own or None,
+        "mapping": config.get("mapping"),
+        "skip_bad": config.get("skip_bad", False),
+    } | options
+    try:
+        model = Model(run.folder / "model.pth")
+        source = model.source(given.get("env"), given.get("env_kwargs"))
+    except InputError as error:
+        run.gaps.append(f"The policy was not played: {error}")
+        return
+    data = (given["expert"], given["mapping"], given["skip_bad"])
+    try:
+        expert = model_data(model, source, *data, packaged=True)
+    except InputError as error:
+        run.gaps.append(f"The expert's data was not read: {error}")
+        expert, given["expert"], data = None, None, (None, None, False)
+    scores = evaluate(model, episodes=episodes, **given)
+    for key, value in scores.items():
+        named = (
+            {f"{key}/{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
+        )
+        run.scores |= {
+            name: number for name, number in named.items() if not isinstance(number, str)
+        }
+    if compare and expert is not None:
+        spec, played = (
+            source.spec,
+            play(source, model.policy, range(COMPARED_EPISODES), 0, expert.data),
+        )
+        states = [
+            as_demonstrations(played, spec, spec.state_dim, rewards=False).state,
+            expert.data.sample_states(COMPARED_ROWS, torch.Generator().manual_seed(0)),
+        ]
+        policy, theirs = (
+            remove_heading(s, spec.position_dim)[0] if source.rig else s for s in states
+        )
+        run.states = (column_names(source), policy, theirs)
+    elif compare and run.saved["data"] and not run.gaps:
+        run.gaps.append("The expert's data was not found. Pass it as --expert.")
+    if film is not None:
+        from magail import watching
+
+        try:
+            motion = model_motion(model, source, *data)
+            watching.record(source, model.policy, film, 0, VIDEO_SECONDS, VIDEO_WIDTH, motion)
+            run.video = film.read_bytes()
+        except InputError as error:
+            run.gaps.append(f"There is no video: {error}")

@@ -1,0 +1,74 @@
+"""The table of results: a row for each config, with confidence intervals over its seeds."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from .runs import Group, Run
+
+MEASURES = ("return_mean", "score", "fall_rate", "speed_mean", "goal_reward", "pose_error/")
+
+
+def interval(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over the first axis, and half the width of its 95% interval by Student's t.
+
+    One seed has no interval, which is NaN.
+    """
+    mean, count = values.mean(axis=0), len(values)
+    if count < 2:
+        return mean, np.full_like(mean, np.nan)
+    return mean, stats.t.ppf(0.975, count - 1) * values.std(axis=0, ddof=1) / count**0.5
+
+
+def figures(run: Run) -> dict[str, float]:
+    own = {key: value for key, value in run.scores.items() if key.startswith(MEASURES)}
+    return {"steps": run.saved["steps"], "seconds": run.saved.get("seconds", np.nan)} | own
+
+
+def summarise(group: Group) -> dict[str, tuple[float, float]]:
+    """The figures that every run of the group has."""
+    each = [figures(run) for run in group.runs]
+    shared = [key for key in each[0] if all(key in other for other in each)]
+    means, halves = interval(np.array([[one[key] for key in shared] for one in each], float))
+    return dict(zip(shared, zip(means.tolist(), halves.tolist(), strict=True), strict=True))
+
+
+def columns(groups: Sequence[Group]) -> list[str]:
+    return list(dict.fromkeys(key for group in groups for key in summarise(group)))
+
+
+def as_csv(groups: Sequence[Group]) -> str:
+    keys, text = columns(groups), io.StringIO()
+    writer = csv.writer(text)
+    headings = [name for key in keys for name in (key, f"{key}_ci95")]
+    writer.writerow(
+        map(as_text, ["config", "env", "algo", "runs", "seeds", *headings, "warnings", "folders"])
+    )
+    for group in groups:
+        summary, config = summarise(group), group.runs[0].saved["config"]
+        numbers = [x for key in keys for x in summary.get(key, (np.nan, np.nan))]
+        seeds = " ".join(str(run.saved["config"]["seed"]) for run in group.runs)
+        kinds = dict.fromkeys(one.kind for run in group.runs for one in run.findings)
+        writer.writerow(
+            [
+                *map(as_text, (group.label, config["env"], config["algo"])),
+                len(group.runs),
+                seeds,
+                *(f"{number:.8g}" if np.isfinite(number) else "" for number in numbers),
+                as_text(" ".join(kinds)),
+                as_text("; ".join(str(run.folder) for run in group.runs)),
+            ]
+        )
+    return text.getvalue()
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    return (
+        "'" + cell
+        if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
+        else cell
+    )
