@@ -17,9 +17,6 @@ class PPOConfig(Options):
         0.0, "Share of training episodes that start from an expert state.", low=0, high=1
     )
     hidden: tuple[int, ...] = option((256, 128), "Layer widths of actor and critic.", low=1)
-    activation: str = option(
-        "silu", "Of those layers; hardswish is quicker on a CPU.", choices=("silu", "hardswish")
-    )
     observe: str = option(
         "state",
         "What a character's policy sees: its joints, or its links.",
@@ -28,7 +25,7 @@ class PPOConfig(Options):
     history: int = option(1, "Frames that actor and critic see.", low=1, high=64)
     gru: int = option(0, "Width of the GRU that reads them; 0 lays them side by side.", low=0)
     rehearse: int = option(
-        0, "Samples on which the actor first learns to follow the expert's states.", low=0
+        0, "Samples of the clips from which a character's actor first learns joint targets.", low=0
     )
     log_std: float = option(-0.7, "Initial log deviation, for actions scaled to [-1, 1].")
     gamma: float = option(0.99, "Discount.", low=0, high=0.9999)

@@ -13,8 +13,7 @@ from .distributions import distribution_for
 from .normalizer import Normalizer, moments
 from .recurrent import WindowEncoder, valid_first
 
-SHAPE = ("hidden", "activation", "observe", "history", "gru")  # the options that weights depend on
-ACTIVATIONS: dict[str, type[nn.Module]] = {"silu": nn.SiLU, "hardswish": nn.Hardswish}
+SHAPE = ("hidden", "observe", "history", "gru")  # the options that an actor's weights depend on
 
 
 class Trunk(nn.Sequential):
@@ -30,11 +29,14 @@ class Trunk(nn.Sequential):
 class RecurrentTrunk(nn.Module):
     """A GRU over the frames of an encoded window, then hidden layers, where the goal joins."""
 
-    def __init__(self, frame: int, history: int, goal: int, gru: int, layers: Trunk) -> None:
+    def __init__(
+        self, frame: int, history: int, goal: int, gru: int, hidden: tuple[int, ...]
+    ) -> None:
         super().__init__()
         self.sizes, self.history = [frame * history, goal, 1], history
         self.encoder = WindowEncoder(frame, gru)
-        self.layers, self.width = layers, layers.width
+        self.layers = Trunk(gru + goal, hidden, nn.SiLU)
+        self.width = self.layers.width
 
     def forward(self, encoded: Tensor) -> Tensor:
         frames, goal, missing = encoded.reshape(-1, encoded.shape[-1]).split(self.sizes, dim=1)
@@ -54,11 +56,9 @@ class Actor(nn.Module):
         observe: str = "state",
         history: int = 1,
         gru: int = 0,
-        activation: str = "silu",
     ) -> None:
         super().__init__()
         self.spec, self.hidden, self.history, self.gru = spec, hidden, history, gru
-        self.activation = ACTIVATIONS[activation]
         self.sees_links, self.remembers = observe == "links", history > 1 or gru > 0
         self.frame = spec.link_dim if self.sees_links else spec.state_dim
         self.inputs = history * self.frame + spec.goal_dim + self.remembers
@@ -72,14 +72,15 @@ class Actor(nn.Module):
 
     @classmethod
     def of(cls, spec: EnvSpec, config: PPOConfig) -> "Actor":
-        return cls(spec, log_std=config.log_std, **{key: getattr(config, key) for key in SHAPE})
+        return cls(spec, config.hidden, config.log_std, config.observe, config.history, config.gru)
 
     def new_trunk(self) -> Trunk | RecurrentTrunk:
         """Hidden layers for what `encode` gives."""
-        if not self.gru:
-            return Trunk(self.inputs, self.hidden, self.activation)
-        layers = Trunk(self.gru + self.spec.goal_dim, self.hidden, self.activation)
-        return RecurrentTrunk(self.frame, self.history, self.spec.goal_dim, self.gru, layers)
+        if self.gru:
+            return RecurrentTrunk(
+                self.frame, self.history, self.spec.goal_dim, self.gru, self.hidden
+            )
+        return Trunk(self.inputs, self.hidden, nn.SiLU)
 
     def view(self, obs: Tensor) -> Tensor:
         """One raw frame, from the plain env's flat observation or the batched env's shorter one."""

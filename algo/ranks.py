@@ -21,7 +21,7 @@ T = TypeVar("T")
 TIMEOUT_SECONDS = 300  # for a rank that is silent. One that has died is noticed at once
 _groups: dict[int, Any] = {}  # by lane: two threads cannot keep one order in one group
 _lane = contextvars.ContextVar("lane", default=0)
-bytes_reduced = 0  # by this rank so far
+_sizes: list[int] = []  # of the messages that were reduced since `traffic` was last called
 
 
 def join() -> None:
@@ -95,12 +95,18 @@ def second_lane() -> Iterator[None]:
 
 def add_up(values: Tensor) -> Tensor:
     """The sum over the ranks, in place."""
-    global bytes_reduced
     if count() > 1:
-        bytes_reduced += values.nbytes
+        _sizes.append(values.nbytes)
         with _connected():
             dist.all_reduce(values, group=_groups[_lane.get()])
     return values
+
+
+def traffic() -> dict[str, float]:
+    """What this rank has put into `add_up` since the last call."""
+    metrics = {"Ranks/bytes": float(sum(_sizes)), "Ranks/messages": float(len(_sizes))}
+    _sizes.clear()
+    return metrics if count() > 1 else {}
 
 
 def gather(value: T) -> list[T]:

@@ -1,8 +1,7 @@
-"""A head start: before the first rollout, the actor learns actions that follow the expert's states.
+"""A head start for a body under PD control: its actor first learns the clips' joint targets.
 
-The env works those actions out from the body's own dynamics, so the expert's are not needed. The
-result moves like the expert and falls over, and balance is most of what is left to learn. A blank
-actor first learns to stand, and then takes millions of steps to dare a long stride.
+That actor moves like the clips and falls over, and balance is most of what is left to learn. A
+blank one first learns to stand, and only later dares a stride.
 """
 
 from typing import Protocol, runtime_checkable
@@ -16,8 +15,7 @@ from magail.envs.protocol import BatchedEnv
 from .learner import Learner
 from .optimizer import Optimizer
 
-COPIES = 8  # of each expert state, all jostled differently
-EPOCHS, BATCH, RATE = 8, 256, 3e-3
+EPOCHS, BATCH, RATE = 8, 256, 2e-3
 # The rows that the input statistics count for. If they moved fast, the lesson would be lost.
 STATISTICS_WEIGHT = 1_000_000
 
@@ -27,16 +25,14 @@ class Follower(BatchedEnv, Protocol):
     def jostled(self, state: Tensor, generator: torch.Generator) -> Tensor:
         """States as far from the given ones as a policy that follows them gets."""
 
-    def following(self, actual: Tensor, state: Tensor, next_state: Tensor) -> Tensor:
-        """Actions that lead from `actual` [copies, N, state], near `state`, to `next_state`."""
+    def following(self, state: Tensor, next_state: Tensor) -> Tensor:
+        """The actions that lead from the one to the other."""
 
 
 def rehearse(learner: Learner, env: Follower, expert: Expert, samples: int) -> None:
     """Leaves `env` in need of a reset."""
     actor = learner.actor
-    rounds = [
-        _examples(learner, env, expert) for _ in range(-(-samples // (COPIES * env.num_envs)))
-    ]
+    rounds = [_examples(learner, env, expert) for _ in range(-(-samples // env.num_envs))]
     seen, targets = (torch.cat(column) for column in zip(*rounds, strict=True))
     actor.observe(seen)
     actor.normalizer.count.fill_(STATISTICS_WEIGHT)
@@ -46,8 +42,7 @@ def rehearse(learner: Learner, env: Follower, expert: Expert, samples: int) -> N
         optimizer.lr = RATE * (1 - epoch / EPOCHS)
         for rows in torch.randperm(len(inputs), generator=learner.generator).split(BATCH):
             means = actor.distribution.mode(actor.params(inputs[rows]))
-            # Not the square: at a foot's impact, the action that was worked out may be far off.
-            optimizer.descend(torch.nn.functional.smooth_l1_loss(means, targets[rows], beta=0.1))
+            optimizer.descend(torch.nn.functional.mse_loss(means, targets[rows]))
     learner.policy.load_state_dict(actor.state_dict())
 
 
@@ -60,12 +55,8 @@ def _examples(learner: Learner, env: Follower, expert: Expert) -> tuple[Tensor, 
     else:
         pairs = expert.sample(count, generator)
         states, after = [pairs.state], pairs.next_state
-    every, views, actuals = torch.ones(count, dtype=torch.bool), [], []
-    for _ in range(COPIES):
-        seen = None
-        for state in states:
-            obs, actual = env.reset(every, env.jostled(state, generator))
-            seen = actor.perceive(obs, seen)
-        views += [] if seen is None else [seen]
-        actuals.append(actual.cpu())
-    return torch.cat(views), env.following(torch.stack(actuals), states[-1], after).flatten(0, 1)
+    every, seen = torch.ones(count, dtype=torch.bool), None
+    for state in states:
+        seen = actor.perceive(env.reset(every, env.jostled(state, generator))[0], seen)
+    assert seen is not None
+    return seen, env.following(states[-1], after)

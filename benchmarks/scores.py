@@ -147,6 +147,33 @@ def motion_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     yield "amp/no-style", Case(options | plain, scoring={"expert": accad})
 
 
+def character_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
+    def motion(name: str = "") -> Callable[[], Path]:
+        return lambda: data_folder() / "motion" / name
+
+    def case(**options: Any) -> Case:
+        return Case({"algo": "iccgan"} | options, scoring={"expert": options["expert"]})
+
+    walk = {"env": "Character", "expert": motion("deepmimic/humanoid3d_walk.txt")}
+    yield "character/walk", case(**walk)
+    yield "character/amp", case(**walk, algo="amp")
+    yield (
+        "character/run",
+        case(env="Character", expert=motion("deepmimic/humanoid3d_run.txt"), steps="2M"),
+    )
+    yield (
+        "character/gru",
+        case(**walk, observe="links", history=4, gru=64, hidden=128, steps="1.25M"),
+    )
+    yield "character/unrehearsed", case(**walk, rehearse=0, steps="1.25M")
+    yield "character/own-body", case(**walk, body=motion("mimickit/humanoid.xml"), steps="1.5M")
+    examples = Path(__file__).parent.parent / "docs/examples"
+    wave = {"config": examples / "wave_target.yaml", "expert": motion()}
+    yield "composite/wave", case(**wave)
+    for name, heads in (("heads", True), ("summed", False)):
+        yield f"composite/{name}", case(**wave, critic_heads=heads, steps="2M", select="last")
+
+
 def settled(options: dict[str, Any]) -> dict[str, Any]:
     return {k: v() if callable(v) and not isinstance(v, type) else v for k, v in options.items()}
 
@@ -167,10 +194,10 @@ def measure(case: Case, seed: int, folder: Path, threads: int) -> dict[str, Any]
 
 def describe(result: dict[str, Any]) -> str:
     layouts = {"score": "score {:.3f}", "speed_mean": "{:.2f} m/s", "fall_rate": "{:.0%} end early"}
+    layouts["goal_reward"] = "goal reward {:.2f}"
     parts = [f"{result['steps'] / 1e6:.2f}M steps: return {result['return_mean']:,.0f}"]
     parts += [layout.format(result[key]) for key, layout in layouts.items() if key in result]
-    if "pose_error" in result:
-        parts.append(f"pose error {result['pose_error']['body']:.3f} m")
+    parts += [f"{name} {error:.3f} m" for name, error in result.get("pose_error", {}).items()]
     return ", ".join(parts)
 
 
@@ -183,7 +210,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--threads", type=int, default=0)
     args = parser.parse_args()
-    suites = (humanoid_cases, gymnasium_cases, motion_cases)
+    suites = (humanoid_cases, gymnasium_cases, motion_cases, character_cases)
     cases = {name: case for suite in suites for name, case in suite(args.out, args.threads)}
     if not (chosen := [name for name in cases if name.startswith(tuple(args.cases))]):
         raise SystemExit(f"Choose from: {', '.join(cases)}")

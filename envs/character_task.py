@@ -12,7 +12,6 @@ from torch import Tensor
 
 from .body_file import CONTROL_RATE
 from .character import Character
-from .following import jostled
 from .goals import Heading
 from .heading import turn_quat, turn_vector, yaw
 from .physics import Physics
@@ -23,6 +22,9 @@ HORIZON = 10 * CONTROL_RATE
 LINK_VALUES = 13  # position, orientation, velocity and angular velocity, in the heading frame
 TOUCHING = 0.002  # metres above the floor
 RESET_NOISE = 0.02  # radians
+# How far `jostled` moves the root's height and orientation, the joints, and then the velocities of
+# the root and of all else.
+JOSTLE = (0.02, 0.05, 0.1, 0.3, 1.2)
 
 
 class CharacterTask:
@@ -134,13 +136,18 @@ class CharacterTask:
         return (frames.flatten(1) @ self._heights - self._radii < TOUCHING).any(dim=1)
 
     def jostled(self, state: Tensor, generator: torch.Generator) -> Tensor:
-        return jostled(self.character.model, state, generator)
+        model = self.character.model
+        counts = torch.tensor([1, 4, model.nq - 7, 3, model.nv - 3])
+        noise = torch.randn(state.shape, generator=generator)
+        noise *= 1.5 * torch.rand(len(state), 1, generator=generator)  # some hardly at all
+        state = state + torch.tensor(JOSTLE).repeat_interleave(counts) * noise
+        state[:, 1:5] /= state[:, 1:5].norm(dim=1, keepdim=True)
+        return state
 
-    def following(self, actual: Tensor, state: Tensor, next_state: Tensor) -> Tensor:
+    def following(self, state: Tensor, next_state: Tensor) -> Tensor:
         """The targets that would move weightless joints so. The servos correct any error."""
         before, after = (each[:, self._angles.to(each.device) - 2] for each in (state, next_state))
-        targets = (before + after) / 2 + self._lag.to(before) * (after - before) / DT
-        return targets.expand(len(actual), -1, -1)
+        return (before + after) / 2 + self._lag.to(before) * (after - before) / DT
 
     def state_dict(self) -> dict[str, Any]:
         saved = {"physics": self.physics.snapshot(), "generator": self.generator.get_state()}

@@ -12,11 +12,8 @@ import torch
 from torch import Tensor
 
 from .bodies import Body
-from .following import jostled, motor_actions
 from .physics import Physics
 from .protocol import EnvSpec, Step
-
-JOSTLE = 0.4  # less than for servos, as the torques are right only near the expert's states
 
 
 class Locomotion:
@@ -67,20 +64,6 @@ class Locomotion:
             terminated=~healthy.to(self.device),
             truncated=(self.age >= self.horizon).to(self.device),
             diverged=diverged.to(self.device),
-        )
-
-    def jostled(self, state: Tensor, generator: torch.Generator) -> Tensor:
-        return jostled(self.physics.model, state, generator, JOSTLE)
-
-    def following(self, actual: Tensor, state: Tensor, next_state: Tensor) -> Tensor:
-        model, every = self.physics.model, torch.ones(self.num_envs, dtype=torch.bool)
-
-        def outcome(ctrl: Tensor) -> Tensor:
-            self.reset(every, state)
-            return self.step(ctrl).next_state[:, -model.nv :].cpu()
-
-        return motor_actions(
-            model, self.spec.dt, outcome, actual - state, next_state[:, -model.nv :]
         )
 
     def _restart(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:

@@ -11,7 +11,7 @@ from magail.envs.character_task import DT, TOUCHING, CharacterTask
 from magail.envs.physics import CpuPhysics
 from magail.errors import InputError
 
-TRIALS, SHAKING_STEPS, HOLDING_STEPS = 8, 15, 10
+TRIALS, SHAKING_STEPS, HOLDING_STEPS = 8, 15, 15
 SHAKE = 0.15  # radians
 WILD_SPEED, MOST_SAG = 30.0, 0.3  # rad/s, and radians
 FALLING_SHARE = 0.02  # of a clip's frames: fewer are a grazing hand or a flaw of retargeting

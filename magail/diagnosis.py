@@ -13,9 +13,11 @@ from magail.algo.learner import Metrics
 from magail.findings import Finding
 
 SHORT, LONG = 20, 80  # updates: for what never happens in a healthy run, and for a standstill
-ACCURATE = 0.97
+MEMORY = 240  # updates over which progress is looked for, as a healthy run pauses for 100
+ACCURATE = 0.95
 FAR = 1.0  # `Check/distance`, in the expert's standard deviations
-PROGRESS = 0.08  # the relative gain, from one half of a window to the next, that counts as learning
+PROGRESS = 0.07  # the relative gain, from one half of a window to the next, that counts as learning
+SMALL = 0.2  # gains count against this at least: from nothing to twice nothing is no progress
 FLAT = 0.003  # standard deviation of the imitation reward over a rollout
 STILL = 0.25  # of the expert's speed
 COLLAPSED = 0.03  # of actions scaled to [-1, 1]
@@ -27,7 +29,7 @@ class Diagnosis:
 
     def __init__(self, ending_is_falling: bool, known: Iterable[str] = ()) -> None:
         self.ending_is_falling, self.known = ending_is_falling, set(known)
-        self.rows: deque[Metrics] = deque(maxlen=LONG)
+        self.rows: deque[Metrics] = deque(maxlen=MEMORY)
         self.evaluations: deque[Metrics] = deque(maxlen=3)
 
     def remember(self, row: Metrics) -> None:
@@ -64,7 +66,7 @@ class Diagnosis:
         if (half := len(values) // 2) == 0:
             return 0.0
         before, after = fmean(values[:half]), fmean(values[-half:])
-        return (after - before) / max(abs(before), 1e-9)
+        return (after - before) / max(abs(before), SMALL)
 
     def _falls(self, window: int) -> bool:
         return self.ending_is_falling and self._mean("Episode/terminated", window) > 0.8
@@ -130,7 +132,7 @@ class Diagnosis:
 
     def _discriminator_wins(self) -> tuple[str, str] | None:
         accuracy = (self._mean("Acc/acc_pi", LONG) + self._mean("Acc/acc_exp", LONG)) / 2
-        if not (accuracy > ACCURATE and self._struggles(LONG)) or self._improves(LONG):
+        if not (accuracy > ACCURATE and self._struggles(LONG)) or self._improves(len(self.rows)):
             return None
         return (
             f"For {LONG} updates the discriminator has been {accuracy:.1%} accurate, and the "

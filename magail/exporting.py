@@ -129,6 +129,8 @@ def _metadata(model: Model, source: EnvSource) -> dict[str, Any]:
         "low": list(map(_bound, spec.action_low)),
         "high": list(map(_bound, spec.action_high)),
     }
+    if spec.discrete:
+        action = {"choices": spec.action_count, "start": spec.action_start}
     return {
         "format": "magail-policy",
         "version": FORMAT_VERSION,
@@ -137,9 +139,7 @@ def _metadata(model: Model, source: EnvSource) -> dict[str, Any]:
         "env_kwargs": model.saved["config"].get("env_kwargs", {}),
         "dt": spec.dt,
         "observation_layout": layout,
-        "action": {"choices": spec.action_count, "start": spec.action_start}
-        if spec.discrete
-        else action,
+        "action": action,
         "history": actor.history,
         "memory_size": actor.memory_size * actor.remembers,
     }

@@ -1,7 +1,6 @@
 """What a run does differently under several ranks: sharing out, agreeing and resuming."""
 
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -70,10 +69,9 @@ def on_cpu(state: Any) -> Any:
 def merged(rows: Sequence[Metrics]) -> Metrics:
     """The mean of the ranks' metrics. Counts are added up."""
     keys = dict.fromkeys(key for row in rows for key in row)
-    return {
-        key: (sum if key == "Episode/diverged" else fmean)(row[key] for row in rows if key in row)
-        for key in keys
-    }
+    totals = {key: sum(row.get(key, 0.0) for row in rows) for key in keys}
+    counts = {key: sum(key in row for row in rows) for key in keys} | {"Episode/diverged": 1}
+    return {key: total / counts[key] for key, total in totals.items()}
 
 
 def gather_progress(algo: Learner) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from torch import Tensor
 from magail import rates
 from magail.buffers.transitions import Expert, Transitions
 from magail.envs.columns import column_names, rate_columns
-from magail.envs.kinematics import SLIDE, quat_columns
+from magail.envs.kinematics import SLIDE, quat_columns, rotation
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvSource
 from magail.findings import Finding
@@ -33,15 +33,16 @@ def check_expert(source: EnvSource, expert: Expert) -> list[Finding]:
     with contextlib.closing(source.batched(count, physics="exact", threads=1)) as env:
         own = _explore(env, generator)
         if spec.settable:
-            known = {j: (k, spec.dt) for j, k in rate_columns(source).items()}
+            known = rates.Rates({j: (k, spec.dt) for j, k in rate_columns(source).items()})
             findings = list(_check_poses(source, env, steps, names))
         else:
-            known = rates.discover(own) if len(own) > 20 else {}
+            known = rates.discover(own) if len(own) > 20 else rates.Rates({})
             findings = list(_check_range(source, steps, own, names))
         if source.body:  # a clipped velocity is not the rate, nor a state to start from
             steps = _unclipped(steps, source.body.velocity_clip)
         findings += _check_constants(source, steps, own, names, known)
-        findings += rates.check_rates(steps, known, names, spec.dt) if known else []
+        findings += _check_spin(source, steps) if source.rig else []
+        findings += rates.check_rates(steps, known, names, spec.dt)
         if spec.settable and steps.action is not None and not findings:
             findings += _check_dynamics(env, steps, names)
     return findings
@@ -126,6 +127,22 @@ def _check_poses(
             )
 
 
+def _check_spin(source: EnvSource, steps: Transitions) -> list[Finding]:
+    """The root's orientation must turn as its angular velocity says."""
+    turns = rotation(steps.state[:, 1:5]).mT @ rotation(steps.next_state[:, 1:5])
+    turned = (turns - turns.mT)[:, [2, 0, 1], [1, 2, 0]].nan_to_num()
+    spin = (steps.state + steps.next_state)[:, source.spec.position_dim :][:, 3:6]
+    cosine = float(torch.cosine_similarity(turned.flatten(), spin.flatten(), dim=0))
+    if cosine > rates.CLOSE or turned.abs().mean() < 1e-4:
+        return []
+    evidence = (
+        "The expert's root orientation does not turn as its root spin says: the correlation is "
+        f"{cosine:.2f}."
+    )
+    remedy = "The orientation must be w, x, y, z, and the spin in the root's own frame."
+    return [Finding("root-spin", evidence, remedy)]
+
+
 def _check_range(
     source: EnvSource, steps: Transitions, own: Transitions, names: list[str]
 ) -> Iterator[Finding]:
@@ -156,13 +173,13 @@ def _check_constants(
     steps: Transitions,
     own: Transitions,
     names: list[str],
-    known: dict[int, tuple[int, float]],
+    known: rates.Rates,
 ) -> list[Finding]:
     both = torch.cat([steps.state, steps.next_state])
     value, constant = both[0], both.amax(dim=0) - both.amin(dim=0) < 1e-7
     differs = ((own.next_state - value).abs() > 1e-5).float().mean(dim=0) > 0.5
     if source.character:  # a servo can hold a joint that a clip leaves still
-        for angle, (speed, _) in known.items():
+        for angle, (speed, _) in known.columns.items():
             if constant[angle] and constant[speed] and value[speed].abs() < 1e-6:
                 differs[[angle, speed]] = False
     if not (columns := (constant & differs).nonzero()[:, 0].tolist()):

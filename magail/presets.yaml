@@ -53,7 +53,6 @@ Humanoid-v5:
     rollout_steps: 16
     minibatch_size: 1024
     hidden: [256, 128]
-    activation: hardswish
     gamma: 0.98
     gae_lambda: 0.9
     kl_target: 0.04
@@ -131,12 +130,11 @@ Ant-v5:
 
 Character-v0:
   all: &character
-    steps: 3M
+    steps: 2.5M
     num_envs: 256
     rollout_steps: 16
     minibatch_size: 1024
     hidden: [256, 128]
-    activation: hardswish
     gamma: 0.95
     gae_lambda: 0.9
     kl_target: 0.04
@@ -150,7 +148,7 @@ Character-v0:
   iccgan: {rehearse: 20k}
 
 CharacterHeading-v0: &steered
-  all: {<<: *character, steps: 6M}
+  all: {<<: *character, steps: 7.5M, eval_every: 500k, eval_episodes: 10, confirm_episodes: 10}
   magail: {<<: *clips, task_weight: 0.5, imitation_weight: 0.5}
   iccgan: {rehearse: 20k}
 

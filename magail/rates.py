@@ -1,6 +1,7 @@
 """Whether recorded velocities are the rates at which the recorded positions change."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import median
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 from magail.buffers.transitions import Transitions
 from magail.findings import Finding
 
-EXACT = 0.98  # agreement, in an env's own steps, from which one column counts as another's rate
+EXACT = 0.99  # agreement, in an env's own steps, from which one column counts as another's rate
 CLOSE, LOOSE = 0.8, 0.45  # agreements: above the first they match, and below the second they do not
 STEP_RATIO, COLUMN_RATIO = 1.15, 1.7  # of rates, from which all joints or one are off
 # In a step this long, a joint can turn around, and its two ends say less about the way between.
@@ -17,10 +18,16 @@ COARSE_SECONDS, COARSE_RATIO = 0.03, 1.4
 SLOW = 0.02  # of the typical column's movement: less is rounding, and says nothing
 
 
-def agreement(steps: Transitions) -> tuple[Tensor, Tensor]:
-    """Cosines and slopes [changing column, rate column] between changes and mean values."""
+@dataclass(frozen=True)
+class Rates:
+    columns: dict[int, tuple[int, float]]  # a position's column: its rate's, and the seconds a step
+    moment: float = 0.5  # the share of a step at which the rate is read
+
+
+def agreement(steps: Transitions, moment: float) -> tuple[Tensor, Tensor]:
+    """Cosines and slopes [changing column, rate column] between changes and values."""
     change = (steps.next_state - steps.state).double()
-    rate = (steps.next_state + steps.state).double() / 2
+    rate = steps.state.lerp(steps.next_state, moment).double()
     # An angle that wraps around jumps, so each column's largest changes are left out.
     kept = (change.abs() <= change.abs().quantile(0.98, dim=0)).double()
     change = change * kept
@@ -29,9 +36,14 @@ def agreement(steps: Transitions) -> tuple[Tensor, Tensor]:
     return products / (sizes * powers).sqrt(), products / powers
 
 
-def discover(steps: Transitions) -> dict[int, tuple[int, float]]:
-    """From an env's own steps: columns that have a rate, with its column and the seconds a step."""
-    cosines, slopes = agreement(steps)
+def discover(steps: Transitions) -> Rates:
+    """From an env's own steps. Integrators read the rate at a step's start, middle or end."""
+    found = [Rates(_exact(steps, moment), moment) for moment in (0.5, 0.0, 1.0)]
+    return max(found, key=lambda rates: len(rates.columns))
+
+
+def _exact(steps: Transitions, moment: float) -> dict[int, tuple[int, float]]:
+    cosines, slopes = agreement(steps, moment)
     best, rates = cosines.fill_diagonal_(0).max(dim=1)
     # A sine follows its angle's rate only while the angle is small.
     squares = steps.state[:32].square()
@@ -41,10 +53,11 @@ def discover(steps: Transitions) -> dict[int, tuple[int, float]]:
 
 
 def check_rates(
-    expert: Transitions, rates: Mapping[int, tuple[int, float]], names: Sequence[str], dt: float
+    expert: Transitions, known: Rates, names: Sequence[str], dt: float
 ) -> list[Finding]:
-    """`rates` is as `discover` gives it."""
-    cosines, slopes = agreement(expert)
+    if not (rates := known.columns):
+        return []
+    cosines, slopes = agreement(expert, known.moment)
     moves = (expert.next_state - expert.state).abs().mean(dim=0)
     implied = {j: float(expert.state[:, k].abs().mean()) * step for j, (k, step) in rates.items()}
     activity = {j: max(float(moves[j]), implied[j]) for j in rates}

@@ -8,7 +8,7 @@ import torch
 
 from magail import algo
 from magail.algo import ranks
-from magail.algo.learner import Learner, read_model
+from magail.algo.learner import Learner
 from magail.composition import with_clips
 from magail.config import Config, RunConfig, checked, preset, read_config
 from magail.envs.goals import GOALS
@@ -98,10 +98,6 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     base = stored or preset(source.preset_name, _lineage(method), known["preset"])
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
-        given.setdefault(
-            "activation",
-            read_model(Path(given["init"])).get("config", {}).get("activation", "silu"),
-        )
     config = Config.of(base | given)
     _check(config, source, method, given)
     expert = request.objects.get("expert", list(config.run.expert))
@@ -204,10 +200,9 @@ def _check(config: Config, source: EnvSource, method: type[Learner], given: dict
 
 def _check_policy(config: Config, source: EnvSource, method: type[Learner]) -> None:
     ppo = config.ppo
-    if ppo.observe == "links" and source.character is None:
-        raise InputError(f"--observe links is for the Character envs, not {source.name}.")
-    if ppo.rehearse and not source.spec.settable:
-        raise InputError(f"{source.name} cannot be put into a given state. Use --rehearse 0.")
+    if source.character is None and (ppo.observe == "links" or ppo.rehearse):
+        option = "--rehearse" if ppo.rehearse else "--observe links"
+        raise InputError(f"{option} is for the Character envs, not {source.name}. Leave it out.")
     if (ppo.history > 1 or ppo.gru or ppo.observe == "links") and issubclass(
         method, algo.AIRL | algo.BC
     ):

@@ -326,7 +326,7 @@ def stops(callback: Callback, metrics: Metrics) -> bool:
 
 def _finite(metrics: Metrics) -> Metrics:
     """The metrics of all ranks, which so stop together."""
-    metrics = parallel.merged(ranks.gather(metrics))
+    metrics = parallel.merged(ranks.gather(metrics | ranks.traffic()))
     # An episode's return is only reported: with --task-weight 0 it may be anything.
     if bad := [k for k, v in metrics.items() if not math.isfinite(v) and k != "Episode/return"]:
         raise TrainingError(f"Training stopped: {', '.join(bad[:3])} became non-finite.")

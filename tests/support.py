@@ -25,6 +25,7 @@ TINY = {
     "eval_episodes": 1,
     "confirm_episodes": 0,
     "threads": 1,
+    "rehearse": 0,
 }
 TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key}", str(value))]
 
