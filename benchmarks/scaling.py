@@ -3,10 +3,12 @@
 score: wall time to a normalised 0.95 on the runner's states, against an earlier checkout.
 peer: steps a second against `imitation`'s GAIL.
 ranks: two ranks on a core each against one on one core, and the bytes that they exchange.
+alike: the score of two ranks against that of one, for the same steps.
 envs: time a step and memory, with ten times the envs.
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
@@ -14,8 +16,9 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
+import magail
 from magail.episodes import usable_cores
 from magail.logger import read_numbers
 
@@ -24,6 +27,7 @@ from .peer import run_imitation
 
 HERE = Path(__file__).resolve().parent.parent
 GOAL = 106 + 0.95 * (9721 - 106)  # from the random return to the runner's
+HOPPER = "demos/berkeley/expert_data_Hopper-v4.pkl"
 NO_EVALUATION = ("--eval-every", "1e9", "--eval-episodes", "1", "--confirm-episodes", "0")
 Log = list[dict[str, float]]
 
@@ -37,7 +41,8 @@ def train(
 ) -> tuple[Log, float]:
     """The log of a run in a process of its own, and its peak memory in MB. `goal` ends it early."""
     launcher = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
-    words = [sys.executable, *launcher * (ranks > 1), "train.py", "--expert", runner()]
+    words = [sys.executable, *launcher * (ranks > 1), "train.py"]
+    words += [] if "--expert" in flags else ["--expert", runner()]
     words += ["--task-weight", 0, "--quiet", "--out", out, *flags]
     log, peak = out / "progress.csv", out / "peak.txt"
     if not peak.exists():
@@ -114,6 +119,18 @@ def two_ranks(out: Path, steps: str) -> list[list[str]]:
     ]
 
 
+def score_by_ranks(out: Path, seeds: Sequence[int]) -> list[list[str]]:
+    """MAGAIL's whole preset run on Hopper, which is short enough to repeat."""
+    flags = ("--env", "Hopper", "--expert", data_folder().resolve() / HOPPER, "--threads", 1)
+    scores: dict[int, list[float]] = {1: [], 2: []}
+    for count, seed in itertools.product(scores, seeds):
+        train(folder := out / f"hopper-{count}-{seed}", *flags, "--seed", seed, ranks=count)
+        scores[count].append(magail.evaluate(folder / "model.pth")["score"])
+    two, one = (", ".join(f"{score:.3f}" for score in scores[count]) for count in (2, 1))
+    ratio = fmean(scores[2]) / fmean(scores[1])
+    return [["Score on Hopper, two ranks against one", f"{two} and {one}", f"{ratio:.2f}"]]
+
+
 def more_envs(out: Path) -> list[list[str]]:
     runs = {
         count: train(out / f"envs-{count}", "--num-envs", count, "--steps", steps, *NO_EVALUATION)
@@ -139,7 +156,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", help="score, peer, ranks or envs; by default all.")
+    parser.add_argument(
+        "parts", nargs="*", help="score, peer, ranks, alike or envs; by default all."
+    )
     parser.add_argument("--baseline", type=Path, help="A checkout of the commit to compare with.")
     parser.add_argument("--peer", help="The Python that has imitation: see imitation_gail.py.")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
@@ -152,6 +171,7 @@ def main() -> None:
             "score": lambda: time_to_score(out, args.baseline, args.seeds),
             "peer": lambda: against_peer(out, args.peer, args.seeds[0]) if args.peer else [],
             "ranks": lambda: two_ranks(out, args.rank_steps),
+            "alike": lambda: score_by_ranks(out, args.seeds),
             "envs": lambda: more_envs(out),
         }
         if unknown := set(args.parts) - set(parts):

@@ -165,11 +165,10 @@ def character_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
         "character/gru",
         case(**walk, observe="links", history=4, gru=64, hidden=128, steps="1.25M"),
     )
-    yield "character/unrehearsed", case(**walk, rehearse=0, steps="1.25M")
     yield "character/own-body", case(**walk, body=motion("mimickit/humanoid.xml"), steps="1.5M")
     examples = Path(__file__).parent.parent / "docs/examples"
     wave = {"config": examples / "wave_target.yaml", "expert": motion()}
-    yield "composite/wave", case(**wave)
+    yield "composite/wave", case(**wave, select="last")
     for name, heads in (("heads", True), ("summed", False)):
         yield f"composite/{name}", case(**wave, critic_heads=heads, steps="2M", select="last")
 

@@ -62,7 +62,6 @@ class CharacterTask:
         self._stance = constant(character.stance)
         self._heights, self._radii = (part.to(physics.qpos) for part in _height_map(character))
         self._read_links()  # a field must be asked for before the step that fills it
-        self._fallen()
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         physics, mask = self.physics, mask.to(self.age.device)
@@ -131,8 +130,9 @@ class CharacterTask:
         return torch.cat([turned[..., :3], upright, turned[..., 3:]], dim=-1)
 
     def _fallen(self) -> Tensor:
-        turns = self.physics.field("xmat").flatten(2)[..., 6:]
-        frames = torch.cat([turns, self.physics.field("xpos")[..., 2:]], dim=-1)
+        w, x, y, z = self.physics.field("xquat").unbind(dim=-1)
+        up = (2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y))
+        frames = torch.stack([*up, self.physics.field("xpos")[..., 2]], dim=-1)
         return (frames.flatten(1) @ self._heights - self._radii < TOUCHING).any(dim=1)
 
     def jostled(self, state: Tensor, generator: torch.Generator) -> Tensor:

@@ -2,8 +2,12 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
+from typing import TypeVar
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 class InputError(ValueError):
@@ -36,3 +40,22 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs {module.split('.')[0]}, which cannot be imported "
             f"({first_line(error)}). In a clone of magail, run: pip install '.[{extra}]'"
         ) from error
+
+
+def each_usable(
+    items: Sequence[A], load: Callable[[A], B], skip_bad: bool
+) -> tuple[list[tuple[A, B]], list[str]]:
+    """The items that load, with their results, and why the others were skipped."""
+    loaded, refusals = [], []
+    for item in items:
+        try:
+            loaded.append((item, load(item)))
+        except InputError as error:
+            if len(items) == 1:
+                raise
+            if not skip_bad:
+                raise InputError(f"{error} To go on without it, pass --skip-bad.") from error
+            refusals.append(str(error))
+    if not loaded:
+        raise InputError(f"Every file was skipped. The first: {refusals[0]}")
+    return loaded, refusals

@@ -27,7 +27,7 @@ from magail.config import RunConfig
 from magail.envs.heading import turn_vector, yaw
 from magail.envs.rig import Rig
 from magail.envs.source import EnvSource
-from magail.errors import InputError
+from magail.errors import InputError, each_usable
 
 Part = Demonstrations | Clip
 LEAST_NEARNESS = 0.005
@@ -73,19 +73,13 @@ def load_expert(
     mapping = read_mapping(run.mapping)
     rig = Rig(env.model, env.name, mapping.links) if env.rig and mapping.links else env.rig
     entries = expand(sources or [_default(env, as_motion)])
-    kept: list[tuple[Entry, Part]] = []
     notes: list[str] = []
-    for entry in entries:
-        try:
-            kept.append((entry, _load(entry, env, rig, run, mapping, use_actions, notes)))
-        except InputError as error:
-            if len(entries) == 1:
-                raise
-            if not run.skip_bad:
-                raise InputError(f"{error} To go on without it, pass --skip-bad.") from error
-            notes.append(f"skipped a file: {error}")
-    if not kept:
-        raise InputError(f"Every file was skipped. The first: {notes[0].partition(': ')[2]}")
+    kept, refusals = each_usable(
+        entries,
+        lambda entry: _load(entry, env, rig, run, mapping, use_actions, notes),
+        run.skip_bad,
+    )
+    notes += [f"skipped a file: {refusal}" for refusal in refusals]
     files = [_record(entry, part) for entry, part in kept]
     recorded = [part for _, part in kept if isinstance(part, Demonstrations)]
     if len(recorded) == len(kept) and not any(entry.weight is not None for entry, _ in kept):

@@ -76,13 +76,24 @@ Humanoid-v5:
 HumanoidDirection-v0:
   all:
     <<: *humanoid
-    steps: 3M
+    steps: 4.5M
     bounds_coef: 1
     policy_average: 0.9
     episode_steps: 250
     eval_episodes: 4
-    confirm_episodes: 8
-  magail: {expert_start_prob: 0.5, mirror: true, epoch_disc: 3}
+    confirm_episodes: 12
+  magail:
+    expert_start_prob: 0.5
+    mirror: true
+    epoch_disc: 3
+  # People walk slower than the task asks of this short body, and a blunt discriminator is content
+  # with a shuffle.
+  amp:
+    playback_speed: 1.15
+    prefer_speed: 1.4
+    disc_penalty_half_life: 700k
+    disc_penalty_min: 0.7
+    lr_disc: 3e-4
 
 Hopper-v5:
   all: &planar

@@ -17,7 +17,7 @@ from magail.envs.body_file import CONFIG_SUFFIXES, read_body
 from magail.envs.character import Character
 from magail.envs.rig import Rig, load_mjcf
 from magail.envs.source import EnvSource
-from magail.errors import InputError
+from magail.errors import InputError, each_usable
 from magail.folder import keep_aside
 from magail.style import foot_sliding
 
@@ -49,28 +49,17 @@ def retarget_files(
     joints = read_mapping(mapping)
     rig, source = rig_of(env, joints)
     paths = [Path(entry.source) for entry in expand(files)]
-    destinations = _destinations(paths, Path(out))
-    reports: list[dict[str, Any]] = []
-    done: list[tuple[Clip, Drawn, Path]] = []
-    for path, destination in zip(paths, destinations, strict=True):
-        try:
-            done.append((*_convert(path, rig, source, joints), destination))
-        except InputError as error:
-            if len(paths) == 1:
-                raise
-            if not skip_bad:
-                raise InputError(f"{error} To go on without it, pass --skip-bad.") from error
-            reports.append({"skipped": str(error)})
-    if not done:
-        raise InputError(f"Every file was skipped. The first: {reports[0]['skipped']}")
-    for clip, _, destination in done:
+    jobs = list(zip(paths, _destinations(paths, Path(out)), strict=True))
+    done, refusals = each_usable(jobs, lambda job: _convert(job[0], rig, source, joints), skip_bad)
+    reports: list[dict[str, Any]] = [{"skipped": refusal} for refusal in refusals]
+    for (_, destination), (clip, _) in done:
         keep_aside(destination)
         clip.save(destination)
         reports.append(
             {"wrote": str(destination)} | measure(clip, rig) | {"notes": list(clip.notes)}
         )
     if video:
-        _film([(clip, drawn) for clip, drawn, _ in done], rig, Path(video), video_width)
+        _film([converted for _, converted in done], rig, Path(video), video_width)
     return reports
 
 

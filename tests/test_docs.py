@@ -16,6 +16,8 @@ BUDGETS = {
     "eval": ["--episodes", 1, "--video-seconds", 0.1],
     "collect": ["--episodes", 1, "--min-return=-1e9"],
     "inspect": [],
+    "export": [],
+    "report": ["--episodes", 1, "--no-video"],
 }
 
 
@@ -43,6 +45,12 @@ def test_commands(cli, clone, page):
         # Rendering has tests of its own, in processes that can choose their OpenGL back end.
         words = shlex.split(re.sub(r"--video \S+|--view", "", rest), comments=True)
         cli(ours or script, *words, *BUDGETS[ours or script])
+
+
+def test_the_example_body_config_is_valid(cli):
+    shutil.copy(ROOT / "envs/assets/character.xml", "humanoid.xml")
+    Path("body.yaml").write_text(blocks(ROOT / "docs/composition.md", "yaml")[1])
+    cli("train", "--body", "body.yaml", "--algo", "amp", *BUDGETS["train"])
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_runs_are_grouped_by_config_with_intervals_and_names_stay_text(cli):
     folders = [f"{NASTY}/{seed}" for seed in range(3)]
     for seed, folder in enumerate(folders):
         magail.train(seed=seed, out=folder, save_seconds=seed, **shared)
-    magail.train(out="other", log_std=-6, **shared | {"steps": 64 * 21})
+    magail.train(out="other", log_std=-6, episode_steps=0, **shared | {"steps": 64 * 21})
     cli("report", NASTY, "other", "--csv", "t.csv", *REPORT)
 
     three, one = csv.DictReader(Path("t.csv").read_text().splitlines())

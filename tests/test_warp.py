@@ -22,7 +22,7 @@ EVERY = torch.ones(4, dtype=torch.bool)
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("name", "size"), [("Humanoid", 0.4), ("Character", 0.2)])
+@pytest.mark.parametrize(("name", "size"), [("Humanoid", 0.4), ("Character", 0.6)])
 def test_each_step_agrees_with_mujoco_batch(name, size, device):
     source, generator = EnvSource(name), torch.Generator().manual_seed(0)
     batch, warp = source.batched(4, threads=1), source.batched(4, physics="warp", device=device)
