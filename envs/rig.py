@@ -15,6 +15,7 @@ from torch import Tensor
 
 from magail.errors import InputError, first_line, suggest
 from magail.storage import read_head
+from magail.text import read_text
 
 from . import kinematics
 from .kinematics import Point, Pose
@@ -30,7 +31,11 @@ def read_mjcf(path: Path) -> mujoco.MjSpec:
     read_head(path, MAX_MJCF_BYTES)
     try:
         with quiet_mujoco():
-            spec = mujoco.MjSpec.from_file(str(path))
+            if path.suffix in (".xml", ".urdf"):
+                spec = mujoco.MjSpec.from_file(str(path))
+            else:  # MuJoCo chooses a file's parser by its ending
+                spec = mujoco.MjSpec.from_string(read_text(path, MAX_MJCF_BYTES))
+                spec.modelfiledir = f"{path.parent.resolve()}/"
     except ValueError as error:
         raise InputError(f"{path} does not compile as MJCF: {first_line(error)}.") from error
     defined = {material.name for material in spec.materials}

@@ -83,15 +83,17 @@ class EnvSource:
         with self.plain() as env:
             spec = describe(self.name, env)
         if self.character:
+            state = self.model.nq - 2 + self.model.nv
+            links = LINK_VALUES * len(self.character.rig.bodies)
             return dataclasses.replace(
                 spec,
-                state_dim=self.model.nq - 2 + self.model.nv,
+                state_dim=state,
                 position_dim=self.model.nq - 2,
-                link_dim=LINK_VALUES * len(self.character.rig.bodies),
+                link_dim=links,
                 goal_dim=3 * bool(self.speeds),
                 action_scale=ACTION_SCALE,
                 settable=True,
-                known_widths=spec.obs_parts[0].shape,
+                known_widths=(state, state + links, state + links + 3),
             )
         if self.body is None:
             return spec

@@ -31,7 +31,7 @@ class WarpPhysics:
             self.model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
             self.model.opt.iterations = self.model.opt.ls_iterations = SOLVER_ITERATIONS
         wp.init()
-        self._device = wp.device_from_torch(device)
+        self._device = wp.device_from_torch(torch.empty(0, device=device).device)  # with its index
         with wp.ScopedDevice(self._device):
             try:
                 self._model = mjw.put_model(self.model)

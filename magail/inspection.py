@@ -35,11 +35,12 @@ def inspect(
     if source is not None:
         try:
             notes = [note for one in found for note in _fitting_notes(one, source, joints)]
+            warnings = _warnings(path, source, mapping) if demos or source.rig else []
         except InputError as error:
             result |= {"fits": False, "reason": str(error)}
         else:
             result["fits"] = True
-            result["warnings"] = _warnings(path, source, mapping) if demos or source.rig else []
+            result["warnings"] = warnings
     return result | {"notes": notes}
 
 

@@ -19,6 +19,7 @@ from magail.envs.source import EnvSource
 from magail.findings import Finding
 
 SAMPLES, REPLAYED, EXPLORED = 2048, 128, 256
+WIDEST = 1000  # columns among which rates are looked for, as every pair is tried
 PAST_LIMIT = 0.75  # radians: MuJoCo's limits are soft, and a strong expert leans on them
 UNDER_FLOOR = 0.1  # metres
 OUT_OF_SCALE = 30  # times the largest value that the env itself reaches
@@ -36,7 +37,9 @@ def check_expert(source: EnvSource, expert: Expert) -> list[Finding]:
             known = rates.Rates({j: (k, spec.dt) for j, k in rate_columns(source).items()})
             findings = list(_check_poses(source, env, steps, names))
         else:
-            known = rates.discover(own) if len(own) > 20 else rates.Rates({})
+            known = (
+                rates.discover(own) if len(own) > 20 and len(names) < WIDEST else rates.Rates({})
+            )
             findings = list(_check_range(source, steps, own, names))
         if source.body:  # a clipped velocity is not the rate, nor a state to start from
             steps = _unclipped(steps, source.body.velocity_clip)

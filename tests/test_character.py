@@ -230,3 +230,30 @@ def test_a_clip_that_would_count_as_a_fall_or_is_for_another_body_is_refused(cli
     cli(
         *TRAIN, "--algo", "iccgan", "--expert", "lying.npz", "--env-kwargs", '{"ground_links": "*"}'
     )
+
+
+def test_a_characters_recordings_serve_as_clips(cli):
+    cli(
+        "collect",
+        "--model",
+        ROOT / "weights/character_composite.pth",
+        "--episodes",
+        1,
+        "--out",
+        "d.pth",
+    )
+    assert cli.run([*TRAIN, "--algo", "iccgan", "--expert", "d.pth"])[::2] == (0, "")
+
+
+def test_an_mjcf_may_have_any_ending():
+    Path("BODY.XML").write_text(OWN_XML)
+    assert EnvSource("Character", {"body": "BODY.XML"}).model.nu == 28
+
+
+def test_the_shipped_characters_walk_from_standing():
+    walk, composite = (
+        magail.evaluate(ROOT / f"weights/character_{name}.pth", episodes=3)
+        for name in ("walk", "composite")
+    )
+    assert walk["fall_rate"] == composite["fall_rate"] == 0
+    assert walk["speed_mean"] > 0.8 and composite["goal_reward"] > 0.6

@@ -9,7 +9,11 @@ import torch
 from support import ROOT
 
 import magail
+from magail.buffers.motion.mapping import read_mapping
+from magail.buffers.motion.reading import read_clip_list
 from magail.config import read_config
+from magail.envs.body_file import read_body
+from magail.findings import read_findings
 
 STORED = ROOT / "tests/stored/v1"
 
@@ -37,3 +41,19 @@ def test_demonstrations_a_clip_and_a_config_open(cli):
 def test_a_model_from_a_newer_release_is_named_as_one(cli):
     torch.save(torch.load(STORED / "last.pth") | {"version": 99}, "new.pth")
     assert "format version 99, newer" in cli.refuses("eval", "--model", Path("new.pth"))
+
+
+def test_a_version_2_model_with_a_body_and_a_history_acts_and_resumes(cli):
+    shutil.copytree(STORED.with_name("v2"), "run")
+    policy, obs = magail.load_policy("run/last.pth"), np.linspace(-1, 1, 265)
+    policy(obs)
+    assert policy(-obs)[:3].tolist() == pytest.approx([-0.0012685, 0.0197746, 0.0021972], abs=1e-6)
+    assert "resumed at step 8" in cli("train", "--out", "run", "--resume", "--steps", 16)
+
+
+def test_warnings_a_body_config_a_mapping_and_a_clip_list_open():
+    assert read_findings(STORED)[0].giveaways == ("column 0",)
+    body = read_body(STORED / "body.yaml")
+    assert (body.stiffness, body.physics_rate) == ({"neck*": 90}, 150)
+    assert read_mapping(STORED / "mapping.yaml").joints == {"left_hip": "Bein_L_oben"}
+    assert read_clip_list(STORED / "clips.yaml") == [(STORED / "clip.npz", 2)]

@@ -13,7 +13,7 @@ from .runs import Group, Run
 POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'"
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
-body { max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
+body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #ddd }
 img, video { max-width: 100% }
 div { overflow-x: auto }
@@ -51,7 +51,14 @@ def _figure(svg: bytes, description: str) -> Element:
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> Element:
     body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
-    return tag("div", tag("table", tag("tr", *(tag("th", cell) for cell in head)), *body))
+    return tag(
+        "div",
+        tag(
+            "table",
+            tag("tr", *(tag("th", cell.replace("_", " ").replace("/", " ")) for cell in head)),
+            *body,
+        ),
+    )
 
 
 def _number(mean: float, half: float = math.nan) -> str:
@@ -90,6 +97,9 @@ def render(groups: Sequence[Group]) -> str:
         body += [
             tag("h2", f"Learning curves: {env}"),
             _figure(plots.curves(same, indices[0]), "Learning curves"),
+            tag(
+                "p", "Each seed, their mean, and from three seeds on its interval.", class_="aside"
+            ),
         ]
         body.append(
             tag(

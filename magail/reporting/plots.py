@@ -71,11 +71,9 @@ def curves(groups: Sequence[Group], first: int) -> bytes:
             steps = min(each, key=lambda series: series[0, -1])[0]  # as far as every seed got
             mean, half = interval(np.stack([np.interp(steps, *series) for series in each]))
             axes.plot(steps, mean, color=colour(index), marker="o" * (len(steps) < 3))
-            limits = axes.get_ylim()  # the interval of two seeds would dwarf the curves
-            axes.fill_between(
-                steps, mean - half, mean + half, color=colour(index), alpha=0.15, linewidth=0
-            )
-            axes.set_ylim(limits, auto=True)
+            if len(each) > 2:  # the interval of two seeds would dwarf the curves
+                band = {"color": colour(index), "alpha": 0.15, "linewidth": 0}
+                axes.fill_between(steps, mean - half, mean + half, **band)  # type: ignore[arg-type]
         if key.startswith("Acc/"):
             axes.set_ylim(-0.02, 1.02)
     return _svg(figure)

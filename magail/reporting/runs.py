@@ -25,7 +25,7 @@ from magail.policy import Model
 INCIDENTAL = {"seed", "out", "resume", "quiet", "threads", "device", "deterministic", "expert"}
 INCIDENTAL |= {"save_seconds", "keep_every", "check", "diagnose"}
 COMPARED_EPISODES, COMPARED_ROWS = 3, 4000
-VIDEO_SECONDS, VIDEO_WIDTH = 6.0, 400
+VIDEO_SECONDS, VIDEO_WIDTH = 4.0, 320
 
 
 @dataclass

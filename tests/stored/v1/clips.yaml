@@ -1,0 +1,3 @@
+version: 1
+motions:
+  - {file: clip.npz, weight: 2}
