@@ -44,11 +44,6 @@ class RunConfig(Options):
     mapping: str = option("", "A YAML file naming the joints of an unknown skeleton.")
     mirror: bool = option(False, "Also learn from the clips' left-right mirror images.")
     playback_speed: float = option(1.0, "Play the clips this many times as fast.", low=0.1, high=10)
-    prefer_speed: float = option(
-        0.0,
-        "Sample most from the clips that go forwards at about this many m/s; 0 is all alike.",
-        low=0,
-    )
     skip_bad: bool = option(False, "Go on without the files that cannot be used.")
     steps: int = option(1_000_000, "Env steps in all, those before a resume included.", low=1)
     minutes: float = option(0.0, "Stop after this much training time; 0 is no limit.", low=0)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from magail import storage
 from magail.buffers import Demonstrations, fit
@@ -24,13 +23,11 @@ from magail.buffers.motion.walk import NAME as WALK
 from magail.buffers.motion.walk import walk_cycle
 from magail.buffers.sources import Entry, expand, is_plain_folder, read_any
 from magail.config import RunConfig
-from magail.envs.heading import turn_vector, yaw
 from magail.envs.rig import Rig
 from magail.envs.source import EnvSource
 from magail.errors import InputError, each_usable
 
 Part = Demonstrations | Clip
-LEAST_NEARNESS = 0.005
 
 
 @dataclass(frozen=True)
@@ -158,21 +155,7 @@ def _library(parts: list[tuple[Entry, Part]], rig: Rig, dt: float, run: RunConfi
         weights += [
             None if entry.weight is None else entry.weight * clip.duration / total for clip in own
         ]
-    if run.prefer_speed and all(weight is None for weight in weights):
-        weights = [clip.duration * _nearness(clip, run.prefer_speed) for clip in clips]
     return MotionLibrary(clips, rig, dt, weights, run.mirror)
-
-
-def _nearness(clip: Clip, speed: float) -> float:
-    """From 1 for a clip that goes forwards at `speed`, down to a share that keeps it in use.
-
-    A discriminator pays most where its data is densest. Given many frames of standing, a body that
-    must move learns to shuffle along in a standing pose.
-    """
-    assert clip.qvel is not None
-    heading = yaw(torch.from_numpy(clip.qpos[:, 3:7]))
-    forwards = turn_vector(torch.from_numpy(clip.qvel[:, :2]), -heading)[:, 0]
-    return max(float((-8 * (forwards / speed - 1).square()).exp().mean()) ** 2, LEAST_NEARNESS)
 
 
 def _record(entry: Entry, part: Part) -> dict[str, str]:

@@ -76,7 +76,7 @@ Humanoid-v5:
 HumanoidDirection-v0:
   all:
     <<: *humanoid
-    steps: 4.5M
+    steps: 4M
     bounds_coef: 1
     policy_average: 0.9
     episode_steps: 250
@@ -86,14 +86,14 @@ HumanoidDirection-v0:
     expert_start_prob: 0.5
     mirror: true
     epoch_disc: 3
-  # People walk slower than the task asks of this short body, and a blunt discriminator is content
-  # with a shuffle.
+  # On this short body people walk at 1.06 m/s, and the task asks for 1.4. A sharper discriminator
+  # straightens the gait, but one that is sharp too early keeps it from learning to stay up.
   amp:
-    playback_speed: 1.15
-    prefer_speed: 1.4
-    disc_penalty_half_life: 700k
-    disc_penalty_min: 0.7
-    lr_disc: 3e-4
+    playback_speed: 1.25
+    gamma: 0.99
+    std_half_life: 5M
+    disc_penalty_half_life: 1M
+    disc_penalty_min: 2
 
 Hopper-v5:
   all: &planar

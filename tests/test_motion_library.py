@@ -11,10 +11,8 @@ import magail
 from magail import style
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.library import MotionLibrary
-from magail.config import RunConfig
 from magail.envs import EnvSource, kinematics
 from magail.envs.features import StyleFeatures
-from magail.expert import load_expert
 
 EVERY_JOINT = """<mujoco><worldbody><body pos="0 0 1"><freejoint/><geom size="1"/>
 <body pos="1 0 0" euler="10 20 30"><joint type="ball" pos="0 .1 0"/><geom size="1"/>
@@ -206,14 +204,3 @@ def test_sliding_and_jerk_of_known_motions(humanoid):
     qpos[:, 2] += 1 + t**3
     assert style.foot_sliding([qpos], rig, 0.015) == 0
     assert style.jerk([qpos], rig, 0.015) == pytest.approx(6)
-
-
-def test_prefer_speed_draws_the_clips_that_go_forwards_at_that_speed(humanoid):
-    def gliding(speed):
-        qpos = np.tile(humanoid.model.qpos0, (31, 1))
-        qpos[:, 1], qpos[:, 3:7] = np.linspace(0, speed, 31), (0.5**0.5, 0, 0, 0.5**0.5)
-        return Clip("", qpos, None, 30)
-
-    clips = [gliding(speed) for speed in (0, 1.4, -1.4, 4)]
-    library = load_expert(clips, humanoid, RunConfig(prefer_speed=1.4)).data
-    assert library.weights.tolist() == pytest.approx([0.005, 0.985, 0.005, 0.005], abs=1e-3)
