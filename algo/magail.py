@@ -123,17 +123,16 @@ class MAGAIL(PPO):
     def update(self) -> Metrics:
         if not self.disc_config.overlap_disc:
             return self.train_disc() | super().update()
-        # A user's subclass may look at the actor, so its discriminator waits for the actor to end.
-        self._disc_due = (
-            type(self).__module__.startswith(__package__ or "") and not self.needs_actions
-        )
-        if self._disc_due:
-            return super().update()
-        return super().update() | self.train_disc()
+        self._disc_due = True
+        return super().update()
 
-    def beside_actor(self) -> Metrics:
-        due, self._disc_due = self._disc_due, False
-        return self.train_disc() if due else {}
+    def beside_actor(self, busy: bool) -> Metrics:
+        # AIRL's rows need the actor, and so may a user's subclass.
+        may_read_actor = self.needs_actions or not type(self).__module__.startswith("magail.")
+        if not self._disc_due or (busy and may_read_actor):
+            return {}
+        self._disc_due = False
+        return self.train_disc()
 
     def train_disc(self) -> Metrics:
         """`epoch_disc` steps, on the replay buffer and the expert."""

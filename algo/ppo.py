@@ -155,8 +155,9 @@ class PPO(Learner):
 
         of_actor, of_critic = self.lanes.both(
             lambda: train(self._step_actor, inputs, samples, old_log_prob, advantages),
-            lambda: train(self._step_critic, inputs, targets) | self.beside_actor(),
+            lambda: train(self._step_critic, inputs, targets) | self.beside_actor(busy=True),
         )
+        of_critic |= self.beside_actor(busy=False)
 
         with torch.no_grad():
             some = batches[-count]
@@ -173,8 +174,8 @@ class PPO(Learner):
         self.finish_update()
         return metrics
 
-    def beside_actor(self) -> Metrics:
-        """More work for the critic's lane, which ends first. It must leave the actor alone."""
+    def beside_actor(self, busy: bool) -> Metrics:
+        """More work: called in the critic's lane while the actor is `busy`, and again after."""
         return {}
 
     def _values(self, inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -221,8 +221,8 @@ def _check_device(name: str) -> None:
         raise InputError(f"--device must be cpu, cuda or cuda:N, but got {name!r}.")
     index = ranks.on_this_machine()[0] if device.index is None else device.index
     if device.type == "cuda" and index >= torch.cuda.device_count():
-        wanted = f"{index + 1} CUDA GPUs" if index else "a CUDA GPU"
         raise InputError(
-            f"--device {name} needs {wanted}, and this torch ({torch.__version__}) finds "
+            f"--device {name} needs a CUDA GPU with the index {index}, and this torch "
+            f"({torch.__version__}) finds "
             f"{torch.cuda.device_count()}. Use --device cpu, or install a CUDA build of torch."
         )

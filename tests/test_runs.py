@@ -47,7 +47,7 @@ def test_the_shortest_run_leaves_a_whole_folder(cli):
         "Policy/lr",
     } <= tags
     saved = torch.load("run/last.pth", weights_only=True)
-    assert (saved["version"], saved["env_id"], saved["steps"]) == (1, "Humanoid-v5", 64)
+    assert (saved["version"], saved["env_id"], saved["steps"]) == (2, "Humanoid-v5", 64)
     assert saved["data"][0]["name"] == "expert.pth" and len(saved["data"][0]["sha256"]) == 64
     assert saved["versions"]["torch"] == torch.__version__
     assert str(ROOT).encode() not in Path("run/model.pth").read_bytes()
@@ -238,3 +238,12 @@ def test_the_imitation_distance_counts_gait_speed_and_falls(humanoid):
         imitation_distance(dataclasses.replace(expert, **one), expert, humanoid) for one in changes
     )
     assert same == 0 and min(others) > 0.04 and others[1] > others[0]
+
+
+def test_a_subclass_that_changes_nothing_learns_what_magail_does():
+    class Same(magail.MAGAIL):
+        pass
+
+    for out, algo in (("ours", "magail"), ("theirs", Same)):
+        magail.train("Humanoid", algo=algo, out=out, steps=128, **TINY | {"threads": 2})
+    assert same_weights("ours/last.pth", "theirs/last.pth")
