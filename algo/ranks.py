@@ -8,6 +8,7 @@ import contextlib
 import contextvars
 import datetime
 import os
+import pickle
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -17,9 +18,13 @@ from torch import Tensor
 
 from magail.errors import InputError, TrainingError, first_line
 
+from .neighbours import Neighbours
+
 T = TypeVar("T")
+MOST_NEIGHBOURS = 16  # rank 0 adds for them all, so with more, gloo's ring is the better way
 TIMEOUT_SECONDS = 300  # for a rank that is silent. One that has died is noticed at once
 _groups: dict[int, Any] = {}  # by lane: two threads cannot keep one order in one group
+_neighbours: dict[int, Neighbours] = {}  # by lane too, if all ranks share a machine
 _lane = contextvars.ContextVar("lane", default=0)
 _sizes: list[int] = []  # of the messages that were reduced since `traffic` was last called
 
@@ -43,10 +48,17 @@ def join() -> None:
         atexit.register(_leave)
     with _connected():
         _groups.update({0: None, 1: dist.new_group(timeout=timeout)})
+    if 1 < count() <= MOST_NEIGHBOURS and all(gather(on_this_machine()[1] == count())):
+        with _connected():
+            for lane in _groups:
+                _neighbours[lane] = Neighbours(
+                    index(), count(), timeout.total_seconds(), from_first
+                )
 
 
 def _leave() -> None:
     _groups.clear()
+    _neighbours.clear()
     if dist.is_initialized():
         dist.destroy_process_group()
 
@@ -75,7 +87,7 @@ def share(total: int) -> int:
 def _connected() -> Iterator[None]:
     try:
         yield
-    except RuntimeError as error:
+    except (RuntimeError, OSError, EOFError) as error:
         cause = "went silent" if "timed out" in str(error).lower() else "has stopped"
         raise TrainingError(
             f"Rank {index()} cannot go on, as another rank {cause}. Start the job again with "
@@ -98,7 +110,10 @@ def add_up(values: Tensor) -> Tensor:
     if count() > 1:
         _sizes.append(values.nbytes)
         with _connected():
-            dist.all_reduce(values, group=_groups[_lane.get()])
+            if _neighbours and values.is_cpu:
+                _neighbours[_lane.get()].add_up(values)
+            else:
+                dist.all_reduce(values, group=_groups[_lane.get()])
     return values
 
 
@@ -114,6 +129,8 @@ def gather(value: T) -> list[T]:
     values = [value] * count()
     if count() > 1:
         with _connected():
+            if _neighbours:
+                return list(map(pickle.loads, _neighbours[0].gather(pickle.dumps(value))))
             dist.all_gather_object(values, value)
     return values
 

@@ -72,16 +72,17 @@ def rate(log: Log) -> float:
 
 
 def time_to_score(out: Path, baseline: Path | None, seeds: Sequence[int]) -> list[list[str]]:
+    checkouts = {"now": HERE, **({"baseline": baseline} if baseline else {})}
+    firsts: dict[str, list[dict[str, float] | None]] = {name: [] for name in checkouts}
+    for seed, name in itertools.product(seeds, checkouts):  # by turns, as a machine's speed drifts
+        log, _ = train(out / f"{name}-{seed}", "--seed", seed, checkout=checkouts[name], goal=GOAL)
+        firsts[name].append(reached(log, GOAL))
     rows, medians = [], []
-    for name, checkout in {"now": HERE, **({"baseline": baseline} if baseline else {})}.items():
-        firsts = [
-            reached(train(out / f"{name}-{s}", "--seed", s, checkout=checkout, goal=GOAL)[0], GOAL)
-            for s in seeds
-        ]
-        medians.append(median(row["seconds"] if row else float("inf") for row in firsts))
+    for name, found in firsts.items():
+        medians.append(median(row["seconds"] if row else float("inf") for row in found))
         each = [
             f"{row['seconds']:.0f} s at {row['steps'] / 1e6:.2f}M" if row else "never"
-            for row in firsts
+            for row in found
         ]
         rows.append([f"Time to 0.95, {name}", ", ".join(each), ""])
     rows[0][2] = f"{medians[0] / medians[-1]:.2f}" if baseline else ""
@@ -104,16 +105,19 @@ def against_peer(out: Path, peer: str, seed: int) -> list[list[str]]:
 
 def two_ranks(out: Path, steps: str) -> list[list[str]]:
     flags = ("--threads", 1, "--steps", steps, *NO_EVALUATION)
-    one, two = (train(out / f"ranks-{count}", *flags, ranks=count)[0] for count in (1, 2))
+    logs = [
+        train(out / f"ranks-{count}-{turn}", *flags, ranks=count)[0]
+        for turn in range(3)
+        for count in (1, 2)
+    ]
+    one, two = ([rate(log) for log in logs[first::2]] for first in (0, 1))
+    pairs = ", ".join(f"{b:,.0f} / {a:,.0f}" for a, b in zip(one, two, strict=True))
+    traffic = logs[1][1]
     return [
-        [
-            "Steps/s, two ranks against one",
-            f"{rate(two):,.0f} and {rate(one):,.0f}",
-            f"{rate(two) / rate(one):.2f}",
-        ],
+        ["Steps/s, two ranks against one", pairs, f"{median(two) / median(one):.2f}"],
         [
             "Reduced in an update",
-            f"{two[1]['Ranks/bytes']:,.0f} bytes in {two[1]['Ranks/messages']:.0f} messages",
+            f"{traffic['Ranks/bytes']:,.0f} bytes in {traffic['Ranks/messages']:.0f} messages",
             "",
         ],
     ]
@@ -162,7 +166,7 @@ def main() -> None:
     parser.add_argument("--baseline", type=Path, help="A checkout of the commit to compare with.")
     parser.add_argument("--peer", help="The Python that has imitation: see imitation_gail.py.")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--rank-steps", default="250k")
+    parser.add_argument("--rank-steps", default="100k")
     parser.add_argument("--out", type=Path, help="Keep the runs here, and reuse the finished ones.")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

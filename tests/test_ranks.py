@@ -16,14 +16,15 @@ import magail
 TRAIN = [ROOT / "train.py", "--env", "Hopper", "--algo", "ppo", *TINY_FLAGS]
 
 
-def launch(*commands):
-    """A rank for each command, with the variables that torchrun sets."""
+def launch(*commands, together=True):
+    """A rank for each command, with what torchrun sets on one machine or on several."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
     shared = (
         os.environ | meeting | {"WORLD_SIZE": str(len(commands)), "GLOO_SOCKET_IFNAME": LOOPBACK}
     )
+    shared["LOCAL_WORLD_SIZE"] = str(len(commands) if together else 1)
     return [start(*words, env=shared | {"RANK": str(rank)}) for rank, words in enumerate(commands)]
 
 
@@ -37,8 +38,9 @@ def wait_for_rows(folder, rows):
         time.sleep(0.05)
 
 
-def test_ranks_stay_identical_and_update_as_one_process_on_the_joined_batch():
-    for rank in launch(*[[ROOT / "tests/ranked.py", "."]] * 2):
+@pytest.mark.parametrize("together", [True, False], ids=["one machine", "gloo"])
+def test_ranks_stay_identical_and_update_as_one_process_on_the_joined_batch(together):
+    for rank in launch(*[[ROOT / "tests/ranked.py", "."]] * 2, together=together):
         finish(rank)
     first, second = torch.load("0.pth"), torch.load("1.pth")
     for name in (*METHODS, "updated"):
@@ -76,7 +78,7 @@ def test_a_killed_rank_ends_the_job_which_resumes_with_any_number_of_ranks(cli):
         2,
     ]
     assert finish(start(*torchrun, *command, "--steps", steps)).count("resumed at step") == 1
-    for rank in launch(*[[*TRAIN, "--out", "whole", "--steps", steps]] * 2):
+    for rank in launch(*[[*TRAIN, "--out", "whole", "--steps", steps]] * 2, together=False):
         finish(rank)
     assert same_weights("run/last.pth", "whole/last.pth", ("actor", "critic"))
     assert f"resumed at step {steps}" in cli(
