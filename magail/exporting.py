@@ -122,7 +122,11 @@ def _metadata(model: Model, source: EnvSource) -> dict[str, Any]:
             }
         )
         start += size
-    layout = {"shape": input_shape(spec), "parts": parts, "state": column_names(source)}
+    layout: dict[str, Any] = {
+        "shape": input_shape(spec),
+        "parts": parts,
+        "state": column_names(source),
+    }
     layout |= {"link_columns": spec.link_dim, "goal_columns": spec.goal_dim}
     action: dict[str, Any] = {
         "shape": spec.action_shape,
