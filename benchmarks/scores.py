@@ -144,7 +144,7 @@ def motion_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     options = {"env": "HumanoidDirection", "algo": "amp", "expert": accad}
     yield "amp/accad", Case(options, (0, 1), {"expert": accad})
     plain = {"algo": "ppo", "expert_start_prob": 0.5, "mirror": True}  # AMP less its style reward
-    plain |= {"playback_speed": 1.25, "gamma": 0.99, "std_half_life": "5M"}
+    plain |= {"capture_speed": 1.25, "gamma": 0.99, "std_half_life": "5M"}
     yield "amp/no-style", Case(options | plain, scoring={"expert": accad})
 
 

@@ -44,6 +44,12 @@ class RunConfig(Options):
     mapping: str = option("", "A YAML file naming the joints of an unknown skeleton.")
     mirror: bool = option(False, "Also learn from the clips' left-right mirror images.")
     playback_speed: float = option(1.0, "Play the clips this many times as fast.", low=0.1, high=10)
+    capture_speed: float = option(
+        1.0,
+        "The same for retargeted clips alone. --playback-speed overrides a preset's.",
+        low=0.1,
+        high=10,
+    )
     skip_bad: bool = option(False, "Go on without the files that cannot be used.")
     steps: int = option(1_000_000, "Env steps in all, those before a resume included.", low=1)
     minutes: float = option(0.0, "Stop after this much training time; 0 is no limit.", low=0)

@@ -151,7 +151,9 @@ def _library(parts: list[tuple[Entry, Part]], rig: Rig, dt: float, run: RunConfi
             else [one.fitted(rig) for one in clips_of(part, rig, dt)]
         )
         total = sum(clip.duration for clip in own)
-        clips += [clip.played_at(run.playback_speed) for clip in own]
+        # Only retargeting leaves an error. What a simulator recorded is right at its own speed.
+        speed = run.playback_speed * (run.capture_speed if own[0].error else 1)
+        clips += [clip.played_at(speed) for clip in own]
         weights += [
             None if entry.weight is None else entry.weight * clip.duration / total for clip in own
         ]

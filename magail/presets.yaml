@@ -89,7 +89,7 @@ HumanoidDirection-v0:
   # On this short body people walk at 1.06 m/s, and the task asks for 1.4. A sharper discriminator
   # straightens the gait, but one that is sharp too early keeps it from learning to stay up.
   amp:
-    playback_speed: 1.25
+    capture_speed: 1.25
     gamma: 0.99
     std_half_life: 5M
     disc_penalty_half_life: 1M

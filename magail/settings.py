@@ -96,6 +96,8 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     if stored is not None:
         _refuse_changes(given, stored)
     base = stored or preset(source.preset_name, _lineage(method), known["preset"])
+    if stored is None and "playback_speed" in given:
+        given.setdefault("capture_speed", 1.0)
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
     config = Config.of(base | given)

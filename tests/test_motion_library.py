@@ -204,3 +204,11 @@ def test_sliding_and_jerk_of_known_motions(humanoid):
     qpos[:, 2] += 1 + t**3
     assert style.foot_sliding([qpos], rig, 0.015) == 0
     assert style.jerk([qpos], rig, 0.015) == pytest.approx(6)
+
+
+def test_the_preset_speeds_up_captured_clips_unless_a_playback_speed_is_given():
+    def duration(**options):
+        trainer = magail.Trainer("HumanoidDirection", algo="amp", num_envs=1, **options)
+        return trainer.expert.data.clips[0].duration
+
+    assert [duration(), duration(playback_speed=1)] == pytest.approx([0.84 / 1.25, 0.84])
