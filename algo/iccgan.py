@@ -12,7 +12,7 @@ from .config import DiscConfig, PPOConfig
 from .learner import Metrics, mean_metrics
 from .networks import Trunk
 from .normalizer import Normalizer
-from .objectives import Hinge
+from .objectives import Hinge, accuracies
 from .optimizer import Optimizer
 from .ppo import PPO
 from .recurrent import WindowEncoder, valid_first
@@ -161,11 +161,7 @@ class ICCGAN(PPO):
         self.optim_d.descend(loss)
         scores_pi, scores_exp = torch.cat(fakes), torch.cat(reals)
         self.histograms = {"Logits/policy": scores_pi, "Logits/expert": scores_exp}
-        metrics["Acc/acc_pi"], metrics["Acc/acc_exp"] = (
-            (scores_pi < 0).float().mean(),
-            (scores_exp > 0).float().mean(),
-        )
-        return metrics | {"Loss/disc": loss.detach()}
+        return metrics | accuracies(scores_pi, scores_exp) | {"Loss/disc": loss.detach()}
 
     def head_weights(self) -> Tensor:
         """[T, N, K]: the parts', then the goal's."""

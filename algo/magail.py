@@ -14,6 +14,7 @@ from .config import DiscConfig, PPOConfig
 from .discriminator import GAILDiscrim
 from .learner import Metrics, mean_metrics
 from .normalizer import Normalizer
+from .objectives import accuracies
 from .optimizer import Optimizer
 from .ppo import PPO
 
@@ -186,10 +187,7 @@ class MAGAIL(PPO):
 
     def score_metrics(self, scores_pi: Tensor, scores_exp: Tensor) -> dict[str, Tensor]:
         self.histograms = {"Logits/policy": scores_pi, "Logits/expert": scores_exp}
-        return {
-            "Acc/acc_pi": (scores_pi < 0).float().mean(),
-            "Acc/acc_exp": (scores_exp > 0).float().mean(),
-        }
+        return accuracies(scores_pi, scores_exp)
 
     @torch.no_grad()
     def rewards(self) -> tuple[Tensor, Metrics]:

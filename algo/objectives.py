@@ -13,6 +13,13 @@ class Objective(Protocol):
     def reward(self, scores: Tensor) -> Tensor: ...
 
 
+def accuracies(policy_scores: Tensor, expert_scores: Tensor) -> dict[str, Tensor]:
+    return {
+        "Acc/acc_pi": (policy_scores < 0).float().mean(),
+        "Acc/acc_exp": (expert_scores > 0).float().mean(),
+    }
+
+
 class Logistic:
     def loss(self, policy_scores: Tensor, expert_scores: Tensor) -> Tensor:
         return 0.5 * (softplus(policy_scores).mean() + softplus(-expert_scores).mean())

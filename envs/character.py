@@ -65,10 +65,8 @@ class Character:
         return qpos
 
     def _feet(self) -> list[int]:
-        points, radii = self.rig.surface()
-        heights = self.rig.pose(torch.from_numpy(self.stance)).locate(points)[:, 2] - radii
-        low = heights < FOOT_HEIGHT * self.stance[2]
-        return sorted({point.body for point, down in zip(points, low, strict=True) if down})
+        heights, bodies = self.rig.heights(torch.from_numpy(self.stance))
+        return np.unique(bodies[heights.numpy() < FOOT_HEIGHT * self.stance[2]]).tolist()
 
     def _gains(self, original: mujoco.MjModel, sources: list[int]) -> list[np.ndarray]:
         """From the config, else from the MJCF if it has gains that can carry it, else by weight."""

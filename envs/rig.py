@@ -177,10 +177,14 @@ class Rig:
             radii += [radius] * len(places)
         return points, torch.tensor(radii, dtype=torch.float64)
 
+    def heights(self, qpos: Tensor) -> tuple[Tensor, np.ndarray]:
+        """How far each sphere of `surface` is above the floor [..., spheres], and its link."""
+        points, radii = self.surface()
+        return self.pose(qpos).locate(points)[..., 2] - radii, np.array([p.body for p in points])
+
     def lowest(self, qpos: Tensor) -> Tensor:
         """The height [...] of the body's lowest point."""
-        points, radii = self.surface()
-        return (self.pose(qpos).locate(points)[..., 2] - radii).amin(dim=-1)
+        return self.heights(qpos)[0].amin(dim=-1)
 
     def mirror(self, qpos: Tensor, qvel: Tensor) -> tuple[Tensor, Tensor]:
         """The same motion with left and right exchanged."""

@@ -71,10 +71,8 @@ def _check_stable(character: Character) -> None:
 
 def _touching(character: Character, qpos: torch.Tensor, height: float) -> tuple[np.ndarray, str]:
     """The frames in which a link is on the floor that may not be, and those links' names."""
-    points, radii = character.rig.surface()
-    low = (character.rig.pose(qpos).locate(points)[..., 2] - radii < height).numpy()
-    bodies = np.array([point.body for point in points])
-    low &= ~np.isin(bodies, character.ground)
+    heights, bodies = character.rig.heights(qpos)
+    low = (heights.numpy() < height) & ~np.isin(bodies, character.ground)
     model: mujoco.MjModel = character.model
     names = ", ".join(model.body(body).name for body in np.unique(bodies[low.any(axis=0)]))
     return np.asarray(low.any(axis=1)), names

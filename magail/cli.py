@@ -76,13 +76,13 @@ def _eval(
     if view:
         display.require_window()
     from magail import watching
-    from magail.evaluation import evaluate, model_motion
+    from magail.evaluation import evaluate, model_data, motion_of
     from magail.policy import Model
 
     loaded, seed = Model(model), options.get("seed", 0)
     source = loaded.source(options.get("env"), options.get("env_kwargs"))
-    data = (options.get(key) for key in ("expert", "mapping", "skip_bad"))
-    motion = model_motion(loaded, source, *data) if video or view else None
+    data = (options.get("expert"), options.get("mapping"), options.get("skip_bad", False))
+    motion = motion_of(model_data(loaded, source, *data)) if video or view else None
     if video:
         watching.record(
             source, loaded.policy, Path(video), seed, video_seconds, video_width, motion

@@ -69,7 +69,7 @@ def model_data(
     With `packaged`, the env's default data is tried too.
     """
     run, recorded = (
-        RunConfig(mapping=str(mapping or ""), skip_bad=bool(skip_bad)),
+        RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad),
         model.saved.get("data", []),
     )
     if any("part" in file for file in recorded):
@@ -81,9 +81,8 @@ def model_data(
     return load_expert(sources, source, run) if sources else None
 
 
-def model_motion(model: Model, source: EnvSource, *data: Any) -> MotionLibrary | Composition | None:
-    """What `model_data` finds, if that is motion clips."""
-    found = model_data(model, source, *data)
+def motion_of(found: ExpertData | None) -> MotionLibrary | Composition | None:
+    """What `model_data` found, if that is motion clips."""
     return found.data if found and not isinstance(found.data, Demonstrations) else None
 
 

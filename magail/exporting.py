@@ -111,7 +111,7 @@ def _metadata(model: Model, source: EnvSource) -> dict[str, Any]:
     spec, actor = model.spec, model.policy.actor
     parts, start = [], 0
     for part in spec.obs_parts:
-        size = part.classes or math.prod(part.shape)
+        size = width((part,))
         parts.append(
             {
                 "key": part.key,

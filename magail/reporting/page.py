@@ -21,7 +21,6 @@ table { border-collapse: collapse; font-size: 14px }
 th, td { padding: .3rem .7rem; border-bottom: 1px solid #ddd; text-align: left }
 td { white-space: nowrap }
 td:first-child, details td { white-space: normal; overflow-wrap: anywhere; min-width: 12rem }
-li { margin: .4rem 0 }
 .warning { background: #fff4e0; border-left: 4px solid #e69f00; padding: .4rem .8rem }
 .aside { color: #666 }
 """
@@ -77,9 +76,10 @@ def render(groups: Sequence[Group]) -> str:
     keys = table.columns(groups)
     rows = [
         [_name(index, group), len(group.runs)]
-        + [_number(*table.summarise(group).get(key, (math.nan,))) for key in keys]
+        + [_number(*summary.get(key, (math.nan,))) for key in keys]
         + [sum(len(run.findings) for run in group.runs)]
         for index, group in enumerate(groups)
+        for summary in [table.summarise(group)]
     ]
     body = [
         tag("h1", "magail report"),

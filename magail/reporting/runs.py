@@ -16,7 +16,7 @@ from magail.envs.columns import column_names
 from magail.envs.heading import remove_heading
 from magail.episodes import as_demonstrations, play
 from magail.errors import InputError
-from magail.evaluation import evaluate, model_data, model_motion
+from magail.evaluation import evaluate, model_data, motion_of
 from magail.findings import Finding, read_findings
 from magail.logger import read_numbers
 from magail.policy import Model
@@ -138,7 +138,7 @@ def examine(
         expert = model_data(model, source, *data, packaged=True)
     except InputError as error:
         run.gaps.append(f"The expert's data was not read: {error}")
-        expert, given["expert"], data = None, None, (None, None, False)
+        expert = given["expert"] = None
     scores = evaluate(model, episodes=episodes, **given)
     for key, value in scores.items():
         named = (
@@ -166,7 +166,7 @@ def examine(
         from magail import watching
 
         try:
-            motion = model_motion(model, source, *data)
+            motion = motion_of(expert)
             watching.record(source, model.policy, film, 0, VIDEO_SECONDS, VIDEO_WIDTH, motion)
             run.video = film.read_bytes()
         except InputError as error:
