@@ -1,6 +1,6 @@
 """Learning: PPO and the methods built on it."""
 
-from magail.lazy import exports
+from magail.base.lazy import exports
 
 _HOMES = {
     "AIRL": ".airl",

@@ -5,18 +5,18 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from magail import storage
+from magail.base import storage
+from magail.base.errors import InputError
 from magail.buffers.transitions import Transitions
 from magail.envs.protocol import EnvSpec
-from magail.errors import InputError
 
 from .config import DiscConfig
 from .discriminator import GAILDiscrim
-from .distributions import distribution_for
 from .gail import actions_of
 from .learner import read_model
 from .magail import MAGAIL
-from .networks import Trunk
+from .networks.distributions import distribution_for
+from .networks.trunks import Trunk
 from .normalizer import Normalizer
 from .objectives import Logistic
 

@@ -5,7 +5,7 @@ import torch
 from magail.buffers.transitions import Expert
 from magail.envs.protocol import EnvSpec
 
-from . import ranks
+from . import distributed
 from .config import PPOConfig
 from .gail import actions_of
 from .learner import Learner, Metrics, mean_metrics
@@ -39,6 +39,6 @@ class BC(Learner):
             loss = -distribution.log_prob(self.actor.params(encoded), target).mean()
             self.optim_actor.descend(loss)
             logs.append({"Loss/actor": loss.detach()})
-        self.steps += count * ranks.count()
+        self.steps += count * distributed.count()
         self.finish_update()
         return mean_metrics(logs)

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from magail.base.errors import TrainingError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert
 from magail.envs.protocol import BatchedEnv
-from magail.errors import TrainingError
 
 from .config import PPOConfig
-from .networks import Actor
+from .networks.actor import Actor
 from .threads import torch_threads
 
 

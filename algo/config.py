@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from magail.options import Options, option
+from magail.base.options import Options, option
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .config import DiscConfig
-from .networks import Trunk
+from .networks.trunks import Trunk
 from .normalizer import Normalizer, moments
 from .objectives import Logistic, Objective
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from magail.base.errors import InputError
 from magail.buffers.transitions import Transitions
-from magail.errors import InputError
 
 from .magail import MAGAIL
 

@@ -10,12 +10,12 @@ from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from .config import DiscConfig, PPOConfig
 from .learner import Metrics, mean_metrics
-from .networks import Trunk
+from .networks.recurrent import WindowEncoder, valid_first
+from .networks.trunks import Trunk
 from .normalizer import Normalizer
 from .objectives import Hinge, accuracies
 from .optimizer import Optimizer
 from .ppo import PPO
-from .recurrent import WindowEncoder, valid_first
 
 OUTPUTS = 32
 REFERENCE_SETTINGS: dict[str, Any] = {

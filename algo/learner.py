@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from magail import storage
+from magail.base import storage
+from magail.base.errors import InputError
 from magail.envs.protocol import EnvSpec
-from magail.errors import InputError
 
 from .config import PPOConfig
-from .networks import Actor
+from .networks.actor import Actor
 from .optimizer import Optimizer
 
 Metrics = dict[str, float]

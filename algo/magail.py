@@ -7,7 +7,7 @@ from torch import Tensor
 
 from magail.buffers.replay import ReplayBuffer
 from magail.buffers.transitions import Expert, Transitions
-from magail.envs.heading import remove_heading
+from magail.envs.features.heading import remove_heading
 from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from .config import DiscConfig, PPOConfig

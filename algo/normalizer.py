@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from . import ranks
+from . import distributed
 
 
 def moments(batch: Tensor) -> tuple[Tensor, Tensor, int]:
@@ -13,11 +13,11 @@ def moments(batch: Tensor) -> tuple[Tensor, Tensor, int]:
     """
     mean = batch.mean(dim=0)
     var = (batch - mean).square().mean(dim=0)
-    if ranks.count() == 1:
+    if distributed.count() == 1:
         return mean, var, len(batch)
     sums = torch.stack([torch.ones_like(mean), mean, var]).double()
     sums[2] += sums[1].square()
-    sums = ranks.add_up(sums * len(batch) if len(batch) else torch.zeros_like(sums))
+    sums = distributed.add_up(sums * len(batch) if len(batch) else torch.zeros_like(sums))
     mean, square = sums[1:] / sums[0]
     return mean.to(var), (square - mean.square()).clamp(min=0).to(var), int(sums[0].max())
 

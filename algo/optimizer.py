@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from . import ranks
+from . import distributed
 
 
 class Optimizer(torch.optim.Adam):
@@ -27,14 +27,14 @@ class Optimizer(torch.optim.Adam):
         self.zero_grad()
         loss.backward()
         parameters = self.param_groups[0]["params"]
-        if ranks.count() > 1:  # what one rank's batch left out may be in another's
+        if distributed.count() > 1:  # what one rank's batch left out may be in another's
             for unused in (one for one in parameters if one.grad is None and one.requires_grad):
                 unused.grad = torch.zeros_like(unused)
         used = [one for one in parameters if one.grad is not None]
         # In one piece, so that the ranks exchange one message and the clip is one operation.
         flat = torch.cat([one.grad.flatten() for one in used])
-        if ranks.count() > 1:
-            ranks.add_up(flat).div_(ranks.count())
+        if distributed.count() > 1:
+            distributed.add_up(flat).div_(distributed.count())
         if self.max_norm:
             flat *= (self.max_norm / (flat.norm() + 1e-6)).clamp(max=1)
         for one, part in zip(used, flat.split([one.numel() for one in used]), strict=True):

@@ -11,16 +11,16 @@ from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert, Transitions
 from magail.envs.protocol import BatchedEnv, EnvSpec
 
-from . import ranks
+from . import distributed
 from .collector import Collector
 from .config import PPOConfig
-from .distributions import Gaussian
 from .learner import Learner, Metrics, mean_metrics
-from .networks import Critic
+from .networks.critic import Critic
+from .networks.distributions import Gaussian
 from .normalizer import moments
 from .optimizer import Optimizer
-from .rehearsal import Follower, rehearse
 from .threads import Lanes
+from .warm_start import Follower, rehearse
 
 MIN_LR = 1e-6
 
@@ -84,7 +84,7 @@ class PPO(Learner):
             rehearse(self, env, expert, self.config.rehearse)
             self.collector.restart()
         metrics = self.collector.collect(self.actor, self.buffer)
-        self.steps += self.buffer.valid.numel() * ranks.count()
+        self.steps += self.buffer.valid.numel() * distributed.count()
         return metrics
 
     def iterate(self) -> Metrics:

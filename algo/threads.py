@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import torch
 
-from . import ranks
+from . import distributed
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -47,5 +47,5 @@ class Lanes:
     def _in_lane(self, job: Callable[[], B]) -> B:
         if self._pool and torch.get_num_threads() != self.width:  # each thread has its own setting
             torch.set_num_threads(self.width)
-        with ranks.second_lane():
+        with distributed.second_lane():
             return job()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from magail.episodes import usable_cores
+from magail.evaluation.episodes import usable_cores
 
 
 def data_folder() -> Path:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from magail.logger import read_log
+from magail.training.logger import read_log
 
 PANELS = {"Eval/return": "Return in Humanoid-v5", "Eval/speed": "Speed (m/s)"}
 

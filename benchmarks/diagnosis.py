@@ -6,8 +6,8 @@ import time
 from typing import Any
 
 import magail
-from magail import trainer
-from magail.watchdog import Watchdog
+from magail.training import trainer
+from magail.training.watchdog import Watchdog
 
 from .common import hardware
 

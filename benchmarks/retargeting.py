@@ -6,12 +6,12 @@ from statistics import fmean
 import torch
 
 from magail import InputError
-from magail.buffers.motion import ik  # noqa: F401  (its import is no part of a clip's time)
-from magail.buffers.motion.mapping import JointMapping
-from magail.buffers.motion.retargeting import retarget
-from magail.buffers.sources import expand, read_any
+from magail.buffers.formats.detect import expand, read_any
+from magail.buffers.formats.mapping import JointMapping
+from magail.buffers.retarget import ik  # noqa: F401  (its import is no part of a clip's time)
+from magail.buffers.retarget.pipeline import retarget
 from magail.envs import EnvSource
-from magail.retarget import measure
+from magail.tools.retarget import measure
 
 from .common import data_folder, hardware, print_table
 

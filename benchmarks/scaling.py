@@ -19,8 +19,8 @@ from pathlib import Path
 from statistics import fmean, median
 
 import magail
-from magail.episodes import usable_cores
-from magail.logger import read_numbers
+from magail.evaluation.episodes import usable_cores
+from magail.training.logger import read_numbers
 
 from .common import data_folder, hardware, print_table
 from .peer import run_imitation

@@ -1,8 +1,8 @@
 """Data: rollouts, replay, demonstrations and the readers of their files."""
 
-from .demonstrations import Demonstrations
-from .fitting import fit
-from .reading import read_demonstrations
+from .demos.demonstrations import Demonstrations
+from .demos.fitting import fit
+from .formats.demos import read_demonstrations
 from .replay import ReplayBuffer
 from .rollout import RolloutBuffer
 from .transitions import Expert, Transitions

@@ -4,7 +4,7 @@ import math
 
 import mujoco
 
-from .kinematics import BALL, FREE, SLIDE
+from .body.kinematics import BALL, FREE, SLIDE
 from .source import EnvSource
 
 ROOT_POSITIONS = ("x", "y", "height", *(f"orientation {axis}" for axis in "wxyz"))

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from magail.errors import InputError
+from magail.base.errors import InputError
 
 
 @dataclass(frozen=True)

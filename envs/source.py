@@ -12,23 +12,23 @@ import mujoco
 import torch
 from gymnasium.envs.registration import find_highest_version, parse_env_id
 
-from magail.errors import InputError, first_line, suggest
-from magail.plugins import import_module, qualified_name
+from magail.base.errors import InputError, first_line, suggest
+from magail.base.plugins import import_module, qualified_name
 
-from .bodies import BODIES
-from .character import Character
-from .character_env import character_of, speed_range
-from .character_task import LINK_VALUES, CharacterTask
-from .direction import DirectedLocomotion
-from .goals import GOALS
-from .gym_batch import GymBatch
-from .kinematics import has_free_root
-from .locomotion import Locomotion
-from .physics import CpuPhysics, Physics, quiet_mujoco
+from .body.kinematics import has_free_root
+from .body.rig import Rig
+from .body.servos import Character
+from .gym.batch import GymBatch
+from .gym.character import character_of, speed_range
+from .gym.spaces import describe
+from .physics.cpu import CpuPhysics
+from .physics.engine import Physics, quiet_mujoco
+from .physics.warp import WarpPhysics
 from .protocol import BatchedEnv, EnvSpec
-from .rig import Rig
-from .spaces import describe
-from .warp_physics import WarpPhysics
+from .tasks.character import LINK_VALUES, CharacterTask
+from .tasks.goals import GOALS
+from .tasks.locomotion import DirectedLocomotion, Locomotion
+from .tasks.rules import BODIES
 
 Env = gymnasium.Env[Any, Any]
 EnvLike = str | Callable[..., Env]

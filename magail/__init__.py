@@ -1,26 +1,31 @@
 """Adversarial imitation learning on MuJoCo."""
 
-from magail.lazy import exports
+import sys
+
+from magail import _moved
+from magail.base.lazy import exports
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "InputError": ".errors",
-    "LearnedRewardWrapper": ".reward",
-    "Logger": ".logger",
-    "Trainer": ".trainer",
-    "TrainingError": ".errors",
+    "InputError": ".base.errors",
+    "LearnedRewardWrapper": ".tools.reward_wrapper",
+    "Logger": ".training.logger",
+    "Trainer": ".training.trainer",
+    "TrainingError": ".base.errors",
     "Transitions": ".buffers",
-    "collect": ".evaluation",
-    "evaluate": ".evaluation",
-    "export": ".exporting",
+    "collect": ".evaluation.scoring",
+    "evaluate": ".evaluation.scoring",
+    "export": ".tools.exporting",
     "report": ".reporting",
     "load_policy": ".policy",
     "read_demonstrations": ".buffers",
-    "train": ".run",
+    "train": ".training.run",
 }
 _HOMES |= dict.fromkeys(
     ("AIRL", "AMP", "BC", "GAIL", "GAILDiscrim", "ICCGAN", "MAGAIL", "Normalizer", "PPO"), ".algo"
 )
 __all__ = list(_HOMES)
 __getattr__ = exports(__name__, _HOMES)
+sys.meta_path.append(_moved.Finder())
+_moved.restore(__name__)

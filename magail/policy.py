@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from magail import storage
 from magail.algo.config import PPOConfig
 from magail.algo.learner import read_model
-from magail.algo.networks import Actor
-from magail.envs.goals import GOALS
+from magail.algo.networks.actor import Actor
+from magail.base import storage
+from magail.base.errors import InputError
+from magail.envs.gym.spaces import env_action, flatten
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource, env_name
-from magail.envs.spaces import env_action, flatten
-from magail.errors import InputError
+from magail.envs.tasks.goals import GOALS
 
 
 class Policy:

@@ -10,12 +10,12 @@ import torch
 
 from magail.algo.amp import AMP
 from magail.algo.learner import Metrics
+from magail.base.errors import InputError, require
 from magail.buffers.transitions import Transitions
-from magail.envs.features import StyleFeatures
-from magail.envs.spaces import flatten
-from magail.errors import InputError, require
-from magail.expert import load_expert
-from magail.settings import Request, resolve
+from magail.envs.features.style import StyleFeatures
+from magail.envs.gym.spaces import flatten
+from magail.experts.load import load_expert
+from magail.training.settings import Request, resolve
 
 if not TYPE_CHECKING:
     require("stable_baselines3", "sb3", "magail.sb3")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, TINY_FLAGS
 
-from magail.config import read_config
+from magail.config.run import read_config
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BUDGETS = {

@@ -9,11 +9,11 @@ import torch
 from support import ROOT
 
 import magail
-from magail.buffers.motion.mapping import read_mapping
-from magail.buffers.motion.reading import read_clip_list
-from magail.config import read_config
-from magail.envs.body_file import read_body
-from magail.findings import read_findings
+from magail.buffers.formats.clips import read_clip_list
+from magail.buffers.formats.mapping import read_mapping
+from magail.config.run import read_config
+from magail.diagnosis.findings import read_findings
+from magail.envs.body.file import read_body
 
 STORED = ROOT / "tests/stored/v1"
 

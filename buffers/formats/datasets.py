@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from magail import storage
-from magail.errors import InputError, require
+from magail.base import storage
+from magail.base.errors import InputError, require
 
-from ..arrays import ROLES, from_arrays, from_episodes
-from ..demonstrations import Demonstrations
+from ..demos.arrays import ROLES, from_arrays, from_episodes
+from ..demos.demonstrations import Demonstrations
 
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 

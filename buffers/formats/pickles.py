@@ -11,8 +11,8 @@ from typing import IO, Any
 import numpy as np
 from numpy._core import multiarray, numeric
 
-from magail import storage
-from magail.errors import InputError
+from magail.base import storage
+from magail.base.errors import InputError
 
 
 def _latin1(text: str, encoding: str) -> bytes:

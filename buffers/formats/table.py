@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from magail.errors import InputError
-from magail.text import read_text
+from magail.base.errors import InputError
+from magail.base.text import read_text
 
-from ..arrays import ROLES, VECTORS, from_arrays
-from ..demonstrations import Demonstrations
+from ..demos.arrays import ROLES, VECTORS, from_arrays
+from ..demos.demonstrations import Demonstrations
 
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)|true|false", re.IGNORECASE)
 COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error

@@ -1,1 +1,1 @@
-"""Motion capture: its files, retargeting onto a body, and sampling the result."""
+"""Motion clips, and sampling them."""

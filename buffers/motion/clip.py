@@ -12,13 +12,13 @@ import mujoco
 import numpy as np
 import torch
 
-from magail import storage
-from magail.envs.heading import turn_vector, yaw
-from magail.envs.kinematics import quat_columns
-from magail.envs.rig import Rig
-from magail.errors import InputError
+from magail.base import storage
+from magail.base.errors import InputError
+from magail.envs.body.kinematics import quat_columns
+from magail.envs.body.rig import Rig
+from magail.envs.features.heading import turn_vector, yaw
 
-from ..demonstrations import Demonstrations
+from ..demos.demonstrations import Demonstrations
 from .skeleton import check_finite, check_size, check_timing, frame_rate, unit_quaternions
 
 

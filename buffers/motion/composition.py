@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from magail.envs.links import LinkGroup
+from magail.envs.features.links import LinkGroup
 
 from ..transitions import Transitions
 from .library import MotionLibrary, check_length

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from magail.envs.heading import turn_quat, turn_vector, yaw
-from magail.envs.kinematics import quat_columns
-from magail.envs.rig import Rig
-from magail.errors import InputError
+from magail.base.errors import InputError
+from magail.envs.body.kinematics import quat_columns
+from magail.envs.body.rig import Rig
+from magail.envs.features.heading import turn_quat, turn_vector, yaw
 
 from ..transitions import Transitions
 from .clip import Clip

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from magail.errors import InputError
+from magail.base.errors import InputError
 
 MAX_BYTES = 256 << 20  # of a motion file
 MAX_JOINTS, MAX_DEPTH, MAX_FRAMES = 1000, 100, 500_000
@@ -85,6 +85,10 @@ def check_finite(name: str, values: np.ndarray, joints: Sequence[str]) -> None:
         f"{span if len(frames) > 1 else f'frame {frames[0]}'} (counted from 0). Mend or leave out "
         "this clip."
     )
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def unit_quaternions(name: str, quats: np.ndarray, joint: str) -> np.ndarray:

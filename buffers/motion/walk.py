@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .landmarks import unit
-from .skeleton import Motion
+from .skeleton import Motion, unit
 
 NAME = "the built-in walk"
 PERIOD, STRIDE = 0.84, 1.3  # seconds and metres of one cycle of two steps

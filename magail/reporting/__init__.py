@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from magail import storage
-from magail.errors import InputError, require
-from magail.folder import keep_aside
+from magail.base import storage
+from magail.base.errors import InputError, require
+from magail.base.storage import keep_aside
 
 
 def report(
@@ -21,8 +21,8 @@ def report(
 ) -> dict[str, Any]:
     """`runs` are run folders, or folders of them. `options` go to `evaluate`, such as `expert`."""
     require("matplotlib", "report", "magail report")
-    from . import page, table
-    from .runs import examine, find_runs, grouped
+    from magail.reporting import page, table
+    from magail.reporting.runs import examine, find_runs, grouped
 
     targets = [Path(out), *([Path(csv)] if csv else [])]
     for target in targets:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
-from . import plots, table
-from .runs import Group, Run
+from magail.reporting import plots, table
+from magail.reporting.runs import Group, Run
 
 POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'"
 STYLE = """

@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from torch import Tensor
 
-from magail.metrics import column_distances
-
-from .runs import Group, Run
-from .table import interval
+from magail.evaluation.metrics import column_distances
+from magail.reporting.runs import Group, Run
+from magail.reporting.table import interval
 
 CURVES = {
     "Eval/return": "Return in evaluation",

@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from magail.algo.learner import Metrics, read_model
-from magail.config import Config
+from magail.base.errors import InputError
+from magail.config.run import Config
+from magail.diagnosis.findings import Finding, read_findings
 from magail.envs.columns import column_names
-from magail.envs.heading import remove_heading
-from magail.episodes import as_demonstrations, play
-from magail.errors import InputError
-from magail.evaluation import evaluate, model_data, motion_of
-from magail.findings import Finding, read_findings
-from magail.logger import read_numbers
+from magail.envs.features.heading import remove_heading
+from magail.evaluation.episodes import as_demonstrations, play
+from magail.evaluation.scoring import evaluate, model_data, motion_of
 from magail.policy import Model
+from magail.training.logger import read_numbers
 
 # Options that change how a run is carried out, and not what it learns.
 INCIDENTAL = {"seed", "out", "resume", "quiet", "threads", "device", "deterministic", "expert"}
@@ -163,11 +163,11 @@ def examine(
     elif compare and run.saved["data"] and not run.gaps:
         run.gaps.append("The expert's data was not found. Pass it as --expert.")
     if film is not None:
-        from magail import watching
+        from magail.viewer import playback
 
         try:
             motion = motion_of(expert)
-            watching.record(source, model.policy, film, 0, VIDEO_SECONDS, VIDEO_WIDTH, motion)
+            playback.record(source, model.policy, film, 0, VIDEO_SECONDS, VIDEO_WIDTH, motion)
             run.video = film.read_bytes()
         except InputError as error:
             run.gaps.append(f"There is no video: {error}")

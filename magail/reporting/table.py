@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from .runs import Group, Run
+from magail.reporting.runs import Group, Run
 
 MEASURES = ("return_mean", "score", "fall_rate", "speed_mean", "goal_reward", "pose_error/")
 

@@ -1,0 +1,106 @@
+"""The policy network."""
+
+import torch
+from torch import Tensor, nn
+
+from magail.envs.features.heading import remove_heading, turn_vector
+from magail.envs.protocol import EnvSpec
+
+from ..config import PPOConfig
+from ..normalizer import Normalizer
+from .distributions import distribution_for
+from .trunks import RecurrentTrunk, Trunk
+
+SHAPE = ("hidden", "observe", "history", "gru")  # the options that an actor's weights depend on
+
+
+class Actor(nn.Module):
+    """The policy, with everything between the env's observation and the env's action."""
+
+    def __init__(
+        self,
+        spec: EnvSpec,
+        hidden: tuple[int, ...],
+        log_std: float = 0.0,
+        observe: str = "state",
+        history: int = 1,
+        gru: int = 0,
+    ) -> None:
+        super().__init__()
+        self.spec, self.hidden, self.history, self.gru = spec, hidden, history, gru
+        self.sees_links, self.remembers = observe == "links", history > 1 or gru > 0
+        self.frame = spec.link_dim if self.sees_links else spec.state_dim
+        self.inputs = history * self.frame + spec.goal_dim + self.remembers
+        self.normalizer = Normalizer(self.frame + spec.goal_dim)
+        self.distribution = distribution_for(spec, log_std)
+        self.trunk = self.new_trunk()
+        self.linear = nn.Linear(self.trunk.width, self.distribution.size)
+        with torch.no_grad():
+            self.linear.weight *= 0.01
+            self.linear.bias.zero_()
+
+    @classmethod
+    def of(cls, spec: EnvSpec, config: PPOConfig) -> "Actor":
+        return cls(spec, config.hidden, config.log_std, config.observe, config.history, config.gru)
+
+    def new_trunk(self) -> Trunk | RecurrentTrunk:
+        """Hidden layers for what `encode` gives."""
+        if self.gru:
+            return RecurrentTrunk(
+                self.frame, self.history, self.spec.goal_dim, self.gru, self.hidden
+            )
+        return Trunk(self.inputs, self.hidden, nn.SiLU)
+
+    def view(self, obs: Tensor) -> Tensor:
+        """One raw frame, from the plain env's flat observation or the batched env's shorter one."""
+        spec = self.spec
+        frame = obs[..., : spec.state_dim]
+        if not spec.turns:
+            return frame
+        # A steered body sees the world from its own heading, so one skill serves every direction.
+        frame, heading = remove_heading(frame, spec.position_dim)
+        if self.sees_links:
+            frame = obs[..., spec.state_dim : spec.state_dim + spec.link_dim]
+        if not spec.goal_dim:
+            return frame
+        return torch.cat([frame, turn_vector(obs[..., -spec.goal_dim :], -heading)], dim=-1)
+
+    @property
+    def memory_size(self) -> int:
+        return self.history * (self.frame + self.spec.goal_dim) + 1
+
+    def perceive(self, obs: Tensor, memory: Tensor | None = None) -> Tensor:
+        """What `encode` takes: `obs` [N, obs] itself, or for a policy with a history its memory.
+
+        That is the last raw frames, oldest first, and how many are of this episode. A memory of
+        zeros or None begins an episode, and its first frame then stands in for the missing ones.
+        """
+        if not self.remembers:
+            return obs
+        frame = self.view(obs)
+        repeated = frame.repeat(1, self.history)
+        if memory is None:
+            return nn.functional.pad(repeated, (0, 1), value=1.0)
+        count, shifted = memory[:, -1:], torch.cat([memory[:, frame.shape[1] : -1], frame], dim=1)
+        frames = torch.where(count > 0, shifted, repeated)
+        return torch.cat([frames, (count + 1).clamp(max=self.history)], dim=1)
+
+    def observe(self, seen: Tensor) -> None:
+        """Let the normaliser see rows that `perceive` gave."""
+        width = len(self.normalizer.mean)
+        self.normalizer.update(seen[:, -width - 1 : -1] if self.remembers else self.view(seen))
+
+    def encode(self, seen: Tensor) -> Tensor:
+        """The input of the actor's and the critic's layers."""
+        if not self.remembers:
+            return self.normalizer.normalize_torch(self.view(seen))
+        frames = self.normalizer.normalize_torch(seen[..., :-1].unflatten(-1, (self.history, -1)))
+        goal, missing = frames[..., -1, self.frame :], self.history - seen[..., -1:]
+        return torch.cat([frames[..., : self.frame].flatten(-2), goal, missing], dim=-1)
+
+    def params(self, encoded: Tensor) -> Tensor:
+        return self.distribution(self.linear(self.trunk(encoded)))
+
+    def forward(self, obs: Tensor) -> Tensor:
+        """The deterministic action, in the env's units, for what `perceive` gave."""
+        return self.distribution.to_env(self.distribution.mode(self.params(self.encode(obs))))

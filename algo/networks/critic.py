@@ -1,0 +1,55 @@
+"""The value function."""
+
+import torch
+from torch import Tensor, nn
+
+from ..normalizer import moments
+from .trunks import RecurrentTrunk, Trunk
+
+
+class Critic(nn.Module):
+    """A value for each reward head, learned in normalised units (PopArt)."""
+
+    mean: Tensor
+    square: Tensor
+    weight: Tensor
+    DECAY = 0.95  # of the return statistics, an update
+
+    def __init__(
+        self,
+        inputs: int,
+        hidden: tuple[int, ...],
+        heads: int = 1,
+        trunk: Trunk | RecurrentTrunk | None = None,
+    ) -> None:
+        super().__init__()
+        self.trunk = Trunk(inputs, hidden, nn.SiLU) if trunk is None else trunk
+        self.linear = nn.Linear(self.trunk.width, heads)
+        self.register_buffer("mean", torch.zeros(heads, dtype=torch.float64))
+        self.register_buffer("square", torch.ones(heads, dtype=torch.float64))
+        self.register_buffer("weight", torch.zeros((), dtype=torch.float64))
+
+    @property
+    def std(self) -> Tensor:
+        return (self.square - self.mean.square()).clamp(min=1e-8).sqrt()
+
+    def normalized(self, encoded: Tensor) -> Tensor:
+        return self.linear(self.trunk(encoded))
+
+    def forward(self, encoded: Tensor) -> Tensor:
+        return self.normalized(encoded) * self.std.float() + self.mean.float()
+
+    @torch.no_grad()
+    def rescale(self, returns: Tensor) -> Tensor:
+        """Follow the scale of `returns` [B, heads], keeping every value; return them normalised."""
+        first = self.weight == 0
+        old_mean, old_std = self.mean.clone(), self.std
+        mean, var, _ = moments(returns.double())
+        self.weight.lerp_(torch.ones_like(self.weight), 1 - self.DECAY)
+        share = (1 - self.DECAY) / self.weight
+        self.mean.lerp_(mean, share)
+        self.square.lerp_(var + mean.square(), share)
+        if not first:  # an untrained critic has no values worth keeping
+            self.linear.weight *= (old_std / self.std).float()[:, None]
+            self.linear.bias.copy_((self.linear.bias * old_std + old_mean - self.mean) / self.std)
+        return ((returns - self.mean) / self.std).float()

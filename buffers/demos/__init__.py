@@ -1,0 +1,1 @@
+"""Recorded episodes, and fitting them to an env."""

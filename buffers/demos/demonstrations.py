@@ -1,0 +1,116 @@
+"""Recorded episodes, whatever file they came from."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from magail.base import storage
+
+from ..transitions import Transitions
+
+COLUMNS = ("state", "next_state", "action", "reward", "terminated", "episode", "time")
+
+
+@dataclass(frozen=True)
+class Demonstrations:
+    """True pairs only, in the order recorded."""
+
+    state: Tensor  # [M, width]
+    next_state: Tensor  # [M, width]
+    terminated: Tensor  # [M]
+    episode: Tensor  # [M], counted from 0
+    time: Tensor  # [M], the step within its episode, from 0
+    lengths: tuple[int, ...]  # of the episodes as recorded, false pairs included
+    action: Tensor | None = None  # [M, action]
+    reward: Tensor | None = None  # [M]
+    returns: tuple[float, ...] = ()  # of the episodes as recorded; empty without rewards
+    name: str = "the demonstrations"
+    format: str = "arrays"
+    env_id: str = ""  # where the file says
+    dt: float = 0.0
+    trusted_ends: bool = False  # whether the format tells a fall from a time limit
+    layout: dict[tuple[str, ...], int] = dataclasses.field(
+        default_factory=dict
+    )  # of a Dict's entries
+    notes: tuple[str, ...] = ()  # what was mended
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    @property
+    def width(self) -> int:
+        return self.state.shape[1]
+
+    @property
+    def return_mean(self) -> float | None:
+        return sum(self.returns) / len(self.returns) if self.returns else None
+
+    @property
+    def transitions(self) -> Transitions:
+        return Transitions(self.state, self.next_state, self.action, self.terminated)
+
+    def sample(self, count: int, generator: torch.Generator) -> Transitions:
+        return self.transitions[torch.randint(len(self), (count,), generator=generator)]
+
+    def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
+        return self.state[torch.randint(len(self), (count,), generator=generator)]
+
+    def mended(self, note: str, **changes: Any) -> "Demonstrations":
+        return dataclasses.replace(self, notes=(*self.notes, f"{self.name}: {note}"), **changes)
+
+    def rows(self, keep: Tensor) -> dict[str, Any]:
+        """The columns, cut to the rows under `keep`."""
+        return {k: getattr(self, k)[keep] for k in COLUMNS if getattr(self, k) is not None}
+
+    def first(self, episodes: int) -> "Demonstrations":
+        return dataclasses.replace(
+            self,
+            lengths=self.lengths[:episodes],
+            returns=self.returns[:episodes],
+            **self.rows(self.episode < episodes),
+        )
+
+    def save(self, path: Path | str) -> None:
+        """Write a `.pth` buffer that also holds the env, the time step and the episode bounds."""
+        content = {
+            "state": self.state.clone(),  # a view would bring its whole base into the file
+            "next_state": self.next_state.clone(),
+            "action": self.action,
+            "reward": None if self.reward is None else self.reward[:, None],
+            "done": self.terminated[:, None].float(),
+            "episode_ends": self.episode.bincount().cumsum(0),
+            "env_id": self.env_id,
+            "dt": self.dt,
+        }
+        present = {key: value for key, value in content.items() if value is not None}
+        storage.save(Path(path), storage.DEMONSTRATIONS, present)
+
+
+def join(parts: list[Demonstrations]) -> Demonstrations:
+    """One set from several of one width. Actions and rewards stay only if every part has them."""
+    if len(parts) == 1:
+        return parts[0]
+    numbered, offset = [], 0
+    for part in parts:
+        numbered.append(dataclasses.replace(part, episode=part.episode + offset))
+        offset += len(part.lengths)
+    columns = {key: [getattr(part, key) for part in numbered] for key in COLUMNS}
+    joined: dict[str, Any] = {
+        key: torch.cat(ones) for key, ones in columns.items() if all(c is not None for c in ones)
+    }
+    return Demonstrations(
+        lengths=sum((part.lengths for part in parts), ()),
+        returns=sum((part.returns for part in parts), ()) if "reward" in joined else (),
+        name=", ".join(part.name for part in parts),
+        format=", ".join(dict.fromkeys(part.format for part in parts)),
+        env_id=parts[0].env_id,
+        dt=parts[0].dt,
+        layout=parts[0].layout,
+        trusted_ends=all(part.trusted_ends for part in parts),
+        notes=sum((part.notes for part in parts), ()),
+        **joined,
+    )

@@ -1,0 +1,189 @@
+"""Making demonstrations fit an env: mend what is unambiguous, say so, and refuse the rest."""
+
+import dataclasses
+import math
+
+import torch
+
+from magail.base.errors import InputError
+from magail.envs.protocol import EnvSpec
+
+from .demonstrations import Demonstrations
+
+FAMILIAR_WIDTHS = {
+    3: "Pendulum-v1",
+    4: "CartPole-v1 or InvertedPendulum-v5",
+    6: "Acrobot-v1",
+    11: "Hopper-v5",
+    17: "Walker2d-v5 or HalfCheetah-v5",
+    **dict.fromkeys((27, 105, 111), "Ant-v5"),
+    **dict.fromkeys((45, 348, 376), "Humanoid-v5"),
+}
+
+
+def fit(
+    demos: Demonstrations, spec: EnvSpec, *, use_actions: bool = False, action_units: str = "auto"
+) -> Demonstrations:
+    """The demonstrations in the env's layout and units. Without `use_actions` they lose those."""
+    demos = _fit_width(_fit_layout(demos, spec), spec)
+    _check_origin(demos, spec)
+    demos = _unmark_time_limits(demos, spec)
+    if demos.action is not None and demos.action.shape[1] != spec.action_dim:
+        demos = _from_one_hot(demos, spec)
+    if not use_actions:
+        return dataclasses.replace(demos, action=None)
+    if demos.action is None:
+        raise InputError(
+            f"{demos.name} has no actions, and this method needs them. "
+            "Use --algo magail, which learns from states alone."
+        )
+    return _check_choices(demos, spec) if spec.discrete else _fit_actions(demos, spec, action_units)
+
+
+def _fit_layout(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
+    """Put the entries of Dict observations in the env's order, with its Discrete ones one-hot."""
+    if not demos.layout:
+        return demos
+    wanted = {part.key: math.prod(part.shape) for part in spec.obs_parts}
+    if demos.layout != wanted:
+        has, needs = (
+            ", ".join(
+                f"{'/'.join(key) or 'one array'} ({size})" for key, size in sorted(layout.items())
+            )
+            for layout in (demos.layout, wanted)
+        )
+        raise InputError(
+            f"{demos.name} observes {has}, but {spec.id} observes {needs}. Pass its own env as "
+            "--env."
+        )
+
+    def arranged(state: torch.Tensor) -> torch.Tensor:
+        entries = dict(
+            zip(demos.layout, state.split(list(demos.layout.values()), dim=1), strict=True)
+        )
+        columns = [
+            entries[part.key] == part.start + torch.arange(part.classes)
+            if part.classes
+            else entries[part.key]
+            for part in spec.obs_parts
+        ]
+        return torch.cat(columns, dim=1).float()
+
+    return dataclasses.replace(
+        demos, state=arranged(demos.state), next_state=arranged(demos.next_state), layout={}
+    )
+
+
+def _fit_width(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
+    widths = spec.known_widths or (spec.state_dim,)
+    if demos.width not in widths and demos.width - 1 in widths:
+        demos = _without_time_column(demos)
+    if demos.width not in widths:
+        wanted = " or ".join(map(str, widths))
+        advice = "Record it in this env, or pass its env as --env."
+        if demos.env_id or demos.width in FAMILIAR_WIDTHS:
+            advice = f"It fits {demos.env_id or FAMILIAR_WIDTHS[demos.width]}: pass that as --env."
+        elif demos.width - 1 in widths:
+            advice = "The extra column is not a clock: remove it, or name it episode."
+        raise InputError(
+            f"{demos.name} has {demos.width} values a state, but {spec.id} has {wanted}. {advice}"
+        )
+    if demos.width == spec.state_dim:
+        return demos
+    # The other columns hold body masses and contact forces, which differ between MuJoCo
+    # versions and would give the expert away.
+    return demos.mended(
+        f"kept the {spec.state_dim} positions and velocities of its {demos.width}-wide layout.",
+        state=demos.state[:, : spec.state_dim].contiguous(),
+        next_state=demos.next_state[:, : spec.state_dim].contiguous(),
+    )
+
+
+def _without_time_column(demos: Demonstrations) -> Demonstrations:
+    for column, rest in ((-1, slice(None, -1)), (0, slice(1, None))):
+        ticks = demos.next_state[:, column] - demos.state[:, column]
+        tick = ticks.median()
+        if tick != 0 and ((ticks - tick).abs() < 0.02 * tick.abs()).all():
+            return demos.mended(
+                f"left out its {'last' if column else 'first'} column, which is a time column.",
+                state=demos.state[:, rest],
+                next_state=demos.next_state[:, rest],
+            )
+    return demos
+
+
+def _check_origin(demos: Demonstrations, spec: EnvSpec) -> None:
+    if demos.dt and spec.dt and abs(demos.dt / spec.dt - 1) > 0.01:
+        raise InputError(
+            f"{demos.name} was recorded in {demos.env_id or 'an env'} with a time step of "
+            f"{demos.dt:g} s, but {spec.id} has {spec.dt:g} s. Pass its own env as --env."
+        )
+
+
+def _unmark_time_limits(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
+    if demos.trusted_ends or not spec.horizon:
+        return demos
+    at_limit = demos.terminated & (torch.tensor(demos.lengths)[demos.episode] >= spec.horizon)
+    if not at_limit.any():
+        return demos
+    return demos.mended(
+        f"read {int(at_limit.sum())} falls at step {spec.horizon} as the time limit.",
+        terminated=demos.terminated & ~at_limit,
+    )
+
+
+def _from_one_hot(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
+    action = demos.action
+    assert action is not None
+    if action.shape[1] == spec.action_count and ((action == 1).sum(1) == action.abs().sum(1)).all():
+        index = action.argmax(dim=1, keepdim=True).float() + spec.action_start
+        return demos.mended("read its actions as one-hot.", action=index)
+    raise InputError(
+        f"{demos.name} has {action.shape[1]} values an action, but {spec.id} has "
+        f"{spec.action_dim}. Pass its own env as --env."
+    )
+
+
+def _check_choices(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
+    assert demos.action is not None
+    index = demos.action - spec.action_start
+    if (wrong := (index != index.round()) | (index < 0) | (index >= spec.action_count)).any():
+        row = int(wrong.nonzero()[0, 0])
+        raise InputError(
+            f"{demos.name} has the action {float(demos.action[row]):g} in row {row}, which is not "
+            f"one of the {spec.action_count} choices of {spec.id}. Pass its own env as --env."
+        )
+    return dataclasses.replace(demos, action=index)
+
+
+def _fit_actions(demos: Demonstrations, spec: EnvSpec, units: str) -> Demonstrations:
+    action = demos.action
+    assert action is not None
+    low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)
+    scalable = (high - low).isfinite().all() and ((low != -1) | (high != 1)).any()
+    if scalable and (units == "unit" or (units == "auto" and _look_scaled(demos, low, high))):
+        action = (high + low) / 2 + (high - low) / 2 * action
+        demos = demos.mended("scaled its actions from [-1, 1] to the env's bounds.", action=action)
+    outside = (action < low - 1e-6) | (action > high + 1e-6)
+    if not outside.any():
+        return demos
+    return demos.mended(
+        f"clipped {outside.float().mean():.1%} of its action values to the env's bounds.",
+        action=action.clamp(low, high),
+    )
+
+
+def _look_scaled(demos: Demonstrations, low: torch.Tensor, high: torch.Tensor) -> bool:
+    action = demos.action
+    assert action is not None
+    peak = float(action.abs().max())
+    if demos.format.startswith("magail") or peak > 1:
+        return False
+    if ((action >= low - 1e-6) & (action <= high + 1e-6)).all():
+        return peak == 1.0 and int((action.abs() == 1).sum()) > 2  # held at a limit the env lacks
+    if peak >= 0.95:
+        return True
+    raise InputError(
+        f"{demos.name} has actions up to {peak:.2f}, past the env's bounds but within 1, so they "
+        "may be unclipped or scaled to [-1, 1]. Say which with --expert-actions env or unit."
+    )

@@ -1,0 +1,110 @@
+"""Telling what a file or an object in memory is, and reading it as demonstrations."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from magail.base import storage, text
+from magail.base.errors import InputError
+
+from ..demos.arrays import from_arrays, from_episodes
+from ..demos.demonstrations import Demonstrations
+from . import datasets, pickles, table
+
+LEGACY_TORCH_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
+
+
+def load_container(path: Path) -> tuple[Any, str] | None:
+    """The contents of a torch, NumPy or pickle file and the name of its format; else None."""
+    head = storage.read_head(path)
+    if head.startswith(b"PK"):
+        names = storage.archive_names(path)
+        if any(name.endswith("data.pkl") for name in names):
+            return storage.load_torch(path), ".pth buffer"
+        if "[Content_Types].xml" in names:
+            raise InputError(f"{path} is an Office file. Save the sheet as CSV.")
+        return pickles.Npz(path), ".npz"
+    if head.startswith(b"\x93NUMPY"):
+        with open(path, "rb") as stream:
+            array = pickles.load_npy(stream, str(path))
+        return (array.item() if array.ndim == 0 else array), ".npy"
+    if LEGACY_TORCH_MAGIC in head[:32]:
+        return storage.load_torch(path), ".pth buffer"
+    if head.startswith((b"\x80", b"(lp", b"(dp", b"]q", b"}q")) or _is_text_pickle(head):
+        return pickles.load_pickle(path), "pickle"
+    return None
+
+
+def _is_text_pickle(head: bytes) -> bool:
+    """Protocol 0 opens with the module and the name of a class, on a line each."""
+    lines = head.split(b"\n", 3)
+    return head[:1] == b"c" and len(lines) > 2 and lines[2][:1] in (b"p", b"(", b"q")
+
+
+def read_demonstrations(source: Any) -> Demonstrations:
+    """Read a path, a mapping of arrays, an array of states or a list of episodes, as recorded."""
+    if isinstance(source, Demonstrations):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        return from_object(source, "the expert's arrays", "arrays")
+    path = Path(source)
+    if path.is_dir():
+        if (dataset := datasets.read_folder(path)) is None:
+            raise InputError(f"{path} is not a Minari or imitation dataset. Give one of its files.")
+        return dataset
+    if (loaded := load_container(path)) is not None:
+        return from_object(loaded[0], str(path), loaded[1])
+    head = storage.read_head(path)
+    if head.startswith(datasets.HDF5_MAGIC):
+        return datasets.read_hdf5(path)
+    if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+        raise InputError(f"{path} is one shard of a dataset. Give the dataset's folder.")
+    if text.decode(head) is None:
+        raise InputError(f"{path} is in no format that magail reads: see docs/demonstrations.md.")
+    return table.read_csv(path)
+
+
+def from_object(content: Any, name: str, format: str) -> Demonstrations:
+    if isinstance(content, Mapping):
+        return _from_mapping(content, name, format)
+    if isinstance(content, np.ndarray) and content.dtype.hasobject:
+        content = list(content)
+    if isinstance(content, np.ndarray | torch.Tensor):
+        if content.ndim == 3 and content.shape[1] > 1:
+            return from_episodes(list(content), name, format)
+        return from_arrays({"state": content}, name, format)
+    if isinstance(content, list | tuple):
+        if content and all(hasattr(one, "acts") for one in content):  # imitation's Trajectory
+            content = [
+                datasets.trajectory(one.obs, one.acts, getattr(one, "rews", None), one.terminal)
+                for one in content
+            ]
+        elif content and not isinstance(content[0], Mapping) and np.ndim(content[0]) < 2:
+            return from_arrays({"state": content}, name, format)
+        return from_episodes(content, name, "episode pickle" if format == "pickle" else format)
+    raise InputError(f"{name} holds a {type(content).__name__}, not arrays or episodes.")
+
+
+def _from_mapping(content: Mapping[str, Any], name: str, format: str) -> Demonstrations:
+    kind = str(content.get("format"))
+    if kind == storage.MODEL or "actor" in content:
+        raise InputError(
+            f"{name} is a model, not demonstrations. Record some from it with: "
+            f"magail collect --model {name} --out demos.pth"
+        )
+    if kind == storage.DEMONSTRATIONS:
+        storage.check_version(name, kind, content.get("version"))
+        with storage.reading(name, "magail demonstrations"):
+            timeout = np.isin(np.arange(len(content["state"])) + 1, content["episode_ends"].numpy())
+            demos = from_arrays({**content, "timeout": timeout}, name, "magail demonstrations")
+            return dataclasses.replace(demos, env_id=content["env_id"], dt=content["dt"])
+    if "indices" in content and "acts" in content:
+        return datasets.read_imitation_npz(content, name)
+    return from_arrays(
+        content, name, "Stable-Baselines .npz" if "episode_starts" in content else format
+    )

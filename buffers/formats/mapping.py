@@ -1,0 +1,47 @@
+"""The mapping file: what a clip or a body does not say about itself."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from magail.base.errors import InputError, suggest
+from magail.base.text import keyed, read_yaml
+from magail.envs.body.roles import ROLES
+
+from ..motion.skeleton import frame_rate
+
+MAPPING_VERSION = 1
+UP_AXES = ("x", "y", "z", "-x", "-y", "-z")
+
+
+@dataclass(frozen=True)
+class JointMapping:
+    joints: dict[str, str] = field(default_factory=dict)  # a role, and the clips' name for it
+    links: dict[str, str] = field(default_factory=dict)  # a role, and the body's name for it
+    up: str = ""
+    skeleton: Path | None = None  # an ASF for AMC clips, or an MJCF for state and GMR clips
+    fps: float = 0.0  # of AMC clips
+
+
+def read_mapping(path: Path | str | None) -> JointMapping:
+    if not path:
+        return JointMapping()
+    path = Path(path)
+    content = keyed(
+        read_yaml(path), [*JointMapping.__dataclass_fields__, *ROLES], path, MAPPING_VERSION
+    )
+
+    def roles(section: Any) -> dict[str, str]:
+        named = keyed(section or {}, ROLES, path)
+        return {role: str(name) for role, name in named.items() if name is not None}
+
+    if (up := str(content.get("up", "")).lower().lstrip("+")) and up not in UP_AXES:
+        raise InputError(f"{path}: up must be one of {', '.join(UP_AXES)}.{suggest(up, UP_AXES)}")
+    return JointMapping(
+        joints=roles({role: content[role] for role in ROLES if role in content})
+        | roles(content.get("joints")),
+        links=roles(content.get("links")),
+        up=up,
+        skeleton=path.parent / str(content["skeleton"]) if content.get("skeleton") else None,
+        fps=frame_rate(content["fps"], str(path)) if "fps" in content else 0.0,
+    )

@@ -1,0 +1,1 @@
+"""From a captured skeleton's motion to a body's."""

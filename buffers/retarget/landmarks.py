@@ -1,0 +1,174 @@
+"""From a captured skeleton to the paths of its limbs' joints: upright, evenly timed, no T-pose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
+
+from magail.base.errors import InputError
+from magail.envs.body.roles import LIMBS, SIDES, recognise, require_all
+
+from ..formats.mapping import UP_AXES, JointMapping
+from ..motion.skeleton import Motion, unit
+
+RATE = 60.0  # frames a second. Every clip is retargeted at about this rate, whatever its own.
+SMOOTHING = 0.015  # seconds: takes out marker noise, and keeps a punch
+RAMP_SECONDS = 0.3  # the longest that a file takes to leave an added T-pose
+LEAST_TURN = 0.35  # radians
+LEAP_SPEED = 12.0  # leg lengths a second, at the mean joint: no person moves so fast
+
+Paths = dict[str, np.ndarray]  # by role, each [frames, 3]
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """With z up, in the file's units."""
+
+    paths: Paths
+    skeleton: np.ndarray  # [frames, joints, 3], all of the source, for drawing it
+    fps: float
+    own: slice  # the frames that are the clip: a loop has a cycle more on either side
+    turn: float  # radians, in one cycle of a loop
+    notes: tuple[str, ...]
+
+
+def middle(paths: Paths, joint: str) -> np.ndarray:
+    return (paths[f"left_{joint}"] + paths[f"right_{joint}"]) / 2
+
+
+def length(paths: Paths, start: str, end: str) -> float:
+    return float(np.median(np.linalg.norm(paths[end] - paths[start], axis=-1)))
+
+
+def leg_length(paths: Paths) -> float:
+    bones = [
+        (f"{s}_{a}", f"{s}_{b}") for s in SIDES for a, b in (("hip", "knee"), ("knee", "ankle"))
+    ]
+    return sum(length(paths, *bone) for bone in bones) / 2
+
+
+def landmarks_of(motion: Motion, mapping: JointMapping) -> Landmarks:
+    roles = _roles(motion, mapping)
+
+    def paths(positions: np.ndarray) -> Paths:
+        return {role: positions[:, index] for role, index in roles.items()}
+
+    notes = []
+    up = mapping.up or motion.up or _up_axis(paths(motion.positions))
+    if up != "y" and not (mapping.up or motion.up):
+        notes.append(f"took {up} as its up axis.")
+    axis = np.eye(3)["xyz".index(up[-1])] * (-1 if up[0] == "-" else 1)
+    positions = motion.positions @ Rotation.align_vectors([0, 0, 1], axis)[0].as_matrix().T
+    first = 0 if motion.loop else _first_real_frame(paths(positions), motion.times)
+    if first:
+        notes.append(f"dropped {first} opening frames, which hold or leave a T-pose.")
+    positions, times = positions[first:], motion.times[first:] - motion.times[first]
+    steps, turn = max(round(times[-1] * RATE), 1), 0.0
+    fps, own = steps / float(times[-1]), slice(0, steps + 1)
+    if motion.loop:
+        turn = _turn(paths(positions))
+        positions, times = _three_cycles(positions, times, turn)
+        steps, own = 3 * steps, slice(steps, 2 * steps + 1)
+    positions = _resample(positions, times, steps)
+    return Landmarks(paths(positions), positions, fps, own, turn, tuple(notes))
+
+
+def _turn(paths: Paths) -> float:
+    """By how much a cycle turns the body. A little is a flaw in the seam, and counts as none."""
+    across = sum(paths[f"left_{joint}"] - paths[f"right_{joint}"] for joint in ("hip", "shoulder"))
+    first, last = np.asarray(across)[[0, -1], :2] @ (1, 1j)
+    turn = float(np.angle(last * first.conjugate()))
+    return turn if abs(turn) > LEAST_TURN else 0.0
+
+
+def _three_cycles(
+    positions: np.ndarray, times: np.ndarray, turn: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Close a cycle's seam and repeat it, so that the middle one has a past and a future."""
+    matrix = Rotation.from_euler("z", turn).as_matrix().T
+    travel = (positions[-1] - positions[0] @ matrix).mean(axis=0) * (1, 1, 0)
+    gap = positions[0] @ matrix + travel - positions[-1]
+    cycles = [positions + gap * (times / times[-1])[:, None, None]]
+    for _ in range(2):
+        cycles.append(cycles[-1][-len(times) + 1 :] @ matrix + travel)
+    return np.concatenate(cycles), np.concatenate(
+        [times, times[1:] + times[-1], times[1:] + 2 * times[-1]]
+    )
+
+
+def _roles(motion: Motion, mapping: JointMapping) -> dict[str, int]:
+    # One mapping may serve a folder of several skeletons, so it applies where any name is known.
+    given = mapping.joints if set(mapping.joints.values()) & set(motion.joints) else {}
+    roles = recognise(motion.joints, motion.parents, given, motion.name)
+    for side in SIDES:
+        for end, above in (("toe", "ankle"), ("wrist", "elbow")):  # an end site may stand for these
+            if roles.get(f"{side}_{above}", -2) in motion.parents:
+                roles.setdefault(f"{side}_{end}", motion.parents.index(roles[f"{side}_{above}"]))
+    require_all(
+        roles, [name for name in motion.joints if not name.endswith(" tip")], motion.name, "joints"
+    )
+    paths = {role: motion.positions[:, index] for role, index in roles.items()}
+    bones = [
+        (f"{s}_{limb[i]}", f"{s}_{limb[i + 1]}") for s in SIDES for limb in LIMBS for i in (0, 1)
+    ]
+    for start, end in [*bones, ("left_shoulder", "right_shoulder")]:
+        if not length(paths, start, end) > 1e-3 * leg_length(paths):
+            raise InputError(
+                f"{motion.name} has its {start} and {end} in one place "
+                f"({motion.joints[roles[start]]} and "
+                f"{motion.joints[roles[end]]}). Name the right joints in a --mapping file."
+            )
+    return roles
+
+
+def _up_axis(paths: Paths) -> str:
+    """The axis that the body mostly stands along. It takes clear evidence to overrule y."""
+    rise = unit(middle(paths, "shoulder") - middle(paths, "ankle")).mean(axis=0)
+    evidence = dict(zip(UP_AXES, [*rise, *-rise], strict=True))
+    evidence["y"] += 0.6
+    return max(evidence, key=evidence.__getitem__)
+
+
+def _first_real_frame(paths: Paths, times: np.ndarray) -> int:
+    across = unit(paths["left_shoulder"] - paths["right_shoulder"])
+    posed = np.ones(len(times), bool)
+    for side, sign in zip(SIDES, (1, -1), strict=True):
+        posed &= (unit(paths[f"{side}_wrist"] - paths[f"{side}_shoulder"]) * across).sum(
+            1
+        ) * sign > 0.9
+        posed &= unit(paths[f"{side}_hip"] - paths[f"{side}_ankle"])[:, 2] > 0.9
+    joints = np.stack(list(paths.values()), axis=1)
+    speed = (
+        np.linalg.norm(np.diff(joints, axis=0), axis=2).mean(axis=1)
+        / np.diff(times)
+        / leg_length(paths)
+    )
+    held = int(np.argmax(speed > 1e-6))  # an added pose repeats exactly, whatever it looks like
+    first = max(int(posed.argmin()), held + 1 if speed[held] > LEAP_SPEED else 0)
+    if not first or len(times) - first < 3:
+        return 0
+    since = times[1:] - times[first]
+    later = speed[(since > RAMP_SECONDS) & (since < 5 * RAMP_SECONDS)]
+    while len(later) and since[first] <= RAMP_SECONDS and speed[first] > 1.1 * later.max():
+        first += 1
+    return first
+
+
+def _resample(positions: np.ndarray, times: np.ndarray, steps: int) -> np.ndarray:
+    """Evenly spaced frames that span the same time."""
+    fps, fine = steps / float(times[-1]), 4  # smoothed on a finer grid, so that no rate aliases
+    grid = np.linspace(0, times[-1], fine * steps + 1)
+    margin = int(4 * SMOOTHING * fps * fine) + 1
+    joints = []
+    for path in positions.swapaxes(0, 1):
+        # Odd reflection keeps the position and the velocity at both ends.
+        dense = np.pad(
+            CubicSpline(times, path)(grid),
+            ((margin, margin), (0, 0)),
+            "reflect",
+            reflect_type="odd",
+        )
+        joints.append(gaussian_filter1d(dense, SMOOTHING * fps * fine, axis=0)[margin:-margin:fine])
+    return np.stack(joints, axis=1)

@@ -1,0 +1,119 @@
+"""Putting a captured motion onto a body."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+
+from magail.base.errors import InputError
+from magail.envs.body.rig import Rig, load_mjcf
+
+from ..formats.mapping import JointMapping
+from ..formats.pickles import Npz
+from ..motion.clip import Clip, read_state_clip
+from ..motion.skeleton import Motion
+from .landmarks import landmarks_of
+from .targets import targets_for
+
+REVISION = 1  # of the method: raise it with any change to its results, to retire cached clips
+
+
+@dataclass(frozen=True)
+class Retargeted:
+    clip: Clip
+    source: np.ndarray  # [frames, joints, 3]: the captured skeleton at the clip's scale and times
+
+
+def as_source(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Motion | Clip:
+    """A state clip for the body that the mapping names becomes motion of that body's landmarks."""
+    if isinstance(found, Motion) or mapping.skeleton is None or mapping.skeleton.suffix != ".xml":
+        return found
+    own = Rig(load_mjcf(mapping.skeleton), str(mapping.skeleton), mapping.joints)
+    if found.qpos.shape[1] == rig.model.nq != own.model.nq:
+        return found
+    roles = list(own.landmarks)
+    places = own.pose(torch.from_numpy(found.fitted(own).qpos)).locate(list(own.landmarks.values()))
+    above = {"knee": "hip", "ankle": "knee", "toe": "ankle", "elbow": "shoulder", "wrist": "elbow"}
+    uppers = [f"{side}_{above.get(joint)}" for side, joint in (role.split("_") for role in roles)]
+    parents = tuple(roles.index(upper) if upper in roles else -1 for upper in uppers)
+    times = np.arange(found.frames) / found.fps
+    return Motion(
+        found.name, found.format, tuple(roles), parents, places.numpy(), times, "z", found.loop
+    )
+
+
+def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
+    from . import ik  # mink takes a while to import
+
+    source = landmarks_of(motion, mapping)
+    targets = targets_for(rig, source.paths, source.fps)
+    qpos = ik.solve(rig, targets, source.own.stop)[source.own]
+    if motion.loop:
+        ik.close_loop(rig.model, qpos, source.turn)
+    columns, limits = ik.limited(rig.model)
+    qpos[:, columns] = qpos[:, columns].clip(*limits)
+    qpos[:, 2] += _lift(-rig.lowest(torch.from_numpy(qpos)).numpy(), motion.loop)
+
+    reached = rig.pose(torch.from_numpy(qpos)).locate(
+        [rig.landmarks[role] for role in targets.paths]
+    )
+    wanted = np.stack(list(targets.paths.values()), axis=1)[source.own]
+    error = float(np.linalg.norm(reached.numpy() - wanted, axis=-1).mean())
+    start = np.append(qpos[0, :2], 0)
+    qpos[:, :3] -= start
+    clip = Clip(
+        motion.name, qpos, None, source.fps, motion.loop, motion.format, error, source.notes
+    )
+    return Retargeted(
+        clip.fitted(rig),
+        (source.skeleton[source.own] - (0, 0, targets.floor)) * targets.scale - start,
+    )
+
+
+def _lift(depth: np.ndarray, loop: bool) -> np.ndarray:
+    """A smooth rise of the root that is nowhere less than the body's depth under the floor."""
+    mode = "wrap" if loop else "nearest"
+    widened = maximum_filter1d(depth.clip(min=0), 7, mode=mode)
+    lift = gaussian_filter1d(widened, 1.5, mode=mode, radius=3)
+    if loop:
+        lift[[0, -1]] = lift[[0, -1]].max()
+    return lift
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("MAGAIL_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "magail")
+
+
+def clip_for(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Clip:
+    """The body's clip of whatever a motion file held. Retargeting is cached by content."""
+    motion = as_source(found, rig, mapping)
+    if isinstance(motion, Clip):
+        return dataclasses.replace(motion.fitted(rig), notes=())
+    settings = (
+        REVISION,
+        rig.fingerprint,
+        motion.joints,
+        motion.loop,
+        motion.up,
+        mapping.joints,
+        mapping.up,
+    )
+    key = hashlib.sha256(
+        repr(settings).encode() + motion.positions.tobytes() + motion.times.tobytes()
+    )
+    path = cache_folder() / "clips" / f"{key.hexdigest()[:32]}.npz"
+    try:
+        clip = dataclasses.replace(read_state_clip(Npz(path), motion.name), format=motion.format)
+    except (InputError, KeyError):  # not cached yet, or damaged
+        clip = retarget(motion, rig, mapping).clip
+        with contextlib.suppress(OSError):  # without a cache the next run is only slower
+            clip.save(path)
+    return clip

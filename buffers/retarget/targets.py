@@ -1,0 +1,149 @@
+"""Where a body's joints should be: the source's motion at the body's own proportions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.ndimage import binary_opening, gaussian_filter1d, label
+
+from magail.envs.body.rig import Rig
+from magail.envs.body.roles import SIDES
+
+from ..motion.skeleton import unit
+from .landmarks import Paths, leg_length, length, middle
+
+# In leg lengths: a foot stands while it is lower and slower than these.
+STANCE_HEIGHT, STANCE_SPEED = 0.07, 0.45
+HEEL_HEIGHT = 0.02  # a heel that can lift on its toes stands only below this
+CLEARANCE = 0.02  # of a foot at full swing
+STANCE_SECONDS = 0.06  # the shortest stance
+
+
+@dataclass(frozen=True)
+class Targets:
+    paths: Paths  # in metres, with the floor at 0
+    standing: dict[str, np.ndarray]  # for each point of the feet, the frames in which it is planted
+    scale: float  # metres on the body for one unit of the source
+    floor: float  # the source's, in its units
+
+
+def rest_landmarks(rig: Rig) -> Paths:
+    """The body's landmarks [1, 3] in its default pose, standing on the floor."""
+    qpos = torch.tensor(rig.model.qpos0)[None]
+    qpos[:, 2] -= rig.lowest(qpos)
+    places = rig.pose(qpos).locate(list(rig.landmarks.values())).numpy()
+    return dict(zip(rig.landmarks, places.swapaxes(0, 1), strict=True))
+
+
+def targets_for(rig: Rig, source: Paths, fps: float) -> Targets:
+    """Legs and travel scale as one, so a planted foot stays put. Arms keep their directions."""
+    rest = rest_landmarks(rig)
+    leg = leg_length(rest)
+    scale = leg / leg_length(source)
+    source = {role: path * scale for role, path in source.items()}
+    level = _level(source, "ankle")
+    floor = level - middle(rest, "ankle")[0, 2]
+    source = {role: path - (0, 0, floor) for role, path in source.items()}
+
+    if "left_toe" not in rest:
+        sink = _on_tiptoe(source, middle(rest, "ankle")[0, 2], fps)
+        source = {role: path - np.outer(sink, (0, 0, 1)) for role, path in source.items()}
+
+    paths = _trunk_and_arms(source, rest)
+    standing: dict[str, np.ndarray] = {}
+    for side in SIDES:
+        hip, knee, ankle, toe = (f"{side}_{joint}" for joint in ("hip", "knee", "ankle", "toe"))
+        wider = paths[hip] - source[hip]
+        paths[knee], paths[ankle] = source[knee] + wider, source[ankle] + wider
+        heights = {ankle: STANCE_HEIGHT}
+        if toe in rest and toe in source:
+            lifted = source[toe] + (0, 0, rest[toe][0, 2] - _level(source, "toe"))
+            paths[toe] = paths[ankle] + _foot(lifted - source[ankle], source, rest, side)
+            heights = {ankle: HEEL_HEIGHT, toe: STANCE_HEIGHT / 2}
+        for point, height in heights.items():
+            down = paths[point][:, 2] - rest[point][0, 2] < height * leg
+            speed = np.linalg.norm(np.gradient(source[point][:, :2], axis=0), axis=1) * fps
+            shortest = np.ones(max(round(STANCE_SECONDS * fps), 1))
+            standing[point] = binary_opening(down & (speed < STANCE_SPEED * leg), shortest)
+            # A foot that swings must clear the floor, or it would drag along it.
+            clear = CLEARANCE * (speed - STANCE_SPEED * leg).clip(0, leg / 2) * 2
+            paths[point] = _plant(
+                paths[point], standing[point], rest[point][0, 2] + clear, 0.1 * leg
+            )
+    return Targets(paths, standing, scale, floor / scale)
+
+
+def _lower(source: Paths, joint: str) -> np.ndarray:
+    """The height of a joint of whichever foot has it lower."""
+    return np.minimum(
+        *(source.get(f"{side}_{joint}", source[f"{side}_ankle"])[:, 2] for side in SIDES)
+    )
+
+
+def _level(source: Paths, joint: str) -> float:
+    """The height of a joint of the foot when that is on the floor."""
+    return float(np.quantile(_lower(source, joint), 0.15))
+
+
+def _on_tiptoe(source: Paths, ankle_height: float, fps: float) -> np.ndarray:
+    """How far the source rises on its toes. A body without ankles would float by as much."""
+    toes = (_lower(source, "toe") - _level(source, "toe")).clip(min=0)
+    rise = (_lower(source, "ankle") - ankle_height - toes).clip(min=0)
+    return gaussian_filter1d(rise, 0.04 * fps, mode="nearest")
+
+
+def _foot(reach: np.ndarray, source: Paths, rest: Paths, side: str) -> np.ndarray:
+    """From ankle to toe, at the length of the body's foot."""
+    own = (rest[f"{side}_toe"] - rest[f"{side}_ankle"])[0]
+    span = np.sqrt(max(np.median((reach**2).sum(axis=1)) - own[2] ** 2, 1e-6))
+    level = np.linalg.norm(own[:2]) / span  # so that a flat foot stays flat
+    return unit((reach - (0, 0, own[2])) * level + (0, 0, own[2])) * np.linalg.norm(own)
+
+
+def _trunk_and_arms(source: Paths, rest: Paths) -> Paths:
+    pelvis = middle(source, "hip")
+    spine = middle(source, "shoulder") - pelvis
+    # The longest that the source's spine gets is when it is straight, as the body's is at rest.
+    straight = np.quantile(np.linalg.norm(spine, axis=1), 0.9)
+    chest = (
+        pelvis + spine * np.linalg.norm(middle(rest, "shoulder") - middle(rest, "hip")) / straight
+    )
+    paths = {}
+    across = unit(source["left_shoulder"] - source["right_shoulder"])
+    for joint, centre in (("hip", pelvis), ("shoulder", chest)):
+        left, right = (f"{side}_{joint}" for side in SIDES)
+        # Some skeletons have both hips in one place.
+        apart = length(source, left, right) > 1e-3
+        half = (
+            (unit(source[left] - source[right]) if apart else across)
+            * length(rest, left, right)
+            / 2
+        )
+        paths[left], paths[right] = centre + half, centre - half
+    for side in SIDES:
+        for above, below in (("shoulder", "elbow"), ("elbow", "wrist")):
+            start, end = f"{side}_{above}", f"{side}_{below}"
+            paths[end] = paths[start] + unit(source[end] - source[start]) * length(rest, start, end)
+    return paths
+
+
+def _plant(path: np.ndarray, standing: np.ndarray, height: np.ndarray, reach: float) -> np.ndarray:
+    """Pin each stance to one spot on the floor, and blend the correction through the swings.
+
+    `height` is the least that the point may have in each frame.
+    """
+    if not standing.any():
+        return path
+    stances, count = label(standing)
+    pinned = path.copy()
+    for stance in range(1, count + 1):
+        frames = stances == stance
+        spot = path[frames].mean(axis=0)
+        # A foot that creeps a long way does slide in the source, and pinning would tear the legs.
+        pinned[frames] -= np.clip(path[frames] - spot, -reach, reach)
+    pinned[standing, 2] = height[standing]
+    frames = np.arange(len(path))
+    known = (pinned - path)[standing]
+    moved = path + np.stack([np.interp(frames, frames[standing], axis) for axis in known.T], axis=1)
+    moved[:, 2] = np.maximum(moved[:, 2], height)
+    return path + gaussian_filter1d(moved - path, 0.7, axis=0, mode="nearest")

@@ -1,0 +1,1 @@
+"""A robot or character: its files, its servos and its kinematics."""

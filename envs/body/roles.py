@@ -1,0 +1,83 @@
+"""Telling the joints of a human skeleton from their names."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from magail.base.errors import InputError, suggest
+
+SIDES = ("left", "right")
+# The names of each joint, the surest first. A link or bone goes by the joint that it starts at.
+# "shoulder" is the clavicle wherever there is also an "arm", and "foot" the toe beside an "ankle".
+STEMS = {
+    "knee": ("knee", "shin", "calf", "lowerleg", "lowleg", "tibia", "shank", "leg"),
+    "hip": ("upleg", "upperleg", "thigh", "femur", "hip", "leg"),
+    "ankle": ("ankle", "foot", "talus"),
+    "toe": ("toebase", "toe", "toes", "ball", "forefoot", "foot"),
+    "elbow": ("elbow", "forearm", "lowerarm", "lowarm", "radius", "ulna"),
+    "shoulder": ("upperarm", "uparm", "arm", "shldr", "humerus", "shoulder"),
+    "wrist": ("wrist", "hand", "palm"),
+}
+ABOVE = {"hip": "knee", "shoulder": "elbow"}  # each must be an ancestor of the other
+BELOW = {"ankle": "knee", "toe": "ankle", "wrist": "elbow"}
+LIMBS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
+REQUIRED = tuple(f"{side}_{joint}" for side in SIDES for limb in LIMBS for joint in limb)
+ROLES = (*REQUIRED, "left_toe", "right_toe")
+FILLER = {"link", "joint", "jnt", "bone", "body", "bend", "pitch", "roll", "yaw", "x", "y", "z"}
+
+
+def _spellings(name: str) -> set[str]:
+    """The name in plain letters, and again without each prefix such as `mixamorig:` or `Bip01`."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name.rsplit(":", 1)[-1])
+    words = [word.lower() for word in words if word.lower() not in FILLER]
+    return {"".join(words[start:]) for start in range(len(words))}
+
+
+def _ancestors(parents: Sequence[int], index: int) -> list[int]:
+    found = []
+    while (index := parents[index]) >= 0:
+        found.append(index)
+    return found
+
+
+def recognise(
+    names: Sequence[str], parents: Sequence[int], given: Mapping[str, str], where: str
+) -> dict[str, int]:
+    """The index of each role that has a match. `given` settles roles by name."""
+    found = {}
+    for role, name in given.items():
+        if name not in names:
+            raise InputError(
+                f"The mapping gives {name} for {role}, but {where} has no such joint."
+                f"{suggest(name, names)}"
+            )
+        found[role] = names.index(name)
+    spellings = [_spellings(name) for name in names]
+
+    def fits(index: int, side: str, joint: str) -> bool:
+        if (lower := found.get(f"{side}_{ABOVE.get(joint)}")) is not None:
+            return index in _ancestors(parents, lower)
+        if (upper := found.get(f"{side}_{BELOW.get(joint)}")) is not None:
+            return upper in _ancestors(parents, index)
+        return index not in found.values()
+
+    for side in SIDES:
+        for joint, stems in STEMS.items():
+            for stem in stems:
+                wanted = {side + stem, side[0] + stem, stem + side, stem + side[0]}
+                named = [i for i, spelled in enumerate(spellings) if spelled & wanted]
+                if matches := [index for index in named if fits(index, side, joint)]:
+                    found.setdefault(f"{side}_{joint}", matches[0])
+                    break
+    return found
+
+
+def require_all(
+    found: Mapping[str, object], names: Sequence[str], where: str, section: str
+) -> None:
+    if missing := [role for role in REQUIRED if role not in found]:
+        listed = ", ".join(name for name in dict.fromkeys(names[:80]) if name)
+        raise InputError(
+            f"{where} has an unknown skeleton: no match was found for {', '.join(missing)}. Its "
+            f"joints are {listed}. Name them under `{section}` in a --mapping file, as in "
+            f"`{section}: {{{missing[0]}: NAME}}`."
+        )

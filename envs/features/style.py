@@ -1,0 +1,22 @@
+"""What a style discriminator sees of a state."""
+
+import torch
+from torch import Tensor
+
+from ..body.rig import Rig
+from .heading import remove_heading
+
+
+class StyleFeatures:
+    """The state without its heading, then the hands and feet relative to the root.
+
+    A pure function of states [..., state], so that expert and policy cannot be told apart by it.
+    """
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig, self.points = rig, rig.extremities
+
+    def __call__(self, state: Tensor) -> Tensor:
+        state, _ = remove_heading(state, self.rig.positions)
+        at_origin = torch.nn.functional.pad(state[..., 1 : self.rig.positions], (3, 0))
+        return torch.cat([state, self.rig.pose(at_origin).locate(self.points).flatten(-2)], dim=-1)

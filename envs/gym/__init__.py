@@ -1,0 +1,1 @@
+"""Gymnasium's side: its envs as batched ones, and our tasks as its envs."""

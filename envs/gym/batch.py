@@ -1,0 +1,70 @@
+"""Any Gymnasium env as a batched env, stepped in a Python loop."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..protocol import EnvSpec, Step
+from .spaces import env_action, flatten
+
+
+class GymBatch:
+    """The whole observation is the state. A resumed run starts fresh episodes."""
+
+    def __init__(
+        self,
+        make: Callable[[], gymnasium.Env[Any, Any]],
+        spec: EnvSpec,
+        num_envs: int,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        self.spec, self.num_envs, self.device = spec, num_envs, device
+        self.envs = [make() for _ in range(num_envs)]
+        self.seconds_simulating = 0.0
+        self._seeds = np.random.default_rng(seed)
+        self._seeded = [False] * num_envs
+        self._obs = np.zeros((num_envs, spec.state_dim), np.float32)
+
+    def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        if state is not None:
+            raise ValueError(f"{self.spec.id} cannot be put into a given state.")
+        for index in mask.nonzero()[:, 0].tolist():
+            # Above 2**32, where no evaluation seed lies.
+            seed = None if self._seeded[index] else int(self._seeds.integers(2**32, 2**62))
+            self._seeded[index] = True
+            self._obs[index] = flatten(self.spec.obs_parts, self.envs[index].reset(seed=seed)[0])
+        obs = torch.tensor(self._obs, device=self.device)
+        return obs, obs
+
+    def step(self, action: Tensor) -> Step:
+        actions = env_action(self.spec, action.cpu().numpy())
+        started = time.perf_counter()
+        results = [env.step(one) for env, one in zip(self.envs, actions, strict=True)]
+        self.seconds_simulating += time.perf_counter() - started
+        for index, result in enumerate(results):
+            self._obs[index] = flatten(self.spec.obs_parts, result[0])
+        obs = torch.tensor(self._obs, device=self.device)
+        reward, terminated, truncated = torch.tensor(
+            [[float(np.asarray(value).item()) for value in result[1:4]] for result in results],
+            device=self.device,
+        ).T
+        diverged = ~obs.isfinite().all(dim=1)
+        return Step(obs, obs, reward[:, None], terminated > 0, truncated > 0, diverged)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seed": int(np.random.default_rng(self._seeds.spawn(1)[0]).integers(2**62))}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> bool:
+        self._seeds = np.random.default_rng(saved["seed"])
+        self._seeded = [False] * self.num_envs
+        return False
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()

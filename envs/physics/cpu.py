@@ -1,0 +1,99 @@
+"""MuJoCo's own engine, for many simulations or for one."""
+
+import mujoco
+import numpy as np
+import torch
+from mujoco import batch
+from torch import Tensor
+
+from .engine import quiet_mujoco
+
+BLOWN_UP = [
+    int(mujoco.mjtWarning.mjWARN_BADQPOS),
+    int(mujoco.mjtWarning.mjWARN_BADQVEL),
+    int(mujoco.mjtWarning.mjWARN_BADQACC),
+    int(mujoco.mjtWarning.mjWARN_BADCTRL),
+]
+
+
+class CpuPhysics:
+    """`mujoco.batch`: results do not depend on the number of threads."""
+
+    asynchronous = False
+
+    def __init__(self, model: mujoco.MjModel, count: int, threads: int) -> None:
+        self.model = model
+        self._batch = batch.Batch(model, count, threads)
+        self.qpos = torch.from_numpy(self._batch.bind("qpos"))
+        self.qvel = torch.from_numpy(self._batch.bind("qvel"))
+        self._ctrl = torch.from_numpy(self._batch.bind("ctrl"))
+
+    def field(self, name: str) -> Tensor:
+        return torch.from_numpy(self._batch.bind(name).copy())
+
+    def step(self, ctrl: Tensor, substeps: int) -> Tensor:
+        self._ctrl.copy_(ctrl)
+        failed = np.zeros(self._batch.nsim, bool)
+        try:
+            with quiet_mujoco():  # divergence is counted, and the log has the count
+                self._batch.step(nstep=substeps)
+        except batch.SimulationError as error:
+            failed[error.ids] = True
+        # MuJoCo answers a NaN by restarting from a healthy pose: only its counters tell.
+        failed |= self._batch.warning[:, BLOWN_UP, 1].any(axis=1)
+        # It also looks only before each substep, so the last one's result is still unchecked.
+        failed |= ~(np.abs(self.qvel.numpy()).max(axis=1) < mujoco.mjMAXVAL)
+        return torch.from_numpy(failed)
+
+    def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        ids = np.flatnonzero(mask.numpy())
+        self._batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self.qpos.numpy()[ids] = qpos.numpy()[ids]
+        self.qvel.numpy()[ids] = qvel.numpy()[ids]
+        self._batch.forward(ids, stage=mujoco.mjtStage.mjSTAGE_VEL)
+
+    def check(self) -> None:
+        """`step` has reported all."""
+
+    def snapshot(self) -> Tensor:
+        return torch.from_numpy(self._batch.state.copy())
+
+    def restore(self, snapshot: Tensor) -> bool:
+        if snapshot.shape != self._batch.state.shape:
+            return False
+        self._batch.state[:] = snapshot.numpy()
+        return True
+
+
+class SinglePhysics:
+    """One ordinary `MjData`, for a plain Gymnasium env."""
+
+    asynchronous = False
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self.model, self.data = model, mujoco.MjData(model)
+        self.qpos, self.qvel = self.field("qpos"), self.field("qvel")
+
+    def field(self, name: str) -> Tensor:
+        return torch.from_numpy(getattr(self.data, name))[None]
+
+    def step(self, ctrl: Tensor, substeps: int) -> Tensor:
+        self.data.ctrl[:] = ctrl[0].numpy()
+        mujoco.mj_step(self.model, self.data, substeps)
+        return torch.tensor([self.data.warning.number[BLOWN_UP].any()])
+
+    def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        if mask[0]:
+            mujoco.mj_resetData(self.model, self.data)
+            self.qpos[:], self.qvel[:] = qpos, qvel
+            mujoco.mj_forward(self.model, self.data)
+
+    def check(self) -> None:
+        """`step` has reported all."""
+
+    def snapshot(self) -> Tensor:
+        return torch.cat([self.qpos, self.qvel], dim=1)
+
+    def restore(self, snapshot: Tensor) -> bool:
+        self.set_state(torch.ones(1), *snapshot.tensor_split([self.model.nq], dim=1))
+        return True

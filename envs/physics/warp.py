@@ -1,0 +1,115 @@
+"""MuJoCo Warp as the physics of a batched task. Nothing here waits for the device but `check`."""
+
+import copy
+from collections.abc import Callable
+
+import mujoco
+import torch
+from torch import Tensor
+
+from magail.base.errors import InputError, TrainingError, first_line, require
+
+SOLVER_ITERATIONS = 10
+ROWS_A_CONTACT = 4  # constraint rows: the edges of a friction pyramid
+BUFFERS = ("NEFC", "NJMAX_NNZ", "BROADPHASE", "NARROWPHASE", "CCD", "HFIELD")
+STATE = ("qpos", "qvel", "qacc_warmstart", "act")
+
+
+class WarpPhysics:
+    """In single precision. On a GPU, a step and a reset are each one CUDA graph."""
+
+    asynchronous = True
+
+    def __init__(
+        self, model: mujoco.MjModel, count: int, device: torch.device, contacts: int = 32
+    ) -> None:
+        self._wp = wp = require("warp", "warp", "--physics warp")
+        wp.config.log_level = wp.LOG_WARNING
+        self._mjw = mjw = require("mujoco_warp", "warp", "--physics warp")
+        self.model, self.contacts = copy.copy(model), contacts
+        if model.opt.solver == mujoco.mjtSolver.mjSOL_PGS:  # which Warp lacks
+            self.model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+            self.model.opt.iterations = self.model.opt.ls_iterations = SOLVER_ITERATIONS
+        wp.init()
+        self._device = wp.device_from_torch(torch.empty(0, device=device).device)  # with its index
+        with wp.ScopedDevice(self._device):
+            try:
+                self._model = mjw.put_model(self.model)
+                rows = ROWS_A_CONTACT * contacts + model.njnt
+                self._data = mjw.make_data(self.model, nworld=count, nconmax=contacts, njmax=rows)
+            except (NotImplementedError, ValueError) as error:
+                raise InputError(
+                    f"MuJoCo Warp cannot run this model: {first_line(error)}. Use --physics fast."
+                ) from error
+        self._model.opt.warn_overflow = (
+            False  # it would print at every step, and `check` reports it
+        )
+        self.qpos, self.qvel, self._ctrl, self._flags = map(
+            self.field, ("qpos", "qvel", "ctrl", "overflow")
+        )
+        self._full = sum(int(mjw.OverflowType[name]) for name in BUFFERS)
+        self._overflowed = torch.zeros(count, dtype=torch.bool, device=self.qpos.device)
+        self._graphs: dict[object, object] = {}
+
+    def field(self, name: str) -> Tensor:
+        return self._wp.to_torch(getattr(self._data, name))
+
+    def _launch(self, key: object, job: Callable[[], None]) -> None:
+        wp = self._wp
+        with wp.ScopedDevice(self._device):
+            if not self._device.is_cuda:
+                job()
+            elif key in self._graphs:
+                wp.capture_launch(self._graphs[key], wp.stream_from_torch(self.qpos.device))
+            else:  # run once first, as a kernel cannot be compiled while it is captured
+                torch.cuda.synchronize(self.qpos.device)
+                job()
+                wp.synchronize_device()
+                with wp.ScopedCapture() as capture:
+                    job()
+                self._graphs[key] = capture.graph
+
+    def step(self, ctrl: Tensor, substeps: int) -> Tensor:
+        def advance() -> None:
+            for _ in range(substeps):
+                self._mjw.step(self._model, self._data)
+
+        self._ctrl.copy_(ctrl)
+        self._flags.zero_()
+        self._launch(substeps, advance)
+        sound = torch.cat([self.qpos, self.qvel], dim=1).abs().amax(dim=1) < mujoco.mjMAXVAL
+        diverged = ~sound | (self._flags & int(self._mjw.OverflowType.BADQACC) != 0)
+        self._overflowed |= (self._flags & self._full != 0) & ~diverged
+        return diverged
+
+    def _derive(self) -> None:
+        for stage in (self._mjw.kinematics, self._mjw.com_pos, self._mjw.com_vel):
+            stage(self._model, self._data)
+
+    def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        for live, value in ((self.qpos, qpos), (self.qvel, qvel)):
+            live.copy_(torch.where(mask[:, None], value, live))
+        for name in STATE[2:]:
+            self.field(name).masked_fill_(mask[:, None], 0)
+        self._launch("derive", self._derive)
+
+    def check(self) -> None:
+        if crowded := int(self._overflowed.sum()):
+            raise TrainingError(
+                f"MuJoCo Warp ran out of room for contacts in {crowded} simulations, and dropped "
+                f"some. Raise --warp-contacts from {self.contacts}."
+            )
+
+    def snapshot(self) -> Tensor:
+        return torch.cat([self.field(name) for name in STATE], dim=1).cpu()
+
+    def restore(self, snapshot: Tensor) -> bool:
+        if snapshot.shape != self.snapshot().shape or snapshot.dtype != self.qpos.dtype:
+            return False
+        fields = [self.field(name) for name in STATE]
+        for live, saved in zip(
+            fields, snapshot.split([f.shape[1] for f in fields], 1), strict=True
+        ):
+            live.copy_(saved)
+        self._launch("derive", self._derive)
+        return True

@@ -1,0 +1,159 @@
+"""The commands. Each imports what it needs, so that `--help` loads nothing heavy."""
+
+import contextlib
+import json
+import math
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from magail.base.errors import InputError, TrainingError
+from magail.cli.arguments import parse
+
+
+def main(argv: list[str] | None = None) -> int:
+    try:
+        command, options = parse(sys.argv[1:] if argv is None else argv)
+        as_json = options.pop("json", False)
+        # An env that prints must not spoil the JSON.
+        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+            result = COMMANDS[command](**options)
+        if result is not None:
+            print(_json(result) if as_json else _table(result))
+    except (InputError, TrainingError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+def _json(result: dict[str, Any]) -> str:
+    valid = {k: v for k, v in result.items() if not isinstance(v, float) or math.isfinite(v)}
+    return json.dumps(valid)
+
+
+def _table(result: dict[str, Any]) -> str:
+    def show(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{key} {show(item)}" for key, item in value.items())
+        if isinstance(value, list):
+            return ("\n" + " " * (width + 2)).join(map(show, value)) or "none"
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, float):
+            return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3f}"
+        return f"{value:,}" if isinstance(value, int) else str(value)
+
+    width = max(map(len, result))
+    return "\n".join(f"{key:{width}}  {show(value)}" for key, value in result.items())
+
+
+def _train(**options: Any) -> None:
+    from magail.training.run import train
+
+    train(**options)
+
+
+def _eval(
+    model: str,
+    video: str | None = None,
+    video_seconds: float = 10.0,
+    video_width: int | None = None,
+    view: bool = False,
+    **options: Any,
+) -> dict[str, Any] | None:
+    from magail.viewer import opengl
+
+    if video:
+        opengl.prepare_video(Path(video))
+    if view:
+        opengl.require_window()
+    from magail.evaluation.scoring import evaluate, model_data, motion_of
+    from magail.policy import Model
+    from magail.viewer import playback
+
+    loaded, seed = Model(model), options.get("seed", 0)
+    source = loaded.source(options.get("env"), options.get("env_kwargs"))
+    data = (options.get("expert"), options.get("mapping"), options.get("skip_bad", False))
+    motion = motion_of(model_data(loaded, source, *data)) if video or view else None
+    if video:
+        playback.record(
+            source, loaded.policy, Path(video), seed, video_seconds, video_width, motion
+        )
+    if view:
+        playback.view(source, loaded.policy, seed, motion)
+        return None
+    return evaluate(loaded, **options)
+
+
+def _collect(model: str, out: str, **options: Any) -> dict[str, Any]:
+    from magail.base.storage import keep_aside
+    from magail.evaluation.scoring import collect
+
+    demos = collect(model, **options)
+    kept = keep_aside(Path(out))
+    demos.save(out)
+    result = {"wrote": out, "episodes": len(demos.lengths), "return_mean": demos.return_mean}
+    return result | ({"kept the earlier file as": str(kept)} if kept else {})
+
+
+def _retarget(files: list[str], out: str, **options: Any) -> dict[str, Any]:
+    from magail.viewer import opengl
+
+    if options.get("video"):
+        opengl.prepare_video(Path(options["video"]))
+    from magail.tools.retarget import retarget_files
+
+    reports = retarget_files(files, out, **options)
+    return reports[0] if len(reports) == 1 else {"clips": reports}
+
+
+def _export(**options: Any) -> dict[str, Any]:
+    from magail.tools.exporting import export
+
+    return export(**options)
+
+
+def _report(out: str = "report.html", csv: str | bool = "", **options: Any) -> dict[str, Any]:
+    from magail.viewer import opengl
+
+    with contextlib.suppress(InputError):  # the page will say why it has no video
+        opengl.prepare_video(Path("report.mp4"))
+    from magail.reporting import report
+
+    table = Path(out).with_suffix(".csv") if csv is True else csv or None
+    return report(out=out, csv=table, **options)
+
+
+def _data(name: str, **options: Any) -> dict[str, Any]:
+    from magail.tools.downloads import download
+
+    return download(name, **options)
+
+
+def _inspect(
+    file: str, env: str | None = None, env_kwargs: Any = None, mapping: str = ""
+) -> dict[str, Any]:
+    from magail.envs.source import EnvSource
+    from magail.tools.inspection import inspect
+
+    return inspect(file, EnvSource(env, env_kwargs) if env else None, mapping)
+
+
+COMMANDS: dict[str, Any] = {
+    "train": _train,
+    "eval": _eval,
+    "collect": _collect,
+    "inspect": _inspect,
+    "retarget": _retarget,
+    "export": _export,
+    "report": _report,
+    "data": _data,
+}

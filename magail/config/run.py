@@ -1,0 +1,155 @@
+"""A run's options, and their layers: defaults, the preset, a config file, then flags."""
+
+import dataclasses
+import json
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from magail.algo.config import DiscConfig, PPOConfig
+from magail.base import text
+from magail.base.errors import InputError, first_line
+from magail.base.options import Options, option, read_value
+from magail.config.parts import with_clips
+
+CONFIG_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunConfig(Options):
+    """What to train, for how long, and where."""
+
+    env: str = option("Humanoid", "A short name, a Gymnasium id, module:Id or module:factory.")
+    env_kwargs: dict[str, Any] = option({}, "Keyword arguments of the env, as JSON.")
+    body: str = option("", "An MJCF, or its config, in place of the Character envs' own body.")
+    algo: str = option("magail", "magail, ppo, gail, airl, bc, amp, iccgan or module:Class.")
+    preset: str = option(
+        "cpu", "ICCGAN's size: for a CPU, or as published.", choices=("cpu", "published")
+    )
+    discriminators: dict[str, Any] = option({}, "ICCGAN: the links and clips of each, by name.")
+    expert: tuple[str, ...] = option(
+        (), "Files, folders or clip lists; by default the env's packaged data."
+    )
+    expert_episodes: int = option(0, "Use only the first N episodes; 0 is all.", low=0)
+    expert_actions: str = option(
+        "auto",
+        "The recorded actions' units: the env's, or [-1, 1].",
+        choices=("auto", "env", "unit"),
+    )
+    mapping: str = option("", "A YAML file naming the joints of an unknown skeleton.")
+    mirror: bool = option(False, "Also learn from the clips' left-right mirror images.")
+    playback_speed: float = option(1.0, "Play the clips this many times as fast.", low=0.1, high=10)
+    capture_speed: float = option(
+        1.0,
+        "The same for retargeted clips alone. --playback-speed overrides a preset's.",
+        low=0.1,
+        high=10,
+    )
+    skip_bad: bool = option(False, "Go on without the files that cannot be used.")
+    steps: int = option(1_000_000, "Env steps in all, those before a resume included.", low=1)
+    minutes: float = option(0.0, "Stop after this much training time; 0 is no limit.", low=0)
+    physics: str = option(
+        "fast",
+        "Euler steps, Gymnasium's own integrator, or MuJoCo Warp on --device.",
+        choices=("fast", "exact", "warp"),
+    )
+    warp_contacts: int = option(32, "Contacts that Warp has room for, in each env.", low=1)
+    device: str = option("cpu", "Where the networks run: cpu, cuda or cuda:N.")
+    deterministic: bool = option(False, "Use only deterministic CUDA kernels.")
+    threads: int = option(0, "Threads for physics and torch; 0 is every usable core.", low=0)
+    out: str = option("", "The run folder; by default a new one under runs/.")
+    resume: bool = option(False, "Continue the run in --out, if there is one.")
+    init: str = option("", "Start from this model's policy.")
+    reward: str = option("", "Learn from this AIRL model's reward in place of the env's.")
+    select: str = option(
+        "auto",
+        "Which policy becomes model.pth; auto is return, or imitation with --task-weight 0.",
+        choices=("auto", "return", "imitation", "last"),
+    )
+    eval_every: int = option(50_000, "Env steps between evaluations.", low=1)
+    eval_episodes: int = option(10, "Episodes in each evaluation.", low=1)
+    confirm_episodes: int = option(0, "More episodes, played if it looks the best so far.", low=0)
+    keep_every: int = option(0, "Also keep a model every N steps; 0 is never.", low=0)
+    save_seconds: float = option(20.0, "Seconds between saves of last.pth.", low=0)
+    check: str = option(
+        "warn",
+        "The check of the expert's data before training: strict refuses what it finds.",
+        choices=("warn", "strict", "off"),
+    )
+    diagnose: bool = option(True, "Watch the run for the ways in which it can fail.")
+    quiet: bool = option(False, "Print no progress.")
+
+
+SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)
+FIELDS = {field.name: field for section in SECTIONS for field in dataclasses.fields(section)}
+PATH_OPTIONS = ("expert", "init", "reward", "mapping", "body")
+
+
+@dataclass(frozen=True)
+class Config:
+    run: RunConfig
+    ppo: PPOConfig
+    disc: DiscConfig
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Config":
+        return cls(RunConfig.pick(values), PPOConfig.pick(values), DiscConfig.pick(values))
+
+    def flat(self) -> dict[str, Any]:
+        return {key: value for part in vars(self).values() for key, value in vars(part).items()}
+
+    def to_yaml(self) -> str:
+        """A file that `--config` reads back to the same run, in another folder."""
+        values = {k: v for k, v in self.flat().items() if k not in ("out", "resume")}
+        plain = json.loads(json.dumps({"version": CONFIG_VERSION} | values, default=repr))
+        return yaml.safe_dump(plain, sort_keys=False, default_flow_style=None)
+
+
+def checked(values: Any, where: str, version: int = 0) -> dict[str, Any]:
+    """Known options under their own names and types."""
+    named = text.keyed(values, FIELDS, where, version)
+    try:
+        return {name: read_value(FIELDS[name], value) for name, value in named.items()}
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The options in a YAML, JSON or TOML file. Its paths may be relative to the file."""
+    if path.suffix.lower() == ".toml":
+        try:
+            content = tomllib.loads(text.read_text(path, text.MAX_YAML_BYTES))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {first_line(error)}.") from error
+    else:
+        content = text.read_yaml(path)
+    values = checked(content, str(path), CONFIG_VERSION)
+
+    def beside(name: str) -> str:
+        return str(path.parent / name) if name and (path.parent / name).exists() else name
+
+    for key in values.keys() & PATH_OPTIONS:
+        value = values[key]
+        values[key] = beside(value) if isinstance(value, str) else tuple(map(beside, value))
+    if values.get("env", "").lower().endswith(".xml"):
+        values["env"] = beside(values["env"])
+    if "discriminators" in values:
+        values["discriminators"] = with_clips(values["discriminators"], beside)
+    return values
+
+
+def preset(env_id: str, lineage: list[str], size: str = "cpu") -> dict[str, Any]:
+    """The settings for an env and a method. `lineage` names the method's bases, then itself."""
+    table = yaml.safe_load((resources.files(__package__) / "presets.yaml").read_bytes())
+    values: dict[str, Any] = {}
+    for method in ("all", *lineage):
+        for env in ("any", env_id):
+            values |= table.get(env, {}).get(method, {})
+    if size != "cpu":
+        values |= table[size]["all"] | table[size].get(env_id, {})
+    return values

@@ -1,0 +1,225 @@
+"""The check before training: could the simulator have produced the expert's data?
+
+If it could not, the discriminator wins on that difference, whatever the policy does.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from magail.buffers.transitions import Expert, Transitions
+from magail.diagnosis.check_velocities import CLOSE, Rates, check_rates, discover
+from magail.diagnosis.findings import Finding
+from magail.envs.body.kinematics import SLIDE, quat_columns, rotation
+from magail.envs.columns import column_names, rate_columns
+from magail.envs.protocol import BatchedEnv
+from magail.envs.source import EnvSource
+
+SAMPLES, REPLAYED, EXPLORED = 2048, 128, 256
+WIDEST = 1000  # columns among which rates are looked for, as every pair is tried
+PAST_LIMIT = 0.75  # radians: MuJoCo's limits are soft, and a strong expert leans on them
+UNDER_FLOOR = 0.1  # metres
+OUT_OF_SCALE = 30  # times the largest value that the env itself reaches
+UNEXPLAINED = 0.6  # of a column's change in a step, when the expert's action is played
+
+
+def check_expert(source: EnvSource, expert: Expert) -> list[Finding]:
+    """Runs the parts that the env allows. It draws on no random numbers but its own."""
+    generator, spec = torch.Generator().manual_seed(0), source.spec
+    steps, names = expert.sample(SAMPLES, generator), column_names(source)
+    count = REPLAYED if spec.settable else 1
+    with contextlib.closing(source.batched(count, physics="exact", threads=1)) as env:
+        own = _explore(env, generator)
+        if spec.settable:
+            known = Rates({j: (k, spec.dt) for j, k in rate_columns(source).items()})
+            findings = list(_check_poses(source, env, steps, names))
+        else:
+            known = discover(own) if len(own) > 20 and len(names) < WIDEST else Rates({})
+            findings = list(_check_range(source, steps, own, names))
+        if source.body:  # a clipped velocity is not the rate, nor a state to start from
+            steps = _unclipped(steps, source.body.velocity_clip)
+        findings += _check_constants(source, steps, own, names, known)
+        findings += _check_spin(source, steps) if source.rig else []
+        findings += check_rates(steps, known, names, spec.dt)
+        if spec.settable and steps.action is not None and not findings:
+            findings += _check_dynamics(env, steps, names)
+    return findings
+
+
+def _unclipped(steps: Transitions, clip: float) -> Transitions:
+    within = torch.cat([steps.state, steps.next_state], dim=1).abs().amax(dim=1) != clip
+    return steps[within] if within.sum() >= REPLAYED else steps
+
+
+def _explore(env: BatchedEnv, generator: torch.Generator) -> Transitions:
+    """The env's own steps under random actions, as an untrained policy takes them."""
+    spec, rows = env.spec, []
+    _, state = env.reset(torch.ones(env.num_envs, dtype=torch.bool))
+    for _ in range(max(EXPLORED // env.num_envs, 4)):
+        chance = torch.rand(env.num_envs, spec.action_dim, generator=generator)
+        if spec.discrete:
+            action = (chance * spec.action_count).floor()
+        else:
+            low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)
+            bounded = high - low < 1e30
+            action = torch.where(bounded, low.lerp(high, chance), 2 * chance - 1).clamp(low, high)
+        step = env.step(action)
+        rows.append(torch.stack([state, step.next_state])[:, ~step.diverged])
+        _, state = env.reset(step.terminated | step.truncated | step.diverged)
+    return Transitions(*torch.cat(rows, dim=1))
+
+
+def _check_poses(
+    source: EnvSource, env: BatchedEnv, steps: Transitions, names: list[str]
+) -> Iterator[Finding]:
+    model, positions = source.model, source.spec.position_dim
+    hidden, state = model.nq - positions, steps.state[:REPLAYED]
+    _, yielded = env.reset(torch.ones(REPLAYED, dtype=torch.bool), state)
+    for start in (column - hidden for column in quat_columns(model)):
+        quat = yielded[:, start : start + 4]
+        quat /= quat.norm(dim=1, keepdim=True).clamp(min=1e-9)  # as the first step would
+    share, column = (~torch.isclose(yielded, state, 0.02, 0.02)).float().mean(dim=0).max(dim=0)
+    if share > 0.1:
+        worst = (yielded - state)[:, column].abs().argmax()
+        yield Finding(
+            "unreachable-state",
+            f"Put into the expert's states, the simulator yields another {names[column]} in "
+            f"{share:.0%} of them, such as {yielded[worst, column]:.3g} for "
+            f"{state[worst, column]:.3g}.",
+            "Check that the data is the env's own observation, neither normalised nor reordered.",
+        )
+    beyond = []
+    for joint in range(model.njnt):
+        if model.jnt_limited[joint] and model.jnt_type[joint] >= SLIDE:
+            at, (low, high) = model.jnt_qposadr[joint] - hidden, model.jnt_range[joint]
+            values = steps.state[:, at]
+            past = (values - values.clamp(low, high)).abs()
+            if at >= 0 and (past > PAST_LIMIT).float().mean() > 0.1:
+                beyond.append(
+                    f"{names[at]} reaches {values[past.argmax()]:.3g}, outside {low:.2f} to "
+                    f"{high:.2f}"
+                )
+    if beyond:
+        remedy = "Check the joints' order and signs, and that angles are in radians."
+        yield Finding("joint-limits", f"In the expert's data, {'; '.join(beyond[:4])}.", remedy)
+    if source.rig and share <= 0.1:
+        qpos = torch.nn.functional.pad(state[:, :positions].double(), (2, 0))
+        if abs(lowest := float(source.rig.lowest(qpos).quantile(0.2))) > UNDER_FLOOR * (
+            1 + 2 * (lowest > 0)
+        ):
+            yield Finding(
+                "floor",
+                f"In the expert's states the body is {abs(lowest):.2f} m "
+                f"{'above' if lowest > 0 else 'under'} the floor.",
+                f"Check {names[0]}, and that the root's orientation is w, x, y, z.",
+            )
+    if source.body:
+        full = torch.nn.functional.pad(steps.state, (hidden, 0))
+        fallen = float((~source.body.healthy(*full.tensor_split([model.nq], dim=1))).float().mean())
+        if fallen > 0.3:
+            yield Finding(
+                "expert-falls",
+                f"{fallen:.0%} of the expert's states count as a fall in {source.name}, with a "
+                f"mean {names[0]} of {steps.state[:, 0].mean():.2f}.",
+                "Check that the data is from this env and in its units.",
+            )
+
+
+def _check_spin(source: EnvSource, steps: Transitions) -> list[Finding]:
+    """The root's orientation must turn as its angular velocity says."""
+    turns = rotation(steps.state[:, 1:5]).mT @ rotation(steps.next_state[:, 1:5])
+    turned = (turns - turns.mT)[:, [2, 0, 1], [1, 2, 0]].nan_to_num()
+    spin = (steps.state + steps.next_state)[:, source.spec.position_dim :][:, 3:6]
+    cosine = float(torch.cosine_similarity(turned.flatten(), spin.flatten(), dim=0))
+    if cosine > CLOSE or turned.abs().mean() < 1e-4:
+        return []
+    evidence = (
+        "The expert's root orientation does not turn as its root spin says: the correlation is "
+        f"{cosine:.2f}."
+    )
+    remedy = "The orientation must be w, x, y, z, and the spin in the root's own frame."
+    return [Finding("root-spin", evidence, remedy)]
+
+
+def _check_range(
+    source: EnvSource, steps: Transitions, own: Transitions, names: list[str]
+) -> Iterator[Finding]:
+    """For an env that cannot be put into a state: its declared bounds, and its own values."""
+    with source.plain() as env:
+        box = spaces.flatten_space(env.observation_space)
+    assert isinstance(box, spaces.Box)
+    low, high, state = torch.tensor(box.low).float(), torch.tensor(box.high).float(), steps.state
+    past = (state - state.clamp(low, high)).abs() > 0.05 * (high - low).nan_to_num(
+        posinf=0.0
+    ) + 1e-4
+    if len(own):  # only a column that the expert never brings near the env's own values
+        reach = own.next_state.abs().amax(dim=0)
+        past |= state.abs().quantile(0.02, dim=0) > OUT_OF_SCALE * reach.clamp(min=1)
+    if columns := (past.float().mean(dim=0) > 0.05).nonzero()[:, 0].tolist():
+        found = [
+            f"{names[j]} spans {state[:, j].min():.3g} to {state[:, j].max():.3g}" for j in columns
+        ]
+        yield Finding(
+            "out-of-range",
+            f"The expert's {'; '.join(found[:4])}, which {source.name} does not reach.",
+            "Check the columns' order and units, and that the data is not normalised.",
+        )
+
+
+def _check_constants(
+    source: EnvSource,
+    steps: Transitions,
+    own: Transitions,
+    names: list[str],
+    known: Rates,
+) -> list[Finding]:
+    both = torch.cat([steps.state, steps.next_state])
+    value, constant = both[0], both.amax(dim=0) - both.amin(dim=0) < 1e-7
+    differs = ((own.next_state - value).abs() > 1e-5).float().mean(dim=0) > 0.5
+    if source.character:  # a servo can hold a joint that a clip leaves still
+        for angle, (speed, _) in known.columns.items():
+            if constant[angle] and constant[speed] and value[speed].abs() < 1e-6:
+                differs[[angle, speed]] = False
+    if not (columns := (constant & differs).nonzero()[:, 0].tolist()):
+        return []
+    found = [
+        f"{names[j]} is always {value[j]:.3g} for the expert, and {own.next_state[:, j].min():.3g} "
+        f"to {own.next_state[:, j].max():.3g} for a policy"
+        for j in columns
+    ]
+    more = f" So it is for {len(found) - 3} more." * (len(found) > 3)
+    remedy = "That alone tells them apart. Record the column, or wrap the env to leave it out."
+    return [Finding("constant-feature", f"{'; '.join(found[:3])}.{more}", remedy)]
+
+
+def _check_dynamics(env: BatchedEnv, steps: Transitions, names: list[str]) -> list[Finding]:
+    """Play the expert's actions from its states."""
+    steps = steps[:REPLAYED]
+    assert steps.action is not None
+    env.reset(torch.ones(REPLAYED, dtype=torch.bool), steps.state)
+    reached = env.step(steps.action).next_state
+    unexplained = _typical(reached - steps.next_state) / _typical(
+        steps.next_state - steps.state
+    ).clamp(min=1e-6)
+    worst = [
+        j for j in unexplained.argsort(descending=True).tolist() if unexplained[j] > UNEXPLAINED
+    ]
+    if not worst:
+        return []
+    return [
+        Finding(
+            "dynamics",
+            f"The expert's actions do not lead to its next states: the simulator misses "
+            f"{', '.join(names[j] for j in worst[:3])} by up to {unexplained[worst[0]]:.1f} times "
+            "a step's change.",
+            "Check the actions' order, their units (--expert-actions) and that each is beside the "
+            "state that it was taken in. Or use --algo magail, which needs none.",
+        )
+    ]
+
+
+def _typical(values: Tensor) -> Tensor:
+    return values.abs().nan_to_num(torch.inf).median(dim=0).values

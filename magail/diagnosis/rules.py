@@ -1,0 +1,160 @@
+"""Reading a run's log for the ways in which adversarial imitation fails.
+
+Each rule needs evidence over many updates, and a policy that is not yet doing well: a healthy run
+also has an accurate discriminator, little noise and long plateaus, but at its end.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
+from statistics import fmean
+
+from magail.algo.learner import Metrics
+from magail.diagnosis.findings import Finding
+
+SHORT, LONG = 20, 80  # updates: for what never happens in a healthy run, and for a standstill
+MEMORY = 240  # updates over which progress is looked for, as a healthy run pauses for 100
+ACCURATE = 0.95
+FAR = 1.0  # `Check/distance`, in the expert's standard deviations
+PROGRESS = 0.07  # the relative gain, from one half of a window to the next, that counts as learning
+SMALL = 0.2  # gains count against this at least: from nothing to twice nothing is no progress
+FLAT = 0.003  # standard deviation of the imitation reward over a rollout
+STILL = 0.25  # of the expert's speed
+COLLAPSED = 0.03  # of actions scaled to [-1, 1]
+GAP = 0.5  # of the return on fast physics
+
+
+class Diagnosis:
+    """Give it each row of the log. It reports each kind of fault once."""
+
+    def __init__(self, ending_is_falling: bool, known: Iterable[str] = ()) -> None:
+        self.ending_is_falling, self.known = ending_is_falling, set(known)
+        self.rows: deque[Metrics] = deque(maxlen=MEMORY)
+        self.evaluations: deque[Metrics] = deque(maxlen=3)
+
+    def remember(self, row: Metrics) -> None:
+        self.rows.append(row)
+        if "Eval/return" in row:
+            self.evaluations.append(row)
+
+    def observe(self, row: Metrics) -> list[Finding]:
+        self.remember(row)
+        rules: dict[str, Callable[[], tuple[str, str] | None]] = {
+            "flat-reward": self._flat_reward,
+            "falling-pays": self._falling_pays,
+            "collapsed-deviation": self._collapsed_deviation,
+            "standing-still": self._standing_still,
+            "discriminator-wins": self._discriminator_wins,
+            "physics-gap": self._physics_gap,
+        }
+        found = {kind: rule() for kind, rule in rules.items() if kind not in self.known}
+        findings = [Finding(k, *texts, int(row["steps"])) for k, texts in found.items() if texts]
+        self.known.update(finding.kind for finding in findings)
+        return findings
+
+    def _values(self, key: str, window: int) -> list[float]:
+        """Nothing until the log is as long as the window."""
+        rows = list(self.rows)[-window:] if len(self.rows) >= window else []
+        return [row[key] for row in rows if key in row]
+
+    def _mean(self, key: str, window: int) -> float:
+        """NaN, for which no comparison holds, if there is no value."""
+        return fmean(self._values(key, window) or [math.nan])
+
+    def _gain(self, key: str, window: int) -> float:
+        values = self._values(key, window)
+        if (half := len(values) // 2) == 0:
+            return 0.0
+        before, after = fmean(values[:half]), fmean(values[-half:])
+        return (after - before) / max(abs(before), SMALL)
+
+    def _falls(self, window: int) -> bool:
+        return self.ending_is_falling and self._mean("Episode/terminated", window) > 0.8
+
+    def _struggles(self, window: int) -> bool:
+        return self._falls(window) or self._mean("Check/distance", window) > FAR
+
+    def _improves(self, window: int) -> bool:
+        gains = [-self._gain("Check/distance", window), self._gain("Reward/rewards_i", window)]
+        gains.append(self._gain("Episode/length", window) * (1 if self.ending_is_falling else -1))
+        return max(gains) > PROGRESS
+
+    def _flat_reward(self) -> tuple[str, str] | None:
+        spreads = self._values("Reward/rewards_i_std", SHORT)
+        if not (spreads and max(spreads) < FLAT and self._struggles(SHORT)):
+            return None
+        wins = self._mean("Reward/rewards_i", SHORT) < 0.1 and self._mean("Acc/acc_pi", SHORT) > 0.9
+        return (
+            f"For {SHORT} updates the imitation reward has been "
+            f"{self._mean('Reward/rewards_i', SHORT):.3f} "
+            f"on every step, to within {max(spreads):.1g}, so it tells the policy nothing.",
+            "The discriminator is too sure: raise --disc-grad-penalty, or lower --lr-disc."
+            if wins
+            else "The discriminator learns nothing: raise --lr-disc, or lower --disc-grad-penalty, "
+            "--disc-logit-reg and --disc-weight-decay.",
+        )
+
+    def _falling_pays(self) -> tuple[str, str] | None:
+        window = LONG // 2
+        gains = self._values("Check/ending_gain", window)
+        if not (gains and min(gains) > 0 and self._falls(window)):
+            return None
+        if self._gain("Episode/length", window) > 0:
+            return None
+        return (
+            f"A fall is worth {fmean(gains):.3g} more than going on at the mean reward, and "
+            f"episodes have shrunk to {self._mean('Episode/length', window // 2):.0f} steps.",
+            "Make falling cost more: --absorbing, or for ICCGAN a lower --terminate-reward.",
+        )
+
+    def _collapsed_deviation(self) -> tuple[str, str] | None:
+        deviations = self._values("Policy/std", SHORT)
+        if not (deviations and max(deviations) < COLLAPSED and self._struggles(SHORT)):
+            return None
+        return (
+            f"The policy's deviation is down to {deviations[-1]:.2g} before it has learned, so it "
+            "no longer explores.",
+            "Raise --log-std or --entropy-coef, and lengthen --std-half-life.",
+        )
+
+    def _standing_still(self) -> tuple[str, str] | None:
+        ratios = self._values("Check/speed_ratio", LONG)
+        if not (ratios and max(ratios[len(ratios) // 2 :]) < STILL) or self._falls(LONG // 2):
+            return None
+        if self._gain("Check/speed_ratio", LONG) > 2 * PROGRESS:
+            return None
+        return (
+            f"The policy stays up but stands still: for {LONG} updates it has moved at "
+            f"{fmean(ratios):.0%} of the expert's speed.",
+            "Raise --imitation-weight against --task-weight, start in motion with "
+            "--expert-start-prob 0.5, or stop paying for mere survival with --absorbing.",
+        )
+
+    def _discriminator_wins(self) -> tuple[str, str] | None:
+        accuracy = (self._mean("Acc/acc_pi", LONG) + self._mean("Acc/acc_exp", LONG)) / 2
+        if not (accuracy > ACCURATE and self._struggles(LONG)) or self._improves(len(self.rows)):
+            return None
+        return (
+            f"For {LONG} updates the discriminator has been {accuracy:.1%} accurate, and the "
+            "policy "
+            "has not improved: its distance from the expert stays at "
+            f"{self._mean('Check/distance', LONG):.2f}.",
+            "Raise --disc-grad-penalty, lower --lr-disc or --epoch-disc, and see that the features "
+            "below are ones that a policy can match.",
+        )
+
+    def _physics_gap(self) -> tuple[str, str] | None:
+        pairs = [
+            (row.get("Check/fast_return", math.nan), row["Eval/return"]) for row in self.evaluations
+        ]
+        if len(pairs) < 3 or not all(fast > 0 and exact < GAP * fast for fast, exact in pairs):
+            return None
+        gaps = [fast - exact for fast, exact in pairs]
+        if gaps[-1] < gaps[0]:
+            return None
+        return (
+            f"The policy earns {pairs[-1][0]:,.0f} on the physics that it trains in and "
+            f"{pairs[-1][1]:,.0f} on exact physics. In three evaluations the gap has widened from "
+            f"{gaps[0]:,.0f} to {gaps[-1]:,.0f}.",
+            "Continue with --resume --physics exact, or train with more noise (--log-std).",
+        )

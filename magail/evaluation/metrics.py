@@ -1,0 +1,102 @@
+"""What played episodes amount to."""
+
+from statistics import fmean, pstdev
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from magail.buffers.demos.demonstrations import Demonstrations
+from magail.buffers.transitions import Expert
+from magail.envs.features.heading import remove_heading
+from magail.envs.source import EnvSource
+from magail.evaluation.episodes import UNLIMITED_HORIZON, Episode
+
+QUANTILES, SAMPLES = 100, 20_000
+FALL_COST = 5.0  # in standard deviations: more than any difference in gait
+
+
+def summary(episodes: list[Episode]) -> dict[str, Any]:
+    returns = [sum(episode.rewards) for episode in episodes]
+    result = {
+        "episodes": len(episodes),
+        "return_mean": fmean(returns),
+        "return_std": pstdev(returns) if np.isfinite(returns).all() else float("nan"),
+        "length_mean": fmean(len(episode.rewards) for episode in episodes),
+        "fall_rate": fmean(episode.terminated for episode in episodes),
+    }
+    names = {"x_velocity": "speed_mean", "speed": "speed_mean", "goal_reward": "goal_reward"}
+    for key, name in names.items():
+        if values := [value for episode in episodes for value in episode.infos.get(key, [])]:
+            result[name] = fmean(values)
+    return result
+
+
+def random_return(source: EnvSource, episodes: int = 20) -> float:
+    """What uniformly random actions earn: the zero of the normalised score."""
+    if source.body is not None:
+        return source.body.random_return
+    total = 0.0
+    with source.plain() as env:
+        env.action_space.seed(0)
+        for seed in range(episodes):
+            env.reset(seed=seed)
+            for _ in range(source.spec.horizon or UNLIMITED_HORIZON):
+                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+                total += float(np.asarray(reward).item())
+                if terminated or truncated:
+                    break
+    return total / episodes
+
+
+def column_distances(policy: Tensor, expert: Tensor) -> Tensor:
+    """The Wasserstein distance between the marginals of rows [B, columns], for each column.
+
+    It is in the expert's standard deviations, and 0 where the expert's column is constant.
+    """
+    spread = expert.std(dim=0, correction=0)
+
+    def quantiles(rows: Tensor) -> Tensor:
+        places = (torch.arange(QUANTILES) + 0.5) * len(rows) / QUANTILES
+        return rows.sort(dim=0).values[places.long()]
+
+    gaps = (quantiles(policy) - quantiles(expert)).abs().mean(dim=0)
+    return torch.where(_varied(expert), gaps / spread, 0.0)
+
+
+def _varied(expert: Tensor) -> Tensor:
+    spread = expert.std(dim=0, correction=0)
+    return spread > 1e-4 * spread.median()  # a constant column has no scale to measure in
+
+
+def feature_distance(policy: Tensor, expert: Tensor) -> float:
+    """The root mean square of `column_distances`."""
+    if not (varied := _varied(expert)).any():
+        return float((policy.mean(dim=0) - expert.mean(dim=0)).norm())
+    return float(column_distances(policy, expert)[varied].square().mean().sqrt())
+
+
+def imitation_distance(played: Demonstrations, expert: Expert, source: EnvSource) -> float:
+    """`feature_distance` of the states, plus the cost of ending episodes unlike the expert."""
+    spec = source.spec
+    lost = time_lost(played, spec.horizon)
+    if isinstance(expert, Demonstrations):
+        states = [played.state, expert.state[:: max(len(expert) // SAMPLES, 1)]]
+        lost -= time_lost(expert, spec.horizon)
+    else:
+        states = [played.state, expert.sample_states(SAMPLES, torch.Generator().manual_seed(0))]
+    if spec.turns or not isinstance(expert, Demonstrations):
+        states = [remove_heading(each, spec.position_dim)[0] for each in states]
+    distance = feature_distance(*states) + FALL_COST * abs(lost)
+    if source.rig:  # among so many columns, how fast the body travels would count for too little
+        speeds = [each[:, spec.position_dim :][:, :2].norm(dim=1, keepdim=True) for each in states]
+        distance += feature_distance(*speeds)
+    return distance
+
+
+def time_lost(demos: Demonstrations, horizon: int) -> float:
+    """The share of the time limit that episodes lose by terminating."""
+    lengths = torch.tensor(demos.lengths)[demos.episode[demos.terminated]]
+    lost = (1 - lengths / (horizon or UNLIMITED_HORIZON)).clamp(min=0.1)  # a late fall counts too
+    return float(lost.sum()) / len(demos.lengths)

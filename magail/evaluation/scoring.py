@@ -1,0 +1,137 @@
+"""`eval` and `collect`: a saved model in the plain env."""
+
+import contextlib
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from magail.base.errors import InputError
+from magail.buffers.demos.demonstrations import Demonstrations
+from magail.buffers.motion.clip import clips_of
+from magail.buffers.motion.composition import Composition
+from magail.buffers.motion.library import MotionLibrary
+from magail.config.run import RunConfig
+from magail.envs.source import EnvLike, EnvSource
+from magail.evaluation import motion_metrics
+from magail.evaluation.episodes import Episode, as_demonstrations, play
+from magail.evaluation.metrics import random_return, summary
+from magail.experts.load import ExpertData, as_sources, load_expert, training_data
+from magail.experts.parts import recorded_composition
+from magail.policy import Model
+
+COMPARED_EPISODES = 20  # of demonstrations, for the pose error: its cost grows with their length
+ATTEMPTS = 10  # episodes played for each one wanted, before `min_return` is given up
+
+
+def evaluate(
+    model: Path | str | Model,
+    *,
+    episodes: int = 20,
+    seed: int = 0,
+    env: EnvLike | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    expert: Any = None,
+    expert_return: float | None = None,
+    mapping: Path | str | None = None,
+    skip_bad: bool = False,
+    threads: int = 0,
+) -> dict[str, Any]:
+    """What `eval --json` prints. Episode i is reset with `seed + i`."""
+    model = model if isinstance(model, Model) else Model(model)
+    source = model.source(env, env_kwargs)
+    data = model_data(model, source, expert, mapping, skip_bad)
+    known = (expert_return, data.return_mean if data else None, model.saved.get("expert_return"))
+    expert_return = next((value for value in known if value is not None), None)
+    played = play(
+        source, model.policy, range(seed, seed + episodes), threads, data.data if data else None
+    )
+    result = {"env": source.name, "steps": model.saved["steps"]} | summary(played)
+    if expert_return is not None and expert_return != (floor := random_return(source)):
+        result["expert_return"] = expert_return
+        result["score"] = (result["return_mean"] - floor) / (expert_return - floor)
+    if source.rig:
+        result |= _style(played, source, data.data if data else None)
+    return result
+
+
+def model_data(
+    model: Model,
+    source: EnvSource,
+    expert: Any,
+    mapping: Path | str | None,
+    skip_bad: bool,
+    packaged: bool = False,
+) -> ExpertData | None:
+    """The data that a model is compared with: its own if `expert` holds that, or else `expert`.
+
+    With `packaged`, the env's default data is tried too.
+    """
+    run, recorded = (
+        RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad),
+        model.saved.get("data", []),
+    )
+    if any("part" in file for file in recorded):
+        return recorded_composition(as_sources(expert), source, run, model.saved)
+    sources = training_data(as_sources(expert), recorded)
+    if not sources and packaged and [file["name"] for file in recorded] == ["expert.pth"]:
+        with contextlib.suppress(InputError):
+            return found if (found := load_expert([], source, run)).files == recorded else None
+    return load_expert(sources, source, run) if sources else None
+
+
+def motion_of(found: ExpertData | None) -> MotionLibrary | Composition | None:
+    """What `model_data` found, if that is motion clips."""
+    return found.data if found and not isinstance(found.data, Demonstrations) else None
+
+
+def _style(
+    played: list[Episode],
+    source: EnvSource,
+    expert: Demonstrations | MotionLibrary | Composition | None,
+) -> dict[str, Any]:
+    poses, rig, dt = [episode.qpos for episode in played], source.rig, source.spec.dt
+    assert rig is not None
+    result: dict[str, Any] = {
+        "foot_sliding": motion_metrics.foot_sliding(poses, rig, dt),
+        "jerk": motion_metrics.jerk(poses, rig, dt),
+    }
+    if isinstance(expert, Demonstrations):
+        clips = clips_of(expert.first(COMPARED_EPISODES), rig, dt)
+        expert = MotionLibrary([clip.fitted(rig) for clip in clips], rig, dt)
+    if expert is not None:
+        stance = source.character.stance if source.character else rig.model.qpos0
+        standing = torch.tensor(stance).expand(round(motion_metrics.WINDOW_SECONDS / dt) + 1, -1)
+        result["pose_error"] = motion_metrics.pose_errors(poses, expert)
+        result["pose_error_standing"] = motion_metrics.pose_errors([standing], expert)
+    return result
+
+
+def collect(
+    model: Path | str,
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    env: EnvLike | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    min_return: float | None = None,
+    full_observation: bool = False,
+) -> Demonstrations:
+    """Record a model's deterministic policy, keeping the episodes that earn `min_return`."""
+    loaded = Model(model)
+    source = loaded.source(env, env_kwargs)
+    kept: list[Episode] = []
+    first = seed
+    while (missing := episodes - len(kept)) > 0:
+        if first - seed >= ATTEMPTS * episodes:
+            raise InputError(
+                f"Only {len(kept)} of {first - seed} episodes of {model} earned --min-return "
+                f"{min_return:g}. Lower it, or train the model further."
+            )
+        played = play(source, loaded.policy, range(first, first + missing))
+        kept += [one for one in played if min_return is None or sum(one.rewards) >= min_return]
+        first += missing
+    spec = source.spec
+    demos = as_demonstrations(kept, spec, None if full_observation else spec.state_dim)
+    return dataclasses.replace(demos, env_id=spec.id, dt=spec.dt, format="magail demonstrations")

@@ -1,0 +1,1 @@
+"""From `--expert` to the data that a method learns from."""

@@ -1,0 +1,105 @@
+"""From a composition's settings and clips to what ICCGAN learns from."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from magail.base.errors import InputError
+from magail.buffers.formats.detect import is_plain_folder
+from magail.buffers.motion.composition import Composition, MotionPart
+from magail.buffers.motion.library import MotionLibrary
+from magail.config.parts import WHOLE_BODY, PartSettings, read_parts
+from magail.config.run import RunConfig
+from magail.envs.features.links import LinkGroup
+from magail.envs.source import EnvSource
+from magail.experts.load import ExpertData, load_expert, training_data
+
+
+def load_composition(
+    sources: list[Any], env: EnvSource, run: RunConfig, clips: Mapping[str, list[Any]] | None = None
+) -> ExpertData:
+    """`sources` are the clips of a part that names none, and folders to look for named ones in.
+
+    `clips` gives the parts' clips outright.
+    """
+    if env.rig is None:
+        raise InputError(
+            f"ICCGAN moves a body with a free root, and {env.name} has none. Use --env Character."
+        )
+    settings = read_parts(run.discriminators) or {WHOLE_BODY: PartSettings()}
+    _check_speeds(settings, env)
+    groups = {
+        name: LinkGroup(env.rig, part.key_links, part.parent_link, f"the discriminator {name}")
+        for name, part in settings.items()
+    }
+    parts, files, notes = [], [], list[str]()
+    for name, part in settings.items():
+        own = clips[name] if clips else [_find(clip, sources, name) for clip in part.clips]
+        loaded = load_expert(own or sources, env, run, as_motion=True)
+        assert isinstance(loaded.data, MotionLibrary)
+        rest = (
+            part.ob_horizon,
+            part.playback_speed,
+            part.weight,
+            part.commanded_speed or (0, math.inf),
+        )
+        parts.append(MotionPart(name, loaded.data, groups[name], *rest))
+        files += [file | {"part": name} for file in loaded.files]
+        notes += loaded.notes
+    return ExpertData(Composition(parts), files, tuple(dict.fromkeys(notes)), None)
+
+
+def _find(clip: str, sources: list[Any], part: str) -> str:
+    if Path(clip).exists():
+        return clip
+    for source in (Path(one) for one in sources if isinstance(one, str | os.PathLike)):
+        inside = sorted(source.rglob("*")) if is_plain_folder(source) else [source]
+        if found := [path for path in inside if path.name == Path(clip).name]:
+            return str(found[0])
+    raise InputError(
+        f"{clip}, a clip of the discriminator {part}, does not exist. Check the path, or pass a "
+        "folder that holds it as --expert. `magail data` downloads the examples' clips."
+    )
+
+
+def _check_speeds(settings: Mapping[str, PartSettings], env: EnvSource) -> None:
+    if not any(part.commanded_speed for part in settings.values()):
+        return
+    if env.name != "CharacterHeading-v0" or env.speeds is None:
+        raise InputError(f"commanded_speed needs --env CharacterHeading, but this is {env.name}.")
+    low, high = env.speeds
+    spans = {name: part.commanded_speed or env.speeds for name, part in settings.items()}
+    covered = low
+    for name, (start, end) in sorted(spans.items(), key=lambda item: item[1]):
+        if end < low or start > high:
+            raise InputError(
+                f"The discriminator {name} would never count: the env commands {low:g} to {high:g} "
+                "m/s. Change its commanded_speed, or `speeds` in --env-kwargs."
+            )
+        covered = max(covered, end) if start <= covered else covered
+    if covered < high:
+        raise InputError(
+            f"No discriminator counts just above {covered:g} m/s, which the env commands. Widen a "
+            "commanded_speed."
+        )
+
+
+def recorded_composition(
+    sources: list[Any], env: EnvSource, run: RunConfig, saved: Mapping[str, Any]
+) -> ExpertData | None:
+    """A model's composition, with each part's clips found again among `sources`."""
+    stored = saved["config"].get("discriminators") or {}
+    names: Sequence[str] = list(stored) or [WHOLE_BODY]
+    clips = {}
+    for name in names:
+        recorded = [file for file in saved["data"] if file.get("part") == name]
+        clips[name] = training_data(sources, recorded, only=len(names) > 1)
+        if sources and not clips[name]:
+            wanted = ", ".join(file["name"] for file in recorded)
+            raise InputError(f"--expert lacks the clips of the discriminator {name}: {wanted}.")
+    if not all(clips.values()):
+        return None
+    return load_composition(sources, env, dataclasses.replace(run, discriminators=stored), clips)

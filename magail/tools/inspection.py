@@ -1,0 +1,94 @@
+"""`inspect`: what a file holds, and whether it fits an env."""
+
+from pathlib import Path
+from typing import Any
+
+from magail.base.errors import InputError
+from magail.buffers import Demonstrations, fit
+from magail.buffers.demos.demonstrations import join
+from magail.buffers.formats.detect import expand, read_any
+from magail.buffers.formats.mapping import JointMapping, read_mapping
+from magail.buffers.motion.clip import Clip
+from magail.buffers.motion.skeleton import Motion
+from magail.buffers.retarget.pipeline import clip_for
+from magail.config.run import RunConfig
+from magail.diagnosis.check_data import check_expert
+from magail.envs.body.rig import Rig
+from magail.envs.source import EnvSource
+from magail.experts.load import load_expert
+
+
+def inspect(
+    path: Path | str, source: EnvSource | None = None, mapping: Path | str | None = None
+) -> dict[str, Any]:
+    """What `inspect --json` prints. The figures are as recorded, before any mending."""
+    joints = read_mapping(mapping)
+    found = [read_any(entry.source, joints) for entry in expand([path])]
+    demos = [one for one in found if isinstance(one, Demonstrations)]
+    clips = [one for one in found if not isinstance(one, Demonstrations)]
+    if (demos and clips) or len({one.width for one in demos}) > 1:
+        raise InputError(
+            f"{path} holds data of several kinds or widths. Inspect one file at a time."
+        )
+    result = _demonstrations(demos) if demos else _motion(clips)
+    notes = [note for one in found for note in one.notes]
+    if source is not None:
+        try:
+            notes = [note for one in found for note in _fitting_notes(one, source, joints)]
+            warnings = _warnings(path, source, mapping) if demos or source.rig else []
+        except InputError as error:
+            result |= {"fits": False, "reason": str(error)}
+        else:
+            result["fits"] = True
+            result["warnings"] = warnings
+    return result | {"notes": notes}
+
+
+def _warnings(path: Path | str, source: EnvSource, mapping: Path | str | None) -> list[str]:
+    """What the check before training would say of the states."""
+    expert = load_expert([path], source, RunConfig(mapping=str(mapping or "")))
+    return [str(finding) for finding in check_expert(source, expert.data)]
+
+
+def _demonstrations(parts: list[Demonstrations]) -> dict[str, Any]:
+    actions = {0 if part.action is None else part.action.shape[1] for part in parts}
+    if len(actions - {0}) > 1:
+        raise InputError(
+            f"The actions of {', '.join(part.name for part in parts)} differ in width."
+        )
+    demos = join(parts)
+    result = {
+        "kind": "demonstrations",
+        "format": demos.format,
+        "episodes": len(demos.lengths),
+        "transitions": len(demos),
+        "state_width": demos.width,
+        "action_width": min(actions),
+        "return_mean": demos.return_mean,
+        "env_id": demos.env_id or None,
+        "dt": demos.dt or None,
+    }
+    return {key: value for key, value in result.items() if value is not None}
+
+
+def _motion(clips: list[Motion | Clip]) -> dict[str, Any]:
+    frames, duration = sum(clip.frames for clip in clips), sum(clip.duration for clip in clips)
+    return {
+        "kind": "motion",
+        "format": ", ".join(dict.fromkeys(clip.format for clip in clips)),
+        "clips": len(clips),
+        "frames": frames,
+        "fps": round((frames - len(clips)) / duration, 6),
+        "duration": duration,
+        "loop": all(clip.loop for clip in clips),
+    }
+
+
+def _fitting_notes(
+    found: Demonstrations | Motion | Clip, source: EnvSource, mapping: JointMapping
+) -> list[str]:
+    if isinstance(found, Demonstrations):
+        return list(fit(found, source.spec, use_actions=found.action is not None).notes)
+    clip = clip_for(found, Rig(source.model, source.name, mapping.links), mapping)
+    notes = [*clip.notes, f"retargeting leaves {clip.error:.3f} m of error."]
+    return [*found.notes, *(f"{clip.name}: {note}" for note in notes)]

@@ -1,0 +1,133 @@
+"""`retarget`: motion files onto a body, as clips and as a video to check them by."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from magail.base.errors import InputError, each_usable
+from magail.base.storage import keep_aside
+from magail.buffers import Demonstrations, fit
+from magail.buffers.formats.detect import expand, read_any
+from magail.buffers.formats.mapping import JointMapping, read_mapping
+from magail.buffers.motion.clip import Clip, clips_of
+from magail.buffers.retarget.pipeline import as_source, retarget
+from magail.envs.body.file import CONFIG_SUFFIXES, read_body
+from magail.envs.body.rig import Rig, load_mjcf
+from magail.envs.body.servos import Character
+from magail.envs.source import EnvSource
+from magail.evaluation.motion_metrics import foot_sliding
+
+BONE_COLOUR = (0.2, 0.45, 0.85, 1.0)
+Drawn = tuple[np.ndarray, Sequence[int]] | None  # a source skeleton's joints, and their parents
+
+
+def rig_of(env: str, mapping: JointMapping) -> tuple[Rig, EnvSource | None]:
+    """The body of an env, or of an MJCF file."""
+    if env.lower().endswith(CONFIG_SUFFIXES):
+        return Character(read_body(env)).rig, None
+    if env.lower().endswith(".xml"):
+        return Rig(load_mjcf(Path(env)), env, mapping.links), None
+    source = EnvSource(env)
+    return Rig(source.model, source.name, mapping.links), source
+
+
+def retarget_files(
+    files: Sequence[Path | str],
+    out: Path | str,
+    env: str = "HumanoidDirection",
+    *,
+    mapping: Path | str | None = None,
+    skip_bad: bool = False,
+    video: Path | str | None = None,
+    video_width: int | None = None,
+) -> list[dict[str, Any]]:
+    """Write each clip as an .npz: to `out` if that names one, else into the folder `out`."""
+    joints = read_mapping(mapping)
+    rig, source = rig_of(env, joints)
+    paths = [Path(entry.source) for entry in expand(files)]
+    jobs = list(zip(paths, _destinations(paths, Path(out)), strict=True))
+    done, refusals = each_usable(jobs, lambda job: _convert(job[0], rig, source, joints), skip_bad)
+    reports: list[dict[str, Any]] = [{"skipped": refusal} for refusal in refusals]
+    for (_, destination), (clip, _) in done:
+        keep_aside(destination)
+        clip.save(destination)
+        reports.append(
+            {"wrote": str(destination)} | measure(clip, rig) | {"notes": list(clip.notes)}
+        )
+    if video:
+        _film([converted for _, converted in done], rig, Path(video), video_width)
+    return reports
+
+
+def measure(clip: Clip, rig: Rig) -> dict[str, float]:
+    qpos = torch.from_numpy(clip.qpos)
+    return {
+        "duration": clip.duration,
+        "error_m": clip.error,
+        "under_floor_m": max(-float(rig.lowest(qpos).min()), 0.0),
+        "foot_sliding": foot_sliding([qpos], rig, 1 / clip.fps),
+    }
+
+
+def _destinations(paths: list[Path], out: Path) -> list[Path]:
+    if out.suffix.lower() == ".npz":
+        if len(paths) > 1:
+            raise InputError(
+                f"--out {out} names one file, but there are {len(paths)} clips. Name a folder."
+            )
+        return [out]
+    names: dict[str, Path] = {}
+    for path in paths:
+        name = path.stem if path.stem not in names else f"{path.parent.name}-{path.name}"
+        if name in names:
+            raise InputError(f"{path} and {names[name]} would both become {name}.npz. Rename one.")
+        names[name] = path
+    return [out / f"{name}.npz" for name in names]
+
+
+def _convert(
+    path: Path, rig: Rig, source: EnvSource | None, mapping: JointMapping
+) -> tuple[Clip, Drawn]:
+    found = read_any(path, mapping)
+    if isinstance(found, Demonstrations):
+        clips = clips_of(fit(found, source.spec), rig, source.spec.dt) if source else []
+        if len(clips) != 1:
+            raise InputError(
+                f"{path} holds demonstrations, which need no retargeting. Pass it to train as "
+                "--expert."
+            )
+        found = clips[0]
+    motion = as_source(found, rig, mapping)
+    if isinstance(motion, Clip):
+        return motion.fitted(rig), None
+    result = retarget(motion, rig, mapping)
+    return result.clip, (result.source, motion.parents)
+
+
+def _film(clips: list[tuple[Clip, Drawn]], rig: Rig, path: Path, width: int | None) -> None:
+    """The clips one after another, each with its source on the left."""
+    from magail.viewer import video
+
+    def frames(stage: video.Stage) -> Iterator[np.ndarray]:
+        for clip, drawn in clips:
+            stage.face(clip.qpos[0])
+            for time in np.arange(0, clip.duration, 1 / video.frame_rate(path)):
+                frame = round(time * clip.fps)
+                stage.pose(clip.qpos[frame])
+                result = stage.render()
+                if drawn is not None:
+                    scene, (joints, parents) = stage.hide_body(), drawn
+                    for joint, parent in enumerate(parents):
+                        if parent >= 0 and (joints[frame, parent] != joints[frame, joint]).any():
+                            video.add_rod(
+                                scene, joints[frame, parent], joints[frame, joint], BONE_COLOUR
+                            )
+                yield np.concatenate([stage.render(), result], axis=1)
+
+    width, height = video.frame_size(path, width)
+    with contextlib.closing(video.Stage(rig.model, width // 4 * 2, height)) as stage:
+        video.write_video(path, frames(stage))

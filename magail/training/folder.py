@@ -1,0 +1,87 @@
+"""A run's folder: claiming it, and the files in it."""
+
+import itertools
+import re
+import shlex
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from magail.algo.learner import read_model
+from magail.base import storage
+from magail.base.errors import InputError
+from magail.config.run import Config
+
+PUBLISHED = Path("weights/model.pth")
+RUN_FILES = ("last.pth", "model.pth", "config.yaml", "progress.csv")
+
+
+class RunFolder:
+    """Held by one process at a time. The system frees the lock however that process ends."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model, self.last = path / "model.pth", path / "last.pth"
+        self._lock = filelock.FileLock(path / ".lock", timeout=0)
+
+    @classmethod
+    def new(cls, config: Config) -> "RunFolder":
+        """A folder under runs/ that nobody else has."""
+        label = re.sub(r"[^\w.-]+", "_", f"{config.run.env}-{config.run.algo}")
+        stem = f"{label}-{time.strftime('%Y%m%d-%H%M%S')}"
+        for count in itertools.count(1):
+            path = Path("runs", stem if count == 1 else f"{stem}-{count}")
+            try:
+                path.mkdir(parents=True)
+            except OSError as error:
+                if not path.exists():
+                    raise unwritable(path, error) from error
+            else:
+                break
+        return cls(path)
+
+    def claim(self) -> None:
+        if self._lock.is_locked:
+            return
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another run is using {self.path}. Choose another --out.") from None
+        except OSError as error:
+            raise unwritable(self.path, error) from error
+        for leftover in self.path.rglob(".*.partial"):
+            leftover.unlink()
+
+    def release(self) -> None:
+        self._lock.release(force=True)
+
+    def checkpoint(self, resume: bool) -> dict[str, Any] | None:
+        """What there is to resume. An earlier run is never started over."""
+        found = [name for name in RUN_FILES if (self.path / name).exists()]
+        if found and not resume:
+            raise InputError(
+                f"{self.path} already holds a run. Continue it with --resume, or choose another "
+                "--out."
+            )
+        if found and "last.pth" not in found:
+            raise InputError(
+                f"{self.path} holds {found[0]} but no last.pth, so it cannot be resumed. "
+                "Choose another --out."
+            )
+        saved = read_model(self.last) if found else None
+        if saved is not None and "progress" not in saved:
+            raise InputError(f"{self.last} is a model, not a full checkpoint. Use it with --init.")
+        return saved
+
+    def describe(self, config: Config) -> None:
+        storage.write_atomically(self.path / "config.yaml", config.to_yaml().encode())
+        with open(self.path / "command.txt", "a", encoding="utf-8", errors="replace") as file:
+            print(shlex.join(sys.orig_argv), file=file)
+
+
+def unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path} cannot be written: {error.strerror}. Choose another --out.")

@@ -1,0 +1,115 @@
+"""Metrics to progress.csv and TensorBoard."""
+
+import contextlib
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from magail.base import storage
+
+
+class CsvLog:
+    """A table that grows a column when a new key appears, and leaves gaps blank."""
+
+    def __init__(self, path: Path, keep_until: int | None = None) -> None:
+        """Continue the table at `path`, without its rows past the step `keep_until`."""
+        self.path = path
+        self.columns = ["steps"]
+        if path.exists():
+            rows = read_log(path)
+            self.columns = list(rows[0]) if rows else self.columns
+            self._rewrite([r for r in rows if keep_until is None or int(r["steps"]) <= keep_until])
+
+    def _rewrite(self, rows: list[dict[str, str]]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, self.columns)
+        writer.writeheader()
+        writer.writerows(rows)
+        storage.write_atomically(self.path, text.getvalue().encode())
+
+    def write(self, row: dict[str, float]) -> None:
+        if (new := [key for key in row if key not in self.columns]) or not self.path.exists():
+            self.columns += new
+            self._rewrite(read_log(self.path) if self.path.exists() else [])
+        with open(self.path, "a", newline="", encoding="utf-8") as file:
+            csv.DictWriter(file, self.columns).writerow(row)
+
+
+def read_log(path: Path) -> list[dict[str, str]]:
+    """The whole rows of a log. A killed run may have left half of one at the end."""
+    text = path.read_text("utf-8")
+    return list(csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1])))
+
+
+def read_numbers(path: Path) -> list[dict[str, float]]:
+    """A log's rows without their gaps. There are none before the first is written."""
+    with storage.reading(path, "a run's log"):
+        rows = read_log(path) if path.exists() else []
+        return [{key: float(value) for key, value in row.items() if value} for row in rows]
+
+
+class Logger:
+    """Collects values with `record`, and writes them as one row with `dump`.
+
+    Without a folder it writes nothing, and `dump` only returns the row.
+    """
+
+    def __init__(self, folder: Path | str | None = None, resume_at: int | None = None) -> None:
+        self.folder = None if folder is None else Path(folder)
+        self._resume_at = resume_at
+        self._scope = ""
+        self._values: dict[str, dict[str, float]] = defaultdict(dict)  # by scope
+        self._history: dict[str, list[float]] = defaultdict(list)  # since the last outer dump
+        self._tables: dict[str, CsvLog] = {}
+        self._board = None
+        if self.folder is not None:
+            purge = None if resume_at is None else resume_at + 1
+            self._board = SummaryWriter(str(self.folder), purge_step=purge, flush_secs=10)
+            self._tables[""] = CsvLog(self.folder / "progress.csv", resume_at)
+
+    def record(self, key: str, value: float) -> None:
+        self._values[self._scope][key] = float(value)
+
+    def histogram(self, key: str, values: Tensor, step: int) -> None:
+        if self._board is not None:
+            self._board.add_histogram(key, values, step)
+
+    @contextlib.contextmanager
+    def accumulate_means(self, name: str) -> Iterator[None]:
+        """Keep each dump inside as raw/NAME/KEY, and give the next one outside mean/NAME/KEY."""
+        if self._scope and self._scope != name:
+            raise RuntimeError(f"accumulate_means({name!r}) cannot nest in {self._scope!r}.")
+        outer, self._scope = self._scope, name
+        try:
+            yield
+        finally:
+            self._scope = outer
+
+    def dump(self, step: int = 0) -> dict[str, float]:
+        values = self._values.pop(self._scope, {})
+        if self._scope:
+            for key, value in values.items():
+                self._history[f"mean/{self._scope}/{key}"].append(value)
+            values = {f"raw/{self._scope}/{key}": value for key, value in values.items()}
+        else:
+            values |= {key: fmean(history) for key, history in self._history.items()}
+            self._history.clear()
+        row = {"steps": step} | values
+        if self.folder is not None and self._board is not None:
+            if self._scope not in self._tables:
+                path = self.folder / "raw" / self._scope / "progress.csv"
+                self._tables[self._scope] = CsvLog(path, self._resume_at)
+            self._tables[self._scope].write(row)
+            for key, value in values.items():
+                self._board.add_scalar(key, value, step)
+        return row
+
+    def close(self) -> None:
+        if self._board is not None:
+            self._board.close()

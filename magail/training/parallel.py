@@ -1,0 +1,98 @@
+"""What a run does differently under several ranks: sharing out, agreeing and resuming."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from magail.algo import distributed
+from magail.algo.learner import Learner, Metrics
+from magail.base.errors import InputError
+from magail.base.options import flag
+from magail.config.run import PATH_OPTIONS, Config
+
+SHARED_OUT = ("num_envs", "minibatch_size", "rehearse", "batch_size", "replay_size")
+OF_A_MACHINE = {"threads", "device", "quiet", "out", *PATH_OPTIONS}
+
+
+def own_config(config: Config) -> Config:
+    """This rank's share of envs and batches, so that together they do what one process does."""
+    values = config.flat()
+    values |= {key: distributed.share(values[key]) for key in SHARED_OUT}
+    if values["device"] == "cuda" and distributed.count() > 1:
+        values["device"] = f"cuda:{distributed.on_this_machine()[0]}"
+    return Config.of(values)
+
+
+def own_seed(seed: int, steps: int = 0) -> int:
+    """For this rank's envs and sampling, from the step at which they begin."""
+    if not (distributed.index() or steps):
+        return seed
+    return int(np.random.SeedSequence([seed, distributed.index(), steps]).generate_state(1)[0])
+
+
+def check_agreement(description: Mapping[str, Any]) -> None:
+    """Refuse ranks that differ in their options, their data or their body."""
+    own = {flag(k): v for k, v in description["config"].items() if k not in OF_A_MACHINE}
+    own["their data"] = [file | {"name": ""} for file in description["data"]]
+    own["their body"] = description["body"] and description["body"] | {"name": ""}
+    own["their version of magail"] = description["versions"]["magail"]
+    first, *others = distributed.gather(own)
+    for rank, other in enumerate(others, 1):
+        for key in (key for key in first if first[key] != other.get(key)):
+            values = f": {first[key]} and {other.get(key)}" if key.startswith("--") else ""
+            raise InputError(
+                f"Ranks 0 and {rank} differ in {key}{values}. Give all the same command and files."
+            )
+
+
+def start_alike(algo: Learner) -> None:
+    """Give every rank the first one's weights, and random numbers of its own."""
+    if distributed.count() == 1:
+        return
+    modules = [part for part in algo.parts().values() if isinstance(part, torch.nn.Module)]
+    weights = distributed.from_first([on_cpu(module.state_dict()) for module in modules])
+    for module, state in zip(modules, weights, strict=True):
+        module.load_state_dict(state)
+    if distributed.index():
+        algo.generator.manual_seed(own_seed(algo.config.seed))
+
+
+def on_cpu(state: Any) -> Any:
+    """Tensors travel between ranks on the CPU, or each would claim memory on the sender's GPU."""
+    if isinstance(state, Mapping):
+        return {key: on_cpu(value) for key, value in state.items()}
+    return state.cpu() if isinstance(state, torch.Tensor) else state
+
+
+def merged(rows: Sequence[Metrics]) -> Metrics:
+    """The mean of the ranks' metrics. Counts are added up."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    totals = {key: sum(row.get(key, 0.0) for row in rows) for key in keys}
+    counts = {key: sum(key in row for row in rows) for key in keys} | {"Episode/diverged": 1}
+    return {key: total / counts[key] for key, total in totals.items()}
+
+
+def gather_progress(algo: Learner) -> dict[str, Any]:
+    """What each rank alone knows, as entries of last.pth. Only rank 0's answer is whole."""
+    own = {
+        "progress": {name: on_cpu(part.state_dict()) for name, part in algo.progress().items()},
+        "generator": algo.generator.get_state(),
+        "torch_rng": torch.get_rng_state(),
+    }
+    first, *others = distributed.gather_at_first(own)
+    return first | {"other_ranks": others}
+
+
+def restore(algo: Learner, saved: dict[str, Any]) -> None:
+    """Resume. With another number of ranks than before, the episodes begin afresh."""
+    each = [saved, *saved.get("other_ranks", [])]
+    own, same = each[distributed.index() % len(each)], len(each) == distributed.count()
+    for name, part in algo.progress().items():
+        if same or name == "replay":
+            part.load_state_dict(own["progress"][name])
+    algo.load_state_dict(saved | {"generator": own["generator"]})
+    torch.set_rng_state(own["torch_rng"])
+    if not same:
+        algo.generator.manual_seed(own_seed(algo.config.seed, algo.steps))

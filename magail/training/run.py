@@ -1,0 +1,328 @@
+"""A training run: the loop that logs, evaluates, saves and resumes."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from magail.algo import distributed
+from magail.algo.iccgan import ICCGAN
+from magail.algo.learner import Metrics, read_model
+from magail.algo.magail import MAGAIL
+from magail.algo.ppo import PPO
+from magail.base import storage
+from magail.base.errors import InputError, TrainingError
+from magail.config.parts import with_clips
+from magail.diagnosis.findings import Finding
+from magail.envs.source import EnvLike
+from magail.policy import Policy, load_policy
+from magail.training import parallel
+from magail.training.folder import PUBLISHED, RunFolder
+from magail.training.logger import Logger
+from magail.training.progress import Progress
+from magail.training.settings import Request, resolve
+from magail.training.trainer import Callback, Trainer, stops
+from magail.training.watchdog import Watchdog
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    model: Path  # the selected policy's file
+    policy: Policy  # and that policy
+    steps: int
+    metrics: Metrics  # the last row of the log
+    warnings: tuple[Finding, ...] = ()
+
+
+def train(
+    env: EnvLike | None = None,
+    expert: Any = None,
+    algo: Any = None,
+    *,
+    callback: Callback | Sequence[Callback] = (),
+    **options: Any,
+) -> Result:
+    """`train.py` as a function: each flag is a keyword, and the presets are the same.
+
+    `env` may also be a factory, `expert` arrays in memory and `algo` a class. A callback gets each
+    log row, and ends the run by returning False.
+    """
+    distributed.join()
+    request = distributed.jointly(lambda: Request(env=env, expert=expert, algo=algo, **options))
+    out, resume = request.values.get("out"), request.values.get("resume", False)
+    if resume and not out:
+        raise InputError("--resume needs the run's folder. Pass it as --out.")
+    with contextlib.ExitStack() as stack:
+
+        def claim(folder: RunFolder) -> dict[str, Any] | None:
+            stack.callback(folder.release)
+            folder.claim()
+            return folder.checkpoint(resume)
+
+        # Rank 0 alone reads and writes the folder, so the machines need not share a disk.
+        first = distributed.index() == 0
+        found = RunFolder(Path(out)) if first and out and Path(out).exists() else None
+        saved = distributed.from_first(distributed.jointly(lambda: claim(found) if found else None))
+        settings = distributed.jointly(lambda: resolve(request, saved))
+        trainer = stack.enter_context(Trainer.from_settings(settings))
+        criterion = _criterion(trainer)
+
+        def create() -> RunFolder:
+            folder = RunFolder(Path(out)) if out else RunFolder.new(settings.config)
+            if claim(folder) is not None:
+                raise InputError(f"Another run has just used {folder.path}. Run the command again.")
+            return folder
+
+        # Only now, with all input accepted, does anything appear on disk.
+        own = distributed.jointly(lambda: (found or create()) if first else None)
+        path = distributed.from_first(own.path if own else Path())
+        callbacks = [callback] if callable(callback) else list(callback)
+        run = Run(trainer, own or RunFolder(path), criterion, callbacks)
+        stack.callback(run.progress.close)
+        return run.complete(saved)
+
+
+def _criterion(trainer: Trainer) -> str:
+    run, algo = trainer.config.run, trainer.algo
+    if run.select == "imitation" and trainer.expert is None:
+        raise InputError("--select imitation needs demonstrations. Pass them as --expert.")
+    if run.select != "auto":
+        return run.select
+    uses_task = (
+        bool(trainer.config.disc.task_weight) if isinstance(algo, MAGAIL) else isinstance(algo, PPO)
+    )
+    if isinstance(algo, ICCGAN):
+        uses_task = algo.has_goal
+    if uses_task and not run.reward:
+        return "return"
+    return "last" if trainer.expert is None else "imitation"
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Note the first SIGINT or SIGTERM, for the loop to act on. A second Ctrl-C acts at once."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and received and time.monotonic() - first[0] > 1:
+            raise KeyboardInterrupt
+        received.append(number)
+        first.append(time.monotonic())
+
+    first: list[float] = []
+    allowed = threading.current_thread() is threading.main_thread()
+    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if allowed}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class Run:
+    def __init__(
+        self, trainer: Trainer, folder: RunFolder, criterion: str, callbacks: list[Callback]
+    ) -> None:
+        self.trainer, self.folder, self.criterion = trainer, folder, criterion
+        self.callbacks = callbacks
+        self.algo, self.options = trainer.algo, trainer.config.run
+        self.writes = distributed.index() == 0
+        self.progress = Progress(self.options.quiet or not self.writes)
+        self.has_model = distributed.from_first(folder.model.exists())
+        self.best = -math.inf  # the selected model's rank
+        self.row: Metrics = {}
+        self.watchdog: Watchdog | None = None
+        self._started = self._saved = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def complete(self, saved: dict[str, Any] | None) -> Result:
+        with _deferred_signals() as signals:
+            try:
+                self._open(saved)
+                trained = self._loop(signals)
+            except (OSError, TrainingError) as error:
+                cause = str(error)
+                if isinstance(error, OSError):
+                    cause = (
+                        f"{error.filename or self.folder.path} cannot be written: {error.strerror}."
+                    )
+                kept = (
+                    f" The last good checkpoint is {self.folder.last}." * self.folder.last.exists()
+                )
+                raise TrainingError(cause + kept) from error
+        if signals and not self._finished():
+            self.progress.say(
+                f"stopped at step {self.algo.steps}. Continue with: --out {self.folder.path} "
+                "--resume"
+            )
+        if signals:
+            raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])
+        self.progress.say(f"the selected policy is {self.folder.model}")
+        if trained and self.writes and not self.options.out:
+            self._publish()
+        model = self.folder.model
+        policy = distributed.from_first(load_policy(model) if self.writes else None)
+        assert policy is not None
+        return Result(
+            self.folder.path,
+            model,
+            policy,
+            self.algo.steps,
+            self.row,
+            tuple(self.watchdog.findings if self.watchdog else ()),
+        )
+
+    def _open(self, saved: dict[str, Any] | None) -> None:
+        trainer = self.trainer
+        for note in trainer.notes:
+            self.progress.say(f"note: {note}")
+        if saved is None:
+            self._save()  # first of all, so that a run killed at any moment can be resumed
+        else:
+            self._restore(saved)
+            self.progress.say(f"resumed at step {self.algo.steps}", always=self.writes)
+        if self.writes:
+            self.folder.describe(trainer.config)
+            trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
+            self.watchdog = Watchdog(trainer, self.folder.path)
+        several = f", with {distributed.count()} ranks" * (distributed.count() > 1)
+        self.progress.say(
+            f"training {self.options.algo} on {self.options.env} in {self.folder.path}{several}"
+        )
+        limit = 60 * self.options.minutes or math.inf
+        self.progress.start(self.algo.steps, self.options.steps, limit - self.seconds)
+
+    def _finished(self) -> bool:
+        out_of_time = 0 < self.options.minutes * 60 <= self.seconds
+        return self.algo.updates > 0 and (self.algo.steps >= self.options.steps or out_of_time)
+
+    def _loop(self, signals: list[int]) -> bool:
+        """Train until something ends the run. Returns whether there was anything left to do."""
+        trainer, options = self.trainer, self.options
+        if distributed.from_first(self._finished()) and self.has_model:
+            return False
+        while True:
+            before = self.algo.steps
+            metrics = trainer.iterate()
+            due = time.monotonic() - self._saved >= options.save_seconds
+            # Clocks and signals differ between ranks, and all must take the same way from here.
+            ending, saving, stop = map(
+                max,
+                zip(
+                    *distributed.gather((self._finished(), due, max(signals, default=0))),
+                    strict=True,
+                ),
+            )
+            if stop and not signals:
+                signals.append(stop)
+            if ending or _crossed(before, self.algo.steps, options.eval_every):
+                metrics |= self._evaluate()
+            elif stop and not self.has_model:
+                metrics |= self._evaluate(provisional=True)
+            if _crossed(before, self.algo.steps, options.keep_every):
+                self._write(self.folder.path / f"model-{self.algo.steps}.pth")
+            if self.watchdog and options.diagnose:
+                metrics |= self.watchdog.watch(metrics, self.algo.steps)
+            self._log(metrics)
+            answers = [stops(callback, self.row) for callback in self.callbacks]
+            stopped = bool(answers) and any(distributed.gather(any(answers)))
+            if stopped and "Eval/return" not in metrics:
+                self._log(self._evaluate())
+            if ending or stopped or stop or saving:
+                self._save()
+            if ending or stopped or stop:
+                return True
+
+    def _log(self, metrics: Metrics) -> None:
+        timing = {"seconds": self.seconds}
+        if self.trainer.env is not None:
+            timing["Time/physics_seconds"] = self.trainer.env.seconds_simulating
+        self.row = self.trainer.log(timing | metrics, self.algo.updates - 1)
+        self.progress.update(self.row)
+
+    def _evaluate(self, provisional: bool = False) -> Metrics:
+        """Evaluate, and write model.pth if this policy is the best so far.
+
+        A provisional model yields to any later one, so an interruption cannot change the choice.
+        """
+        choosing = not provisional and self.criterion != "last"
+        metrics = self.trainer.evaluate(lambda so_far: choosing and self._rank(so_far) >= self.best)
+        rank = -math.inf if provisional else self._rank(metrics)
+        if rank >= self.best:
+            self.best, self.has_model = rank, True
+            self._write(self.folder.model, rank=rank, evaluation=metrics)
+        return metrics
+
+    def _rank(self, metrics: Metrics) -> float:
+        rank = {
+            "return": metrics["Eval/return"],
+            "imitation": -metrics.get("Eval/distance", math.inf),
+            "last": float(self.algo.steps),
+        }[self.criterion]
+        return -math.inf if math.isnan(rank) else rank
+
+    def _write(self, path: Path, **extras: Any) -> None:
+        for name, part in self.algo.parts().items():
+            if isinstance(part, torch.nn.Module) and not all(
+                w.isfinite().all() for w in part.parameters()
+            ):
+                raise TrainingError(f"Training stopped: the weights of {name} became non-finite.")
+        if self.writes:
+            state = self.trainer.model_state() | {"seconds": self.seconds} | extras
+            storage.save(path, storage.MODEL, state)
+
+    def _save(self) -> None:
+        config = self.trainer.description()["config"]
+        config |= {"init": "", "expert": tuple(str(Path(p).resolve()) for p in self.options.expert)}
+        for key in ("reward", "mapping"):
+            config[key] = config[key] and str(Path(getattr(self.options, key)).resolve())
+        config["discriminators"] = with_clips(
+            self.options.discriminators, lambda clip: str(Path(clip).resolve())
+        )
+        simulating = self.trainer.env.seconds_simulating if self.trainer.env else 0.0
+        progress = parallel.gather_progress(self.algo)
+        self._write(self.folder.last, config=config, physics_seconds=simulating, **progress)
+        self._saved = time.monotonic()
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        hashes = [
+            [file | {"name": ""} for file in s["data"]] for s in (saved, self.trainer.description())
+        ]
+        if hashes[0] != hashes[1]:
+            names = ", ".join(file["name"] for file in saved["data"]) or "no data"
+            raise InputError(
+                f"The run in {self.folder.path} learned from other demonstrations ({names}). "
+                "Pass those as --expert, or start a new run from its model with --init."
+            )
+        with storage.reading(self.folder.last, "a checkpoint"):
+            parallel.restore(self.algo, saved)
+        self._started = time.monotonic() - saved["seconds"]
+        if self.trainer.env is not None:
+            self.trainer.env.seconds_simulating = saved.get("physics_seconds", 0.0)
+        if self.writes and self.has_model:  # which may be newer than last.pth
+            self.best = read_model(self.folder.model).get("rank", -math.inf)
+        self.best = distributed.from_first(self.best)
+
+    def _publish(self) -> None:
+        """Make a default run the model that the README's eval command reads."""
+        if (self.options.env, self.options.algo) != ("Humanoid-v5", "magail"):
+            return
+        kept = storage.keep_aside(PUBLISHED)
+        storage.write_atomically(PUBLISHED, self.folder.model.read_bytes())
+        aside = f"; the file that was there is kept as {kept}" if kept else ""
+        self.progress.say(f"copied it to {PUBLISHED}{aside}", always=True)
+
+
+def _crossed(before: int, after: int, every: int) -> bool:
+    return every > 0 and after // every > before // every

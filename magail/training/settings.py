@@ -1,0 +1,233 @@
+"""Resolving what the user asked for into one checked config, env and method."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from magail import algo
+from magail._moved import current_name
+from magail.algo import distributed
+from magail.algo.learner import Learner
+from magail.base.errors import InputError, suggest
+from magail.base.options import flag
+from magail.base.plugins import import_module, qualified_name
+from magail.config.parts import with_clips
+from magail.config.run import Config, RunConfig, checked, preset, read_config
+from magail.envs.source import EnvSource, env_name
+from magail.envs.tasks.goals import GOALS
+from magail.experts.load import as_sources
+
+METHODS = {
+    "ppo": "PPO",
+    "magail": "MAGAIL",
+    "gail": "GAIL",
+    "airl": "AIRL",
+    "bc": "BC",
+    "amp": "AMP",
+    "iccgan": "ICCGAN",
+}
+# What a resumed run may change. Its data is compared by hash instead, so the files may move.
+ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
+ADJUSTABLE |= {
+    "expert",
+    "physics",
+    "check",
+    "diagnose",
+    "warp_contacts",
+    "init",
+    "reward",
+    "mapping",
+    "body",
+    "discriminators",
+    "keep_every",
+    "eval_every",
+    "save_seconds",
+}
+ENDLESS = 2**62
+
+
+class Request:
+    """The options that the user set, and the Python objects given in place of names."""
+
+    def __init__(self, **options: Any) -> None:
+        options = {key: value for key, value in options.items() if value is not None}
+        self.objects: dict[str, Any] = {}
+        for key in ("env", "algo"):
+            if key in options and not isinstance(options[key], str | Path):
+                self.objects[key] = options[key]
+                options[key] = qualified_name(options[key])
+        if "expert" in options:
+            sources = as_sources(options.pop("expert"))
+            if all(isinstance(one, str | Path) for one in sources):
+                options["expert"] = sources
+            else:
+                self.objects["expert"] = sources
+        file = options.pop("config", None)
+        self.values = (read_config(Path(file)) if file else {}) | checked(options, "options")
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config
+    source: EnvSource
+    method: type[Learner]
+    expert: list[Any]  # paths, or data in memory
+    steps_done: int = 0  # by the run that is resumed
+
+
+def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
+    """Lay the request over its preset, or over the config of the `saved` run that it resumes."""
+    given, stored = dict(request.values), saved and saved.get("config", saved)
+    _name_body(given, stored is None)
+    for key in ("env", "algo"):
+        if stored and ":" in stored[key] and key not in given:
+            raise InputError(
+                f"This run used {flag(key)} {stored[key]}, and a checkpoint never causes an "
+                "import. Pass that option again."
+            )
+    known: dict[str, Any] = vars(RunConfig()) | (stored or {}) | given
+    source = _source(request.objects.get("env", known["env"]), known, given, saved)
+    method = _method(request.objects.get("algo", known["algo"]))
+    given["env"] = source.name
+    given["algo"] = known["algo"] if ":" in known["algo"] else known["algo"].lower()
+    if given.get("minutes") and "steps" not in given:
+        given["steps"] = ENDLESS
+    if stored is not None:
+        _refuse_changes(given, stored)
+    base = stored or preset(source.preset_name, _lineage(method), known["preset"])
+    if stored is None and "playback_speed" in given:
+        given.setdefault("capture_speed", 1.0)
+    if stored is None and given.get("init"):
+        given["rehearse"] = 0  # it would undo what that model knows
+    config = Config.of(base | given)
+    _check(config, source, method, given)
+    expert = request.objects.get("expert", list(config.run.expert))
+    return Settings(config, source, method, expert, saved.get("steps", 0) if saved else 0)
+
+
+def _name_body(given: dict[str, Any], fresh: bool) -> None:
+    """Bring each way of giving a body to `body`, and let ICCGAN and bodies default to Character."""
+    if given.get("env", "").lower().endswith(".xml"):
+        given["body"] = given.pop("env")
+    if "body" in given.get("env_kwargs", {}) and given.get("env", "").lower().startswith("charac"):
+        given["env_kwargs"] = dict(given["env_kwargs"])
+        given["body"] = str(given["env_kwargs"].pop("body"))
+    if fresh and given.get("discriminators"):
+        given.setdefault("algo", "iccgan")
+    if fresh and (given.get("body") or given.get("algo", "").lower() == "iccgan"):
+        given.setdefault("env", "Character")
+
+
+def _source(
+    env: Any, known: dict[str, Any], given: dict[str, Any], saved: dict[str, Any] | None
+) -> EnvSource:
+    embedded = saved and saved.get("body")
+    if not (body := given.get("body") or embedded):
+        return EnvSource(env, known.get("env_kwargs"))
+    if env_name(env) not in GOALS:
+        raise InputError(
+            f"--body is for the Character envs, not {env_name(env)}. Use --env Character."
+        )
+    source = EnvSource(env, known.get("env_kwargs", {}) | {"body": body})
+    assert source.character is not None
+    if saved and source.character.file.to_dict() | {"name": ""} != (embedded or {}) | {"name": ""}:
+        raise InputError("The run to resume has another body. Leave --body out: it holds its own.")
+    return source
+
+
+def _method(name: Any) -> type[Learner]:
+    found = name
+    if isinstance(name, str) and ":" in name:
+        module, attribute = name.split(":", 1)
+        found = getattr(import_module(module, "--algo"), attribute, None)
+    elif isinstance(name, str):
+        if name.lower() not in METHODS:
+            raise InputError(
+                f"--algo {name} is not a method.{suggest(name, METHODS)} "
+                f"Choose from {', '.join(METHODS)} or module:Class."
+            )
+        found = getattr(algo, METHODS[name.lower()])
+    if not (isinstance(found, type) and issubclass(found, Learner)):
+        raise InputError(f"--algo {name} is not a subclass of magail.algo.MAGAIL or PPO.")
+    return found
+
+
+def _lineage(method: type[Learner]) -> list[str]:
+    """The preset sections of a method: its own and its bases', plain PPO's apart."""
+    names = [name for name, cls in METHODS.items() if issubclass(method, getattr(algo, cls))]
+    return names[1:] if {"magail", "iccgan"} & set(names) else names
+
+
+def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
+    if "discriminators" in given:
+        ours, theirs = (
+            with_clips(each.get("discriminators", {}), lambda _: "") for each in (given, stored)
+        )
+        if ours != theirs:
+            raise InputError(
+                "The run to resume has other discriminators. Start a new one with --init."
+            )
+    for key in sorted((given.keys() & stored.keys()) - ADJUSTABLE):
+        if key == "env" and current_name(given[key]) == current_name(stored[key]):
+            continue
+        if given[key] != stored[key]:
+            raise InputError(
+                f"The run to resume has {flag(key)} {stored[key]}, not {given[key]}. Leave that "
+                "option out, or start a new run from its model with --init."
+            )
+
+
+def _check(config: Config, source: EnvSource, method: type[Learner], given: dict[str, Any]) -> None:
+    run, spec = config.run, source.spec
+    _check_device(run.device)
+    if config.ppo.expert_start_prob and not spec.settable:
+        raise InputError(f"{spec.id} cannot start from a given state. Use --expert-start-prob 0.")
+    if spec.goal_dim and issubclass(method, algo.AIRL | algo.BC):
+        raise InputError(
+            f"--algo {run.algo} runs the policy on the expert's states, and those lack the goal "
+            f"of {spec.id}. Use --algo amp."
+        )
+    _check_policy(config, source, method)
+    if issubclass(method, algo.ICCGAN):
+        if not (config.disc.imitation_weight or (config.disc.task_weight and spec.goal_dim)):
+            raise InputError("--imitation-weight is 0, and there is no other reward. Raise it.")
+    elif run.discriminators or run.preset != "cpu":
+        option = "discriminators" if run.discriminators else "--preset"
+        raise InputError(f"{run.algo} has no use for {option}. Use --algo iccgan.")
+    elif issubclass(method, algo.MAGAIL):
+        if not (config.disc.task_weight or config.disc.imitation_weight):
+            raise InputError("--task-weight and --imitation-weight are both 0. Raise one of them.")
+    elif issubclass(method, algo.PPO) and given.get("task_weight") == 0:
+        raise InputError("--algo ppo learns from the task alone, so --task-weight cannot be 0.")
+
+
+def _check_policy(config: Config, source: EnvSource, method: type[Learner]) -> None:
+    ppo = config.ppo
+    if source.character is None and (ppo.observe == "links" or ppo.rehearse):
+        option = "--rehearse" if ppo.rehearse else "--observe links"
+        raise InputError(f"{option} is for the Character envs, not {source.name}. Leave it out.")
+    if (ppo.history > 1 or ppo.gru or ppo.observe == "links") and issubclass(
+        method, algo.AIRL | algo.BC
+    ):
+        raise InputError(
+            f"--algo {config.run.algo} runs the policy on single expert states, so it cannot have "
+            "--history, --gru or --observe links. Leave them out."
+        )
+
+
+def _check_device(name: str) -> None:
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InputError(f"--device must be cpu, cuda or cuda:N, but got {name!r}.")
+    index = distributed.on_this_machine()[0] if device.index is None else device.index
+    if device.type == "cuda" and index >= torch.cuda.device_count():
+        raise InputError(
+            f"--device {name} needs a CUDA GPU with the index {index}, and this torch "
+            f"({torch.__version__}) finds "
+            f"{torch.cuda.device_count()}. Use --device cpu, or install a CUDA build of torch."
+        )

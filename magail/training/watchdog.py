@@ -1,0 +1,47 @@
+"""A run's warnings: from the check and the diagnosis to the terminal and the run folder."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+from tqdm import tqdm
+
+from magail.algo.learner import Metrics
+from magail.diagnosis.findings import Finding, read_findings, write_findings
+from magail.diagnosis.measurements import Measurements
+from magail.diagnosis.rules import Diagnosis
+from magail.training.logger import read_numbers
+from magail.training.trainer import Trainer
+
+
+def measurements_of(trainer: Trainer) -> Measurements:
+    data = trainer.expert.data if trainer.expert else None
+    return Measurements(trainer.algo, trainer.source, data, trainer.config.run.physics)
+
+
+class Watchdog:
+    """Made once the run's log is open. A resumed run goes on from what is in the folder."""
+
+    def __init__(self, trainer: Trainer, folder: Path) -> None:
+        self.folder, self.signs = folder, measurements_of(trainer)
+        self.findings = [one for one in read_findings(folder) if one.steps <= trainer.algo.steps]
+        known = {one.kind for one in self.findings}
+        self.diagnosis = Diagnosis(self.signs.ending_is_falling, known)
+        for row in read_numbers(folder / "progress.csv"):
+            self.diagnosis.remember(row)
+        self._report([one for one in trainer.findings if one.kind not in known])
+
+    def watch(self, metrics: Metrics, steps: int) -> Metrics:
+        """Take an update's metrics, and return more to log with them."""
+        signs = self.signs.measure(metrics)
+        if found := self.diagnosis.observe({"steps": steps} | metrics | signs):
+            giveaways = self.signs.giveaways()
+            self._report([dataclasses.replace(one, giveaways=giveaways) for one in found])
+        return signs
+
+    def _report(self, findings: list[Finding]) -> None:
+        for finding in findings:
+            when = f" at step {finding.steps:,}" * bool(finding.steps)
+            tqdm.write(f"warning{when}: {finding}", file=sys.stderr)
+        self.findings += findings
+        write_findings(self.folder, self.findings)

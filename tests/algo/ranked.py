@@ -1,0 +1,56 @@
+"""Run by each of two ranks, for test_distributed.py. It saves what the rank ends up with."""
+
+import sys
+
+import torch
+from support import TINY
+
+import magail
+from magail.algo import distributed
+
+# One batch an epoch, as the order of the samples differs between one process and two.
+WHOLE_BATCH = TINY | {"minibatch_size": 64, "expert_start_prob": 0.5}
+METHODS = {
+    "magail": {"env": "Humanoid", "threads": 2},
+    "airl": {"env": "Humanoid", "algo": "airl"},
+    "bc": {"env": "Humanoid", "algo": "bc"},
+    "amp": {"env": "HumanoidDirection", "algo": "amp"},
+    "iccgan": {"env": "CharacterHeading", "algo": "iccgan", "disc_gru": 8, "rehearse": 8},
+}
+
+
+def weights(algo):
+    modules = {
+        name: part for name, part in algo.parts().items() if isinstance(part, torch.nn.Module)
+    }
+    found = {
+        f"{name}.{key}": value
+        for name, part in modules.items()
+        for key, value in part.state_dict().items()
+    }
+    return found | {"lr": torch.tensor(algo.optim_actor.lr), "steps": torch.tensor(algo.steps)}
+
+
+def update_on(algo, policy_rows, expert_rows):
+    algo.update_disc(policy_rows, expert_rows)
+    algo.update_ppo(algo.rewards()[0])
+
+
+def main(folder):
+    saved = {}
+    for name, options in METHODS.items():
+        trainer = magail.Trainer(**TINY | options)
+        trainer.train(192)
+        saved[name] = weights(trainer.algo)
+    algo = magail.Trainer("Humanoid", **WHOLE_BATCH).algo
+    algo.collect()
+    saved["buffer"] = {
+        key: value for key, value in vars(algo.buffer).items() if torch.is_tensor(value)
+    }
+    saved["rows"] = (algo.sample_policy(16), algo.sample_expert(16))
+    update_on(algo, *saved["rows"])
+    torch.save(saved | {"updated": weights(algo)}, f"{folder}/{distributed.index()}.pth")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

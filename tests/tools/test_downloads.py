@@ -1,0 +1,72 @@
+"""`magail data`, against a server on loopback."""
+
+import contextlib
+import functools
+import hashlib
+import http.server
+import os
+import re
+import threading
+from pathlib import Path
+
+import pytest
+
+from magail.tools import downloads
+
+
+class QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def serving(folder):
+    handler = functools.partial(QuietHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+def test_files_are_checked_and_never_overwritten(cli, monkeypatch, tmp_path):
+    with serving(tmp_path) as url:
+        sources = {url: {"a.bvh": hashlib.sha256(b"clip").hexdigest()}}
+        monkeypatch.setattr(
+            downloads,
+            "catalogue",
+            lambda: {"ours": {"credit": "Us", "licence": "CC0", "sources": sources}},
+        )
+        assert "404" in cli.refuses("data", "ours")
+        Path("a.bvh").write_bytes(b"tampered")
+        assert "checksum" in cli.refuses("data", "ours") and not os.listdir("data/ours")
+        Path("a.bvh").write_bytes(b"clip")
+        assert "CC0" in cli("data", "ours") and Path("data/ours/a.bvh").read_bytes() == b"clip"
+        Path("a.bvh").unlink()
+        cli("data", "ours")
+        Path("data/ours/a.bvh").write_bytes(b"edited")
+        assert "not the published file" in cli.refuses("data", "ours")
+        assert "Did you mean ours?" in cli.refuses("data", "oars")
+
+
+def test_every_source_is_pinned_to_a_commit():
+    sources = [source for about in downloads.catalogue().values() for source in about["sources"]]
+    assert len(sources) == 5 and all(
+        re.match("https://.*/[0-9a-f]{40}/", source) for source in sources
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "licence"),
+    [("accad", 22, "CC BY"), ("cmu", 6, "resell"), ("deepmimic", 6, "MIT")],
+)
+def test_the_checksums_are_those_of_the_real_files(cli, data, name, count, licence):
+    with serving(data / "motion") as url:
+        assert licence in cli("data", name, "--base-url", url)
+    assert len(os.listdir(f"data/{name}")) == count
