@@ -85,7 +85,7 @@ class AIRL(MAGAIL):
     @torch.no_grad()
     def _log_prob(self, state: Tensor, action: Tensor) -> Tensor:
         sample = action.argmax(dim=-1, keepdim=True) if self.spec.discrete else action
-        params = self.actor.params(self.actor.encode(state))
+        params = self.actor.params(self.actor.network_input(state))
         return self.actor.distribution.log_prob(params, sample)[:, None]
 
     def sample_policy(self, count: int) -> Tensor:

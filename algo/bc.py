@@ -31,14 +31,17 @@ class BC(Learner):
     def iterate(self) -> Metrics:
         count = self.config.num_envs * self.config.rollout_steps
         batch = self.buffer_exp.sample(count, self.generator).to(self.device)
-        self.actor.normalizer.update(self.actor.view(batch.state))
+        self.actor.normalizer.update(self.actor.frame_features(batch.state))
         distribution, size = self.actor.distribution, self.config.minibatch_size
-        inputs, targets = self.actor.encode(batch.state), distribution.from_env(actions_of(batch))
+        inputs, targets = (
+            self.actor.network_input(batch.state),
+            distribution.from_env(actions_of(batch)),
+        )
         logs = []
         for encoded, target in zip(inputs.split(size), targets.split(size), strict=True):
             loss = -distribution.log_prob(self.actor.params(encoded), target).mean()
             self.optim_actor.descend(loss)
             logs.append({"Loss/actor": loss.detach()})
-        self.steps += count * distributed.count()
+        self.steps += count * distributed.world_size()
         self.finish_update()
         return mean_metrics(logs)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from magail import _moved
 from magail.base.errors import TrainingError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert
@@ -27,9 +28,9 @@ class Collector:
         config: PPOConfig,
         generator: torch.Generator,
         expert: Expert | None,
-        perceive: Callable[..., Tensor] = lambda obs, memory=None: obs,
+        stack_frames: Callable[..., Tensor] = lambda obs, memory=None: obs,
     ) -> None:
-        self.perceive = perceive
+        self.stack_frames = stack_frames
         self.env, self.config, self.generator, self.expert = env, config, generator, expert
         self.device = getattr(env, "device", torch.device("cpu"))
         self.asynchronous = getattr(env, "asynchronous", False)
@@ -40,7 +41,7 @@ class Collector:
         count = self.env.num_envs
         (coins,), starts = self._draw_starts(1)
         obs, self.state = self._reset(torch.ones_like(coins), coins, starts)
-        self.obs, self.goal = self.perceive(obs), self._goal(obs)
+        self.obs, self.goal = self.stack_frames(obs), self._goal(obs)
         self.returns, self.lengths = self.obs.new_zeros(count), self.obs.new_zeros(count)
         # First episodes are cut at random lengths, or the envs would all restart together forever.
         spread = max(self.config.episode_steps, 1)
@@ -105,7 +106,7 @@ class Collector:
         coins: Tensor,
         starts: Tensor | None,
     ) -> Tensor:
-        params = actor.params(actor.encode(self.obs))
+        params = actor.params(actor.network_input(self.obs))
         sample = actor.distribution.perturb(params, noise)
         action = actor.distribution.to_env(sample)
         step = self.env.step(action)
@@ -116,7 +117,7 @@ class Collector:
         terminated, truncated = step.terminated & valid, step.truncated | step.diverged
         if self.config.episode_steps:
             truncated |= self.lengths + self.head_start >= self.config.episode_steps
-        next_obs = torch.where(valid[:, None], self.perceive(step.next_obs, self.obs), self.obs)
+        next_obs = torch.where(valid[:, None], self.stack_frames(step.next_obs, self.obs), self.obs)
         next_state = torch.where(valid[:, None], step.next_state, self.state)
         buffer.add(
             obs=self.obs,
@@ -138,7 +139,7 @@ class Collector:
         self.obs, self.state, self.goal = next_obs, next_state, self._goal(step.next_obs)
         if self._any(done):
             obs, self.state = self._reset(done, coins, starts)
-            self.obs = torch.where(done[:, None], self.perceive(obs), next_obs)
+            self.obs = torch.where(done[:, None], self.stack_frames(obs), next_obs)
             self.goal = self._goal(obs)
             for counter in (self.returns, self.lengths, self.head_start):
                 counter.masked_fill_(done, 0)
@@ -156,3 +157,6 @@ class Collector:
                 setattr(self, name, saved[name].to(self.obs.device))
         else:
             self.restart()
+
+
+_moved.restore(__name__)

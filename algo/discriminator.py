@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from magail import _moved
+
 from .config import DiscConfig
 from .networks.trunks import Trunk
 from .normalizer import Normalizer, moments
@@ -32,7 +34,7 @@ class GAILDiscrim(nn.Module):
         self.absorbing = nn.Parameter(torch.zeros(())) if self.config.absorbing else None
         self.register_buffer("power", torch.zeros(2))
 
-    def observe(self, rows: Tensor) -> None:
+    def update_normalizer(self, rows: Tensor) -> None:
         """Let the normaliser see raw rows."""
         if self.absorbing is not None:
             rows = rows[rows[:, -1] == 0]
@@ -113,3 +115,6 @@ class GAILDiscrim(nn.Module):
         rewards_i = rewards_i + bonus
         rewards = config.task_weight * rewards_t + config.imitation_weight * rewards_i
         return rewards, rewards_t, rewards_i
+
+
+_moved.restore(__name__)

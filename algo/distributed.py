@@ -8,7 +8,6 @@ import contextlib
 import contextvars
 import datetime
 import os
-import pickle
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -18,14 +17,10 @@ from torch import Tensor
 
 from magail.base.errors import InputError, TrainingError, first_line
 
-from .neighbours import Neighbours
-
 T = TypeVar("T")
-MOST_NEIGHBOURS = 16  # rank 0 adds for them all, so with more, gloo's ring is the better way
 TIMEOUT_SECONDS = 300  # for a rank that is silent. One that has died is noticed at once
-_groups: dict[int, Any] = {}  # by lane: two threads cannot keep one order in one group
-_neighbours: dict[int, Neighbours] = {}  # by lane too, if all ranks share a machine
-_lane = contextvars.ContextVar("lane", default=0)
+_groups: dict[int, Any] = {}  # one for each thread: two cannot keep one order in one group
+_group = contextvars.ContextVar("group", default=0)
 _sizes: list[int] = []  # of the messages that were reduced since `traffic` was last called
 
 
@@ -48,39 +43,32 @@ def join() -> None:
         atexit.register(_leave)
     with _connected():
         _groups.update({0: None, 1: dist.new_group(timeout=timeout)})
-    if 1 < count() <= MOST_NEIGHBOURS and all(gather(on_this_machine()[1] == count())):
-        with _connected():
-            for lane in _groups:
-                _neighbours[lane] = Neighbours(
-                    index(), count(), timeout.total_seconds(), from_first
-                )
 
 
 def _leave() -> None:
     _groups.clear()
-    _neighbours.clear()
     if dist.is_initialized():
         dist.destroy_process_group()
 
 
-def count() -> int:
+def world_size() -> int:
     return dist.get_world_size() if _groups else 1
 
 
-def index() -> int:
+def rank() -> int:
     return dist.get_rank() if _groups else 0
 
 
-def on_this_machine() -> tuple[int, int]:
+def local_rank_and_size() -> tuple[int, int]:
     """This rank's index among those of its machine, and their number."""
     if not _groups:
         return 0, 1
     return int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
-def share(total: int) -> int:
+def per_rank(total: int) -> int:
     """One rank's part of a number of envs or samples, rounded up."""
-    return -(-total // count())
+    return -(-total // world_size())
 
 
 @contextlib.contextmanager
@@ -90,72 +78,67 @@ def _connected() -> Iterator[None]:
     except (RuntimeError, OSError, EOFError) as error:
         cause = "went silent" if "timed out" in str(error).lower() else "has stopped"
         raise TrainingError(
-            f"Rank {index()} cannot go on, as another rank {cause}. Start the job again with "
+            f"Rank {rank()} cannot go on, as another rank {cause}. Start the job again with "
             "--resume."
         ) from error
 
 
 @contextlib.contextmanager
-def second_lane() -> Iterator[None]:
+def second_group() -> Iterator[None]:
     """For work that may run beside other work, in another thread."""
-    token = _lane.set(1)
+    token = _group.set(1)
     try:
         yield
     finally:
-        _lane.reset(token)
+        _group.reset(token)
 
 
-def add_up(values: Tensor) -> Tensor:
+def all_reduce(values: Tensor) -> Tensor:
     """The sum over the ranks, in place."""
-    if count() > 1:
+    if world_size() > 1:
         _sizes.append(values.nbytes)
         with _connected():
-            if _neighbours and values.is_cpu:
-                _neighbours[_lane.get()].add_up(values)
-            else:
-                dist.all_reduce(values, group=_groups[_lane.get()])
+            dist.all_reduce(values, group=_groups[_group.get()])
     return values
 
 
 def traffic() -> dict[str, float]:
-    """What this rank has put into `add_up` since the last call."""
+    """What this rank has put into `all_reduce` since the last call."""
     metrics = {"Ranks/bytes": float(sum(_sizes)), "Ranks/messages": float(len(_sizes))}
     _sizes.clear()
-    return metrics if count() > 1 else {}
+    return metrics if world_size() > 1 else {}
 
 
 def gather(value: T) -> list[T]:
     """Every rank's value, in their order."""
-    values = [value] * count()
-    if count() > 1:
+    values = [value] * world_size()
+    if world_size() > 1:
         with _connected():
-            if _neighbours:
-                return list(map(pickle.loads, _neighbours[0].gather(pickle.dumps(value))))
             dist.all_gather_object(values, value)
     return values
 
 
 def gather_at_first(value: T) -> list[T]:
     """As `gather`, for what is bulky. The other ranks keep only their own."""
-    values = [value] * (count() if index() == 0 else 1)
-    if count() > 1:
+    values = [value] * (world_size() if rank() == 0 else 1)
+    if world_size() > 1:
         with _connected():
-            dist.gather_object(value, values if index() == 0 else None)
+            dist.gather_object(value, values if rank() == 0 else None)
     return values
 
 
-def from_first(value: T) -> T:
+def broadcast(value: T) -> T:
     """Rank 0's value."""
     box = [value]
-    if count() > 1:
+    if world_size() > 1:
         with _connected():
             dist.broadcast_object_list(box)
     return box[0]
 
 
-def jointly(job: Callable[[], T]) -> T:
+def fail_together(job: Callable[[], T]) -> T:
     """Run a job that needs no other rank. If any rank refuses its input, all do."""
-    if count() == 1:
+    if world_size() == 1:
         return job()
     result: Any = None
     refusal = ""
@@ -164,7 +147,7 @@ def jointly(job: Callable[[], T]) -> T:
     except InputError as error:
         refusal = str(error)
     refusals = gather(refusal)
-    for rank, message in enumerate(refusals):
+    for other, message in enumerate(refusals):
         if message:
-            raise InputError(message if len(set(refusals)) == 1 else f"On rank {rank}: {message}")
+            raise InputError(message if len(set(refusals)) == 1 else f"On rank {other}: {message}")
     return result

@@ -145,7 +145,7 @@ class MAGAIL(PPO):
 
     def update_disc(self, pairs: Tensor, pairs_exp: Tensor) -> dict[str, Tensor]:
         """One step on raw rows of the policy and of the expert."""
-        self.disc.observe(torch.cat([pairs, pairs_exp]))
+        self.disc.update_normalizer(torch.cat([pairs, pairs_exp]))
         loss, metrics = self.disc_loss(pairs, pairs_exp)
         self.optim_d.descend(loss)
         if "Acc/acc_pi" not in metrics:  # a subclass's loss need not report these

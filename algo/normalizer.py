@@ -13,11 +13,11 @@ def moments(batch: Tensor) -> tuple[Tensor, Tensor, int]:
     """
     mean = batch.mean(dim=0)
     var = (batch - mean).square().mean(dim=0)
-    if distributed.count() == 1:
+    if distributed.world_size() == 1:
         return mean, var, len(batch)
     sums = torch.stack([torch.ones_like(mean), mean, var]).double()
     sums[2] += sums[1].square()
-    sums = distributed.add_up(sums * len(batch) if len(batch) else torch.zeros_like(sums))
+    sums = distributed.all_reduce(sums * len(batch) if len(batch) else torch.zeros_like(sums))
     mean, square = sums[1:] / sums[0]
     return mean.to(var), (square - mean.square()).clamp(min=0).to(var), int(sums[0].max())
 

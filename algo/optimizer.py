@@ -27,14 +27,14 @@ class Optimizer(torch.optim.Adam):
         self.zero_grad()
         loss.backward()
         parameters = self.param_groups[0]["params"]
-        if distributed.count() > 1:  # what one rank's batch left out may be in another's
+        if distributed.world_size() > 1:  # what one rank's batch left out may be in another's
             for unused in (one for one in parameters if one.grad is None and one.requires_grad):
                 unused.grad = torch.zeros_like(unused)
         used = [one for one in parameters if one.grad is not None]
         # In one piece, so that the ranks exchange one message and the clip is one operation.
         flat = torch.cat([one.grad.flatten() for one in used])
-        if distributed.count() > 1:
-            distributed.add_up(flat).div_(distributed.count())
+        if distributed.world_size() > 1:
+            distributed.all_reduce(flat).div_(distributed.world_size())
         if self.max_norm:
             flat *= (self.max_norm / (flat.norm() + 1e-6)).clamp(max=1)
         for one, part in zip(used, flat.split([one.numel() for one in used]), strict=True):

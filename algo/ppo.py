@@ -19,8 +19,8 @@ from .networks.critic import Critic
 from .networks.distributions import Gaussian
 from .normalizer import moments
 from .optimizer import Optimizer
-from .threads import Lanes
-from .warm_start import Follower, rehearse
+from .threads import WorkerPair
+from .warm_start import WarmStartEnv, rehearse
 
 MIN_LR = 1e-6
 
@@ -63,12 +63,14 @@ class PPO(Learner):
         )
         self.buffer = RolloutBuffer(self.config.rollout_steps)
         self.collector: Collector | None = None
-        self.lanes = Lanes()
+        self.workers = WorkerPair()
         self.reward_model: Callable[[Transitions], Tensor] | None = None
 
     def attach(self, env: BatchedEnv, starts: Expert | None = None) -> None:
         """Train in `env`. Episodes that start from an expert state take it from `starts`."""
-        self.collector = Collector(env, self.config, self.generator, starts, self.actor.perceive)
+        self.collector = Collector(
+            env, self.config, self.generator, starts, self.actor.stack_frames
+        )
 
     def collect(self) -> Metrics:
         """Fill `buffer` with one rollout."""
@@ -79,12 +81,12 @@ class PPO(Learner):
             not self.steps
             and self.config.rehearse
             and expert is not None
-            and isinstance(env, Follower)
+            and isinstance(env, WarmStartEnv)
         ):
             rehearse(self, env, expert, self.config.rehearse)
             self.collector.restart()
         metrics = self.collector.collect(self.actor, self.buffer)
-        self.steps += self.buffer.valid.numel() * distributed.count()
+        self.steps += self.buffer.valid.numel() * distributed.world_size()
         return metrics
 
     def iterate(self) -> Metrics:
@@ -127,7 +129,7 @@ class PPO(Learner):
             return field.flatten(0, 1).index_select(0, rows)
 
         with torch.no_grad():
-            inputs = self.actor.encode(buffer.obs)
+            inputs = self.actor.network_input(buffer.obs)
             values, next_values = self._values(inputs)
             advantages = estimate_advantages(
                 rewards, values, next_values, buffer, config.gamma, config.gae_lambda
@@ -153,7 +155,7 @@ class PPO(Learner):
                 [step(*(f.index_select(0, batch) for f in fields)) for batch in batches]
             )
 
-        of_actor, of_critic = self.lanes.both(
+        of_actor, of_critic = self.workers.both(
             lambda: train(self._step_actor, inputs, samples, old_log_prob, advantages),
             lambda: train(self._step_critic, inputs, targets) | self.beside_actor(busy=True),
         )
@@ -170,7 +172,7 @@ class PPO(Learner):
         self._adapt_lr(kl)
         self._cap_std()
         # Only now, so that the update saw the observations as the rollout did.
-        self.actor.observe(learnable(buffer.obs))
+        self.actor.update_normalizer(learnable(buffer.obs))
         self.finish_update()
         return metrics
 
@@ -184,7 +186,7 @@ class PPO(Learner):
         next_values = values.roll(-1, dims=0)
         last = buffer.terminated | buffer.truncated
         last[-1] = True
-        next_values[last] = self.critic(self.actor.encode(buffer.next_obs[last]))
+        next_values[last] = self.critic(self.actor.network_input(buffer.next_obs[last]))
         return values, next_values
 
     def _step_actor(

@@ -21,22 +21,22 @@ STATISTICS_WEIGHT = 1_000_000
 
 
 @runtime_checkable
-class Follower(BatchedEnv, Protocol):
-    def jostled(self, state: Tensor, generator: torch.Generator) -> Tensor:
+class WarmStartEnv(BatchedEnv, Protocol):
+    def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:
         """States as far from the given ones as a policy that follows them gets."""
 
-    def following(self, state: Tensor, next_state: Tensor) -> Tensor:
+    def actions_between(self, state: Tensor, next_state: Tensor) -> Tensor:
         """The actions that lead from the one to the other."""
 
 
-def rehearse(learner: Learner, env: Follower, expert: Expert, samples: int) -> None:
+def rehearse(learner: Learner, env: WarmStartEnv, expert: Expert, samples: int) -> None:
     """Leaves `env` in need of a reset."""
     actor = learner.actor
     rounds = [_examples(learner, env, expert) for _ in range(-(-samples // env.num_envs))]
     seen, targets = (torch.cat(column) for column in zip(*rounds, strict=True))
-    actor.observe(seen)
+    actor.update_normalizer(seen)
     actor.normalizer.count.fill_(STATISTICS_WEIGHT)
-    inputs, targets = actor.encode(seen), actor.distribution.from_env(targets.to(seen))
+    inputs, targets = actor.network_input(seen), actor.distribution.from_env(targets.to(seen))
     optimizer = Optimizer([*actor.trunk.parameters(), *actor.linear.parameters()], RATE, 0)
     for epoch in range(EPOCHS):
         optimizer.lr = RATE * (1 - epoch / EPOCHS)
@@ -47,7 +47,7 @@ def rehearse(learner: Learner, env: Follower, expert: Expert, samples: int) -> N
 
 
 @torch.no_grad()
-def _examples(learner: Learner, env: Follower, expert: Expert) -> tuple[Tensor, Tensor]:
+def _examples(learner: Learner, env: WarmStartEnv, expert: Expert) -> tuple[Tensor, Tensor]:
     """What the actor sees near the expert's states, and the actions that lead back onto them."""
     actor, generator, count = learner.actor, learner.generator, env.num_envs
     if actor.history > 1 and hasattr(expert, "state_windows"):
@@ -57,6 +57,6 @@ def _examples(learner: Learner, env: Follower, expert: Expert) -> tuple[Tensor, 
         states, after = [pairs.state], pairs.next_state
     every, seen = torch.ones(count, dtype=torch.bool), None
     for state in states:
-        seen = actor.perceive(env.reset(every, env.jostled(state, generator))[0], seen)
+        seen = actor.stack_frames(env.reset(every, env.perturbed(state, generator))[0], seen)
     assert seen is not None
-    return seen, env.following(states[-1], after)
+    return seen, env.actions_between(states[-1], after)

@@ -9,7 +9,7 @@ from .transitions import Transitions
 class RolloutBuffer:
     """Named fields, each [T, N, ...], filled a step at a time."""
 
-    obs: Tensor  # as `Actor.perceive` gives it
+    obs: Tensor  # as `Actor.stack_frames` gives it
     next_obs: Tensor  # before any reset
     state: Tensor
     next_state: Tensor

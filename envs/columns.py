@@ -16,7 +16,7 @@ def column_names(source: EnvSource) -> list[str]:
     spec = source.spec
     if not spec.settable:
         keys = [p.key for p in spec.obs_parts for _ in range(p.classes or math.prod(p.shape))]
-        return [f"column {i}" + f" ({'/'.join(key)})" * bool(key) for i, key in enumerate(keys)]
+        return [f"column {i} ({'/'.join(k)})" if k else f"column {i}" for i, k in enumerate(keys)]
     model, positions, speeds = source.model, [], []
     for joint, kind in enumerate(model.jnt_type.tolist()):
         name = joint_name(model, joint)

@@ -3,7 +3,9 @@
 Paths here leave out the leading `magail.`.
 """
 
+import functools
 import importlib.util
+import inspect
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -96,7 +98,43 @@ SPLIT = {
 }
 # By module: the old name of a function, class, constant or `Class.member`, and its new one.
 RENAMED = {
-    "diagnosis.measurements": {"Signs": "measurements_of"},
+    "algo.collector": {"Collector.perceive": "stack_frames"},
+    "algo.discriminator": {"GAILDiscrim.observe": "update_normalizer"},
+    "algo.distributed": {
+        "count": "world_size",
+        "index": "rank",
+        "on_this_machine": "local_rank_and_size",
+        "share": "per_rank",
+        "second_lane": "second_group",
+        "add_up": "all_reduce",
+        "from_first": "broadcast",
+        "jointly": "fail_together",
+    },
+    "algo.magail": {"MAGAIL.seen": "state_features"},
+    "algo.networks.actor": {
+        "Actor.view": "frame_features",
+        "Actor.perceive": "stack_frames",
+        "Actor.observe": "update_normalizer",
+        "Actor.encode": "network_input",
+    },
+    "algo.ppo": {"PPO.beside_actor": "overlapped_training", "PPO.lanes": "workers"},
+    "algo.threads": {"Lanes": "WorkerPair"},
+    "algo.warm_start": {"Follower": "WarmStartEnv"},
+    "diagnosis.findings": {"Finding.giveaways": "largest_gaps"},
+    "diagnosis.measurements": {
+        "Signs": "measurements_of",
+        "Measurements.giveaways": "largest_gaps",
+    },
+    "envs.tasks.character": {
+        "JOSTLE": "PERTURBATION",
+        "CharacterTask.jostled": "perturbed",
+        "CharacterTask.following": "actions_between",
+    },
+    "training.parallel": {
+        "own_config": "rank_config",
+        "own_seed": "rank_seed",
+        "start_alike": "broadcast_weights",
+    },
 }
 
 
@@ -141,9 +179,9 @@ def _is_submodule(module: ModuleType, name: str) -> bool:
 
 
 def _alias_member(owner: Any, old: str, new: str) -> None:
-    """The old member reads and writes the new one, and overriding either overrides both."""
+    """The old name reads, writes and overrides the new member, and is a keyword if that is."""
     forward = property(lambda self: getattr(self, new), lambda self, to: setattr(self, new, to))
-    setattr(owner, old, vars(owner).get(new, forward))
+    setattr(owner, old, method if callable(method := vars(owner).get(new)) else forward)
     earlier = vars(owner).get("__init_subclass__")
 
     def on_subclass(cls: type, **options: Any) -> None:
@@ -153,6 +191,15 @@ def _alias_member(owner: Any, old: str, new: str) -> None:
                 setattr(cls, other, vars(cls)[one])
 
     owner.__init_subclass__ = classmethod(on_subclass)
+    if new in inspect.signature(construct := owner.__init__).parameters:
+
+        @functools.wraps(construct)
+        def with_old_keyword(self: Any, *args: Any, **given: Any) -> None:
+            if old in given:
+                given[new] = given.pop(old)
+            construct(self, *args, **given)
+
+        owner.__init__ = with_old_keyword
 
 
 class Finder:

@@ -45,7 +45,7 @@ class Policy:
         if self._memory is not None and len(self._memory) != len(rows):
             self.reset()  # another number of rows is another set of episodes
         obs = torch.from_numpy(rows).to(self.actor.linear.weight.device)
-        seen = self.actor.perceive(obs, self._memory)
+        seen = self.actor.stack_frames(obs, self._memory)
         self._memory = seen if self.actor.remembers else None
         return self.actor(seen).cpu().numpy()
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from magail import _moved
 from magail.envs.features.heading import remove_heading, turn_vector
 from magail.envs.protocol import EnvSpec
 
@@ -15,7 +16,11 @@ SHAPE = ("hidden", "observe", "history", "gru")  # the options that an actor's w
 
 
 class Actor(nn.Module):
-    """The policy, with everything between the env's observation and the env's action."""
+    """The policy, with everything between the env's observation and the env's action.
+
+    An observation goes through `stack_frames`, `network_input` and `params`, and `distribution`
+    makes an action of that. The arguments are the options of the same names.
+    """
 
     def __init__(
         self,
@@ -44,14 +49,14 @@ class Actor(nn.Module):
         return cls(spec, config.hidden, config.log_std, config.observe, config.history, config.gru)
 
     def new_trunk(self) -> Trunk | RecurrentTrunk:
-        """Hidden layers for what `encode` gives."""
+        """Hidden layers for what `network_input` gives."""
         if self.gru:
             return RecurrentTrunk(
                 self.frame, self.history, self.spec.goal_dim, self.gru, self.hidden
             )
         return Trunk(self.inputs, self.hidden, nn.SiLU)
 
-    def view(self, obs: Tensor) -> Tensor:
+    def frame_features(self, obs: Tensor) -> Tensor:
         """One raw frame, from the plain env's flat observation or the batched env's shorter one."""
         spec = self.spec
         frame = obs[..., : spec.state_dim]
@@ -69,15 +74,15 @@ class Actor(nn.Module):
     def memory_size(self) -> int:
         return self.history * (self.frame + self.spec.goal_dim) + 1
 
-    def perceive(self, obs: Tensor, memory: Tensor | None = None) -> Tensor:
-        """What `encode` takes: `obs` [N, obs] itself, or for a policy with a history its memory.
+    def stack_frames(self, obs: Tensor, memory: Tensor | None = None) -> Tensor:
+        """What `network_input` takes: `obs` [N, obs] itself, or for a policy with a history its memory.
 
         That is the last raw frames, oldest first, and how many are of this episode. A memory of
         zeros or None begins an episode, and its first frame then stands in for the missing ones.
         """
         if not self.remembers:
             return obs
-        frame = self.view(obs)
+        frame = self.frame_features(obs)
         repeated = frame.repeat(1, self.history)
         if memory is None:
             return nn.functional.pad(repeated, (0, 1), value=1.0)
@@ -85,15 +90,17 @@ class Actor(nn.Module):
         frames = torch.where(count > 0, shifted, repeated)
         return torch.cat([frames, (count + 1).clamp(max=self.history)], dim=1)
 
-    def observe(self, seen: Tensor) -> None:
-        """Let the normaliser see rows that `perceive` gave."""
+    def update_normalizer(self, seen: Tensor) -> None:
+        """Update the input statistics with rows that `stack_frames` gave."""
         width = len(self.normalizer.mean)
-        self.normalizer.update(seen[:, -width - 1 : -1] if self.remembers else self.view(seen))
+        self.normalizer.update(
+            seen[:, -width - 1 : -1] if self.remembers else self.frame_features(seen)
+        )
 
-    def encode(self, seen: Tensor) -> Tensor:
+    def network_input(self, seen: Tensor) -> Tensor:
         """The input of the actor's and the critic's layers."""
         if not self.remembers:
-            return self.normalizer.normalize_torch(self.view(seen))
+            return self.normalizer.normalize_torch(self.frame_features(seen))
         frames = self.normalizer.normalize_torch(seen[..., :-1].unflatten(-1, (self.history, -1)))
         goal, missing = frames[..., -1, self.frame :], self.history - seen[..., -1:]
         return torch.cat([frames[..., : self.frame].flatten(-2), goal, missing], dim=-1)
@@ -102,5 +109,10 @@ class Actor(nn.Module):
         return self.distribution(self.linear(self.trunk(encoded)))
 
     def forward(self, obs: Tensor) -> Tensor:
-        """The deterministic action, in the env's units, for what `perceive` gave."""
-        return self.distribution.to_env(self.distribution.mode(self.params(self.encode(obs))))
+        """The deterministic action, in the env's units, for what `stack_frames` gave."""
+        return self.distribution.to_env(
+            self.distribution.mode(self.params(self.network_input(obs)))
+        )
+
+
+_moved.restore(__name__)

@@ -17,6 +17,7 @@ from magail.base.errors import InputError
 from magail.envs.body.kinematics import quat_columns
 from magail.envs.body.rig import Rig
 from magail.envs.features.heading import turn_vector, yaw
+from magail.envs.features.layout import QPOS_QUAT, QVEL_FLOOR
 
 from ..demos.demonstrations import Demonstrations
 from .skeleton import check_finite, check_size, check_timing, frame_rate, unit_quaternions
@@ -80,7 +81,7 @@ def _velocities(model: mujoco.MjModel, qpos: np.ndarray, fps: float, loop: bool)
     ends = between[[0, -1]]
     if loop:
         ends = ends[::-1].copy()
-        cycle = yaw(torch.tensor(qpos[[0, -1], 3:7])).diff() * torch.tensor([-1, 1])
+        cycle = yaw(torch.tensor(qpos[[0, -1], QPOS_QUAT])).diff() * torch.tensor([-1, 1])
         ends[:, :3] = turn_vector(torch.from_numpy(ends[:, :3]), cycle).numpy()
     padded = np.concatenate([ends[:1], between, ends[1:]])
     return (padded[:-1] + padded[1:]) / 2
@@ -150,7 +151,10 @@ def clips_of(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
         rest, qvel = np.split(
             np.concatenate([state[start:end], after[end - 1 : end]]), [rig.positions], axis=1
         )
-        path = np.cumsum(qvel[:, :2] * dt, axis=0) - (qvel[:, :2] + qvel[0, :2]) * dt / 2
+        path = (
+            np.cumsum(qvel[:, QVEL_FLOOR] * dt, axis=0)
+            - (qvel[:, QVEL_FLOOR] + qvel[0, QVEL_FLOOR]) * dt / 2
+        )
         clips.append(
             Clip(
                 demos.name, np.concatenate([path, rest], axis=1), qvel, 1 / dt, format=demos.format

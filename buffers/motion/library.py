@@ -10,6 +10,7 @@ from magail.base.errors import InputError
 from magail.envs.body.kinematics import quat_columns
 from magail.envs.body.rig import Rig
 from magail.envs.features.heading import turn_quat, turn_vector, yaw
+from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT, QVEL_LINEAR
 
 from ..transitions import Transitions
 from .clip import Clip
@@ -89,16 +90,18 @@ class MotionLibrary:
             self._frames[self._first[clips]],
             self._frames[(self._first + self._steps)[clips]],
         )
-        turn = (yaw(end[..., 3:7]) - yaw(start[..., 3:7]) + torch.pi) % (2 * torch.pi) - torch.pi
+        turn = (yaw(end[..., QPOS_QUAT]) - yaw(start[..., QPOS_QUAT]) + torch.pi) % (
+            2 * torch.pi
+        ) - torch.pi
         # The sum of the strides so far, each turned a little more than the last.
         strides = (
             cycles * torch.sinc(cycles * turn / (2 * torch.pi)) / torch.sinc(turn / (2 * torch.pi))
         )
         travel = turn_vector((end - start)[..., :2], (cycles - 1) * turn / 2) * strides[..., None]
-        within = turn_vector(qpos[..., :2] - start[..., :2], cycles * turn)
-        qpos[..., :2] = start[..., :2] + travel + within
-        qpos[..., 3:7] = turn_quat(qpos[..., 3:7], cycles * turn)
-        qvel[..., :3] = turn_vector(qvel[..., :3], cycles * turn)
+        within = turn_vector(qpos[..., QPOS_FLOOR] - start[..., QPOS_FLOOR], cycles * turn)
+        qpos[..., QPOS_FLOOR] = start[..., QPOS_FLOOR] + travel + within
+        qpos[..., QPOS_QUAT] = turn_quat(qpos[..., QPOS_QUAT], cycles * turn)
+        qvel[..., QVEL_LINEAR] = turn_vector(qvel[..., QVEL_LINEAR], cycles * turn)
 
     def sample_windows(
         self,
@@ -123,11 +126,11 @@ class MotionLibrary:
         starts = room * torch.rand(count, generator=generator, dtype=torch.float64)
         qpos, qvel = self.at(clips[:, None], starts[:, None] + offsets)
         qvel *= speeds[..., None]
-        back = -yaw(qpos[:, :1, 3:7]).expand(count, frames)
-        qpos[..., :2] = turn_vector(qpos[..., :2] - qpos[:, :1, :2], back)
-        qpos[..., 3:7] = turn_quat(qpos[..., 3:7], back)
-        qpos[..., 3:7] *= torch.where(qpos[:, :1, 3:4] < 0, -1, 1)
-        qvel[..., :3] = turn_vector(qvel[..., :3], back)
+        back = -yaw(qpos[:, :1, QPOS_QUAT]).expand(count, frames)
+        qpos[..., QPOS_FLOOR] = turn_vector(qpos[..., QPOS_FLOOR] - qpos[:, :1, QPOS_FLOOR], back)
+        qpos[..., QPOS_QUAT] = turn_quat(qpos[..., QPOS_QUAT], back)
+        qpos[..., QPOS_QUAT] *= torch.where(qpos[:, :1, 3:4] < 0, -1, 1)
+        qvel[..., QVEL_LINEAR] = turn_vector(qvel[..., QVEL_LINEAR], back)
         return qpos, qvel
 
     def state_windows(

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from magail.envs.body.kinematics import SLIDE, Point
 from magail.envs.body.rig import Rig
+from magail.envs.features.layout import QPOS_QUAT
 
 from .landmarks import Paths
 from .targets import Targets, rest_landmarks
@@ -113,7 +114,7 @@ def _first_guess(rig: Rig, paths: Paths) -> np.ndarray:
     turn = Rotation.align_vectors(there - there.mean(axis=0), here - here.mean(axis=0))[0]
     qpos = model.qpos0.copy()
     qpos[:3] = there.mean(axis=0)
-    qpos[3:7] = (turn * Rotation.from_quat(qpos[3:7], scalar_first=True)).as_quat(
+    qpos[QPOS_QUAT] = (turn * Rotation.from_quat(qpos[QPOS_QUAT], scalar_first=True)).as_quat(
         canonical=True, scalar_first=True
     )
     columns, (low, high) = limited(model)
@@ -132,7 +133,7 @@ def close_loop(model: mujoco.MjModel, qpos: np.ndarray, turn: float) -> None:
     again, gap = qpos[0].copy(), np.empty(model.nv)
     again[:2] = qpos[-1, :2]
     mujoco.mju_mulQuat(
-        again[3:7], np.array([np.cos(turn / 2), 0, 0, np.sin(turn / 2)]), qpos[0, 3:7]
+        again[QPOS_QUAT], np.array([np.cos(turn / 2), 0, 0, np.sin(turn / 2)]), qpos[0, QPOS_QUAT]
     )
     mujoco.mj_differentiatePos(model, gap, 1.0, qpos[-1], again)
     for share, frame in zip(np.linspace(0, 1, len(qpos)), qpos, strict=True):

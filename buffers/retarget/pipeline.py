@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 import torch
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
@@ -87,9 +88,7 @@ def _lift(depth: np.ndarray, loop: bool) -> np.ndarray:
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("MAGAIL_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "magail")
+    return Path(os.environ.get("MAGAIL_CACHE") or platformdirs.user_cache_path("magail"))
 
 
 def clip_for(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Clip:

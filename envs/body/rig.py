@@ -140,7 +140,8 @@ class Rig:
         """A link and all that hang from it."""
         found = [top]
         for body in self.bodies:
-            found += [body] * (self.model.body_parentid[body] in found)
+            if self.model.body_parentid[body] in found:
+                found.append(body)
         return found
 
     def _ball_of_foot(self, ankle: int) -> Point:

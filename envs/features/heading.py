@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from .layout import QVEL_LINEAR, STATE_HEIGHT, STATE_QUAT
+
 
 def yaw(quat: Tensor) -> Tensor:
     """The angle [...] from the world's x axis to the body's, seen from above."""
@@ -33,16 +35,15 @@ def turn_quat(quat: Tensor, angle: Tensor) -> Tensor:
 def remove_heading(state: Tensor, positions: int) -> tuple[Tensor, Tensor]:
     """A state turned to face along x, with w >= 0, and the heading that it had.
 
-    The state is `qpos[2:]`, which has `positions` columns, then `qvel`. MuJoCo gives the root's
-    angular velocity in the body's own frame, so that needs no turning.
+    MuJoCo gives the root's angular velocity in the body's own frame, so that needs no turning.
     """
-    heading = yaw(state[..., 1:5])
-    quat = turn_quat(state[..., 1:5], -heading)
+    heading = yaw(state[..., STATE_QUAT])
+    quat, qvel = turn_quat(state[..., STATE_QUAT], -heading), state[..., positions:]
     columns = [
-        state[..., :1],
+        state[..., STATE_HEIGHT],
         torch.where(quat[..., :1] < 0, -quat, quat),
-        state[..., 5:positions],
-        turn_vector(state[..., positions : positions + 3], -heading),
-        state[..., positions + 3 :],
+        state[..., STATE_QUAT.stop : positions],
+        turn_vector(qvel[..., QVEL_LINEAR], -heading),
+        qvel[..., QVEL_LINEAR.stop :],
     ]
     return torch.cat(columns, dim=-1), heading

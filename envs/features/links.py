@@ -9,6 +9,7 @@ from magail.base.errors import InputError
 
 from ..body.rig import Rig
 from .heading import turn_quat, yaw
+from .layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, STATE_QUAT, floor_velocity, qpos_of
 
 
 class LinkGroup:
@@ -31,10 +32,9 @@ class LinkGroup:
 
     def _frames(self, qpos: Tensor) -> Tensor:
         """Each link's position and its x and z axes, as [..., xyz, 3 x links]."""
-        quat = turn_quat(qpos[..., 3:7], -yaw(qpos[..., 3:7]))
-        ahead = torch.cat(
-            [torch.zeros_like(qpos[..., :2]), qpos[..., 2:3], quat, qpos[..., 7:]], -1
-        )
+        ahead = qpos.clone()
+        ahead[..., QPOS_FLOOR] = 0
+        ahead[..., QPOS_QUAT] = turn_quat(qpos[..., QPOS_QUAT], -yaw(qpos[..., QPOS_QUAT]))
         pose = self.rig.pose(ahead)
         vectors = [pose.position[link] for link in self.links]
         if self.parent is not None:
@@ -54,15 +54,15 @@ class LinkGroup:
         places = self._frames(qpos)[..., : len(self.links)].mT
         if self.parent is None:
             others = [index for index, link in enumerate(self.links) if link != self.rig.root]
-            root = torch.nn.functional.pad(qpos[..., None, 2:3], (2, 0))
+            root = torch.nn.functional.pad(qpos[..., None, QPOS_HEIGHT], (2, 0))
             places = (places - root)[..., others or [0], :]
         return places.float()
 
     def frames(self, state: Tensor) -> Tensor:
         """What `window` needs of each state: the links, the heading and the root's velocity."""
         positions = self.rig.positions
-        vectors = self._frames(torch.nn.functional.pad(state[..., :positions], (2, 0)))
-        root = [yaw(state[..., 1:5])[..., None], state[..., positions : positions + 2]]
+        vectors = self._frames(qpos_of(state, positions))
+        root = [yaw(state[..., STATE_QUAT])[..., None], floor_velocity(state, positions)]
         return torch.cat([vectors.flatten(-2), *root], dim=-1)
 
     def window(self, frames: Tensor, dt: float) -> Tensor:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..body.rig import Rig
 from .heading import remove_heading
+from .layout import QPOS_HEIGHT, qpos_of
 
 
 class StyleFeatures:
@@ -18,5 +19,6 @@ class StyleFeatures:
 
     def __call__(self, state: Tensor) -> Tensor:
         state, _ = remove_heading(state, self.rig.positions)
-        at_origin = torch.nn.functional.pad(state[..., 1 : self.rig.positions], (3, 0))
+        at_origin = qpos_of(state, self.rig.positions)
+        at_origin[..., QPOS_HEIGHT] = 0
         return torch.cat([state, self.rig.pose(at_origin).locate(self.points).flatten(-2)], dim=-1)

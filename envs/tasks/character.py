@@ -10,9 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from magail import _moved
+
 from ..body.file import CONTROL_RATE
 from ..body.servos import Character
 from ..features.heading import turn_quat, turn_vector, yaw
+from ..features.layout import STATE_QUAT
 from ..physics.engine import Physics
 from ..protocol import EnvSpec, Step
 from .goals import Heading
@@ -22,9 +25,9 @@ HORIZON = 10 * CONTROL_RATE
 LINK_VALUES = 13  # position, orientation, velocity and angular velocity, in the heading frame
 TOUCHING = 0.002  # metres above the floor
 RESET_NOISE = 0.02  # radians
-# How far `jostled` moves the root's height and orientation, the joints, and then the velocities of
+# How far `perturbed` moves the root's height and orientation, the joints, and then the velocities of
 # the root and of all else.
-JOSTLE = (0.02, 0.05, 0.1, 0.3, 1.2)
+PERTURBATION = (0.02, 0.05, 0.1, 0.3, 1.2)
 
 
 class CharacterTask:
@@ -135,16 +138,16 @@ class CharacterTask:
         frames = torch.stack([*up, self.physics.field("xpos")[..., 2]], dim=-1)
         return (frames.flatten(1) @ self._heights - self._radii < TOUCHING).any(dim=1)
 
-    def jostled(self, state: Tensor, generator: torch.Generator) -> Tensor:
+    def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:
         model = self.character.model
         counts = torch.tensor([1, 4, model.nq - 7, 3, model.nv - 3])
         noise = torch.randn(state.shape, generator=generator)
         noise *= 1.5 * torch.rand(len(state), 1, generator=generator)  # some hardly at all
-        state = state + torch.tensor(JOSTLE).repeat_interleave(counts) * noise
-        state[:, 1:5] /= state[:, 1:5].norm(dim=1, keepdim=True)
+        state = state + torch.tensor(PERTURBATION).repeat_interleave(counts) * noise
+        state[:, STATE_QUAT] /= state[:, STATE_QUAT].norm(dim=1, keepdim=True)
         return state
 
-    def following(self, state: Tensor, next_state: Tensor) -> Tensor:
+    def actions_between(self, state: Tensor, next_state: Tensor) -> Tensor:
         """The targets that would move weightless joints so. The servos correct any error."""
         before, after = (each[:, self._angles.to(each.device) - 2] for each in (state, next_state))
         return (before + after) / 2 + self._lag.to(before) * (after - before) / DT
@@ -179,3 +182,6 @@ def _height_map(character: Character) -> tuple[Tensor, Tensor]:
     for column, point in enumerate(points):
         matrix[point.body, :, column] = torch.tensor([*point.offset, 1])
     return matrix.flatten(0, 1), radii
+
+
+_moved.restore(__name__)

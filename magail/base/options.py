@@ -7,9 +7,8 @@ import os
 import typing
 from typing import Any, TypeVar
 
-import yaml
-
-from magail.base.errors import InputError, first_line, suggest
+from magail.base.errors import InputError, suggest
+from magail.base.text import parse
 
 T = TypeVar("T")
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
@@ -84,9 +83,9 @@ def _convert(kind: Any, value: Any) -> Any:
 def _mapping(value: Any) -> dict[str, Any]:
     if isinstance(value, str):
         try:
-            value = yaml.safe_load(value)
-        except yaml.YAMLError as error:
-            raise ValueError(f"must be JSON or YAML ({first_line(error)})") from None
+            value = parse(value)
+        except ValueError as error:
+            raise ValueError(f"must be JSON or YAML (it is {error})") from None
     if not isinstance(value, dict):
         raise ValueError('must be a mapping such as {"name": 1}')
     return {str(key): item for key, item in value.items()}

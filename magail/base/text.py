@@ -1,15 +1,18 @@
 """Reading text files as editors and spreadsheets save them."""
 
-import codecs
+import contextlib
+import json
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import yaml
 
 from magail.base import storage
-from magail.base.errors import InputError, suggest
+from magail.base.errors import InputError, first_line, suggest
 
 MAX_YAML_BYTES = 1 << 20
 # No-break and zero-width spaces and the typographic minus arrive with text copied from a page.
@@ -18,18 +21,9 @@ PLAIN = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "",
 
 def decode(content: bytes) -> str | None:
     """The text, with \\n for every line end, or None if these bytes are not text."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", errors="replace")
-    elif content[1:8:2] == b"\0\0\0\0" or content[0:8:2] == b"\0\0\0\0":
-        text = content.decode("utf-16-le" if content[0] else "utf-16-be", errors="replace")
-    else:
-        try:
-            text = content.decode("utf-8")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", errors="replace")
-    text = text.rstrip("\x1a")
-    if re.search("[\x00-\x08\x0e-\x1f]", text[:4096]):
+    if (match := charset_normalizer.from_bytes(content).best()) is None:
         return None
+    text = str(match).rstrip("\x1a")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text if text.isascii() else text.translate(PLAIN)
 
@@ -94,13 +88,30 @@ def keyed(content: Any, known: Collection[str], where: object, version: int = 0)
     return result
 
 
-def read_yaml(path: Path) -> Any:
-    """YAML, and so JSON too."""
-    text = read_text(path, MAX_YAML_BYTES).expandtabs(2)
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"{name} is set twice")
+    return dict(pairs)
+
+
+def parse(text: str) -> Any:
+    """JSON, or else YAML. A ValueError says what is wrong with it."""
     try:
-        return yaml.load(text, _Loader)
+        with contextlib.suppress(json.JSONDecodeError):
+            return json.loads(text, object_pairs_hook=_without_repeats)
+        return yaml.load(text.expandtabs(2), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path} is not valid YAML{line}: {error.problem}.") from error
+        raise ValueError(f"not valid YAML{line}: {error.problem}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {str(error)[:200]}.") from error
+        raise ValueError(f"not valid YAML: {first_line(error)}") from error
+
+
+def read_yaml(path: Path) -> Any:
+    """A YAML or JSON file."""
+    text = read_text(path, MAX_YAML_BYTES)
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise InputError(f"{path} is {error}.") from error

@@ -15,6 +15,7 @@ from magail.diagnosis.check_velocities import CLOSE, Rates, check_rates, discove
 from magail.diagnosis.findings import Finding
 from magail.envs.body.kinematics import SLIDE, quat_columns, rotation
 from magail.envs.columns import column_names, rate_columns
+from magail.envs.features.layout import QVEL_SPIN, STATE_QUAT, qpos_of
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvSource
 
@@ -106,7 +107,7 @@ def _check_poses(
         remedy = "Check the joints' order and signs, and that angles are in radians."
         yield Finding("joint-limits", f"In the expert's data, {'; '.join(beyond[:4])}.", remedy)
     if source.rig and share <= 0.1:
-        qpos = torch.nn.functional.pad(state[:, :positions].double(), (2, 0))
+        qpos = qpos_of(state.double(), positions)
         if abs(lowest := float(source.rig.lowest(qpos).quantile(0.2))) > UNDER_FLOOR * (
             1 + 2 * (lowest > 0)
         ):
@@ -130,9 +131,9 @@ def _check_poses(
 
 def _check_spin(source: EnvSource, steps: Transitions) -> list[Finding]:
     """The root's orientation must turn as its angular velocity says."""
-    turns = rotation(steps.state[:, 1:5]).mT @ rotation(steps.next_state[:, 1:5])
+    turns = rotation(steps.state[:, STATE_QUAT]).mT @ rotation(steps.next_state[:, STATE_QUAT])
     turned = (turns - turns.mT)[:, [2, 0, 1], [1, 2, 0]].nan_to_num()
-    spin = (steps.state + steps.next_state)[:, source.spec.position_dim :][:, 3:6]
+    spin = (steps.state + steps.next_state)[:, source.spec.position_dim :][:, QVEL_SPIN]
     cosine = float(torch.cosine_similarity(turned.flatten(), spin.flatten(), dim=0))
     if cosine > CLOSE or turned.abs().mean() < 1e-4:
         return []
@@ -190,7 +191,7 @@ def _check_constants(
         f"to {own.next_state[:, j].max():.3g} for a policy"
         for j in columns
     ]
-    more = f" So it is for {len(found) - 3} more." * (len(found) > 3)
+    more = f" So it is for {len(found) - 3} more." if len(found) > 3 else ""
     remedy = "That alone tells them apart. Record the column, or wrap the env to leave it out."
     return [Finding("constant-feature", f"{'; '.join(found[:3])}.{more}", remedy)]
 

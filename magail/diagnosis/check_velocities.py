@@ -130,5 +130,5 @@ def _off(ratio: float, limit: float) -> bool:
 
 
 def _listed(names: Sequence[str], columns: Sequence[int]) -> str:
-    more = f" and {len(columns) - 4} more" * (len(columns) > 4)
+    more = f" and {len(columns) - 4} more" if len(columns) > 4 else ""
     return ", ".join(names[column] for column in columns[:4]) + more

@@ -1,12 +1,14 @@
 """What the check and the diagnosis find, and the run's record of it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
+from magail import _moved
 from magail.base import storage
 
 FILE = "warnings.json"
+STORED_KEYS = ("kind", "evidence", "remedy", "steps", "giveaways")  # of a Finding's fields
 
 
 @dataclass(frozen=True)
@@ -15,17 +17,17 @@ class Finding:
     evidence: str
     remedy: str
     steps: int = 0  # 0 before training
-    giveaways: tuple[str, ...] = ()  # the features in which the policy is least like the expert
+    largest_gaps: tuple[str, ...] = ()  # the features in which the policy is least like the expert
 
     def __str__(self) -> str:
-        features = f" What gives the policy away: {'; '.join(self.giveaways)}." * bool(
-            self.giveaways
-        )
-        return f"[{self.kind}] {self.evidence} {self.remedy}{features}"
+        text = f"[{self.kind}] {self.evidence} {self.remedy}"
+        gaps = "; ".join(self.largest_gaps)
+        return f"{text} What gives the policy away: {gaps}." if gaps else text
 
 
 def write_findings(folder: Path, findings: list[Finding]) -> None:
-    content = storage.stamp(storage.WARNINGS) | {"warnings": list(map(asdict, findings))}
+    rows = [dict(zip(STORED_KEYS, astuple(finding), strict=True)) for finding in findings]
+    content = storage.stamp(storage.WARNINGS) | {"warnings": rows}
     storage.write_atomically(folder / FILE, json.dumps(content, indent=1).encode())
 
 
@@ -35,6 +37,8 @@ def read_findings(folder: Path) -> list[Finding]:
     with storage.reading(path, "a run's warnings"):
         content = json.loads(path.read_bytes())
         storage.check_version(path, storage.WARNINGS, content["version"])
-        return [
-            Finding(**one | {"giveaways": tuple(one["giveaways"])}) for one in content["warnings"]
-        ]
+        rows = [[one[key] for key in STORED_KEYS] for one in content["warnings"]]
+        return [replace(Finding(*row), largest_gaps=tuple(row[-1])) for row in rows]
+
+
+_moved.restore(__name__)

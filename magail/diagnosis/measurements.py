@@ -59,18 +59,18 @@ class Measurements:
         algo = self.algo
         if not isinstance(algo, PPO):
             return {}
-        signs = {}
+        measured = {}
         if self.expert is not None and algo.updates % EVERY == 0:
             state, next_state = self._rollout(algo)
             distances = column_distances(self._seen(state), self.expert)
-            signs["Check/distance"] = float(distances.square().mean().sqrt())
+            measured["Check/distance"] = float(distances.square().mean().sqrt())
             if self.expert_speed > (0.5 if self.source.spec.position_dim else 0.01):
-                signs["Check/speed_ratio"] = self._speed(state, next_state) / self.expert_speed
+                measured["Check/speed_ratio"] = self._speed(state, next_state) / self.expert_speed
         if self._looks_like_a_gap(metrics):
-            signs["Check/fast_return"] = self._fast_return()
-        return signs
+            measured["Check/fast_return"] = self._fast_return()
+        return measured
 
-    def giveaways(self) -> tuple[str, ...]:
+    def largest_gaps(self) -> tuple[str, ...]:
         """The columns in which the last rollout is farthest from the expert."""
         if self.expert is None or not isinstance(self.algo, PPO):
             return ()
@@ -102,12 +102,15 @@ class Measurements:
         options = {"physics": self.physics, "device": self.algo.device, "threads": 1}
         with contextlib.closing(self.source.batched(FAST_EPISODES, **options)) as env:  # type: ignore[arg-type]
             alive, total = torch.ones(FAST_EPISODES, dtype=torch.bool), 0.0
-            seen = actor.perceive(env.reset(alive)[0])
+            seen = actor.stack_frames(env.reset(alive)[0])
             for _ in range(self.source.spec.horizon or UNLIMITED_HORIZON):
                 step = env.step(actor(seen))
                 alive = alive & ~step.diverged.cpu()
                 total += float(step.reward.cpu()[alive].sum())
-                alive, seen = alive & ~step.terminated.cpu(), actor.perceive(step.next_obs, seen)
+                alive, seen = (
+                    alive & ~step.terminated.cpu(),
+                    actor.stack_frames(step.next_obs, seen),
+                )
                 if not alive.any():
                     break
         return total / FAST_EPISODES

@@ -10,6 +10,7 @@ from torch import Tensor
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.transitions import Expert
 from magail.envs.features.heading import remove_heading
+from magail.envs.features.layout import floor_velocity
 from magail.envs.source import EnvSource
 from magail.evaluation.episodes import UNLIMITED_HORIZON, Episode
 
@@ -90,7 +91,9 @@ def imitation_distance(played: Demonstrations, expert: Expert, source: EnvSource
         states = [remove_heading(each, spec.position_dim)[0] for each in states]
     distance = feature_distance(*states) + FALL_COST * abs(lost)
     if source.rig:  # among so many columns, how fast the body travels would count for too little
-        speeds = [each[:, spec.position_dim :][:, :2].norm(dim=1, keepdim=True) for each in states]
+        speeds = [
+            floor_velocity(each, spec.position_dim).norm(dim=1, keepdim=True) for each in states
+        ]
         distance += feature_distance(*speeds)
     return distance
 

@@ -58,6 +58,10 @@ class Group:
     runs: list[Run]
     label: str = ""
 
+    @property
+    def env(self) -> str:
+        return self.runs[0].saved["config"]["env"]
+
 
 def find_runs(paths: Sequence[Path | str]) -> list[Run]:
     folders: dict[Path, Path] = {}

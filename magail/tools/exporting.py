@@ -36,7 +36,7 @@ class Deployed(nn.Module):
         self.actor, self.spec = actor, actor.spec
 
     def forward(self, obs: Tensor, memory: Tensor | None = None) -> Any:
-        seen = self.actor.perceive(obs.reshape(obs.shape[0], -1), memory)
+        seen = self.actor.stack_frames(obs.reshape(obs.shape[0], -1), memory)
         action = self.actor(seen)
         if self.spec.discrete:
             action = action[:, 0].long() + self.spec.action_start

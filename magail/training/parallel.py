@@ -16,20 +16,20 @@ SHARED_OUT = ("num_envs", "minibatch_size", "rehearse", "batch_size", "replay_si
 OF_A_MACHINE = {"threads", "device", "quiet", "out", *PATH_OPTIONS}
 
 
-def own_config(config: Config) -> Config:
+def rank_config(config: Config) -> Config:
     """This rank's share of envs and batches, so that together they do what one process does."""
     values = config.flat()
-    values |= {key: distributed.share(values[key]) for key in SHARED_OUT}
-    if values["device"] == "cuda" and distributed.count() > 1:
-        values["device"] = f"cuda:{distributed.on_this_machine()[0]}"
+    values |= {key: distributed.per_rank(values[key]) for key in SHARED_OUT}
+    if values["device"] == "cuda" and distributed.world_size() > 1:
+        values["device"] = f"cuda:{distributed.local_rank_and_size()[0]}"
     return Config.of(values)
 
 
-def own_seed(seed: int, steps: int = 0) -> int:
+def rank_seed(seed: int, steps: int = 0) -> int:
     """For this rank's envs and sampling, from the step at which they begin."""
-    if not (distributed.index() or steps):
+    if not (distributed.rank() or steps):
         return seed
-    return int(np.random.SeedSequence([seed, distributed.index(), steps]).generate_state(1)[0])
+    return int(np.random.SeedSequence([seed, distributed.rank(), steps]).generate_state(1)[0])
 
 
 def check_agreement(description: Mapping[str, Any]) -> None:
@@ -47,16 +47,16 @@ def check_agreement(description: Mapping[str, Any]) -> None:
             )
 
 
-def start_alike(algo: Learner) -> None:
+def broadcast_weights(algo: Learner) -> None:
     """Give every rank the first one's weights, and random numbers of its own."""
-    if distributed.count() == 1:
+    if distributed.world_size() == 1:
         return
     modules = [part for part in algo.parts().values() if isinstance(part, torch.nn.Module)]
-    weights = distributed.from_first([on_cpu(module.state_dict()) for module in modules])
+    weights = distributed.broadcast([on_cpu(module.state_dict()) for module in modules])
     for module, state in zip(modules, weights, strict=True):
         module.load_state_dict(state)
-    if distributed.index():
-        algo.generator.manual_seed(own_seed(algo.config.seed))
+    if distributed.rank():
+        algo.generator.manual_seed(rank_seed(algo.config.seed))
 
 
 def on_cpu(state: Any) -> Any:
@@ -88,11 +88,11 @@ def gather_progress(algo: Learner) -> dict[str, Any]:
 def restore(algo: Learner, saved: dict[str, Any]) -> None:
     """Resume. With another number of ranks than before, the episodes begin afresh."""
     each = [saved, *saved.get("other_ranks", [])]
-    own, same = each[distributed.index() % len(each)], len(each) == distributed.count()
+    own, same = each[distributed.rank() % len(each)], len(each) == distributed.world_size()
     for name, part in algo.progress().items():
         if same or name == "replay":
             part.load_state_dict(own["progress"][name])
     algo.load_state_dict(saved | {"generator": own["generator"]})
     torch.set_rng_state(own["torch_rng"])
     if not same:
-        algo.generator.manual_seed(own_seed(algo.config.seed, algo.steps))
+        algo.generator.manual_seed(rank_seed(algo.config.seed, algo.steps))

@@ -56,7 +56,9 @@ def train(
     log row, and ends the run by returning False.
     """
     distributed.join()
-    request = distributed.jointly(lambda: Request(env=env, expert=expert, algo=algo, **options))
+    request = distributed.fail_together(
+        lambda: Request(env=env, expert=expert, algo=algo, **options)
+    )
     out, resume = request.values.get("out"), request.values.get("resume", False)
     if resume and not out:
         raise InputError("--resume needs the run's folder. Pass it as --out.")
@@ -68,10 +70,12 @@ def train(
             return folder.checkpoint(resume)
 
         # Rank 0 alone reads and writes the folder, so the machines need not share a disk.
-        first = distributed.index() == 0
+        first = distributed.rank() == 0
         found = RunFolder(Path(out)) if first and out and Path(out).exists() else None
-        saved = distributed.from_first(distributed.jointly(lambda: claim(found) if found else None))
-        settings = distributed.jointly(lambda: resolve(request, saved))
+        saved = distributed.broadcast(
+            distributed.fail_together(lambda: claim(found) if found else None)
+        )
+        settings = distributed.fail_together(lambda: resolve(request, saved))
         trainer = stack.enter_context(Trainer.from_settings(settings))
         criterion = _criterion(trainer)
 
@@ -82,8 +86,8 @@ def train(
             return folder
 
         # Only now, with all input accepted, does anything appear on disk.
-        own = distributed.jointly(lambda: (found or create()) if first else None)
-        path = distributed.from_first(own.path if own else Path())
+        own = distributed.fail_together(lambda: (found or create()) if first else None)
+        path = distributed.broadcast(own.path if own else Path())
         callbacks = [callback] if callable(callback) else list(callback)
         run = Run(trainer, own or RunFolder(path), criterion, callbacks)
         stack.callback(run.progress.close)
@@ -134,9 +138,9 @@ class Run:
         self.trainer, self.folder, self.criterion = trainer, folder, criterion
         self.callbacks = callbacks
         self.algo, self.options = trainer.algo, trainer.config.run
-        self.writes = distributed.index() == 0
+        self.writes = distributed.rank() == 0
         self.progress = Progress(self.options.quiet or not self.writes)
-        self.has_model = distributed.from_first(folder.model.exists())
+        self.has_model = distributed.broadcast(folder.model.exists())
         self.best = -math.inf  # the selected model's rank
         self.row: Metrics = {}
         self.watchdog: Watchdog | None = None
@@ -172,7 +176,7 @@ class Run:
         if trained and self.writes and not self.options.out:
             self._publish()
         model = self.folder.model
-        policy = distributed.from_first(load_policy(model) if self.writes else None)
+        policy = distributed.broadcast(load_policy(model) if self.writes else None)
         assert policy is not None
         return Result(
             self.folder.path,
@@ -196,7 +200,7 @@ class Run:
             self.folder.describe(trainer.config)
             trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
             self.watchdog = Watchdog(trainer, self.folder.path)
-        several = f", with {distributed.count()} ranks" * (distributed.count() > 1)
+        several = f", with {distributed.world_size()} ranks" * (distributed.world_size() > 1)
         self.progress.say(
             f"training {self.options.algo} on {self.options.env} in {self.folder.path}{several}"
         )
@@ -210,7 +214,7 @@ class Run:
     def _loop(self, signals: list[int]) -> bool:
         """Train until something ends the run. Returns whether there was anything left to do."""
         trainer, options = self.trainer, self.options
-        if distributed.from_first(self._finished()) and self.has_model:
+        if distributed.broadcast(self._finished()) and self.has_model:
             return False
         while True:
             before = self.algo.steps
@@ -312,7 +316,7 @@ class Run:
             self.trainer.env.seconds_simulating = saved.get("physics_seconds", 0.0)
         if self.writes and self.has_model:  # which may be newer than last.pth
             self.best = read_model(self.folder.model).get("rank", -math.inf)
-        self.best = distributed.from_first(self.best)
+        self.best = distributed.broadcast(self.best)
 
     def _publish(self) -> None:
         """Make a default run the model that the README's eval command reads."""

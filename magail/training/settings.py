@@ -224,7 +224,7 @@ def _check_device(name: str) -> None:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"--device must be cpu, cuda or cuda:N, but got {name!r}.")
-    index = distributed.on_this_machine()[0] if device.index is None else device.index
+    index = distributed.local_rank_and_size()[0] if device.index is None else device.index
     if device.type == "cuda" and index >= torch.cuda.device_count():
         raise InputError(
             f"--device {name} needs a CUDA GPU with the index {index}, and this torch "

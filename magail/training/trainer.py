@@ -25,7 +25,7 @@ from magail.algo.learner import Learner, Metrics, mean_metrics
 from magail.algo.magail import MAGAIL
 from magail.algo.networks.actor import SHAPE
 from magail.algo.ppo import PPO
-from magail.algo.threads import Lanes
+from magail.algo.threads import WorkerPair
 from magail.base import storage
 from magail.base.errors import InputError, TrainingError
 from magail.buffers import Transitions
@@ -63,11 +63,11 @@ class Trainer:
     ) -> None:
         distributed.join()
         self._build(
-            distributed.jointly(
+            distributed.fail_together(
                 lambda: resolve(Request(env=env, expert=expert, algo=algo, **options))
             )
         )
-        self.logger = Logger((distributed.index() == 0 and self.config.run.out) or None)
+        self.logger = Logger((distributed.rank() == 0 and self.config.run.out) or None)
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -78,21 +78,21 @@ class Trainer:
         return trainer
 
     def _build(self, settings: Settings) -> None:
-        distributed.jointly(lambda: self._assemble(settings))
+        distributed.fail_together(lambda: self._assemble(settings))
         parallel.check_agreement(self.description())
-        parallel.start_alike(self.algo)
+        parallel.broadcast_weights(self.algo)
         if isinstance(self.algo, PPO) and self.env is not None:
             self.algo.attach(self.env, self.expert.data if self.expert else None)
 
     def _assemble(self, settings: Settings) -> None:
         self.config, self.source = settings.config, settings.source
-        own = parallel.own_config(self.config)
+        own = parallel.rank_config(self.config)
         run = own.run
-        self.threads = run.threads or max(usable_cores() // distributed.on_this_machine()[1], 1)
+        self.threads = run.threads or max(usable_cores() // distributed.local_rank_and_size()[1], 1)
         if run.device.startswith("cuda:"):
             torch.cuda.set_device(run.device)
-        lanes = Lanes(self.threads if run.device == "cpu" else 1)
-        _configure_torch(lanes.width, run.deterministic, self.config.ppo.seed)
+        workers = WorkerPair(self.threads if run.device == "cpu" else 1)
+        _configure_torch(workers.width, run.deterministic, self.config.ppo.seed)
         self.expert = self._load_expert(settings)
         self.notes = list(self.expert.notes) if self.expert else []
         if self.source.character:
@@ -103,7 +103,7 @@ class Trainer:
             self._warm_start(Model(run.init))
         self.env: BatchedEnv | None = None
         if isinstance(self.algo, PPO):
-            self.algo.lanes = lanes
+            self.algo.workers = workers
             self._make_env(self.algo, settings.steps_done)
         self._disc_steps = 0
 
@@ -152,7 +152,7 @@ class Trainer:
             ppo.num_envs,
             physics=run.physics,
             episode_steps=ppo.episode_steps,
-            seed=parallel.own_seed(ppo.seed, steps_done),
+            seed=parallel.rank_seed(ppo.seed, steps_done),
             warp_contacts=run.warp_contacts,
             threads=self.threads,
             device=algo.device,
@@ -200,7 +200,7 @@ class Trainer:
         self, expert_samples: Samples | None = None, gen_samples: Samples | None = None
     ) -> Metrics:
         """One discriminator step, on the given unnormalised samples or on drawn ones."""
-        algo, size = self._adversarial(), distributed.share(self.config.disc.batch_size)
+        algo, size = self._adversarial(), distributed.per_rank(self.config.disc.batch_size)
         if gen_samples is None and not len(algo.replay):
             raise InputError(
                 "There are no policy samples: call train_gen first, or pass gen_samples."
@@ -247,16 +247,16 @@ class Trainer:
         seeds = range(SELECTION_SEED, SELECTION_SEED + run.eval_episodes + run.confirm_episodes)
         with torch.random.fork_rng(devices=[]):
             episodes = self._play(seeds[: run.eval_episodes])
-            metrics = distributed.from_first(self._measure(episodes))
+            metrics = distributed.broadcast(self._measure(episodes))
             if run.confirm_episodes and promising and promising(metrics):
                 episodes += self._play(seeds[run.eval_episodes :])
-                metrics = distributed.from_first(self._measure(episodes))
+                metrics = distributed.broadcast(self._measure(episodes))
         return metrics
 
     def _play(self, seeds: range) -> list[Episode]:
         """The ranks share the episodes."""
         own, starts = (
-            seeds[distributed.index() :: distributed.count()],
+            seeds[distributed.rank() :: distributed.world_size()],
             self.expert.data if self.expert else None,
         )
         shares = distributed.gather(play(self.source, self.policy, own, self.threads, starts))
@@ -279,7 +279,7 @@ class Trainer:
     def save(self, folder: Path | str) -> Path:
         """Write `model.pth` into `folder`, and return its path."""
         path = Path(folder) / "model.pth"
-        if distributed.index() == 0:
+        if distributed.rank() == 0:
             storage.save(path, storage.MODEL, self.model_state())
         return path
 

@@ -23,25 +23,25 @@ class Watchdog:
     """Made once the run's log is open. A resumed run goes on from what is in the folder."""
 
     def __init__(self, trainer: Trainer, folder: Path) -> None:
-        self.folder, self.signs = folder, measurements_of(trainer)
+        self.folder, self.measurements = folder, measurements_of(trainer)
         self.findings = [one for one in read_findings(folder) if one.steps <= trainer.algo.steps]
         known = {one.kind for one in self.findings}
-        self.diagnosis = Diagnosis(self.signs.ending_is_falling, known)
+        self.diagnosis = Diagnosis(self.measurements.ending_is_falling, known)
         for row in read_numbers(folder / "progress.csv"):
             self.diagnosis.remember(row)
         self._report([one for one in trainer.findings if one.kind not in known])
 
     def watch(self, metrics: Metrics, steps: int) -> Metrics:
         """Take an update's metrics, and return more to log with them."""
-        signs = self.signs.measure(metrics)
-        if found := self.diagnosis.observe({"steps": steps} | metrics | signs):
-            giveaways = self.signs.giveaways()
-            self._report([dataclasses.replace(one, giveaways=giveaways) for one in found])
-        return signs
+        measured = self.measurements.measure(metrics)
+        if found := self.diagnosis.observe({"steps": steps} | metrics | measured):
+            largest_gaps = self.measurements.largest_gaps()
+            self._report([dataclasses.replace(one, largest_gaps=largest_gaps) for one in found])
+        return measured
 
     def _report(self, findings: list[Finding]) -> None:
         for finding in findings:
-            when = f" at step {finding.steps:,}" * bool(finding.steps)
+            when = f" at step {finding.steps:,}" if finding.steps else ""
             tqdm.write(f"warning{when}: {finding}", file=sys.stderr)
         self.findings += findings
         write_findings(self.folder, self.findings)

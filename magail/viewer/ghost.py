@@ -10,6 +10,7 @@ from magail.buffers.motion.composition import Composition, MotionPart
 from magail.buffers.motion.library import MotionLibrary
 from magail.config.parts import WHOLE_BODY
 from magail.envs.features.heading import turn_quat, turn_vector, yaw
+from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
 from magail.envs.features.links import LinkGroup
 
 COLOUR = (0.55, 0.85, 0.55, 0.45)
@@ -44,9 +45,9 @@ class Ghost:
         for part in self.motion.overlays:
             columns = self.motion.columns(part)[: len(pose) - 2]
             pose[2:][columns] = self._nearest(part)[1][2:][columns]
-        heading = yaw(own[3:7])
-        pose[:2] = own[:2] + turn_vector(own.new_tensor(BESIDE), heading)
-        pose[3:7] = turn_quat(pose[3:7], heading - yaw(pose[3:7]))
+        heading = yaw(own[QPOS_QUAT])
+        pose[QPOS_FLOOR] = own[QPOS_FLOOR] + turn_vector(own.new_tensor(BESIDE), heading)
+        pose[QPOS_QUAT] = turn_quat(pose[QPOS_QUAT], heading - yaw(pose[QPOS_QUAT]))
         return pose.numpy()
 
 

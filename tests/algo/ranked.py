@@ -49,7 +49,7 @@ def main(folder):
     }
     saved["rows"] = (algo.sample_policy(16), algo.sample_expert(16))
     update_on(algo, *saved["rows"])
-    torch.save(saved | {"updated": weights(algo)}, f"{folder}/{distributed.index()}.pth")
+    torch.save(saved | {"updated": weights(algo)}, f"{folder}/{distributed.rank()}.pth")
 
 
 if __name__ == "__main__":

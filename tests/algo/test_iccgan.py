@@ -213,7 +213,7 @@ def test_the_rollout_sees_what_a_loaded_policy_would():
     algo, memory = trainer.algo, None
     algo.collect()
     for t in range(16):
-        memory = algo.actor.perceive(algo.buffer.state[t], memory)
+        memory = algo.actor.stack_frames(algo.buffer.state[t], memory)
         assert torch.equal(memory, algo.buffer.obs[t])
         memory = memory * ~(algo.buffer.terminated | algo.buffer.truncated)[t, :, None]
 

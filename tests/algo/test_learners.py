@@ -90,7 +90,7 @@ def test_the_loss_is_logistic_with_its_three_penalties(hops):
     }
     algo = hopper(hops, **options).algo
     policy, expert = 3 + torch.randn(9, 22), 2 * torch.randn(9, 22)
-    algo.disc.observe(torch.cat([policy, expert]))
+    algo.disc.update_normalizer(torch.cat([policy, expert]))
     (on_policy, _), (on_expert, slopes) = by_hand(algo.disc, policy), by_hand(algo.disc, expert)
     last, first = algo.disc.linear.weight.square().sum(), algo.disc.trunk[0].weight.square().sum()
     wanted = 3 * 0.5 * (softplus(on_policy).mean() + softplus(-on_expert).mean())
@@ -121,7 +121,7 @@ def test_the_reward_normalises_as_training_does():
         disc_hidden=(8,), task_weight=0.25, imitation_weight=2, balance_rewards=False
     )
     disc, rows, task = GAILDiscrim(4, config), 100 + 30 * torch.randn(20, 4), torch.randn(20)
-    disc.observe(rows)
+    disc.update_normalizer(rows)
     wanted = -(1 - by_hand(disc, rows)[0].sigmoid()).clamp(min=1e-4).log()
     rewards, rewards_t, rewards_i = disc.calculate_reward(rows, task)
     torch.testing.assert_close(
@@ -272,7 +272,7 @@ def test_airls_logit_is_shaped_reward_minus_log_probability(hops):
     def h(state):
         return disc.potential_linear(disc.potential(disc.normalizer.normalize_torch(state)))[:, 0]
 
-    mean, log_std = algo.actor.params(algo.actor.encode(batch.state)).chunk(2, -1)
+    mean, log_std = algo.actor.params(algo.actor.network_input(batch.state)).chunk(2, -1)
     log_pi = torch.distributions.Normal(mean, log_std.exp()).log_prob(batch.action).sum(1)
     shaping = algo.config.gamma * ~batch.terminated * h(batch.next_state) - h(batch.state)
     wanted = disc.g(batch.state, batch.action) + shaping - log_pi

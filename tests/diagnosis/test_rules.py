@@ -35,7 +35,7 @@ def warnings(env, updates, **options):
 def test_a_discriminator_that_wins_for_good_is_named_with_what_gives_the_policy_away(capsys):
     found = warnings(Stuck, 2 * LONG, lr_disc=1e-2, disc_grad_penalty=0.03, disc_penalty_min=0.03)
     assert "--disc-grad-penalty" in found["discriminator-wins"].remedy
-    assert found["discriminator-wins"].giveaways[0].startswith("column 0 (-0.")
+    assert found["discriminator-wins"].largest_gaps[0].startswith("column 0 (-0.")
     assert capsys.readouterr().err.count("[discriminator-wins]") == 1
 
 
