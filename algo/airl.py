@@ -70,7 +70,9 @@ class AIRLDiscrim(GAILDiscrim):
 class AIRL(MAGAIL):
     """The policy is paid the logit itself, so it maximises the learned reward plus its entropy."""
 
-    needs_actions = True
+    preset_sections = "magail airl"
+    options = MAGAIL.options | {"state_only_reward"}
+    needs_actions = acts_on_expert_states = True
 
     def make_disc(self, width: int) -> GAILDiscrim:
         return AIRLDiscrim(self.spec, self.disc_config, self.config.gamma)

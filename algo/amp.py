@@ -1,18 +1,20 @@
 """AMP: adversarial motion priors (Peng et al. 2021)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from magail.buffers.transitions import Transitions
+from magail.envs.features.style import StyleFeatures
 
 from .discriminator import GAILDiscrim
+from .learner import Inputs
 from .magail import MAGAIL
 from .objectives import LeastSquares
 
-REFERENCE_SETTINGS: dict[str, Any] = {
+LOSS_SETTINGS: dict[str, Any] = {
     "disc_coef": 1.0,
     "disc_grad_penalty": 5.0,
     "disc_logit_reg": 0.0,
@@ -20,10 +22,9 @@ REFERENCE_SETTINGS: dict[str, Any] = {
     "disc_score_reg": 1e-4,
     "disc_max_grad_norm": 1.0,
     "lr_disc": 1e-4,
-    "epoch_disc": 8,
-    "batch_size": 512,
     "replay_size": 100_000,
 }
+REFERENCE_SETTINGS: dict[str, Any] = LOSS_SETTINGS | {"epoch_disc": 8, "batch_size": 512}
 
 
 class AMP(MAGAIL):
@@ -32,11 +33,20 @@ class AMP(MAGAIL):
     `style` is an env's `StyleFeatures`. Without it the discriminator sees the states themselves.
     """
 
+    preset_sections = "magail amp"
+    defaults = LOSS_SETTINGS
+    expert_kind = "motion"
+    disc_ignores_actor = True
+
     def __init__(
         self, *args: Any, style: Callable[[Tensor], Tensor] | None = None, **options: Any
     ) -> None:
         self.style = style
         super().__init__(*args, **REFERENCE_SETTINGS | options)
+
+    @classmethod
+    def build(cls, inputs: Inputs, **more: Any) -> Self:
+        return super().build(inputs, **{"style": StyleFeatures(inputs.rig)} if inputs.rig else more)
 
     def make_disc(self, width: int) -> GAILDiscrim:
         return GAILDiscrim(width, self.disc_config, LeastSquares())

@@ -1,5 +1,7 @@
 """Behaviour cloning: a baseline, and a warm start for the other methods."""
 
+from typing import Self
+
 import torch
 
 from magail.buffers.transitions import Expert
@@ -8,13 +10,19 @@ from magail.envs.protocol import EnvSpec
 from . import distributed
 from .config import PPOConfig
 from .gail import actions_of
-from .learner import Learner, Metrics, mean_metrics
+from .learner import Inputs, Learner, Metrics, mean_metrics
 
 
 class BC(Learner):
     """Maximum likelihood of the expert's actions. Its steps are samples: it uses no env."""
 
-    needs_actions = True
+    preset_sections = "bc"
+    options = frozenset(
+        {"seed", "num_envs", "rollout_steps", "minibatch_size", "hidden", "log_std", "lr_actor"}
+        | {"max_grad_norm", "policy_average"}
+    )
+    expert_kind = "steps"
+    needs_actions = acts_on_expert_states = True
 
     def __init__(
         self,
@@ -28,10 +36,14 @@ class BC(Learner):
         # A fitted deviation would be near 0, and leave a warm-started run nothing to explore with.
         self.actor.distribution.requires_grad_(False)
 
+    @classmethod
+    def build(cls, inputs: Inputs) -> Self:
+        return cls(inputs.expert, inputs.spec, inputs.config, inputs.device)
+
     def iterate(self) -> Metrics:
         count = self.config.num_envs * self.config.rollout_steps
         batch = self.buffer_exp.sample(count, self.generator).to(self.device)
-        self.actor.normalizer.update(self.actor.frame_features(batch.state))
+        self.actor.update_normalizer(batch.state)
         distribution, size = self.actor.distribution, self.config.minibatch_size
         inputs, targets = (
             self.actor.network_input(batch.state),

@@ -87,3 +87,8 @@ class DiscConfig(Options):
     critic_heads: bool = option(
         True, "ICCGAN: a critic head for each reward, not one for their sum."
     )
+
+
+PPO_OPTIONS = frozenset(PPOConfig.__dataclass_fields__)
+DISC_OPTIONS = frozenset(DiscConfig.__dataclass_fields__)
+ICCGAN_OPTIONS = ("disc_gru", "terminate_reward", "critic_heads")

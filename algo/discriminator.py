@@ -11,10 +11,23 @@ from .normalizer import Normalizer, moments
 from .objectives import Logistic, Objective
 
 
-class GAILDiscrim(nn.Module):
+class Scorer(nn.Module):
+    """What the penalties on weights need of a discriminator."""
+
+    linear: nn.Linear  # the output layer
+
+    def get_disc_logit_weights(self) -> Tensor:
+        return self.linear.weight.flatten()
+
+    def get_disc_weights(self) -> list[Tensor]:
+        return [layer.weight.flatten() for layer in self.modules() if isinstance(layer, nn.Linear)]
+
+
+class GAILDiscrim(Scorer):
     """Scores raw rows. It normalises them itself, so training and reward cannot disagree.
 
-    With `absorbing`, a row has one more column than `inputs`, which marks the absorbing state.
+    A row has `inputs` columns, and with `config.absorbing` one more, which marks that state.
+    `objective` turns scores into a loss and a reward; by default it is GAIL's.
     """
 
     power: Tensor
@@ -79,12 +92,6 @@ class GAILDiscrim(nn.Module):
         scores = self.score(normalized)
         (gradient,) = torch.autograd.grad(scores.sum(), normalized, create_graph=True)
         return scores, gradient.square().sum(dim=-1).mean()
-
-    def get_disc_logit_weights(self) -> Tensor:
-        return self.linear.weight.flatten()
-
-    def get_disc_weights(self) -> list[Tensor]:
-        return [layer.weight.flatten() for layer in self.modules() if isinstance(layer, nn.Linear)]
 
     @torch.no_grad()
     def calculate_reward(

@@ -18,9 +18,11 @@ def actions_of(batch: Transitions) -> Tensor:
 class GAIL(MAGAIL):
     """The discriminator sees the state and the action that was executed."""
 
+    preset_sections = "magail gail"
     needs_actions = True
 
     def features(self, batch: Transitions) -> Tensor:
         return torch.cat(
-            [self.seen(batch.state), self.actor.distribution.features(actions_of(batch))], dim=-1
+            [self.state_features(batch.state), self.actor.distribution.features(actions_of(batch))],
+            dim=-1,
         )

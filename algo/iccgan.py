@@ -1,24 +1,25 @@
 """ICCGAN, and composite motion with a critic head for each reward (Xu et al. 2021, 2023)."""
 
+import functools
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from magail import _moved
+from magail.base.errors import InputError
 from magail.buffers.motion.composition import Composition, MotionPart
-from magail.envs.protocol import BatchedEnv, EnvSpec
+from magail.buffers.replay import ReplayBuffer
+from magail.envs.protocol import EnvSpec
 
-from .config import DiscConfig, PPOConfig
-from .learner import Metrics, mean_metrics
-from .networks.recurrent import WindowEncoder, valid_first
-from .networks.trunks import Trunk
-from .normalizer import Normalizer
-from .objectives import Hinge, accuracies
-from .optimizer import Optimizer
-from .ppo import PPO
+from .adversarial import Adversarial
+from .config import DISC_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
+from .learner import Metrics
+from .windows import OUTPUTS, PartDiscrims, WindowTerm, as_rows
 
-OUTPUTS = 32
-REFERENCE_SETTINGS: dict[str, Any] = {
+PLAIN_LOSS = {"disc_coef": 1.0, "disc_logit_reg": 0.0, "disc_weight_decay": 0.0}
+REFERENCE_SETTINGS: dict[str, Any] = PLAIN_LOSS | {
     "disc_grad_penalty": 10.0,
     "lr_disc": 1e-5,
     "epoch_disc": 8,
@@ -26,40 +27,19 @@ REFERENCE_SETTINGS: dict[str, Any] = {
 }
 
 
-class WindowDiscrim(nn.Module):
-    """An ensemble of scores for raw windows [B, H, F], of which the last `lengths` frames count."""
+class ICCGAN(Adversarial):
+    """A reward term for each part of `buffer_exp`. The keywords are those of `DiscConfig`."""
 
-    def __init__(self, inputs: int, config: DiscConfig) -> None:
-        super().__init__()
-        self.objective = Hinge()
-        self.normalizer = Normalizer(inputs)
-        self.encoder = WindowEncoder(inputs, config.disc_gru)
-        self.trunk = Trunk(config.disc_gru, config.disc_hidden, nn.ReLU)
-        self.linear = nn.Linear(self.trunk.width, OUTPUTS)
-        for layer in self.modules():
-            if isinstance(layer, nn.Linear):  # the outputs begin unlike each other
-                nn.init.orthogonal_(layer.weight, 1 if layer is self.linear else 2**0.5)
-                nn.init.zeros_(layer.bias)
-
-    def normalize(self, windows: Tensor, lengths: Tensor) -> Tensor:
-        return self.normalizer.normalize_torch(valid_first(windows, lengths))
-
-    def score(self, normalized: Tensor, lengths: Tensor) -> Tensor:
-        return self.linear(self.trunk(self.encoder(normalized, lengths)))
-
-    def forward(self, windows: Tensor, lengths: Tensor) -> Tensor:
-        return self.score(self.normalize(windows, lengths), lengths)
-
-    def penalty(self, real: Tensor, fake: Tensor, lengths: Tensor, shares: Tensor) -> Tensor:
-        """How far from 1 the summed scores' slope is, at blends of the two."""
-        real, fake = self.normalize(real, lengths), self.normalize(fake, lengths)
-        blend = real.lerp(fake, shares[:, None, None]).requires_grad_()
-        (slope,) = torch.autograd.grad(self.score(blend, lengths).sum(), blend, create_graph=True)
-        return (slope.flatten(1).norm(dim=1) - 1).square().mean()
-
-
-class ICCGAN(PPO):
-    """A discriminator for each part of `buffer_exp`. The keywords are those of `DiscConfig`."""
+    preset_sections = "iccgan"
+    defaults = REFERENCE_SETTINGS
+    options = (
+        PPO_OPTIONS
+        | DISC_OPTIONS - {"absorbing", "balance_rewards", "state_only_reward"}
+        | {"discriminators", "preset"}
+    )
+    expert_kind = "parts"
+    disc_ignores_actor = True
+    reward_terms: list[WindowTerm]  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -75,35 +55,50 @@ class ICCGAN(PPO):
         heads = len(parts) + self.has_goal if self.disc_config.critic_heads else 1
         super().__init__(spec, config, device, heads)
         with self.seeded():
-            discs = [WindowDiscrim(part.group.width, self.disc_config) for part in parts]
-        self.disc = nn.ModuleList(discs).to(self.device)
-        self.optim_d = Optimizer(
-            self.disc.parameters(), self.disc_config.lr_disc, self.disc_config.disc_max_grad_norm
-        )
-        self.terms = list(zip(parts, discs, strict=True))
+            self.adopt(PartDiscrims(parts, self.disc_config))
+        self.terms = list(zip(parts, self.disc, strict=True))
+        self.reward_terms = list(map(self._term, parts, self.disc, self.disc.widths))
         self.past = _Past(max(part.horizon for part in parts) - 2)
-        self.windows: list[tuple[Tensor, Tensor]] = []  # of each part: the rollout's, and lengths
 
-    def attach(self, env: BatchedEnv, starts: Any = None) -> None:
-        super().attach(env, self.buffer_exp if starts is None else starts)
+    def _term(self, part: MotionPart, disc: nn.Module, width: int) -> WindowTerm:
+        rows = max(self.disc_config.replay_size, self.config.num_envs * self.config.rollout_steps)
+        data = functools.partial(self.expert_windows, part), self._policy_windows
+        replay = ReplayBuffer(rows, width + 1, self.device)
+        return WindowTerm(part.name, *data, disc, self.optim_d, replay, self.generator, part)
+
+    @classmethod
+    def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:
+        if not (disc.imitation_weight or (disc.task_weight and spec.goal_dim)):
+            raise InputError("--imitation-weight is 0, and there is no other reward. Raise it.")
+
+    @property
+    def uses_task_reward(self) -> bool:  # type: ignore[override]
+        return self.has_goal
+
+    @property
+    def windows(self) -> list[tuple[Tensor, Tensor]]:
+        """Of each part: the rollout's windows, and their lengths."""
+        return [term.windows for term in self.reward_terms]
 
     def collect(self) -> Metrics:
         metrics = super().collect()
-        states = self.past.before(self.buffer.state)
-        self.windows = [self._policy_windows(part, states) for part, _ in self.terms]
+        self.past.remember(self.buffer.state)
         return metrics
 
-    def _policy_windows(self, part: MotionPart, states: Tensor) -> tuple[Tensor, Tensor]:
-        """For each step, the frames up to its true next state, and how many are of its episode."""
+    def _policy_windows(self, part: MotionPart) -> Any:
+        """For each step: the frames up to its true next state, how many of them are of its
+        episode, and whether the part counts."""
         buffer, horizon = self.buffer, part.horizon
-        states = states[-(buffer.length + horizon - 2) :]
+        states = self.past.before(buffer.state)[-(buffer.length + horizon - 2) :]
         earlier, last = part.group.frames(torch.cat([states, buffer.next_state])).split(
             [len(states), buffer.length]
         )
         shifted = [earlier[start : start + buffer.length] for start in range(horizon - 1)]
         frames = torch.stack([*shifted, last], dim=2).flatten(0, 1)
         lengths = (buffer.age.flatten().long() + 2).clamp(max=horizon)
-        return part.group.window(frames, self.buffer_exp.dt), lengths
+        share = self.shares()[..., [one.name for one, _ in self.terms].index(part.name)]
+        counts = ((share > 0) & buffer.valid).flatten()
+        return part.group.window(frames, self.buffer_exp.dt), lengths, counts
 
     def expert_windows(self, part: MotionPart, count: int) -> Tensor:
         states = part.sample(count, part.horizon, self.generator).to(self.device)
@@ -111,57 +106,38 @@ class ICCGAN(PPO):
 
     def shares(self) -> Tensor:
         """Each part's share [T, N, parts] of the imitation weight, by the commanded speed."""
-        speed = self.buffer.goal[..., -1] if self.spec.goal_dim else 0 * self.buffer.age
-        speed = speed.clamp(min=0)
+        speed = (self.buffer.goal[..., -1] if self.spec.goal_dim else 0 * self.buffer.age).relu()
+        spans = [(part.weight, *part.commanded) for part, _ in self.terms]
         weights = torch.stack(
-            [
-                p.weight * ((speed >= p.commanded[0]) & (speed <= p.commanded[1]))
-                for p, _ in self.terms
-            ],
-            dim=-1,
+            [w * ((speed >= low) & (speed <= high)) for w, low, high in spans], -1
         )
         return weights / weights.sum(dim=-1, keepdim=True).clamp(min=1e-12)
 
-    def update(self) -> Metrics:
-        return self.train_disc() | super().update()
+    def sample_rows(
+        self, count: int, policy: Any = None, expert: Any = None
+    ) -> tuple[Tensor, Tensor]:
+        if policy is not None or expert is not None:
+            raise InputError("ICCGAN learns from windows, not single steps. Let it draw its own.")
+        ours, theirs = zip(*(term.sample(count) for term in self.reward_terms), strict=True)
+        return torch.cat(ours, dim=1), torch.cat(theirs, dim=1)
 
-    def train_disc(self) -> Metrics:
-        """`epoch_disc` steps, each discriminator on the steps at which it counts."""
-        size, steps = self.disc_config.batch_size, self.disc_config.epoch_disc
-        counting = ((self.shares() > 0) & self.buffer.valid[..., None]).flatten(0, 1).cpu()
-        batches = []
-        for (part, disc), (windows, lengths), counts in zip(
-            self.terms, self.windows, counting.T, strict=True
-        ):
-            rows = torch.multinomial(counts + 1e-9, size * steps, True, generator=self.generator)
-            fake, real = windows[rows], self.expert_windows(part, size * steps)
-            disc.normalizer.update(
-                valid_first(torch.cat([fake, real]), lengths[rows].repeat(2)).flatten(0, 1)
-            )
-            # The reference is cut to the policy's lengths, or a short window would give it away.
-            batches.append(
-                zip(fake.split(size), real.split(size), lengths[rows].split(size), strict=True)
-            )
-        return mean_metrics([self.update_disc(step) for step in zip(*batches, strict=True)])
+    def by_term(self, rows: Tensor) -> list[Tensor]:
+        return list(rows.split(self.disc.widths, dim=1))
 
-    def update_disc(self, batches: tuple[tuple[Tensor, Tensor, Tensor], ...]) -> dict[str, Tensor]:
-        """One step on each part's raw windows of policy and expert, and their lengths."""
-        loss, metrics, fakes, reals = torch.zeros((), device=self.device), {}, [], []
-        for (part, disc), (fake, real, lengths) in zip(self.terms, batches, strict=True):
-            scores = disc(torch.cat([fake, real]), lengths.repeat(2)).chunk(2)
-            shares = torch.rand(len(fake), generator=self.generator).to(self.device)
-            penalty = disc.penalty(real, fake, lengths, shares)
-            loss = (
-                loss + disc.objective.loss(*scores) + self.disc_config.disc_grad_penalty * penalty
+    def update_disc(self, batches: Any, pairs_exp: Tensor | None = None) -> dict[str, Tensor]:
+        """Takes raw rows like MAGAIL, or each part's policy windows, expert windows and lengths."""
+        if pairs_exp is None:
+            batches, pairs_exp = (
+                torch.cat([as_rows(b[i], b[2]) for b in batches], 1) for i in (0, 1)
             )
-            fakes.append(scores[0].detach().mean(dim=1))
-            reals.append(scores[1].detach().mean(dim=1))
-            metrics[f"score_fake/{part.name}"] = fakes[-1].mean()
-            metrics[f"score_real/{part.name}"] = reals[-1].mean()
-        self.optim_d.descend(loss)
-        scores_pi, scores_exp = torch.cat(fakes), torch.cat(reals)
-        self.histograms = {"Logits/policy": scores_pi, "Logits/expert": scores_exp}
-        return metrics | accuracies(scores_pi, scores_exp) | {"Loss/disc": loss.detach()}
+        return super().update_disc(batches, pairs_exp)
+
+    def score_metrics(self, scores_pi: Tensor, scores_exp: Tensor) -> dict[str, Tensor]:
+        fake, real = (s.unflatten(1, (-1, OUTPUTS)).mean(dim=2).T for s in (scores_pi, scores_exp))
+        metrics = super().score_metrics(fake.flatten(), real.flatten())
+        for term, *scores in zip(self.reward_terms, fake.mean(1), real.mean(1), strict=True):
+            metrics[f"score_fake/{term.name}"], metrics[f"score_real/{term.name}"] = scores
+        return metrics
 
     def head_weights(self) -> Tensor:
         """[T, N, K]: the parts', then the goal's."""
@@ -176,10 +152,7 @@ class ICCGAN(PPO):
     @torch.no_grad()
     def rewards(self) -> tuple[Tensor, Metrics]:
         buffer, config = self.buffer, self.disc_config
-        terms = [
-            disc.objective.reward(disc(*seen))
-            for (_, disc), seen in zip(self.terms, self.windows, strict=True)
-        ]
+        terms = [term.disc.objective.reward(term.disc(*term.windows)) for term in self.reward_terms]
         terms += [self.task_rewards()] if self.has_goal else []
         rewards = torch.stack(terms, dim=-1).unflatten(0, buffer.valid.shape)
         styles = (rewards[..., : len(self.terms)] * self.shares()).sum(dim=-1)
@@ -199,15 +172,10 @@ class ICCGAN(PPO):
             metrics["train/lifetime"] = metrics["Episode/length"]
         return metrics
 
-    def parts(self) -> dict[str, Any]:
-        return super().parts() | {"disc": self.disc, "optim_d": self.optim_d}
-
     def progress(self) -> dict[str, Any]:
-        return super().progress() | {"past": self.past}
-
-    def state_dict(self) -> dict[str, Any]:
-        saved = super().state_dict()
-        return saved | {"config": saved["config"] | vars(self.disc_config)}
+        kept = self.reward_terms if self.disc_config.replay_size else []
+        replays = {f"replay/{term.name}": term.replay for term in kept}
+        return super().progress() | {"past": self.past} | replays
 
 
 class _Past:
@@ -220,12 +188,16 @@ class _Past:
         """`states` [T, N, state] with `length` earlier ones in front."""
         if self.states.shape[1:] != states.shape[1:]:  # every episode is new, so none is read
             self.states = states[:1].expand(self.length, -1, -1)
-        joined = torch.cat([self.states.to(states), states])
-        self.states = joined[len(states) :].clone()
-        return joined
+        return torch.cat([self.states.to(states), states])
+
+    def remember(self, states: Tensor) -> None:
+        self.states = self.before(states)[len(states) :].clone()
 
     def state_dict(self) -> dict[str, Any]:
         return {"states": self.states}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.states = saved["states"]
+
+
+_moved.restore(__name__)

@@ -3,9 +3,10 @@
 import abc
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from magail.base import storage
 from magail.base.errors import InputError
 from magail.envs.protocol import EnvSpec
 
-from .config import PPOConfig
+from .config import DISC_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
 from .networks.actor import Actor
 from .optimizer import Optimizer
 
@@ -41,8 +42,31 @@ def read_model(path: Path) -> dict[str, Any]:
     raise InputError(f"{path} is not a magail model. Pass a run's model.pth or last.pth.")
 
 
+@dataclass(frozen=True)
+class Inputs:
+    expert: Any  # None if the run has no data
+    spec: EnvSpec
+    config: PPOConfig
+    device: str
+    disc_config: DiscConfig
+    rig: Any  # the body, if clips can be played on it
+
+
 class Learner(abc.ABC):
+    """The base of every method. Its class attributes are all that the application knows of one.
+
+    `spec` describes the env, `config` holds the options, and `device` is where the networks run.
+    """
+
+    preset_sections = ""  # of presets.yaml, in the order that they apply, with spaces between
+    defaults: ClassVar[dict[str, Any]] = {}  # where they are not those of the config classes
+    options: ClassVar[frozenset[str]] = PPO_OPTIONS | DISC_OPTIONS  # the ones that it reads
+    expert_kind = "none"  # or "steps", "motion" clips, or clips by body "parts"
     needs_actions = False  # of the expert
+    acts_on_expert_states = False  # which have no goal, links or history
+    uses_env = False  # if so, it has `attach`, and a `buffer` with the latest rollout
+    uses_task_reward = False
+    reward_terms: Sequence[Any] = ()  # its learned rewards
 
     def __init__(
         self, spec: EnvSpec, config: PPOConfig | None = None, device: torch.device | str = "cpu"
@@ -57,6 +81,15 @@ class Learner(abc.ABC):
         self.optim_actor = Optimizer(
             self.actor.parameters(), self.config.lr_actor, self.config.max_grad_norm
         )
+
+    @classmethod
+    def build(cls, inputs: Inputs) -> Self:
+        """The method, from all that a run has to offer."""
+        return cls(inputs.spec, inputs.config, inputs.device)
+
+    @classmethod  # noqa: B027
+    def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:
+        """Raise InputError if it could not learn with these options. The user set those `given`."""
 
     @abc.abstractmethod
     def iterate(self) -> Metrics:

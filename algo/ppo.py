@@ -1,19 +1,21 @@
 """Proximal policy optimisation: the one update that every adversarial method shares."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from magail import _moved
+from magail.base.errors import InputError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert, Transitions
 from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from . import distributed
 from .collector import Collector
-from .config import PPOConfig
+from .config import PPO_OPTIONS, DiscConfig, PPOConfig
 from .learner import Learner, Metrics, mean_metrics
 from .networks.critic import Critic
 from .networks.distributions import Gaussian
@@ -42,8 +44,24 @@ def estimate_advantages(
     return advantages
 
 
+def standardised(advantages: Tensor) -> Tensor:
+    mean, var, _ = moments(advantages)
+    return (advantages - mean) / (var.sqrt() + 1e-8)
+
+
+def _train(step: Callable[..., Any], batches: list[Tensor], *fields: Tensor) -> Metrics:
+    return mean_metrics([step(*(f.index_select(0, batch) for f in fields)) for batch in batches])
+
+
 class PPO(Learner):
-    """Learns from the env's reward, or from `reward_model` in its place."""
+    """Learns from the env's reward, or from `reward_model` in its place.
+
+    `heads` is the number of rewards that have a value function and an advantage of their own.
+    """
+
+    preset_sections = "ppo"
+    options = PPO_OPTIONS
+    uses_env = uses_task_reward = True
 
     def __init__(
         self,
@@ -54,10 +72,8 @@ class PPO(Learner):
     ) -> None:
         super().__init__(spec, config, device)
         with self.seeded():
-            trunk = self.actor.new_trunk()
-            self.critic = Critic(self.actor.inputs, self.config.hidden, heads, trunk).to(
-                self.device
-            )
+            critic = Critic(self.actor.inputs, self.config.hidden, heads, self.actor.new_trunk())
+        self.critic = critic.to(self.device)
         self.optim_critic = Optimizer(
             self.critic.parameters(), self.config.lr_critic, self.config.max_grad_norm
         )
@@ -65,6 +81,11 @@ class PPO(Learner):
         self.collector: Collector | None = None
         self.workers = WorkerPair()
         self.reward_model: Callable[[Transitions], Tensor] | None = None
+
+    @classmethod
+    def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:
+        if given.get("task_weight") == 0:
+            raise InputError("--algo ppo learns from the task alone, so --task-weight cannot be 0.")
 
     def attach(self, env: BatchedEnv, starts: Expert | None = None) -> None:
         """Train in `env`. Episodes that start from an expert state take it from `starts`."""
@@ -77,12 +98,8 @@ class PPO(Learner):
         if self.collector is None:
             raise RuntimeError("There is no env to collect from: call attach(env) first.")
         env, expert = self.collector.env, self.collector.expert
-        if (
-            not self.steps
-            and self.config.rehearse
-            and expert is not None
-            and isinstance(env, WarmStartEnv)
-        ):
+        due = self.config.rehearse and not self.steps
+        if due and expert is not None and isinstance(env, WarmStartEnv):
             rehearse(self, env, expert, self.config.rehearse)
             self.collector.restart()
         metrics = self.collector.collect(self.actor, self.buffer)
@@ -122,63 +139,66 @@ class PPO(Learner):
 
     def update_ppo(self, rewards: Tensor) -> Metrics:
         """Learn from the buffer and its `rewards` [T, N, K], with a critic head for each of K."""
-        config, buffer = self.config, self.buffer
-        rows = buffer.valid.flatten().nonzero()[:, 0]
+        config, buffer, actor = self.config, self.buffer, self.actor
+        valid = buffer.valid.flatten().nonzero()[:, 0]
 
-        def learnable(field: Tensor) -> Tensor:
-            return field.flatten(0, 1).index_select(0, rows)
+        def rows(field: Tensor) -> Tensor:
+            return field.flatten(0, 1).index_select(0, valid)
 
         with torch.no_grad():
-            inputs = self.actor.network_input(buffer.obs)
+            # 1. Advantages and value targets, from the critic as it was during the rollout.
+            inputs = actor.network_input(buffer.obs)
             values, next_values = self._values(inputs)
             advantages = estimate_advantages(
                 rewards, values, next_values, buffer, config.gamma, config.gae_lambda
             )
-            targets = self.critic.rescale(learnable(advantages + values))
-            inputs, advantages = learnable(inputs), learnable(advantages)
-            mean, var, _ = moments(advantages)
-            advantages = (advantages - mean) / (var.sqrt() + 1e-8)
+            targets = self.critic.rescale(rows(advantages + values))
+            inputs, advantages = rows(inputs), standardised(rows(advantages))
             if (weights := self.advantage_weights()) is not None:
-                advantages *= learnable(weights)
-            samples, old = learnable(buffer.sample), learnable(buffer.distribution)
-            old_log_prob = self.actor.distribution.log_prob(old, samples)
+                advantages *= rows(weights)
+            samples, old = rows(buffer.sample), rows(buffer.distribution)
+            old_log_prob = actor.distribution.log_prob(old, samples)
 
-        # Not from the valid rows, whose number differs between ranks.
-        count = min(max(round(buffer.valid.numel() / config.minibatch_size), 1), len(rows))
-        orders = [
-            torch.randperm(len(rows), generator=self.generator) for _ in range(config.epoch_ppo)
-        ]
-        batches = [batch for order in orders for batch in order.to(self.device).tensor_split(count)]
-
-        def train(step: Callable[..., dict[str, Tensor]], *fields: Tensor) -> Metrics:
-            return mean_metrics(
-                [step(*(f.index_select(0, batch) for f in fields)) for batch in batches]
-            )
-
+        # 2. Epochs of minibatches: the clipped surrogate, and beside it the value loss.
+        batches = self._minibatches(len(valid))
         of_actor, of_critic = self.workers.both(
-            lambda: train(self._step_actor, inputs, samples, old_log_prob, advantages),
-            lambda: train(self._step_critic, inputs, targets) | self.beside_actor(busy=True),
+            lambda: _train(self._step_actor, batches, inputs, samples, old_log_prob, advantages),
+            lambda: (
+                _train(self._step_critic, batches, inputs, targets) | self.overlapped_training(True)
+            ),
         )
-        of_critic |= self.beside_actor(busy=False)
+        metrics = of_actor | of_critic | self.overlapped_training(False)
 
-        with torch.no_grad():
-            some = batches[-count]
-            kls = self.actor.distribution.kl(old[some], self.actor.params(inputs[some]))
-            kl = float(moments(kls)[0])
-            metrics = of_actor | of_critic | {"Policy/kl": kl, "Policy/lr": self.optim_actor.lr}
-            metrics["Policy/entropy"] = float(self.actor.distribution.entropy(old))
-            if not self.spec.discrete:
-                metrics["Policy/std"] = float(old[0, self.spec.action_dim :].exp().mean())
-        self._adapt_lr(kl)
+        # 3. How far the policy moved sets the next learning rate.
+        some = batches[-len(batches) // config.epoch_ppo]
+        metrics |= self._policy_metrics(old[some], inputs[some])
+        self._adapt_lr(metrics["Policy/kl"])
         self._cap_std()
         # Only now, so that the update saw the observations as the rollout did.
-        self.actor.update_normalizer(learnable(buffer.obs))
+        actor.update_normalizer(rows(buffer.obs))
         self.finish_update()
         return metrics
 
-    def beside_actor(self, busy: bool) -> Metrics:
-        """More work: called in the critic's lane while the actor is `busy`, and again after."""
+    def overlapped_training(self, busy: bool) -> Metrics:
+        """More work for the critic's thread: called while the actor is `busy`, and again after."""
         return {}
+
+    def _minibatches(self, rows: int) -> list[Tensor]:
+        # Their number does not go by the valid rows, which differ between ranks.
+        count = min(max(round(self.buffer.valid.numel() / self.config.minibatch_size), 1), rows)
+        epochs = range(self.config.epoch_ppo)
+        orders = [torch.randperm(rows, generator=self.generator).to(self.device) for _ in epochs]
+        return [batch for order in orders for batch in order.tensor_split(count)]
+
+    @torch.no_grad()
+    def _policy_metrics(self, old: Tensor, inputs: Tensor) -> Metrics:
+        distribution = self.actor.distribution
+        kl = float(moments(distribution.kl(old, self.actor.params(inputs)))[0])
+        metrics = {"Policy/kl": kl, "Policy/lr": self.optim_actor.lr}
+        metrics["Policy/entropy"] = float(distribution.entropy(old))
+        if not self.spec.discrete:
+            metrics["Policy/std"] = float(old[0, self.spec.action_dim :].exp().mean())
+        return metrics
 
     def _values(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The values [T, N, K] before and after each step."""
@@ -232,3 +252,6 @@ class PPO(Learner):
 
     def progress(self) -> dict[str, Any]:
         return {"collector": self.collector}
+
+
+_moved.restore(__name__)

@@ -1,7 +1,6 @@
 """From what the user gave as `--env` to its plain and batched forms."""
 
 import contextlib
-import copy
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -12,6 +11,7 @@ import mujoco
 import torch
 from gymnasium.envs.registration import find_highest_version, parse_env_id
 
+from magail import _moved
 from magail.base.errors import InputError, first_line, suggest
 from magail.base.plugins import import_module, qualified_name
 
@@ -19,20 +19,16 @@ from .body.kinematics import has_free_root
 from .body.rig import Rig
 from .body.servos import Character
 from .gym.batch import GymBatch
-from .gym.character import character_of, speed_range
 from .gym.spaces import describe
 from .physics.cpu import CpuPhysics
 from .physics.engine import Physics, quiet_mujoco
 from .physics.warp import WarpPhysics
 from .protocol import BatchedEnv, EnvSpec
-from .tasks.character import LINK_VALUES, CharacterTask
-from .tasks.goals import GOALS
-from .tasks.locomotion import DirectedLocomotion, Locomotion
-from .tasks.rules import BODIES
+from .tasks.registry import TASKS
+from .tasks.rules import BODIES, Body
 
 Env = gymnasium.Env[Any, Any]
 EnvLike = str | Callable[..., Env]
-ACTION_SCALE = 0.5  # radians of a character's joint target for one unit of the policy's output
 
 
 class EnvSource:
@@ -41,17 +37,11 @@ class EnvSource:
     def __init__(self, env: EnvLike, kwargs: dict[str, Any] | None = None) -> None:
         self.kwargs = kwargs or {}
         self.name, self._factory = _resolve(env)
-        # The batched tasks follow the stock envs, so keyword arguments rule them out.
-        self.body = None if self.kwargs else BODIES.get(self.name)
-        self.character: Character | None = None
-        if self.name in GOALS:
-            self.character = character_of(self.kwargs.get("body"), self.kwargs.get("ground_links"))
-
-    @property
-    def speeds(self) -> tuple[float, float] | None:
-        """The least and the greatest speed that a character is commanded."""
-        goal = GOALS.get(self.name)
-        return (speed_range(self.kwargs.get("speeds")) or goal.SPEEDS) if goal else None
+        self.task = TASKS[self.name](self.name, self.kwargs) if self.name in TASKS else None
+        self.body: Body | None = getattr(self.task, "body", None)  # the rules of a stock env
+        self.character: Character | None = getattr(self.task, "character", None)
+        # The least and the greatest speed that a character is commanded.
+        self.speeds: tuple[float, float] | None = getattr(self.task, "speeds", None)
 
     @property
     def preset_name(self) -> str:
@@ -65,9 +55,7 @@ class EnvSource:
         """The Gymnasium env, with another time limit if `episode_steps` is set."""
         try:
             if self._factory is None:
-                kwargs: dict[str, Any] = self.kwargs | (
-                    {"body": self.character} if self.character else {}
-                )
+                kwargs = self.kwargs | {"body": self.character} if self.character else self.kwargs
                 with quiet_mujoco() if self.name in BODIES else contextlib.nullcontext():
                     return gymnasium.make(self.name.split(":")[-1], episode_steps or None, **kwargs)
             env = self._factory(**self.kwargs)
@@ -82,30 +70,10 @@ class EnvSource:
     def spec(self) -> EnvSpec:
         with self.plain() as env:
             spec = describe(self.name, env)
-        if self.character:
-            state = self.model.nq - 2 + self.model.nv
-            links = LINK_VALUES * len(self.character.rig.bodies)
-            return dataclasses.replace(
-                spec,
-                state_dim=state,
-                position_dim=self.model.nq - 2,
-                link_dim=links,
-                goal_dim=3 * bool(self.speeds),
-                action_scale=ACTION_SCALE,
-                settable=True,
-                known_widths=(state, state + links, state + links + 3),
-            )
-        if self.body is None:
+        if self.task is None:
             return spec
-        positions = self.model.nq - self.body.hidden
-        return dataclasses.replace(
-            spec,
-            state_dim=positions + self.model.nv,
-            position_dim=positions,
-            goal_dim=2 * self.body.steered,
-            settable=True,
-            known_widths=self.body.known_widths,
-        )
+        spec = dataclasses.replace(spec, settable=True, **self.task.layout(self.model))
+        return dataclasses.replace(spec, state_dim=spec.position_dim + self.model.nv)
 
     @functools.cached_property
     def rig(self) -> Rig | None:
@@ -133,26 +101,9 @@ class EnvSource:
         device: torch.device | str = "cpu",
         warp_contacts: int = 32,
     ) -> BatchedEnv:
+        """`num_envs` copies. The arguments are the options of the same names."""
         device = torch.device(device)
-
-        def engine(model: mujoco.MjModel) -> Physics:
-            if physics == "warp":
-                return WarpPhysics(model, num_envs, device, warp_contacts)
-            return CpuPhysics(model, num_envs, threads)
-
-        horizon = episode_steps or self.spec.horizon
-        shared: dict[str, Any] = {"horizon": horizon, "seed": seed, "device": device}
-        if self.character:
-            env = CharacterTask(
-                self.character,
-                engine(self.character.model),
-                GOALS[self.name],
-                self.speeds,
-                **shared,
-            )
-            env.spec = self.spec
-            return env
-        if self.body is None:
+        if self.task is None:
             if physics == "warp":
                 given = " with --env-kwargs" if self.kwargs else ""
                 raise InputError(
@@ -160,16 +111,13 @@ class EnvSource:
                     "one. Leave it out."
                 )
             return GymBatch(lambda: self.plain(episode_steps), self.spec, num_envs, seed, device)
-        model = copy.copy(self.model)
-        if physics != "exact":
-            model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
-            model.opt.timestep = self.spec.dt / self.body.fast_substeps
-        if physics == "fast" and model.opt.solver == mujoco.mjtSolver.mjSOL_PGS:
-            # PGS takes longer to weigh a warm start than to do without, and to reach 1e-8.
-            model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_WARMSTART)
-            model.opt.tolerance = 1e-4
-        task = DirectedLocomotion if self.body.steered else Locomotion
-        return task(self.spec, self.body, engine(model), **shared)
+        model = self.task.training_model(self.model, self.spec.dt, physics)
+        if physics == "warp":
+            engine: Physics = WarpPhysics(model, num_envs, device, warp_contacts)
+        else:
+            engine = CpuPhysics(model, num_envs, threads)
+        horizon = episode_steps or self.spec.horizon
+        return self.task.build(self.spec, engine, horizon=horizon, seed=seed, device=device)
 
 
 def env_name(env: EnvLike) -> str:
@@ -209,3 +157,6 @@ def _registered(name: str) -> str:
         f"--env {name} is not a known env.{suggest(name, names)} "
         "For one of your own, pass module:Id or module:factory."
     )
+
+
+_moved.restore(__name__)

@@ -86,12 +86,15 @@ MODULES = {
 }
 # The modules that now hold names which this one once had.
 SPLIT = {
+    "algo.iccgan": "algo.windows",
     "algo.networks": "algo.networks.actor algo.networks.critic algo.networks.trunks",
     "config": "config.run",
+    "config.parts": "buffers.motion.composition",
     "diagnosis": "diagnosis.rules",
     "diagnosis.measurements": "training.watchdog",
     "envs.features": "envs.features.style",
-    "envs.gym.direction": "envs.tasks.locomotion",
+    "envs.gym.direction": "envs.tasks.locomotion envs.tasks.goals",
+    "envs.source": "envs.tasks.registry",
     "envs.physics": "envs.physics.engine envs.physics.cpu",
     "evaluation": "evaluation.scoring",
     "training.folder": "base.storage",
@@ -125,6 +128,7 @@ RENAMED = {
         "Signs": "measurements_of",
         "Measurements.giveaways": "largest_gaps",
     },
+    "envs.gym.direction": {"DirectedLocomotion": "Locomotion"},
     "envs.tasks.character": {
         "JOSTLE": "PERTURBATION",
         "CharacterTask.jostled": "perturbed",

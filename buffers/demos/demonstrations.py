@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -38,6 +38,8 @@ class Demonstrations:
     )  # of a Dict's entries
     notes: tuple[str, ...] = ()  # what was mended
 
+    rig: ClassVar[None] = None  # unlike clips, they are not tied to a body
+
     def __len__(self) -> int:
         return len(self.state)
 
@@ -58,6 +60,20 @@ class Demonstrations:
 
     def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
         return self.state[torch.randint(len(self), (count,), generator=generator)]
+
+    def typical_states(self, count: int) -> Tensor:
+        """About that many, always the same, to compare a policy's with."""
+        return self.state[:: max(len(self) // count, 1)]
+
+    @property
+    def terminating_share(self) -> float:
+        return int(self.terminated.sum()) / len(self.lengths)
+
+    def time_lost(self, horizon: int) -> float:
+        """The share of the time limit that episodes lose by terminating."""
+        lengths = torch.tensor(self.lengths)[self.episode[self.terminated]]
+        lost = (1 - lengths / horizon).clamp(min=0.1)  # a late fall counts too
+        return float(lost.sum()) / len(self.lengths)
 
     def mended(self, note: str, **changes: Any) -> "Demonstrations":
         return dataclasses.replace(self, notes=(*self.notes, f"{self.name}: {note}"), **changes)

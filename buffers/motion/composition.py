@@ -10,8 +10,9 @@ from torch import Tensor
 
 from magail.envs.features.links import LinkGroup
 
-from ..transitions import Transitions
-from .library import MotionLibrary, check_length
+from .library import ClipExpert, MotionLibrary, check_length
+
+WHOLE_BODY = "body"  # the name of the one part that clips alone make
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class MotionPart:
         return self.library.state_windows(count, frames, generator, self.playback)
 
 
-class Composition:
+class Composition(ClipExpert):
     """As an expert it gives whole bodies: a part with the legs, and the rest laid over it."""
 
     def __init__(self, parts: Sequence[MotionPart]) -> None:
@@ -60,8 +61,9 @@ class Composition:
             states = torch.where(self.columns(part), part.sample(count, frames, generator), states)
         return states
 
-    def sample(self, count: int, generator: torch.Generator) -> Transitions:
-        return Transitions(*self.state_windows(count, 2, generator).unbind(dim=1))
-
-    def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
-        return self.state_windows(count, 1, generator)[:, 0]
+    @classmethod
+    def of(cls, expert: object) -> "Composition | None":
+        """Any expert's clips as parts, of which a library is one. Recorded episodes have none."""
+        if isinstance(expert, MotionLibrary):
+            return cls([MotionPart(WHOLE_BODY, expert, LinkGroup(expert.rig), 2)])
+        return expert if isinstance(expert, Composition) else None

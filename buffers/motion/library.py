@@ -1,5 +1,6 @@
 """Many clips as one source of reference states."""
 
+import abc
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,7 +25,31 @@ def check_length(clip: Clip, seconds: float) -> None:
         )
 
 
-class MotionLibrary:
+class ClipExpert(abc.ABC):
+    """An expert made of clips on `rig`, which are sampled `dt` apart. Clips never terminate."""
+
+    rig: Rig
+    dt: float
+    terminating_share = 0.0
+
+    @abc.abstractmethod
+    def state_windows(self, count: int, frames: int, generator: torch.Generator) -> Tensor:
+        """Successive states [count, frames, state]."""
+
+    def sample(self, count: int, generator: torch.Generator) -> Transitions:
+        return Transitions(*self.state_windows(count, 2, generator).unbind(dim=1))
+
+    def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
+        return self.state_windows(count, 1, generator)[:, 0]
+
+    def typical_states(self, count: int) -> Tensor:
+        return self.sample_states(count, torch.Generator().manual_seed(0))
+
+    def time_lost(self, horizon: int) -> float:
+        return 0.0
+
+
+class MotionLibrary(ClipExpert):
     """Samples fitted clips at the control step `dt`, whatever their own frame rates.
 
     A weight of None goes by length: the clip's duration over the mean of all. With `mirror`, each
@@ -143,9 +168,3 @@ class MotionLibrary:
         """`sample_windows` as states [count, frames, state]."""
         qpos, qvel = self.sample_windows(count, frames, generator, playback)
         return torch.cat([qpos[..., 2:], qvel], dim=-1).float()
-
-    def sample(self, count: int, generator: torch.Generator) -> Transitions:
-        return Transitions(*self.state_windows(count, 2, generator).unbind(dim=1))
-
-    def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
-        return self.state_windows(count, 1, generator)[:, 0]

@@ -14,33 +14,13 @@ from numpy.typing import ArrayLike
 
 from magail.base.errors import InputError
 
-from ..body.file import CONTROL_RATE, link_names, read_body
-from ..body.servos import Character
+from ..body.file import CONTROL_RATE
 from ..physics.cpu import SinglePhysics
-from ..tasks.character import DT, CharacterTask
+from ..tasks.character import DT, CharacterTask, character_of, speed_range
 from ..tasks.goals import Heading, Target
 from .direction import unit_direction
 
 CAMERA = {"trackbodyid": 1, "type": int(mujoco.mjtCamera.mjCAMERA_TRACKING), "distance": 4.0}
-
-
-def character_of(body: Any = None, ground_links: Any = None) -> Character:
-    if isinstance(body, Character):
-        return body
-    return Character(read_body(body), None if ground_links is None else link_names(ground_links))
-
-
-def speed_range(speeds: Any) -> tuple[float, float] | None:
-    """The least and the greatest commanded speed, from one number or two."""
-    if speeds is None:
-        return None
-    try:
-        low, high = np.broadcast_to(np.asarray(speeds, float), 2).tolist()
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not (0 <= low <= high < math.inf and high > 0):
-        raise InputError(f"speeds must be [least, greatest] in m/s, but got {speeds!r}.")
-    return low, high
 
 
 class CharacterEnv(gymnasium.Env[np.ndarray, np.ndarray]):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from magail.base.errors import InputError
 
-from ..tasks.locomotion import direction_reward
+from ..tasks.goals import direction_reward
 
 
 def unit_direction(direction: ArrayLike) -> np.ndarray:

@@ -1,14 +1,21 @@
-"""What a character is told to do. A goal is a direction on the floor and one number more."""
+"""What a body is told to do: a direction on the floor, and for a character one number more."""
 
+import abc
 import math
 
 import torch
 from torch import Tensor
 
+TARGET_SPEED = 1.4  # m/s, along a `Direction`
 SECONDS_A_HEADING = (3.0, 6.0)
 TARGET_DISTANCES = (2.0, 6.0)  # metres
 TARGET_RADIUS, TARGET_SECONDS = 0.5, 0.5  # within it the target is reached, and stays for so long
 FARTHEST_SEEN = 3.0  # metres: beyond it, only a target's direction matters
+
+
+def direction_reward(speed: Tensor) -> Tensor:
+    """Of the speed along the direction."""
+    return (-2 * (TARGET_SPEED - speed).relu().square()).exp()
 
 
 def velocity_reward(velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
@@ -21,19 +28,53 @@ def _unit(angle: Tensor) -> Tensor:
     return torch.stack([angle.cos(), angle.sin()], dim=1)
 
 
-class Heading:
-    """Move along a direction at a speed. Both change every few seconds."""
+class Goal(abc.ABC):
+    """The goals of as many simulations as `like` has rows, and on its device."""
 
+    WIDTH: int
+
+    def __init__(self, like: Tensor, generator: torch.Generator) -> None:
+        self.values, self.generator = like.new_zeros(len(like), self.WIDTH), generator
+
+    def _uniform(self, low: float, high: float) -> Tensor:
+        return torch.empty_like(self.values[:, 0]).uniform_(low, high, generator=self.generator)
+
+    def restart(self, mask: Tensor, position: Tensor, first: bool = True) -> None:
+        self.values = torch.where(mask[:, None], self._drawn(position, first), self.values)
+
+    @abc.abstractmethod
+    def _drawn(self, position: Tensor, first: bool) -> Tensor: ...
+
+    @abc.abstractmethod
+    def reward(self, before: Tensor, position: Tensor, dt: float) -> Tensor: ...
+
+    def advance(self, position: Tensor, dt: float) -> None:  # noqa: B027
+        """Let `dt` seconds pass."""
+
+
+class Direction(Goal):
+    """Move along one direction, at `TARGET_SPEED` or more."""
+
+    WIDTH = 2
+
+    def _drawn(self, position: Tensor, first: bool) -> Tensor:
+        return _unit(self._uniform(-math.pi, math.pi))
+
+    def reward(self, before: Tensor, position: Tensor, dt: float) -> Tensor:
+        return direction_reward(((position - before) / dt * self.values).sum(dim=1))
+
+
+class Heading(Goal):
+    """Move along a direction at a speed between `speeds`. Both change every few seconds."""
+
+    WIDTH = 4  # x and y, the speed, and the seconds left
     SPEEDS = (0.8, 1.2)
 
     def __init__(
         self, like: Tensor, speeds: tuple[float, float], generator: torch.Generator
     ) -> None:
-        self.speeds, self.generator = speeds, generator
-        self.values = like.new_zeros(len(like), 4)  # x and y, the speed, and the seconds left
-
-    def _uniform(self, low: float, high: float) -> Tensor:
-        return torch.empty_like(self.values[:, 0]).uniform_(low, high, generator=self.generator)
+        super().__init__(like, generator)
+        self.speeds = speeds
 
     def _drawn(self, position: Tensor, first: bool) -> Tensor:
         angle = self._uniform(-math.pi, math.pi)
@@ -41,9 +82,6 @@ class Heading:
             angle = angle / 2 + torch.atan2(self.values[:, 1], self.values[:, 0])
         drawn = [self._uniform(*self.speeds), self._uniform(*SECONDS_A_HEADING)]
         return torch.cat([_unit(angle), torch.stack(drawn, dim=1)], dim=1)
-
-    def restart(self, mask: Tensor, position: Tensor, first: bool = True) -> None:
-        self.values = torch.where(mask[:, None], self._drawn(position, first), self.values)
 
     def observe(self, position: Tensor) -> Tensor:
         return self.values[:, :3]

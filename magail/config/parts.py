@@ -9,7 +9,6 @@ from magail.base.errors import InputError
 from magail.base.text import keyed
 
 MAX_HORIZON = 60
-WHOLE_BODY = "body"  # the name of the one discriminator that clips alone get
 
 
 @dataclass(frozen=True)

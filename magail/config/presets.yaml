@@ -1,6 +1,7 @@
 # Settings that learn, by env and then by method. They override the defaults of the config classes.
 # `all` applies first, then a method's bases (gail builds on magail), then the method itself;
-# at each of those stages `any` applies before the env's own section.
+# at each of those stages `any` applies before the env's own section. A method's `defaults`, which
+# stand in its module, apply just before its own stage.
 
 any:
   # Many experts hold their actuators at the limits, which a strong bounds penalty forbids.
@@ -24,20 +25,10 @@ any:
     disc_grad_penalty: 0.3
     disc_penalty_half_life: 100k
     disc_penalty_min: 0.01
-  amp:
-    balance_rewards: false
-    disc_grad_penalty: 5
-    disc_penalty_half_life: 0
-    disc_logit_reg: 0
-    disc_weight_decay: 0
-    disc_score_reg: 1e-4
-    disc_max_grad_norm: 1
-    lr_disc: 1e-4
-    replay_size: 100k
+  amp: {balance_rewards: false, disc_penalty_half_life: 0}
   iccgan:
     gamma: 0.95
     expert_start_prob: 0.7
-    disc_grad_penalty: 10
     disc_gru: 64
     disc_hidden: [64]
     lr_disc: 5e-4
@@ -165,7 +156,7 @@ CharacterHeading-v0: &steered
 
 CharacterTarget-v0: *steered
 
-# `--preset published`: ICCGAN as Xu et al. sized it for a GPU. It applies last.
+# `--preset published`: ICCGAN as Xu et al. sized it for a GPU. It applies last, over ICCGAN's `defaults`.
 published:
   all:
     steps: 200M
@@ -183,9 +174,6 @@ published:
     gru: 256
     hidden: [1024, 512]
     rehearse: 0
-    lr_disc: 1e-5
-    epoch_disc: 8
-    batch_size: 512
     disc_gru: 256
     disc_hidden: [256, 128]
     terminate_reward: -1

@@ -143,13 +143,19 @@ def read_config(path: Path) -> dict[str, Any]:
     return values
 
 
-def preset(env_id: str, lineage: list[str], size: str = "cpu") -> dict[str, Any]:
-    """The settings for an env and a method. `lineage` names the method's bases, then itself."""
+def preset(
+    env_id: str, lineage: list[str], size: str = "cpu", defaults: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The settings for an env and a method.
+
+    `lineage` names the sections of the method's bases, then its own, which apply over `defaults`.
+    """
     table = yaml.safe_load((resources.files(__package__) / "presets.yaml").read_bytes())
     values: dict[str, Any] = {}
     for method in ("all", *lineage):
+        values |= (defaults or {}) if method in lineage[-1:] else {}
         for env in ("any", env_id):
             values |= table.get(env, {}).get(method, {})
     if size != "cpu":
-        values |= table[size]["all"] | table[size].get(env_id, {})
+        values |= {**(defaults or {}), **table[size]["all"], **table[size].get(env_id, {})}
     return values

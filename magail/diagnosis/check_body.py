@@ -20,12 +20,9 @@ FALLING_SHARE = 0.02  # of a clip's frames: fewer are a grazing hand or a flaw o
 def check_body(character: Character, expert: object) -> list[str]:
     """Refuse a body that cannot learn its clips. Returns notes on lesser faults."""
     _check_stable(character)
-    if isinstance(expert, Composition):
-        # Only the parts with the legs decide what is on the floor.
-        libraries = [part.library for part in expert.bases]
-    else:
-        libraries = [expert] if isinstance(expert, MotionLibrary) else []
-    return [note for library in libraries for note in _check_clips(character, library)]
+    # Only the parts with the legs decide what is on the floor.
+    parts = motion.bases if (motion := Composition.of(expert)) else []
+    return [note for part in parts for note in _check_clips(character, part.library)]
 
 
 def _check_stable(character: Character) -> None:

@@ -1,19 +1,19 @@
 """What a run measures of itself for the diagnosis. It is logged as `Check/...`."""
 
 import contextlib
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from magail.algo.learner import Learner, Metrics
+from magail.algo.learner import Metrics
 from magail.algo.ppo import PPO
-from magail.buffers.demos.demonstrations import Demonstrations
-from magail.buffers.transitions import Expert
 from magail.envs.columns import column_names
 from magail.envs.features.heading import remove_heading
 from magail.envs.source import EnvSource
 from magail.evaluation.episodes import UNLIMITED_HORIZON
 from magail.evaluation.metrics import column_distances
+from magail.experts.load import ExpertSet
 
 ROWS = 1024  # of the policy and of the expert that are compared
 EVERY = 5  # updates between comparisons
@@ -24,7 +24,7 @@ SUSPICIOUS = 0.6  # of what training promises: an evaluation below it is played 
 class Measurements:
     """Draws on no random numbers but its own, so that it cannot change a run."""
 
-    def __init__(self, algo: Learner, source: EnvSource, data: Expert | None, physics: str) -> None:
+    def __init__(self, algo: Any, source: EnvSource, data: ExpertSet | None, physics: str) -> None:
         self.algo, self.source, self.physics = algo, source, physics
         self.expert: Tensor | None = None
         # Whether an episode that terminates has failed. In some envs that is how it succeeds.
@@ -33,8 +33,7 @@ class Measurements:
             steps = data.sample(ROWS, torch.Generator().manual_seed(0))
             self.expert = self._seen(steps.state)
             self.expert_speed = self._speed(steps.state, steps.next_state)
-            if isinstance(data, Demonstrations):
-                self.ending_is_falling = int(data.terminated.sum()) < len(data.lengths) / 2
+            self.ending_is_falling = data.terminating_share < 0.5
 
     def _seen(self, state: Tensor) -> Tensor:
         spec = self.source.spec
@@ -57,7 +56,7 @@ class Measurements:
 
     def measure(self, metrics: Metrics) -> Metrics:
         algo = self.algo
-        if not isinstance(algo, PPO):
+        if not algo.uses_env:
             return {}
         measured = {}
         if self.expert is not None and algo.updates % EVERY == 0:
@@ -72,7 +71,7 @@ class Measurements:
 
     def largest_gaps(self) -> tuple[str, ...]:
         """The columns in which the last rollout is farthest from the expert."""
-        if self.expert is None or not isinstance(self.algo, PPO):
+        if self.expert is None or not self.algo.uses_env:
             return ()
         policy, names = self._seen(self._rollout(self.algo)[0]), column_names(self.source)
         worst = column_distances(policy, self.expert).argsort(descending=True)[:3]
@@ -88,9 +87,9 @@ class Measurements:
     def _looks_like_a_gap(self, metrics: Metrics) -> bool:
         if not (self.source.body and self.physics != "exact"):
             return False
-        if "Eval/return" not in metrics or not isinstance(algo := self.algo, PPO):
+        if "Eval/return" not in metrics:
             return False
-        buffer, horizon = algo.buffer, self.source.spec.horizon
+        buffer, horizon = self.algo.buffer, self.source.spec.horizon
         lifetime = min(buffer.valid.numel() / max(int(buffer.terminated.sum()), 1e-9), horizon)
         promised = float(buffer.task_reward.sum(dim=-1).mean()) * lifetime
         return metrics["Eval/return"] < SUSPICIOUS * promised
@@ -100,7 +99,7 @@ class Measurements:
         """What the evaluated policy earns from ordinary resets, on the training physics."""
         actor = self.algo.policy
         options = {"physics": self.physics, "device": self.algo.device, "threads": 1}
-        with contextlib.closing(self.source.batched(FAST_EPISODES, **options)) as env:  # type: ignore[arg-type]
+        with contextlib.closing(self.source.batched(FAST_EPISODES, **options)) as env:
             alive, total = torch.ones(FAST_EPISODES, dtype=torch.bool), 0.0
             seen = actor.stack_frames(env.reset(alive)[0])
             for _ in range(self.source.spec.horizon or UNLIMITED_HORIZON):

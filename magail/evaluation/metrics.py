@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from magail.buffers.demos.demonstrations import Demonstrations
-from magail.buffers.transitions import Expert
 from magail.envs.features.heading import remove_heading
 from magail.envs.features.layout import floor_velocity
 from magail.envs.source import EnvSource
 from magail.evaluation.episodes import UNLIMITED_HORIZON, Episode
+from magail.experts.load import ExpertSet
 
 QUANTILES, SAMPLES = 100, 20_000
 FALL_COST = 5.0  # in standard deviations: more than any difference in gait
@@ -78,16 +78,12 @@ def feature_distance(policy: Tensor, expert: Tensor) -> float:
     return float(column_distances(policy, expert)[varied].square().mean().sqrt())
 
 
-def imitation_distance(played: Demonstrations, expert: Expert, source: EnvSource) -> float:
+def imitation_distance(played: Demonstrations, expert: ExpertSet, source: EnvSource) -> float:
     """`feature_distance` of the states, plus the cost of ending episodes unlike the expert."""
     spec = source.spec
-    lost = time_lost(played, spec.horizon)
-    if isinstance(expert, Demonstrations):
-        states = [played.state, expert.state[:: max(len(expert) // SAMPLES, 1)]]
-        lost -= time_lost(expert, spec.horizon)
-    else:
-        states = [played.state, expert.sample_states(SAMPLES, torch.Generator().manual_seed(0))]
-    if spec.turns or not isinstance(expert, Demonstrations):
+    lost = time_lost(played, spec.horizon) - time_lost(expert, spec.horizon)
+    states = [played.state, expert.typical_states(SAMPLES)]
+    if spec.turns or expert.rig:  # clips face any way
         states = [remove_heading(each, spec.position_dim)[0] for each in states]
     distance = feature_distance(*states) + FALL_COST * abs(lost)
     if source.rig:  # among so many columns, how fast the body travels would count for too little
@@ -98,8 +94,5 @@ def imitation_distance(played: Demonstrations, expert: Expert, source: EnvSource
     return distance
 
 
-def time_lost(demos: Demonstrations, horizon: int) -> float:
-    """The share of the time limit that episodes lose by terminating."""
-    lengths = torch.tensor(demos.lengths)[demos.episode[demos.terminated]]
-    lost = (1 - lengths / (horizon or UNLIMITED_HORIZON)).clamp(min=0.1)  # a late fall counts too
-    return float(lost.sum()) / len(demos.lengths)
+def time_lost(demos: ExpertSet, horizon: int) -> float:
+    return demos.time_lost(horizon or UNLIMITED_HORIZON)

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
-from magail.config.parts import WHOLE_BODY
 from magail.envs.body.rig import Rig
 from magail.envs.features.links import LinkGroup
 
@@ -30,12 +29,10 @@ def pose_errors(
     episodes: Sequence[Tensor], motion: MotionLibrary | Composition
 ) -> dict[str, float]:
     """`pose_error` by body group. Parts that take turns on the same links count as one group."""
-    if isinstance(motion, MotionLibrary):
-        return {WHOLE_BODY: pose_error(episodes, motion)}
-    errors = {}
-    for part in motion.parts:
+    errors, parts = {}, whole.parts if (whole := Composition.of(motion)) else []
+    for part in parts:
         key = (part.group.links, part.group.parent)
-        alike = [other for other in motion.parts if (other.group.links, other.group.parent) == key]
+        alike = [other for other in parts if (other.group.links, other.group.parent) == key]
         clips = [clip for other in alike for clip in other.library.clips]
         library = MotionLibrary(clips, motion.rig, motion.dt)
         if part is alike[0]:

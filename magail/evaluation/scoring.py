@@ -9,15 +9,20 @@ import torch
 
 from magail.base.errors import InputError
 from magail.buffers.demos.demonstrations import Demonstrations
-from magail.buffers.motion.clip import clips_of
 from magail.buffers.motion.composition import Composition
-from magail.buffers.motion.library import MotionLibrary
 from magail.config.run import RunConfig
 from magail.envs.source import EnvLike, EnvSource
 from magail.evaluation import motion_metrics
 from magail.evaluation.episodes import Episode, as_demonstrations, play
 from magail.evaluation.metrics import random_return, summary
-from magail.experts.load import ExpertData, as_sources, load_expert, training_data
+from magail.experts.load import (
+    ExpertData,
+    ExpertSet,
+    as_clips,
+    as_sources,
+    load_expert,
+    training_data,
+)
 from magail.experts.parts import recorded_composition
 from magail.policy import Model
 
@@ -81,26 +86,20 @@ def model_data(
     return load_expert(sources, source, run) if sources else None
 
 
-def motion_of(found: ExpertData | None) -> MotionLibrary | Composition | None:
+def motion_of(found: ExpertData | None) -> Composition | None:
     """What `model_data` found, if that is motion clips."""
-    return found.data if found and not isinstance(found.data, Demonstrations) else None
+    return Composition.of(found and found.data)
 
 
-def _style(
-    played: list[Episode],
-    source: EnvSource,
-    expert: Demonstrations | MotionLibrary | Composition | None,
-) -> dict[str, Any]:
+def _style(played: list[Episode], source: EnvSource, expert: ExpertSet | None) -> dict[str, Any]:
     poses, rig, dt = [episode.qpos for episode in played], source.rig, source.spec.dt
     assert rig is not None
     result: dict[str, Any] = {
         "foot_sliding": motion_metrics.foot_sliding(poses, rig, dt),
         "jerk": motion_metrics.jerk(poses, rig, dt),
     }
-    if isinstance(expert, Demonstrations):
-        clips = clips_of(expert.first(COMPARED_EPISODES), rig, dt)
-        expert = MotionLibrary([clip.fitted(rig) for clip in clips], rig, dt)
     if expert is not None:
+        expert = as_clips(expert, rig, dt, COMPARED_EPISODES)
         stance = source.character.stance if source.character else rig.model.qpos0
         standing = torch.tensor(stance).expand(round(motion_metrics.WINDOW_SECONDS / dt) + 1, -1)
         result["pose_error"] = motion_metrics.pose_errors(poses, expert)

@@ -28,11 +28,12 @@ from magail.envs.body.rig import Rig
 from magail.envs.source import EnvSource
 
 Part = Demonstrations | Clip
+ExpertSet = Demonstrations | MotionLibrary | Composition
 
 
 @dataclass(frozen=True)
 class ExpertData:
-    data: Demonstrations | MotionLibrary | Composition
+    data: ExpertSet
     files: list[dict[str, str]]  # the name and hash of each, as a model records them
     notes: tuple[str, ...]  # what was mended
     return_mean: float | None
@@ -158,6 +159,14 @@ def _library(parts: list[tuple[Entry, Part]], rig: Rig, dt: float, run: RunConfi
             None if entry.weight is None else entry.weight * clip.duration / total for clip in own
         ]
     return MotionLibrary(clips, rig, dt, weights, run.mirror)
+
+
+def as_clips(expert: ExpertSet, rig: Rig, dt: float, episodes: int) -> MotionLibrary | Composition:
+    """Clips as they are, and that many recorded episodes as clips."""
+    if not isinstance(expert, Demonstrations):
+        return expert
+    clips = clips_of(expert.first(episodes), rig, dt)
+    return MotionLibrary([clip.fitted(rig) for clip in clips], rig, dt)
 
 
 def _record(entry: Entry, part: Part) -> dict[str, str]:

@@ -9,9 +9,9 @@ from typing import Any
 
 from magail.base.errors import InputError
 from magail.buffers.formats.detect import is_plain_folder
-from magail.buffers.motion.composition import Composition, MotionPart
+from magail.buffers.motion.composition import WHOLE_BODY, Composition, MotionPart
 from magail.buffers.motion.library import MotionLibrary
-from magail.config.parts import WHOLE_BODY, PartSettings, read_parts
+from magail.config.parts import PartSettings, read_parts
 from magail.config.run import RunConfig
 from magail.envs.features.links import LinkGroup
 from magail.envs.source import EnvSource

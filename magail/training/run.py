@@ -3,6 +3,7 @@
 import contextlib
 import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -13,10 +14,7 @@ from typing import Any
 import torch
 
 from magail.algo import distributed
-from magail.algo.iccgan import ICCGAN
 from magail.algo.learner import Metrics, read_model
-from magail.algo.magail import MAGAIL
-from magail.algo.ppo import PPO
 from magail.base import storage
 from magail.base.errors import InputError, TrainingError
 from magail.config.parts import with_clips
@@ -100,12 +98,7 @@ def _criterion(trainer: Trainer) -> str:
         raise InputError("--select imitation needs demonstrations. Pass them as --expert.")
     if run.select != "auto":
         return run.select
-    uses_task = (
-        bool(trainer.config.disc.task_weight) if isinstance(algo, MAGAIL) else isinstance(algo, PPO)
-    )
-    if isinstance(algo, ICCGAN):
-        uses_task = algo.has_goal
-    if uses_task and not run.reward:
+    if algo.uses_task_reward and not run.reward:
         return "return"
     return "last" if trainer.expert is None else "imitation"
 
@@ -161,10 +154,9 @@ class Run:
                     cause = (
                         f"{error.filename or self.folder.path} cannot be written: {error.strerror}."
                     )
-                kept = (
-                    f" The last good checkpoint is {self.folder.last}." * self.folder.last.exists()
-                )
-                raise TrainingError(cause + kept) from error
+                if self.folder.last.exists():
+                    cause += f" The last good checkpoint is {self.folder.last}."
+                raise TrainingError(cause) from error
         if signals and not self._finished():
             self.progress.say(
                 f"stopped at step {self.algo.steps}. Continue with: --out {self.folder.path} "
@@ -191,6 +183,8 @@ class Run:
         trainer = self.trainer
         for note in trainer.notes:
             self.progress.say(f"note: {note}")
+        for message in trainer.ignored if self.writes else ():
+            print(f"warning: {message}", file=sys.stderr)
         if saved is None:
             self._save()  # first of all, so that a run killed at any moment can be resumed
         else:
@@ -200,7 +194,8 @@ class Run:
             self.folder.describe(trainer.config)
             trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
             self.watchdog = Watchdog(trainer, self.folder.path)
-        several = f", with {distributed.world_size()} ranks" * (distributed.world_size() > 1)
+        ranks = distributed.world_size()
+        several = f", with {ranks} ranks" if ranks > 1 else ""
         self.progress.say(
             f"training {self.options.algo} on {self.options.env} in {self.folder.path}{several}"
         )

@@ -9,42 +9,23 @@ import torch
 from magail import algo
 from magail._moved import current_name
 from magail.algo import distributed
+from magail.algo.config import DISC_OPTIONS, PPO_OPTIONS
 from magail.algo.learner import Learner
 from magail.base.errors import InputError, suggest
 from magail.base.options import flag
 from magail.base.plugins import import_module, qualified_name
 from magail.config.parts import with_clips
-from magail.config.run import Config, RunConfig, checked, preset, read_config
+from magail.config.run import PATH_OPTIONS, Config, RunConfig, checked, preset, read_config
 from magail.envs.source import EnvSource, env_name
 from magail.envs.tasks.goals import GOALS
 from magail.experts.load import as_sources
 
-METHODS = {
-    "ppo": "PPO",
-    "magail": "MAGAIL",
-    "gail": "GAIL",
-    "airl": "AIRL",
-    "bc": "BC",
-    "amp": "AMP",
-    "iccgan": "ICCGAN",
-}
+METHODS = {name.lower(): name for name in ("PPO", "MAGAIL", "GAIL", "AIRL", "BC", "AMP", "ICCGAN")}
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
 ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
-ADJUSTABLE |= {
-    "expert",
-    "physics",
-    "check",
-    "diagnose",
-    "warp_contacts",
-    "init",
-    "reward",
-    "mapping",
-    "body",
-    "discriminators",
-    "keep_every",
-    "eval_every",
-    "save_seconds",
-}
+ADJUSTABLE |= {"physics", "warp_contacts", "check", "diagnose", "discriminators", *PATH_OPTIONS}
+ADJUSTABLE |= {"keep_every", "eval_every", "save_seconds"}
+OF_THE_ENV = {"physics", "warp_contacts", "reward"}
 ENDLESS = 2**62
 
 
@@ -75,6 +56,7 @@ class Settings:
     method: type[Learner]
     expert: list[Any]  # paths, or data in memory
     steps_done: int = 0  # by the run that is resumed
+    ignored: tuple[str, ...] = ()  # a warning for each option that has no effect
 
 
 def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
@@ -96,7 +78,7 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
         given["steps"] = ENDLESS
     if stored is not None:
         _refuse_changes(given, stored)
-    base = stored or preset(source.preset_name, _lineage(method), known["preset"])
+    base = stored or _preset(source, method, known["preset"])
     if stored is None and "playback_speed" in given:
         given.setdefault("capture_speed", 1.0)
     if stored is None and given.get("init"):
@@ -104,7 +86,24 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     config = Config.of(base | given)
     _check(config, source, method, given)
     expert = request.objects.get("expert", list(config.run.expert))
-    return Settings(config, source, method, expert, saved.get("steps", 0) if saved else 0)
+    ignored = tuple(_ignored(request.values, base, config, method))
+    return Settings(config, source, method, expert, saved.get("steps", 0) if saved else 0, ignored)
+
+
+def _preset(source: EnvSource, method: type[Learner], size: str) -> dict[str, Any]:
+    return preset(source.preset_name, method.preset_sections.split(), size, method.defaults)
+
+
+def _ignored(
+    given: dict[str, Any], base: dict[str, Any], config: Config, method: type[Learner]
+) -> list[str]:
+    """A warning for each option that the user changed and the method does not read."""
+    unread = (PPO_OPTIONS | DISC_OPTIONS) - method.options | (
+        set() if method.uses_env else OF_THE_ENV
+    )
+    usual = Config.of(base).flat()
+    changed = [key for key in given if key in unread and given[key] != usual[key]]
+    return [f"{config.run.algo} has no use for {flag(key)}, and ignores it." for key in changed]
 
 
 def _name_body(given: dict[str, Any], fresh: bool) -> None:
@@ -154,12 +153,6 @@ def _method(name: Any) -> type[Learner]:
     return found
 
 
-def _lineage(method: type[Learner]) -> list[str]:
-    """The preset sections of a method: its own and its bases', plain PPO's apart."""
-    names = [name for name, cls in METHODS.items() if issubclass(method, getattr(algo, cls))]
-    return names[1:] if {"magail", "iccgan"} & set(names) else names
-
-
 def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
     if "discriminators" in given:
         ours, theirs = (
@@ -184,23 +177,16 @@ def _check(config: Config, source: EnvSource, method: type[Learner], given: dict
     _check_device(run.device)
     if config.ppo.expert_start_prob and not spec.settable:
         raise InputError(f"{spec.id} cannot start from a given state. Use --expert-start-prob 0.")
-    if spec.goal_dim and issubclass(method, algo.AIRL | algo.BC):
+    if spec.goal_dim and method.acts_on_expert_states:
         raise InputError(
             f"--algo {run.algo} runs the policy on the expert's states, and those lack the goal "
             f"of {spec.id}. Use --algo amp."
         )
     _check_policy(config, source, method)
-    if issubclass(method, algo.ICCGAN):
-        if not (config.disc.imitation_weight or (config.disc.task_weight and spec.goal_dim)):
-            raise InputError("--imitation-weight is 0, and there is no other reward. Raise it.")
-    elif run.discriminators or run.preset != "cpu":
+    if "discriminators" not in method.options and (run.discriminators or run.preset != "cpu"):
         option = "discriminators" if run.discriminators else "--preset"
         raise InputError(f"{run.algo} has no use for {option}. Use --algo iccgan.")
-    elif issubclass(method, algo.MAGAIL):
-        if not (config.disc.task_weight or config.disc.imitation_weight):
-            raise InputError("--task-weight and --imitation-weight are both 0. Raise one of them.")
-    elif issubclass(method, algo.PPO) and given.get("task_weight") == 0:
-        raise InputError("--algo ppo learns from the task alone, so --task-weight cannot be 0.")
+    method.check(spec, config.disc, given)
 
 
 def _check_policy(config: Config, source: EnvSource, method: type[Learner]) -> None:
@@ -208,9 +194,7 @@ def _check_policy(config: Config, source: EnvSource, method: type[Learner]) -> N
     if source.character is None and (ppo.observe == "links" or ppo.rehearse):
         option = "--rehearse" if ppo.rehearse else "--observe links"
         raise InputError(f"{option} is for the Character envs, not {source.name}. Leave it out.")
-    if (ppo.history > 1 or ppo.gru or ppo.observe == "links") and issubclass(
-        method, algo.AIRL | algo.BC
-    ):
+    if (ppo.history > 1 or ppo.gru or ppo.observe == "links") and method.acts_on_expert_states:
         raise InputError(
             f"--algo {config.run.algo} runs the policy on single expert states, so it cannot have "
             "--history, --gru or --observe links. Leave them out."

@@ -4,25 +4,22 @@ import json
 import math
 import os
 import platform
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import gymnasium
 import mujoco
 import numpy
 import torch
-from torch import Tensor
 
 import magail
 from magail.algo import distributed
+from magail.algo.adversarial import Adversarial
 from magail.algo.airl import LearnedReward
-from magail.algo.amp import AMP
-from magail.algo.bc import BC
 from magail.algo.config import PPOConfig
-from magail.algo.iccgan import ICCGAN
-from magail.algo.learner import Learner, Metrics, mean_metrics
-from magail.algo.magail import MAGAIL
+from magail.algo.learner import Inputs, Metrics, mean_metrics
 from magail.algo.networks.actor import SHAPE
 from magail.algo.ppo import PPO
 from magail.algo.threads import WorkerPair
@@ -30,13 +27,11 @@ from magail.base import storage
 from magail.base.errors import InputError, TrainingError
 from magail.buffers import Transitions
 from magail.buffers.demos.arrays import as_transitions
-from magail.buffers.demos.demonstrations import Demonstrations
+from magail.buffers.motion.composition import Composition
 from magail.config.parts import with_clips
-from magail.config.run import Config
 from magail.diagnosis.check_body import check_body
 from magail.diagnosis.check_data import check_expert
 from magail.diagnosis.findings import Finding
-from magail.envs.features.style import StyleFeatures
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
 from magail.evaluation.episodes import Episode, as_demonstrations, play, usable_cores
@@ -68,6 +63,8 @@ class Trainer:
             )
         )
         self.logger = Logger((distributed.rank() == 0 and self.config.run.out) or None)
+        for message in self.ignored:
+            warnings.warn(message, stacklevel=2)
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -81,11 +78,11 @@ class Trainer:
         distributed.fail_together(lambda: self._assemble(settings))
         parallel.check_agreement(self.description())
         parallel.broadcast_weights(self.algo)
-        if isinstance(self.algo, PPO) and self.env is not None:
-            self.algo.attach(self.env, self.expert.data if self.expert else None)
+        if self.env is not None:
+            cast(PPO, self.algo).attach(self.env, self.expert.data if self.expert else None)
 
     def _assemble(self, settings: Settings) -> None:
-        self.config, self.source = settings.config, settings.source
+        self.config, self.source, self.ignored = settings.config, settings.source, settings.ignored
         own = parallel.rank_config(self.config)
         run = own.run
         self.threads = run.threads or max(usable_cores() // distributed.local_rank_and_size()[1], 1)
@@ -98,28 +95,26 @@ class Trainer:
         if self.source.character:
             self.notes += check_body(self.source.character, self.expert and self.expert.data)
         self.findings = self._check() if not settings.steps_done else []
-        self.algo = self._make_algo(settings.method, own)
+        data = self.expert.data if self.expert else None
+        inputs = Inputs(data, self.source.spec, own.ppo, run.device, own.disc, self.source.rig)
+        self.algo = settings.method.build(inputs)
         if run.init:
             self._warm_start(Model(run.init))
         self.env: BatchedEnv | None = None
-        if isinstance(self.algo, PPO):
-            self.algo.workers = workers
-            self._make_env(self.algo, settings.steps_done)
+        if self.algo.uses_env:
+            self._make_env(cast(PPO, self.algo), workers, settings.steps_done)
         self._disc_steps = 0
 
     def _load_expert(self, settings: Settings) -> ExpertData | None:
-        if issubclass(settings.method, ICCGAN):
-            return load_composition(settings.expert, self.source, self.config.run)
-        imitates = issubclass(settings.method, MAGAIL | BC)
-        if not (imitates or settings.expert or self.config.ppo.expert_start_prob):
+        method, run = settings.method, self.config.run
+        if method.expert_kind == "parts":
+            return load_composition(settings.expert, self.source, run)
+        if method.expert_kind == "none" and not (
+            settings.expert or self.config.ppo.expert_start_prob
+        ):
             return None
-        return load_expert(
-            settings.expert,
-            self.source,
-            self.config.run,
-            settings.method.needs_actions,
-            issubclass(settings.method, AMP),
-        )
+        as_motion = method.expert_kind == "motion"
+        return load_expert(settings.expert, self.source, run, method.needs_actions, as_motion)
 
     def _check(self) -> list[Finding]:
         if self.expert is None or self.config.run.check == "off":
@@ -133,17 +128,8 @@ class Trainer:
             )
         return findings
 
-    def _make_algo(self, method: Any, own: Config) -> Learner:
-        shared = (self.source.spec, own.ppo, own.run.device)
-        if self.expert is None or not issubclass(method, MAGAIL | ICCGAN | BC):
-            return method(*shared)
-        options = dict(vars(own.disc)) if issubclass(method, MAGAIL | ICCGAN) else {}
-        if issubclass(method, AMP) and self.source.rig:
-            options["style"] = StyleFeatures(self.source.rig)
-        return method(self.expert.data, *shared, **options)
-
-    def _make_env(self, algo: PPO, steps_done: int) -> None:
-        run, ppo = self.config.run, algo.config
+    def _make_env(self, algo: PPO, workers: WorkerPair, steps_done: int) -> None:
+        run, ppo, algo.workers = self.config.run, algo.config, workers
         if run.reward:
             reward = LearnedReward(run.reward)
             self.source.spec.check_same_spaces(reward.spec, run.reward)
@@ -193,7 +179,9 @@ class Trainer:
         algo = self._adversarial()
         with self.logger.accumulate_means("gen"):
             self._loop(
-                lambda: _finite(algo.collect() | PPO.update(algo)), total_timesteps or 1, callback
+                lambda: _finite(algo.collect() | algo.update_policy()),
+                total_timesteps or 1,
+                callback,
             )
 
     def train_disc(
@@ -201,26 +189,27 @@ class Trainer:
     ) -> Metrics:
         """One discriminator step, on the given unnormalised samples or on drawn ones."""
         algo, size = self._adversarial(), distributed.per_rank(self.config.disc.batch_size)
-        if gen_samples is None and not len(algo.replay):
+        if gen_samples is None and not len(algo.reward_terms[0].replay):
             raise InputError(
                 "There are no policy samples: call train_gen first, or pass gen_samples."
             )
-        policy = algo.sample_policy(size) if gen_samples is None else self._rows(gen_samples)
-        expert = algo.sample_expert(size) if expert_samples is None else self._rows(expert_samples)
+        policy, expert = algo.sample_rows(
+            size, self._steps(gen_samples), self._steps(expert_samples)
+        )
         metrics = _finite(mean_metrics([algo.update_disc(policy, expert)]))
         with self.logger.accumulate_means("disc"):
             self.log(metrics, self._disc_steps)
         self._disc_steps += 1
         return metrics
 
-    def _adversarial(self) -> MAGAIL:
-        if not isinstance(self.algo, MAGAIL):
+    def _adversarial(self) -> Adversarial:
+        if not self.algo.reward_terms:
             raise InputError(f"{self.config.run.algo} has no discriminator to train in rounds.")
-        return self.algo
+        return cast(Adversarial, self.algo)
 
-    def _rows(self, samples: Samples) -> Tensor:
+    def _steps(self, samples: Samples | None) -> Transitions | None:
         arrays = vars(samples) if isinstance(samples, Transitions) else samples
-        return self._adversarial().training_rows(as_transitions(arrays, self.source.spec))
+        return None if arrays is None else as_transitions(arrays, self.source.spec)
 
     def _loop(self, step: Callable[[], Metrics], count: int, callback: Callback | None) -> None:
         end = self.algo.steps + count
@@ -271,8 +260,8 @@ class Trainer:
             played = as_demonstrations(episodes, spec, spec.state_dim, rewards=False)
             data = self.expert.data
             metrics["Eval/distance"] = imitation_distance(played, data, self.source)
-            if self.source.character and not isinstance(data, Demonstrations):
-                errors = pose_errors([episode.qpos for episode in episodes], data)
+            if self.source.character and (motion := Composition.of(data)):
+                errors = pose_errors([episode.qpos for episode in episodes], motion)
                 metrics |= {f"Eval/pose_error/{name}": error for name, error in errors.items()}
         return metrics
 

@@ -1,6 +1,7 @@
 """A see-through body beside the character, in the reference pose that it is nearest to."""
 
 from collections import deque
+from typing import cast
 
 import mujoco
 import numpy as np
@@ -8,10 +9,8 @@ import torch
 
 from magail.buffers.motion.composition import Composition, MotionPart
 from magail.buffers.motion.library import MotionLibrary
-from magail.config.parts import WHOLE_BODY
 from magail.envs.features.heading import turn_quat, turn_vector, yaw
 from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
-from magail.envs.features.links import LinkGroup
 
 COLOUR = (0.55, 0.85, 0.55, 0.45)
 BESIDE = (-0.7, 0.5)  # metres ahead of the character, and to its left
@@ -20,9 +19,7 @@ MATCHED = 6  # frames. One alone would not tell a leg that swings forwards from 
 
 class Ghost:
     def __init__(self, motion: MotionLibrary | Composition) -> None:
-        if isinstance(motion, MotionLibrary):
-            motion = Composition([MotionPart(WHOLE_BODY, motion, LinkGroup(motion.rig), 2)])
-        self.motion = motion
+        self.motion = motion = cast(Composition, Composition.of(motion))
         self._poses = {part.name: _poses(part.library) for part in motion.parts}
         self._places = {
             part.name: part.group.places(self._poses[part.name]) for part in motion.parts

@@ -1,0 +1,88 @@
+"""The envs that have a batched form, by their Gymnasium id."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import mujoco
+
+from ..physics.engine import Physics
+from ..protocol import EnvSpec
+from .base import Task
+from .character import LINK_VALUES, CharacterTask, character_of, speed_range
+from .goals import GOALS
+from .locomotion import Locomotion
+from .rules import BODIES
+
+ACTION_SCALE = 0.5  # radians of a character's joint target for one unit of the policy's output
+
+
+class TaskFactory(Protocol):
+    def layout(self, model: mujoco.MjModel) -> dict[str, Any]:
+        """The fields of `EnvSpec` that the plain env's spaces do not tell."""
+
+    def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
+        """The plain env's model, as `--physics` simulates it."""
+
+    def build(self, spec: EnvSpec, physics: Physics, **options: Any) -> Task: ...
+
+
+class LocomotionFactory:
+    def __init__(self, name: str) -> None:
+        self.body = BODIES[name]
+
+    def layout(self, model: mujoco.MjModel) -> dict[str, Any]:
+        body = self.body
+        return {
+            "position_dim": model.nq - body.hidden,
+            "goal_dim": 2 * body.steered,
+            "known_widths": body.known_widths,
+        }
+
+    def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
+        model = copy.copy(model)
+        if physics != "exact":
+            model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+            model.opt.timestep = dt / self.body.fast_substeps
+        if physics == "fast" and model.opt.solver == mujoco.mjtSolver.mjSOL_PGS:
+            # PGS takes longer to weigh a warm start than to do without, and to reach 1e-8.
+            model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_WARMSTART)
+            model.opt.tolerance = 1e-4
+        return model
+
+    def build(self, spec: EnvSpec, physics: Physics, **options: Any) -> Task:
+        return Locomotion(spec, self.body, physics, **options)
+
+
+class CharacterFactory:
+    def __init__(self, name: str, kwargs: dict[str, Any]) -> None:
+        self.character, self.goal = (
+            character_of(kwargs.get("body"), kwargs.get("ground_links")),
+            GOALS[name],
+        )
+        self.speeds = (speed_range(kwargs.get("speeds")) or self.goal.SPEEDS) if self.goal else None
+
+    def layout(self, model: mujoco.MjModel) -> dict[str, Any]:
+        positions, links = (
+            self.character.rig.positions,
+            LINK_VALUES * len(self.character.rig.bodies),
+        )
+        state, goal = positions + model.nv, 3 if self.goal else 0
+        sizes = {"position_dim": positions, "link_dim": links, "goal_dim": goal}
+        widths = (state, state + links, state + links + 3)
+        return sizes | {"known_widths": widths, "action_scale": ACTION_SCALE}
+
+    def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
+        return model
+
+    def build(self, spec: EnvSpec, physics: Physics, **options: Any) -> Task:
+        task = CharacterTask(self.character, physics, self.goal, self.speeds, **options)
+        task.spec = spec
+        return task
+
+
+# Given the id and the keyword arguments, which make another env of a stock one.
+TASKS: dict[str, Callable[[str, dict[str, Any]], TaskFactory | None]] = {
+    **dict.fromkeys(BODIES, lambda name, kwargs: None if kwargs else LocomotionFactory(name)),
+    **dict.fromkeys(GOALS, CharacterFactory),
+}
