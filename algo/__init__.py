@@ -2,18 +2,8 @@
 
 from magail.base.lazy import exports
 
-_HOMES = {
-    "AIRL": ".airl",
-    "AMP": ".amp",
-    "BC": ".bc",
-    "GAIL": ".gail",
-    "DiscConfig": ".config",
-    "GAILDiscrim": ".discriminator",
-    "ICCGAN": ".iccgan",
-    "MAGAIL": ".magail",
-    "Normalizer": ".normalizer",
-    "PPO": ".ppo",
-    "PPOConfig": ".config",
-}
+_HOMES = {name: f".{name.lower()}" for name in ("AIRL", "AMP", "BC", "GAIL", "ICCGAN", "MAGAIL")}
+_HOMES |= {"PPO": ".ppo", "PPOConfig": ".config", "DiscConfig": ".config"}
+_HOMES |= {"GAILDiscrim": ".discriminator", "Normalizer": ".normalizer"}
 __all__ = list(_HOMES)
 __getattr__ = exports(__name__, _HOMES)

@@ -35,9 +35,8 @@ class AIRLDiscrim(GAILDiscrim):
 
     def __init__(self, spec: EnvSpec, config: DiscConfig, gamma: float) -> None:
         actions = distribution_for(spec).size
-        super().__init__(
-            spec.state_dim + actions * (not config.state_only_reward), config, LogitReward()
-        )
+        inputs = spec.state_dim + (0 if config.state_only_reward else actions)
+        super().__init__(inputs, config, LogitReward())
         self.sizes = [spec.state_dim, spec.state_dim, actions, 1, 1]
         self.gamma = gamma
         self.normalizer = Normalizer(spec.state_dim)
@@ -46,9 +45,8 @@ class AIRLDiscrim(GAILDiscrim):
 
     def normalize(self, rows: Tensor) -> Tensor:
         size = self.sizes[0]
-        return torch.cat(
-            [super().normalize(rows[..., :size]), super().normalize(rows[..., size:])], -1
-        )
+        halves = rows.tensor_split([size], dim=-1)
+        return torch.cat(list(map(super().normalize, halves)), dim=-1)
 
     def g(self, state: Tensor, action: Tensor) -> Tensor:
         """The reward that transfers, of a raw state and an action's features."""
@@ -61,9 +59,8 @@ class AIRLDiscrim(GAILDiscrim):
     def network(self, normalized: Tensor) -> Tensor:
         state, next_state, action, *given = normalized.split(self.sizes, dim=-1)
         terminated, log_prob = (column.detach()[..., 0] for column in given)
-        here, there = self.potential_linear(self.potential(torch.stack([state, next_state])))[
-            ..., 0
-        ]
+        potentials = self.potential_linear(self.potential(torch.stack([state, next_state])))
+        here, there = potentials[..., 0]
         return self._g(state, action) + self.gamma * (1 - terminated) * there - here - log_prob
 
 
@@ -80,9 +77,8 @@ class AIRL(MAGAIL):
     def features(self, batch: Transitions) -> Tensor:
         action = self.actor.distribution.features(actions_of(batch))
         log_prob = self._log_prob(batch.state, action)
-        return torch.cat(
-            [batch.state, batch.next_state, action, batch.ended[:, None], log_prob], -1
-        )
+        columns = [batch.state, batch.next_state, action, batch.ended[:, None], log_prob]
+        return torch.cat(columns, dim=-1)
 
     @torch.no_grad()
     def _log_prob(self, state: Tensor, action: Tensor) -> Tensor:
@@ -93,12 +89,8 @@ class AIRL(MAGAIL):
     def sample_policy(self, count: int) -> Tensor:
         """Replayed rows, with the log probability that the present policy gives them."""
         rows = super().sample_policy(count)
-        actions = slice(
-            2 * self.spec.state_dim, 2 * self.spec.state_dim + self.actor.distribution.size
-        )
-        rows[:, actions.stop + 1] = self._log_prob(
-            rows[:, : self.spec.state_dim], rows[:, actions]
-        )[:, 0]
+        state, _, action, _, log_prob = rows[:, : sum(self.disc.sizes)].split(self.disc.sizes, 1)
+        log_prob[:] = self._log_prob(state, action)
         return rows
 
 

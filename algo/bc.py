@@ -45,10 +45,8 @@ class BC(Learner):
         batch = self.buffer_exp.sample(count, self.generator).to(self.device)
         self.actor.update_normalizer(batch.state)
         distribution, size = self.actor.distribution, self.config.minibatch_size
-        inputs, targets = (
-            self.actor.network_input(batch.state),
-            distribution.from_env(actions_of(batch)),
-        )
+        inputs = self.actor.network_input(batch.state)
+        targets = distribution.from_env(actions_of(batch))
         logs = []
         for encoded, target in zip(inputs.split(size), targets.split(size), strict=True):
             loss = -distribution.log_prob(self.actor.params(encoded), target).mean()

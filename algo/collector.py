@@ -76,15 +76,12 @@ class Collector:
         # All that is random comes first, so that the steps need nothing from the host.
         shape = (buffer.length, self.env.num_envs)
         noise = actor.distribution.noise(shape, self.generator).to(self.device)
-        coins, starts = self._draw_starts(buffer.length)
+        coins, states = self._draw_starts(buffer.length)
+        starts = [None if states is None else states.roll(t, 0) for t in range(buffer.length)]
         # Idle torch threads spin, and would take the cores from the physics threads.
         with torch_threads(1):
-            totals = sum(
-                self._step(
-                    actor, buffer, noise[t], coins[t], None if starts is None else starts.roll(t, 0)
-                )
-                for t in range(buffer.length)
-            )
+            steps = zip(noise, coins, starts, strict=True)
+            totals = sum(self._step(actor, buffer, *drawn) for drawn in steps)
         if check := getattr(self.env, "check", None):
             check()
         episodes, returns, lengths, falls = torch.as_tensor(totals).tolist()
@@ -99,12 +96,7 @@ class Collector:
         return metrics
 
     def _step(
-        self,
-        actor: Actor,
-        buffer: RolloutBuffer,
-        noise: Tensor,
-        coins: Tensor,
-        starts: Tensor | None,
+        self, actor: Actor, buffer: RolloutBuffer, noise: Tensor, coins: Tensor, starts: Any
     ) -> Tensor:
         params = actor.params(actor.network_input(self.obs))
         sample = actor.distribution.perturb(params, noise)

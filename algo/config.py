@@ -13,15 +13,9 @@ class PPOConfig(Options):
     num_envs: int = option(16, "Simulations stepped together.", low=1)
     rollout_steps: int = option(128, "Steps in each env between updates.", low=1)
     episode_steps: int = option(0, "Length of training episodes; 0 is the env's own.", low=0)
-    expert_start_prob: float = option(
-        0.0, "Share of training episodes that start from an expert state.", low=0, high=1
-    )
+    expert_start_prob: float = option(0.0, "Share of starts from an expert state.", low=0, high=1)
     hidden: tuple[int, ...] = option((256, 128), "Layer widths of actor and critic.", low=1)
-    observe: str = option(
-        "state",
-        "What a character's policy sees: its joints, or its links.",
-        choices=("state", "links"),
-    )
+    observe: str = option("state", "What a character's policy sees.", choices=("state", "links"))
     history: int = option(1, "Frames that actor and critic see.", low=1, high=64)
     gru: int = option(0, "Width of the GRU that reads them; 0 lays them side by side.", low=0)
     rehearse: int = option(
@@ -45,10 +39,7 @@ class PPOConfig(Options):
     effort_coef: float = option(0.0, "Penalty on the squared means.", low=0)
     max_grad_norm: float = option(1.0, "Gradient clip of actor and critic; 0 is none.", low=0)
     policy_average: float = option(
-        0.9,
-        "Decay, an update, of the averaged actor that is evaluated and saved; 0 is no averaging.",
-        low=0,
-        high=0.999,
+        0.9, "Decay, an update, of the averaged actor that is saved; 0 is none.", low=0, high=0.999
     )
 
 
@@ -58,14 +49,10 @@ class DiscConfig(Options):
 
     task_weight: float = option(0.5, "Weight of the env's reward; 0 is pure imitation.", low=0)
     imitation_weight: float = option(0.5, "Weight of the discriminator's reward.", low=0)
-    balance_rewards: bool = option(
-        True, "Scale the env's reward to the imitation reward's size before weighting."
-    )
+    balance_rewards: bool = option(True, "Scale the env's reward to the imitation reward's size.")
     disc_coef: float = option(20.0, "Weight of the classification loss.", low=0)
     disc_grad_penalty: float = option(0.1, "Penalty on the gradient at expert samples.", low=0)
-    disc_penalty_half_life: int = option(
-        0, "Env steps in which that penalty halves; 0 is never.", low=0
-    )
+    disc_penalty_half_life: int = option(0, "Env steps in which it halves; 0 is never.", low=0)
     disc_penalty_min: float = option(0.0, "The least that it halves to.", low=0)
     disc_logit_reg: float = option(0.25, "Penalty on the output layer's weights.", low=0)
     disc_weight_decay: float = option(5e-4, "Penalty on all layers' weights.", low=0)
@@ -78,15 +65,11 @@ class DiscConfig(Options):
     disc_hidden: tuple[int, ...] = option((256, 128), "The discriminator's layer widths.", low=1)
     replay_size: int = option(0, "Policy samples kept for it; 0 is one rollout.", low=0)
     absorbing: bool = option(False, "Learn what ending an episode is worth (absorbing states).")
-    overlap_disc: bool = option(
-        False, "Train it beside the actor, so that rewards come from the update before."
-    )
+    overlap_disc: bool = option(False, "Train it beside the actor; rewards then lag an update.")
     state_only_reward: bool = option(False, "AIRL: the reward g sees the state alone.")
     disc_gru: int = option(256, "ICCGAN: the width of each discriminator's GRU.", low=1)
     terminate_reward: float = option(-1.0, "ICCGAN: every reward of a step that falls.")
-    critic_heads: bool = option(
-        True, "ICCGAN: a critic head for each reward, not one for their sum."
-    )
+    critic_heads: bool = option(True, "ICCGAN: a critic head for each reward, not for their sum.")
 
 
 PPO_OPTIONS = frozenset(PPOConfig.__dataclass_fields__)

@@ -60,9 +60,8 @@ class GAILDiscrim(Scorer):
             return rows
         size = len(self.normalizer.mean)
         normalized = self.normalizer.normalize_torch(rows[..., :size])
-        return (
-            normalized if size == rows.shape[-1] else torch.cat([normalized, rows[..., size:]], -1)
-        )
+        rest = rows[..., size:]
+        return torch.cat([normalized, rest], dim=-1) if rest.shape[-1] else normalized
 
     def network(self, normalized: Tensor) -> Tensor:
         return self.linear(self.trunk(normalized))[..., 0]
@@ -116,9 +115,8 @@ class GAILDiscrim(Scorer):
             if rebalance:
                 power = moments(torch.stack([rewards_t, rewards_i], dim=-1).square())[0]
                 self.power.lerp_(power, 1 - self.BALANCE_DECAY)
-            rewards_t = (
-                rewards_t * torch.where(self.power[0] > 0, self.power[1] / self.power[0], 1).sqrt()
-            )
+            ratio = torch.where(self.power[0] > 0, self.power[1] / self.power[0], 1)
+            rewards_t = rewards_t * ratio.sqrt()
         rewards_i = rewards_i + bonus
         rewards = config.task_weight * rewards_t + config.imitation_weight * rewards_i
         return rewards, rewards_t, rewards_i

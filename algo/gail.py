@@ -22,7 +22,5 @@ class GAIL(MAGAIL):
     needs_actions = True
 
     def features(self, batch: Transitions) -> Tensor:
-        return torch.cat(
-            [self.state_features(batch.state), self.actor.distribution.features(actions_of(batch))],
-            dim=-1,
-        )
+        action = self.actor.distribution.features(actions_of(batch))
+        return torch.cat([self.state_features(batch.state), action], dim=-1)

@@ -19,12 +19,8 @@ from .learner import Metrics
 from .windows import OUTPUTS, PartDiscrims, WindowTerm, as_rows
 
 PLAIN_LOSS = {"disc_coef": 1.0, "disc_logit_reg": 0.0, "disc_weight_decay": 0.0}
-REFERENCE_SETTINGS: dict[str, Any] = PLAIN_LOSS | {
-    "disc_grad_penalty": 10.0,
-    "lr_disc": 1e-5,
-    "epoch_disc": 8,
-    "batch_size": 512,
-}
+REFERENCE_SETTINGS: dict[str, Any] = PLAIN_LOSS | {"disc_grad_penalty": 10.0, "lr_disc": 1e-5}
+REFERENCE_SETTINGS |= {"epoch_disc": 8, "batch_size": 512}
 
 
 class ICCGAN(Adversarial):
@@ -32,11 +28,8 @@ class ICCGAN(Adversarial):
 
     preset_sections = "iccgan"
     defaults = REFERENCE_SETTINGS
-    options = (
-        PPO_OPTIONS
-        | DISC_OPTIONS - {"absorbing", "balance_rewards", "state_only_reward"}
-        | {"discriminators", "preset"}
-    )
+    options = PPO_OPTIONS | DISC_OPTIONS | {"discriminators", "preset"}
+    options -= {"absorbing", "balance_rewards", "state_only_reward"}
     expert_kind = "parts"
     disc_ignores_actor = True
     reward_terms: list[WindowTerm]  # type: ignore[assignment]
@@ -90,9 +83,8 @@ class ICCGAN(Adversarial):
         episode, and whether the part counts."""
         buffer, horizon = self.buffer, part.horizon
         states = self.past.before(buffer.state)[-(buffer.length + horizon - 2) :]
-        earlier, last = part.group.frames(torch.cat([states, buffer.next_state])).split(
-            [len(states), buffer.length]
-        )
+        seen = part.group.frames(torch.cat([states, buffer.next_state]))
+        earlier, last = seen.split([len(states), buffer.length])
         shifted = [earlier[start : start + buffer.length] for start in range(horizon - 1)]
         frames = torch.stack([*shifted, last], dim=2).flatten(0, 1)
         lengths = (buffer.age.flatten().long() + 2).clamp(max=horizon)
@@ -108,9 +100,7 @@ class ICCGAN(Adversarial):
         """Each part's share [T, N, parts] of the imitation weight, by the commanded speed."""
         speed = (self.buffer.goal[..., -1] if self.spec.goal_dim else 0 * self.buffer.age).relu()
         spans = [(part.weight, *part.commanded) for part, _ in self.terms]
-        weights = torch.stack(
-            [w * ((speed >= low) & (speed <= high)) for w, low, high in spans], -1
-        )
+        weights = torch.stack([w * (speed.clamp(*span) == speed) for w, *span in spans], dim=-1)
         return weights / weights.sum(dim=-1, keepdim=True).clamp(min=1e-12)
 
     def sample_rows(
@@ -127,9 +117,8 @@ class ICCGAN(Adversarial):
     def update_disc(self, batches: Any, pairs_exp: Tensor | None = None) -> dict[str, Tensor]:
         """Takes raw rows like MAGAIL, or each part's policy windows, expert windows and lengths."""
         if pairs_exp is None:
-            batches, pairs_exp = (
-                torch.cat([as_rows(b[i], b[2]) for b in batches], 1) for i in (0, 1)
-            )
+            sides = [[as_rows(part[side], part[2]) for part in batches] for side in (0, 1)]
+            batches, pairs_exp = (torch.cat(rows, dim=1) for rows in sides)
         return super().update_disc(batches, pairs_exp)
 
     def score_metrics(self, scores_pi: Tensor, scores_exp: Tensor) -> dict[str, Tensor]:

@@ -79,9 +79,7 @@ class MAGAIL(Adversarial):
 
     def features(self, batch: Transitions) -> Tensor:
         """What the discriminator sees of a step. Called for expert and policy alike."""
-        return torch.cat(
-            [self.state_features(one) for one in (batch.state, batch.next_state)], dim=-1
-        )
+        return torch.cat([*map(self.state_features, (batch.state, batch.next_state))], dim=-1)
 
     def state_features(self, state: Tensor) -> Tensor:
         """What it sees of one state. A steered body must be free to face any way."""
@@ -125,9 +123,8 @@ class MAGAIL(Adversarial):
         )
         metrics["Reward/rewards_t"] = float(rewards_t[valid.flatten()].mean())
         metrics["Reward/rewards_i"] = float(rewards_i[valid.flatten()].mean())
-        metrics["Reward/rewards_i_std"] = float(
-            (rewards_i - batch.ended * ending)[valid.flatten()].std(correction=0)
-        )
+        of_steps = (rewards_i - batch.ended * ending)[valid.flatten()]
+        metrics["Reward/rewards_i_std"] = float(of_steps.std(correction=0))
         return rewards.view(*valid.shape, 1), metrics
 
     def progress(self) -> dict[str, Any]:

@@ -14,10 +14,8 @@ class Objective(Protocol):
 
 
 def accuracies(policy_scores: Tensor, expert_scores: Tensor) -> dict[str, Tensor]:
-    return {
-        "Acc/acc_pi": (policy_scores < 0).float().mean(),
-        "Acc/acc_exp": (expert_scores > 0).float().mean(),
-    }
+    on_policy, on_expert = (policy_scores < 0).float(), (expert_scores > 0).float()
+    return {"Acc/acc_pi": on_policy.mean(), "Acc/acc_exp": on_expert.mean()}
 
 
 class Logistic:

@@ -74,13 +74,11 @@ class WindowTerm(RewardTerm):
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
         """Rows of the policy and of the expert, which the normaliser sees too."""
         kept = self.replay.rows[: len(self.replay)]
-        policy = kept[
-            torch.multinomial(kept[:, -1].cpu() + 1e-9, count, True, generator=self.generator), :-1
-        ]
+        chosen = torch.multinomial(kept[:, -1].cpu() + 1e-9, count, True, generator=self.generator)
+        policy = kept[chosen, :-1]
         (fake, lengths), real = as_windows(policy, self.part), self.draw_expert(count)
-        self.disc.normalizer.update(
-            valid_first(torch.cat([fake, real]), lengths.repeat(2)).flatten(0, 1)
-        )
+        frames = valid_first(torch.cat([fake, real]), lengths.repeat(2))
+        self.disc.normalizer.update(frames.flatten(0, 1))
         # The reference is cut to the policy's lengths, or a short window would give it away.
         return policy, as_rows(real, lengths)
 

@@ -11,10 +11,8 @@ from .tasks.character import HORIZON
 
 __all__ = ["BatchedEnv", "EnvSource", "EnvSpec", "Step"]
 
-gymnasium.register(
-    "HumanoidDirection-v0", "magail.envs.gym.direction:HumanoidDirectionEnv", max_episode_steps=1000
-)
+_direction = "magail.envs.gym.direction:HumanoidDirectionEnv"
+gymnasium.register("HumanoidDirection-v0", _direction, max_episode_steps=1000)
 for _name in ("Character", "CharacterHeading", "CharacterTarget"):
-    gymnasium.register(
-        f"{_name}-v0", f"magail.envs.gym.character:{_name}Env", max_episode_steps=HORIZON
-    )
+    _class = f"magail.envs.gym.character:{_name}Env"
+    gymnasium.register(f"{_name}-v0", _class, max_episode_steps=HORIZON)

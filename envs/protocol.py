@@ -35,9 +35,7 @@ class EnvSpec:
     dt: float = 0.0  # seconds a step; 0 if unknown
     horizon: int = 0  # the plain env's time limit in steps; 0 if none
     settable: bool = False  # whether `reset` takes states
-    known_widths: tuple[
-        int, ...
-    ] = ()  # observation layouts, of any version, that open with the state
+    known_widths: tuple[int, ...] = ()  # of observations, in any version, that open with the state
     position_dim: int = 0  # the state's columns before its velocities, where that is known
     link_dim: int = 0  # the columns after the state that hold a character's link states
     action_scale: float = 0.0  # env units for one of the policy's; 0 scales by the bounds

@@ -150,9 +150,7 @@ def _registered(name: str) -> str:
         namespace, family, _ = parse_env_id(families[name.lower()])
         prefix = f"{namespace}/" if namespace else ""
         return f"{prefix}{family}-v{find_highest_version(namespace, family)}"
-    names = (
-        gymnasium.registry if "-v" in name else {k.rsplit("-v", 1)[0] for k in gymnasium.registry}
-    )
+    names = {known if "-v" in name else known.rsplit("-v", 1)[0] for known in gymnasium.registry}
     raise InputError(
         f"--env {name} is not a known env.{suggest(name, names)} "
         "For one of your own, pass module:Id or module:factory."

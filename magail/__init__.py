@@ -7,24 +7,20 @@ from magail.base.lazy import exports
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "InputError": ".base.errors",
-    "LearnedRewardWrapper": ".tools.reward_wrapper",
-    "Logger": ".training.logger",
-    "Trainer": ".training.trainer",
-    "TrainingError": ".base.errors",
-    "Transitions": ".buffers",
-    "collect": ".evaluation.scoring",
-    "evaluate": ".evaluation.scoring",
-    "export": ".tools.exporting",
-    "report": ".reporting",
-    "load_policy": ".policy",
-    "read_demonstrations": ".buffers",
-    "train": ".training.run",
+_EXPORTS = {
+    ".algo": "AIRL AMP BC GAIL GAILDiscrim ICCGAN MAGAIL Normalizer PPO",
+    ".base.errors": "InputError TrainingError",
+    ".buffers": "Transitions read_demonstrations",
+    ".evaluation.scoring": "collect evaluate",
+    ".policy": "load_policy",
+    ".reporting": "report",
+    ".tools.exporting": "export",
+    ".tools.reward_wrapper": "LearnedRewardWrapper",
+    ".training.logger": "Logger",
+    ".training.run": "train",
+    ".training.trainer": "Trainer",
 }
-_HOMES |= dict.fromkeys(
-    ("AIRL", "AMP", "BC", "GAIL", "GAILDiscrim", "ICCGAN", "MAGAIL", "Normalizer", "PPO"), ".algo"
-)
+_HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_HOMES)
 __getattr__ = exports(__name__, _HOMES)
 sys.meta_path.append(_moved.Finder())

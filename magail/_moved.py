@@ -4,85 +4,43 @@ Paths here leave out the leading `magail.`.
 """
 
 import functools
-import importlib.util
+import importlib
 import inspect
 import sys
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+# By old and new package, the modules that moved. `old>new` is one that was renamed too.
+MOVES = {
+    ("", "base"): "errors lazy options plugins storage text",
+    ("", "cli"): "arguments",
+    ("", "config"): "composition>parts",
+    ("", "diagnosis"): "body_check>check_body findings preflight>check_data "
+    "rates>check_velocities signs>measurements",
+    ("", "evaluation"): "episodes metrics style>motion_metrics",
+    ("", "experts"): "composing>parts expert>load",
+    ("", "tools"): "downloads exporting inspection retarget reward>reward_wrapper",
+    ("", "training"): "folder logger parallel progress run settings trainer watchdog",
+    ("", "viewer"): "display>opengl ghost steering video watching>playback",
+    ("algo", "algo"): "ranks>distributed rehearsal>warm_start",
+    ("algo", "algo.networks"): "distributions recurrent",
+    ("buffers", "buffers.demos"): "arrays demonstrations fitting",
+    ("buffers", "buffers.formats"): "reading>demos sources>detect",
+    ("buffers.motion", "buffers.formats"): "acclaim bvh deepmimic mapping reading>clips",
+    ("buffers.motion", "buffers.retarget"): "ik landmarks retargeting>pipeline targets",
+    ("envs", "envs.body"): "body_file>file character>servos kinematics naming>roles rig",
+    ("envs", "envs.features"): "heading links",
+    ("envs", "envs.gym"): "character_env>character direction gym_batch>batch spaces",
+    ("envs", "envs.physics"): "warp_physics>warp",
+    ("envs", "envs.tasks"): "bodies>rules character_task>character goals locomotion",
+}
 # Importing the old path gives the new module itself, so classes keep their identity.
 MODULES = {
-    "algo.distributions": "algo.networks.distributions",
-    "algo.ranks": "algo.distributed",
-    "algo.recurrent": "algo.networks.recurrent",
-    "algo.rehearsal": "algo.warm_start",
-    "arguments": "cli.arguments",
-    "body_check": "diagnosis.check_body",
-    "buffers.arrays": "buffers.demos.arrays",
-    "buffers.demonstrations": "buffers.demos.demonstrations",
-    "buffers.fitting": "buffers.demos.fitting",
-    "buffers.motion.acclaim": "buffers.formats.acclaim",
-    "buffers.motion.bvh": "buffers.formats.bvh",
-    "buffers.motion.deepmimic": "buffers.formats.deepmimic",
-    "buffers.motion.ik": "buffers.retarget.ik",
-    "buffers.motion.landmarks": "buffers.retarget.landmarks",
-    "buffers.motion.mapping": "buffers.formats.mapping",
-    "buffers.motion.reading": "buffers.formats.clips",
-    "buffers.motion.retargeting": "buffers.retarget.pipeline",
-    "buffers.motion.targets": "buffers.retarget.targets",
-    "buffers.reading": "buffers.formats.demos",
-    "buffers.sources": "buffers.formats.detect",
-    "composing": "experts.parts",
-    "composition": "config.parts",
-    "display": "viewer.opengl",
-    "downloads": "tools.downloads",
-    "envs.bodies": "envs.tasks.rules",
-    "envs.body_file": "envs.body.file",
-    "envs.character": "envs.body.servos",
-    "envs.character_env": "envs.gym.character",
-    "envs.character_task": "envs.tasks.character",
-    "envs.direction": "envs.gym.direction",
-    "envs.goals": "envs.tasks.goals",
-    "envs.gym_batch": "envs.gym.batch",
-    "envs.heading": "envs.features.heading",
-    "envs.kinematics": "envs.body.kinematics",
-    "envs.links": "envs.features.links",
-    "envs.locomotion": "envs.tasks.locomotion",
-    "envs.naming": "envs.body.roles",
-    "envs.rig": "envs.body.rig",
-    "envs.spaces": "envs.gym.spaces",
-    "envs.warp_physics": "envs.physics.warp",
-    "episodes": "evaluation.episodes",
-    "errors": "base.errors",
-    "expert": "experts.load",
-    "exporting": "tools.exporting",
-    "findings": "diagnosis.findings",
-    "folder": "training.folder",
-    "ghost": "viewer.ghost",
-    "inspection": "tools.inspection",
-    "lazy": "base.lazy",
-    "logger": "training.logger",
-    "metrics": "evaluation.metrics",
-    "options": "base.options",
-    "parallel": "training.parallel",
-    "plugins": "base.plugins",
-    "preflight": "diagnosis.check_data",
-    "progress": "training.progress",
-    "rates": "diagnosis.check_velocities",
-    "retarget": "tools.retarget",
-    "reward": "tools.reward_wrapper",
-    "run": "training.run",
-    "settings": "training.settings",
-    "signs": "diagnosis.measurements",
-    "steering": "viewer.steering",
-    "storage": "base.storage",
-    "style": "evaluation.motion_metrics",
-    "text": "base.text",
-    "trainer": "training.trainer",
-    "video": "viewer.video",
-    "watchdog": "training.watchdog",
-    "watching": "viewer.playback",
+    f"{before}.{move.split('>')[0]}".lstrip("."): f"{after}.{move.split('>')[-1]}"
+    for (before, after), moves in MOVES.items()
+    for move in moves.split()
 }
 # The modules that now hold names which this one once had.
 SPLIT = {
@@ -99,46 +57,25 @@ SPLIT = {
     "evaluation": "evaluation.scoring",
     "training.folder": "base.storage",
 }
-# By module: the old name of a function, class, constant or `Class.member`, and its new one.
+# By module: `old>new` for a function, class or constant, and `Class.old>new` for a member.
 RENAMED = {
-    "algo.collector": {"Collector.perceive": "stack_frames"},
-    "algo.discriminator": {"GAILDiscrim.observe": "update_normalizer"},
-    "algo.distributed": {
-        "count": "world_size",
-        "index": "rank",
-        "on_this_machine": "local_rank_and_size",
-        "share": "per_rank",
-        "second_lane": "second_group",
-        "add_up": "all_reduce",
-        "from_first": "broadcast",
-        "jointly": "fail_together",
-    },
-    "algo.magail": {"MAGAIL.seen": "state_features"},
-    "algo.networks.actor": {
-        "Actor.view": "frame_features",
-        "Actor.perceive": "stack_frames",
-        "Actor.observe": "update_normalizer",
-        "Actor.encode": "network_input",
-    },
-    "algo.ppo": {"PPO.beside_actor": "overlapped_training", "PPO.lanes": "workers"},
-    "algo.threads": {"Lanes": "WorkerPair"},
-    "algo.warm_start": {"Follower": "WarmStartEnv"},
-    "diagnosis.findings": {"Finding.giveaways": "largest_gaps"},
-    "diagnosis.measurements": {
-        "Signs": "measurements_of",
-        "Measurements.giveaways": "largest_gaps",
-    },
-    "envs.gym.direction": {"DirectedLocomotion": "Locomotion"},
-    "envs.tasks.character": {
-        "JOSTLE": "PERTURBATION",
-        "CharacterTask.jostled": "perturbed",
-        "CharacterTask.following": "actions_between",
-    },
-    "training.parallel": {
-        "own_config": "rank_config",
-        "own_seed": "rank_seed",
-        "start_alike": "broadcast_weights",
-    },
+    "algo.collector": "Collector.perceive>stack_frames",
+    "algo.discriminator": "GAILDiscrim.observe>update_normalizer",
+    "algo.distributed": "count>world_size index>rank on_this_machine>local_rank_and_size "
+    "share>per_rank second_lane>second_group add_up>all_reduce "
+    "from_first>broadcast jointly>fail_together",
+    "algo.magail": "MAGAIL.seen>state_features",
+    "algo.networks.actor": "Actor.view>frame_features Actor.perceive>stack_frames "
+    "Actor.observe>update_normalizer Actor.encode>network_input",
+    "algo.ppo": "PPO.beside_actor>overlapped_training PPO.lanes>workers",
+    "algo.threads": "Lanes>WorkerPair",
+    "algo.warm_start": "Follower>WarmStartEnv",
+    "diagnosis.findings": "Finding.giveaways>largest_gaps",
+    "diagnosis.measurements": "Signs>measurements_of Measurements.giveaways>largest_gaps",
+    "envs.gym.direction": "DirectedLocomotion>Locomotion",
+    "envs.tasks.character": "JOSTLE>PERTURBATION CharacterTask.jostled>perturbed "
+    "CharacterTask.following>actions_between",
+    "training.parallel": "own_config>rank_config own_seed>rank_seed start_alike>broadcast_weights",
 }
 
 
@@ -152,7 +89,7 @@ def current_name(name: str) -> str:
 def restore(name: str) -> None:
     """Give a loaded module its old names. One that is still imported by its own path calls this."""
     module, key = sys.modules[name], name.removeprefix("magail.")
-    renamed = RENAMED.get(key, {})
+    renamed = dict(pair.split(">") for pair in RENAMED.get(key, "").split())
 
     earlier = vars(module).get("__getattr__")
 
@@ -162,7 +99,8 @@ def restore(name: str) -> None:
         if current_name(f"{name}.{old}") != f"{name}.{old}":
             return importlib.import_module(f"{name}.{old}")
         # A submodule that is not loaded yet is looked for here too, and must load nothing else.
-        for home in SPLIT.get(key, "").split() if not _is_submodule(module, old) else ():
+        lost = not old.startswith("__") and not _is_submodule(module, old)
+        for home in SPLIT.get(key, "").split() if lost else ():
             if hasattr(found := importlib.import_module(f"magail.{home}"), new):
                 return getattr(found, new)
         if earlier is None:
@@ -177,9 +115,7 @@ def restore(name: str) -> None:
 
 
 def _is_submodule(module: ModuleType, name: str) -> bool:
-    return name.startswith("__") or (
-        hasattr(module, "__path__") and bool(importlib.util.find_spec(f"{module.__name__}.{name}"))
-    )
+    return "__path__" in vars(module) and bool(find_spec(f"{module.__name__}.{name}"))
 
 
 def _alias_member(owner: Any, old: str, new: str) -> None:

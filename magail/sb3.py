@@ -98,10 +98,8 @@ class AMPWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         style = float(self.disc.objective.reward(self.disc(torch.cat([features, self._features]))))
         total = config.task_weight * float(reward) + config.imitation_weight * style
         info = info | {"task_reward": float(reward), "amp_reward": style, "total_reward": total}
-        info |= {
-            "reference_state_init": self._from_reference,
-            STATES: np.stack([state, self._state]),
-        }
+        info["reference_state_init"] = self._from_reference
+        info[STATES] = np.stack([state, self._state])
         return obs, total, terminated, truncated, info
 
 

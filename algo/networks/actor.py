@@ -51,9 +51,8 @@ class Actor(nn.Module):
     def new_trunk(self) -> Trunk | RecurrentTrunk:
         """Hidden layers for what `network_input` gives."""
         if self.gru:
-            return RecurrentTrunk(
-                self.frame, self.history, self.spec.goal_dim, self.gru, self.hidden
-            )
+            sizes = (self.frame, self.history, self.spec.goal_dim, self.gru)
+            return RecurrentTrunk(*sizes, self.hidden)
         return Trunk(self.inputs, self.hidden, nn.SiLU)
 
     def frame_features(self, obs: Tensor) -> Tensor:
@@ -75,7 +74,7 @@ class Actor(nn.Module):
         return self.history * (self.frame + self.spec.goal_dim) + 1
 
     def stack_frames(self, obs: Tensor, memory: Tensor | None = None) -> Tensor:
-        """What `network_input` takes: `obs` [N, obs] itself, or for a policy with a history its memory.
+        """For `network_input`: `obs` [N, obs] itself, or for a policy with a history its memory.
 
         That is the last raw frames, oldest first, and how many are of this episode. A memory of
         zeros or None begins an episode, and its first frame then stands in for the missing ones.
@@ -93,9 +92,8 @@ class Actor(nn.Module):
     def update_normalizer(self, seen: Tensor) -> None:
         """Update the input statistics with rows that `stack_frames` gave."""
         width = len(self.normalizer.mean)
-        self.normalizer.update(
-            seen[:, -width - 1 : -1] if self.remembers else self.frame_features(seen)
-        )
+        newest = seen[:, -width - 1 : -1] if self.remembers else self.frame_features(seen)
+        self.normalizer.update(newest)
 
     def network_input(self, seen: Tensor) -> Tensor:
         """The input of the actor's and the critic's layers."""
@@ -110,9 +108,8 @@ class Actor(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         """The deterministic action, in the env's units, for what `stack_frames` gave."""
-        return self.distribution.to_env(
-            self.distribution.mode(self.params(self.network_input(obs)))
-        )
+        params = self.params(self.network_input(obs))
+        return self.distribution.to_env(self.distribution.mode(params))
 
 
 _moved.restore(__name__)

@@ -35,12 +35,8 @@ class Gaussian(nn.Module):
         if scale := spec.action_scale:
             middle, half = centre / scale, reach / scale
             centre, reach = torch.zeros_like(low), torch.full_like(low, scale)
-        for name, value in {
-            "centre": centre,
-            "reach": reach,
-            "middle": middle,
-            "span": half,
-        }.items():
+        scales = {"centre": centre, "reach": reach, "middle": middle, "span": half}
+        for name, value in scales.items():
             self.register_buffer(name, value, persistent=False)
 
     def forward(self, output: Tensor) -> Tensor:

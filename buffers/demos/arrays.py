@@ -13,15 +13,10 @@ from magail.envs.protocol import EnvSpec
 from ..transitions import Transitions
 from .demonstrations import Demonstrations, join
 
+STATES = ("state", "states", "obs", "observation", "observations")
 ALIASES = {
-    "state": ("state", "states", "obs", "observation", "observations"),
-    "next_state": (
-        "next_state",
-        "next_states",
-        "next_obs",
-        "next_observation",
-        "next_observations",
-    ),
+    "state": STATES,
+    "next_state": tuple(f"next_{name}" for name in STATES),
     "action": ("action", "actions", "acts"),
     "reward": ("reward", "rewards", "rews"),
     "done": ("done", "dones", "terminal", "terminals", "terminated", "terminations"),
@@ -59,18 +54,10 @@ def from_arrays(arrays: Mapping[str, Any], name: str, format: str = "arrays") ->
     terminated = columns.get("done", np.zeros(len(state))) > 0
     if "next_state" not in columns:  # the fall moves to the last pair that is left
         terminated = np.roll(terminated, -1) & ~ends
-    fields = {
-        "state": state,
-        "next_state": next_state,
-        "terminated": terminated,
-        "episode": episode,
-        "time": np.arange(len(state)) - starts[episode],
-        "action": columns.get("action"),
-        "reward": reward,
-    }
-    tensors: dict[str, Any] = {
-        key: torch.from_numpy(value[keep]) for key, value in fields.items() if value is not None
-    }
+    fields = {"state": state, "next_state": next_state, "action": columns.get("action")}
+    fields |= {"reward": reward, "terminated": terminated, "episode": episode}
+    fields["time"] = np.arange(len(state)) - starts[episode]
+    tensors: Any = {key: torch.from_numpy(v[keep]) for key, v in fields.items() if v is not None}
     return Demonstrations(
         lengths=tuple(np.bincount(episode).tolist()),
         returns=() if reward is None else tuple(np.bincount(episode, reward).tolist()),
@@ -116,12 +103,9 @@ def as_transitions(arrays: Mapping[str, Any], spec: EnvSpec) -> Transitions:
             f"The samples have {action.shape[1]} values an action, but {spec.id} has "
             f"{spec.action_dim}."
         )
-    return Transitions(
-        columns["state"][:, : spec.state_dim],
-        columns["next_state"][:, : spec.state_dim],
-        None if action is None else action - spec.action_start,
-        columns["done"] > 0 if "done" in columns else None,
-    )
+    states = (columns[role][:, : spec.state_dim] for role in ("state", "next_state"))
+    ended = columns["done"] > 0 if "done" in columns else None
+    return Transitions(*states, None if action is None else action - spec.action_start, ended)  # type: ignore[call-arg]
 
 
 def _columns(arrays: Mapping[str, Any], name: str) -> dict[str, np.ndarray]:
@@ -170,11 +154,7 @@ def _leaves(value: Any) -> dict[tuple[str, ...], Any]:
 
 def _layout(arrays: Mapping[str, Any]) -> dict[tuple[str, ...], int]:
     """The width of each entry of a Dict observation, in the order of the state's columns."""
-    state = next(
-        arrays[key]
-        for key in arrays
-        if ROLES.get(str(key).lower()) == "state" and arrays[key] is not None
-    )
+    state = next(arrays[k] for k in arrays if str(k).lower() in STATES and arrays[k] is not None)
     return {key: np.asarray(leaf[0]).size for key, leaf in _leaves(state).items()}
 
 

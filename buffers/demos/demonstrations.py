@@ -33,9 +33,7 @@ class Demonstrations:
     env_id: str = ""  # where the file says
     dt: float = 0.0
     trusted_ends: bool = False  # whether the format tells a fall from a time limit
-    layout: dict[tuple[str, ...], int] = dataclasses.field(
-        default_factory=dict
-    )  # of a Dict's entries
+    layout: dict[tuple[str, ...], int] = dataclasses.field(default_factory=dict)  # a Dict's widths
     notes: tuple[str, ...] = ()  # what was mended
 
     rig: ClassVar[None] = None  # unlike clips, they are not tied to a body
@@ -83,12 +81,8 @@ class Demonstrations:
         return {k: getattr(self, k)[keep] for k in COLUMNS if getattr(self, k) is not None}
 
     def first(self, episodes: int) -> "Demonstrations":
-        return dataclasses.replace(
-            self,
-            lengths=self.lengths[:episodes],
-            returns=self.returns[:episodes],
-            **self.rows(self.episode < episodes),
-        )
+        kept: Any = {"lengths": self.lengths[:episodes], "returns": self.returns[:episodes]}
+        return dataclasses.replace(self, **kept | self.rows(self.episode < episodes))
 
     def save(self, path: Path | str) -> None:
         """Write a `.pth` buffer that also holds the env, the time step and the episode bounds."""
@@ -115,9 +109,7 @@ def join(parts: list[Demonstrations]) -> Demonstrations:
         numbered.append(dataclasses.replace(part, episode=part.episode + offset))
         offset += len(part.lengths)
     columns = {key: [getattr(part, key) for part in numbered] for key in COLUMNS}
-    joined: dict[str, Any] = {
-        key: torch.cat(ones) for key, ones in columns.items() if all(c is not None for c in ones)
-    }
+    joined: Any = {k: torch.cat(c) for k, c in columns.items() if all(x is not None for x in c)}
     return Demonstrations(
         lengths=sum((part.lengths for part in parts), ()),
         returns=sum((part.returns for part in parts), ()) if "reward" in joined else (),

@@ -46,32 +46,22 @@ def _fit_layout(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
         return demos
     wanted = {part.key: math.prod(part.shape) for part in spec.obs_parts}
     if demos.layout != wanted:
-        has, needs = (
-            ", ".join(
-                f"{'/'.join(key) or 'one array'} ({size})" for key, size in sorted(layout.items())
-            )
-            for layout in (demos.layout, wanted)
-        )
+        named = [sorted(layout.items()) for layout in (demos.layout, wanted)]
+        has, needs = (", ".join(f"{'/'.join(k) or 'one array'} ({n})" for k, n in x) for x in named)
         raise InputError(
             f"{demos.name} observes {has}, but {spec.id} observes {needs}. Pass its own env as "
             "--env."
         )
 
     def arranged(state: torch.Tensor) -> torch.Tensor:
-        entries = dict(
-            zip(demos.layout, state.split(list(demos.layout.values()), dim=1), strict=True)
-        )
-        columns = [
-            entries[part.key] == part.start + torch.arange(part.classes)
-            if part.classes
-            else entries[part.key]
-            for part in spec.obs_parts
-        ]
-        return torch.cat(columns, dim=1).float()
+        entries = state.split(list(demos.layout.values()), dim=1)
+        columns = dict(zip(demos.layout, entries, strict=True))
+        for part in (part for part in spec.obs_parts if part.classes):
+            columns[part.key] = columns[part.key] == part.start + torch.arange(part.classes)
+        return torch.cat([columns[part.key] for part in spec.obs_parts], dim=1).float()
 
-    return dataclasses.replace(
-        demos, state=arranged(demos.state), next_state=arranged(demos.next_state), layout={}
-    )
+    state, next_state = arranged(demos.state), arranged(demos.next_state)
+    return dataclasses.replace(demos, state=state, next_state=next_state, layout={})
 
 
 def _fit_width(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
@@ -92,11 +82,13 @@ def _fit_width(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
         return demos
     # The other columns hold body masses and contact forces, which differ between MuJoCo
     # versions and would give the expert away.
-    return demos.mended(
-        f"kept the {spec.state_dim} positions and velocities of its {demos.width}-wide layout.",
-        state=demos.state[:, : spec.state_dim].contiguous(),
-        next_state=demos.next_state[:, : spec.state_dim].contiguous(),
-    )
+    note = f"kept the {spec.state_dim} positions and velocities of its {demos.width}-wide layout."
+    return _with_columns(demos, slice(spec.state_dim), note)
+
+
+def _with_columns(demos: Demonstrations, kept: slice, note: str) -> Demonstrations:
+    state, next_state = (each[:, kept].contiguous() for each in (demos.state, demos.next_state))
+    return demos.mended(note, state=state, next_state=next_state)
 
 
 def _without_time_column(demos: Demonstrations) -> Demonstrations:
@@ -104,11 +96,8 @@ def _without_time_column(demos: Demonstrations) -> Demonstrations:
         ticks = demos.next_state[:, column] - demos.state[:, column]
         tick = ticks.median()
         if tick != 0 and ((ticks - tick).abs() < 0.02 * tick.abs()).all():
-            return demos.mended(
-                f"left out its {'last' if column else 'first'} column, which is a time column.",
-                state=demos.state[:, rest],
-                next_state=demos.next_state[:, rest],
-            )
+            note = f"left out its {'last' if column else 'first'} column, which is a time column."
+            return _with_columns(demos, rest, note)
     return demos
 
 
@@ -126,10 +115,8 @@ def _unmark_time_limits(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
     at_limit = demos.terminated & (torch.tensor(demos.lengths)[demos.episode] >= spec.horizon)
     if not at_limit.any():
         return demos
-    return demos.mended(
-        f"read {int(at_limit.sum())} falls at step {spec.horizon} as the time limit.",
-        terminated=demos.terminated & ~at_limit,
-    )
+    note = f"read {int(at_limit.sum())} falls at step {spec.horizon} as the time limit."
+    return demos.mended(note, terminated=demos.terminated & ~at_limit)
 
 
 def _from_one_hot(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
@@ -167,10 +154,8 @@ def _fit_actions(demos: Demonstrations, spec: EnvSpec, units: str) -> Demonstrat
     outside = (action < low - 1e-6) | (action > high + 1e-6)
     if not outside.any():
         return demos
-    return demos.mended(
-        f"clipped {outside.float().mean():.1%} of its action values to the env's bounds.",
-        action=action.clamp(low, high),
-    )
+    note = f"clipped {outside.float().mean():.1%} of its action values to the env's bounds."
+    return demos.mended(note, action=action.clamp(low, high))
 
 
 def _look_scaled(demos: Demonstrations, low: torch.Tensor, high: torch.Tensor) -> bool:

@@ -11,15 +11,8 @@ from scipy.spatial.transform import Rotation
 from magail.base.errors import InputError
 from magail.base.text import read_text
 
-from ..motion.skeleton import (
-    MAX_BYTES,
-    MAX_DEPTH,
-    Motion,
-    check_finite,
-    check_size,
-    numbers,
-    world_positions,
-)
+from ..motion import skeleton as source
+from ..motion.skeleton import Motion, check_finite, check_size, numbers, world_positions
 
 FPS = 120.0  # CMU's. The format has no place for it.
 
@@ -43,14 +36,13 @@ def find_skeleton(amc: Path) -> Path:
     if len(beside) != 1:
         raise InputError(
             f"{amc} needs its .asf skeleton, and {len(beside) or 'none'} lie beside it. Put it "
-            "there "
-            f"as {amc.stem}.asf, or give it as `skeleton` in a --mapping file."
+            f"there as {amc.stem}.asf, or give it as `skeleton` in a --mapping file."
         )
     return beside[0]
 
 
 def read_amc(text: str, name: str, skeleton: Path, fps: float = FPS) -> Motion:
-    bones, parents, degrees = _read_asf(read_text(skeleton, MAX_BYTES), str(skeleton))
+    bones, parents, degrees = _read_asf(read_text(skeleton, source.MAX_BYTES), str(skeleton))
     if unit := re.search(r"^[ \t]*:(degrees|radians)", text[:4096], re.IGNORECASE | re.MULTILINE):
         moves_in_degrees = unit[1].lower() == "degrees"
     else:
@@ -61,10 +53,8 @@ def read_amc(text: str, name: str, skeleton: Path, fps: float = FPS) -> Motion:
     offsets, turns = [], []
     for bone, parent in zip(bones, parents, strict=True):
         above = bones[max(parent, 0)]
-        offset, turn = (
-            np.tile(above.direction * above.length, (frames, 1)),
-            Rotation.identity(frames),
-        )
+        offset = np.tile(above.direction * above.length, (frames, 1))
+        turn = Rotation.identity(frames)
         for dof, column in zip(bone.dof, channels[bone.name].T, strict=True):
             if dof[0] == "t":
                 offset[:, "xyz".index(dof[1])] += column
@@ -81,10 +71,7 @@ def read_amc(text: str, name: str, skeleton: Path, fps: float = FPS) -> Motion:
 
 
 def _lines(text: str) -> list[tuple[int, list[str]]]:
-    split = (
-        (number, line.split("#")[0].lower().split())
-        for number, line in enumerate(text.split("\n"), 1)
-    )
+    split = enumerate((line.split("#")[0].lower().split() for line in text.split("\n")), 1)
     return [(number, words) for number, words in split if words]
 
 
@@ -120,8 +107,8 @@ def _read_asf(text: str, name: str) -> tuple[list[Bone], list[int], bool]:
             ordered.append(unplaced.pop(child))
             parents.append(index)
             depths.append(depths[index] + 1)
-    if max(depths) > MAX_DEPTH:
-        raise InputError(f"{name} nests its bones past the limit of {MAX_DEPTH} deep.")
+    if max(depths) > source.MAX_DEPTH:
+        raise InputError(f"{name} nests its bones past the limit of {source.MAX_DEPTH} deep.")
     return ordered, parents, degrees
 
 
@@ -158,9 +145,7 @@ def _read_frames(text: str, name: str, bones: dict[str, Bone]) -> dict[str, np.n
                 raise InputError(f"{name}, line {number}: {keyword} is given twice in one frame.")
             frames[-1][keyword] = numbers(words, f"{name}, line {number}")
         elif frames:
-            fault = (
-                f"has {len(words)} values" if keyword in bones else "is not a bone of its skeleton"
-            )
+            fault = f"has {len(words)} values" if keyword in bones else "is not in its skeleton"
             raise InputError(
                 f"{name} is cut short, damaged or for another skeleton: {keyword[:40]} on line "
                 f"{number} {fault}."
@@ -173,10 +158,8 @@ def _read_frames(text: str, name: str, bones: dict[str, Bone]) -> dict[str, np.n
                 f"{name} is cut short or damaged: frame {index} lacks "
                 f"{', '.join(sorted(missing)[:5])}. Copy it again."
             )
-    channels = {
-        key: np.array([frame.get(key, [0.0] * len(bone.dof)) for frame in frames])
-        for key, bone in bones.items()
-    }
+    still = {key: [0.0] * len(bone.dof) for key, bone in bones.items()}
+    channels = {key: np.array([frame.get(key, still[key]) for frame in frames]) for key in bones}
     labels = [key for key, bone in bones.items() for _ in bone.dof]
     check_finite(name, np.concatenate(list(channels.values()), axis=1), labels)
     return channels

@@ -11,10 +11,7 @@ from magail.base.errors import InputError
 from ..motion.skeleton import MAX_DEPTH, Motion, check_finite, check_size, numbers, world_positions
 
 CHANNEL = re.compile(r"([xyz])(position|rotation|scale)")
-TIMING = re.compile(
-    r"^\s*MOTION\s+Frames\s*:?\s*(\d{1,12})\s+Frame\s*Time\s*:?[ \t]*(\S+)",
-    re.IGNORECASE | re.MULTILINE,
-)
+TIMING = re.compile(r"(?im)^\s*MOTION\s+Frames\s*:?\s*(\d{1,12})\s+Frame\s*Time\s*:?[ \t]*(\S+)")
 MISCOUNT = 0.1  # the share of its declared frames that a file may lack and not be taken as cut
 
 
@@ -50,9 +47,8 @@ def read_bvh(text: str, name: str) -> Motion:
         offset, turn = np.tile(joint.offset, (len(values), 1)), None
         for channel, column in zip(joint.channels, channels.T, strict=True):
             if channel.endswith("rotation"):
-                step_turn = Rotation.from_rotvec(
-                    np.outer(column, np.eye(3)["xyz".index(channel[0])]), degrees=True
-                )
+                axis = np.eye(3)["xyz".index(channel[0])]
+                step_turn = Rotation.from_rotvec(np.outer(column, axis), degrees=True)
                 turn = step_turn if turn is None else turn * step_turn
             # A position channel replaces the offset. Some exporters leave unused ones at zero.
             elif channel.endswith("position") and (joint.parent < 0 or column.any()):
@@ -62,9 +58,8 @@ def read_bvh(text: str, name: str) -> Motion:
     parents = tuple(joint.parent for joint in joints)
     positions = world_positions(parents, offsets, turns, len(values))
     times = np.arange(len(values)) * _exact(step)
-    return Motion(
-        name, "BVH", tuple(j.name for j in joints), parents, positions, times, notes=notes
-    )
+    names = tuple(joint.name for joint in joints)
+    return Motion(name, "BVH", names, parents, positions, times, notes=notes)
 
 
 def _exact(step: float) -> float:
@@ -136,6 +131,5 @@ def _check_count(declared: int, found: int, name: str) -> tuple[str, ...]:
             f"{name} is cut short: it declares {declared} frames and holds {found}. Copy it again, "
             "or correct its Frames line if the clip is whole."
         )
-    return (f"{name}: read the {found} frames that it holds; it declares {declared}.",) * (
-        declared != found
-    )
+    note = f"{name}: read the {found} frames that it holds; it declares {declared}."
+    return () if declared == found else (note,)

@@ -105,9 +105,8 @@ def _table(paths: list[Path]) -> Any:
     for path in paths:
         seekable = storage.read_head(path).startswith(b"ARROW1")
         with storage.reading(path, "Arrow"), arrow.OSFile(str(path)) as file:
-            tables.append(
-                (arrow.ipc.open_file if seekable else arrow.ipc.open_stream)(file).read_all()
-            )
+            opener = arrow.ipc.open_file if seekable else arrow.ipc.open_stream
+            tables.append(opener(file).read_all())
     return arrow.concat_tables(tables)
 
 
@@ -128,11 +127,9 @@ def _minari_episode(folder: Path) -> dict[str, Any]:
     with storage.reading(folder, "a Minari episode"):
         table = _table(sorted(folder.glob("part-*.arrow"), key=lambda path: int(path.stem[5:])))
         # Every column but the observations is padded with one last row.
-        return {
-            key: _to_numpy((table if key == "observations" else table[:-1])[key].combine_chunks())
-            for key in table.column_names
-            if key in ROLES
-        }
+        columns = {key: table[key][:-1] for key in table.column_names if key in ROLES}
+        columns["observations"] = table["observations"]
+        return {key: _to_numpy(column.combine_chunks()) for key, column in columns.items()}
 
 
 def _read_imitation_folder(folder: Path) -> Demonstrations:

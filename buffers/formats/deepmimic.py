@@ -8,14 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError, suggest
 
-from ..motion.skeleton import (
-    Motion,
-    check_finite,
-    check_size,
-    frame_rate,
-    unit_quaternions,
-    world_positions,
-)
+from ..motion import skeleton
+from ..motion.skeleton import Motion, check_finite, check_size, frame_rate, unit_quaternions
 
 # Each joint's parent and its offset in metres, with x forward, z up and the arms hanging.
 SKELETON: dict[str, tuple[str, tuple[float, float, float]]] = {
@@ -35,21 +29,13 @@ for _side, _y in (("right", -1), ("left", 1)):
         f"{_side}_toe": (f"{_side}_ankle", (0.1, 0, -0.05)),
     }
 ARM, LEG = ("shoulder", "elbow"), ("hip", "knee", "ankle")
-DEEPMIMIC_ORDER = [
-    "root",
-    "chest",
-    "neck",
-    *(f"{s}_{j}" for s in ("right", "left") for j in LEG + ARM),
-]
-MIMICKIT_ORDER = DEEPMIMIC_ORDER[:3] + [
-    f"{s}_{j}" for limb in (ARM, LEG) for s in ("right", "left") for j in limb
-]
+SIDES, TRUNK = ("right", "left"), ["root", "chest", "neck"]
+DEEPMIMIC_ORDER = TRUNK + [f"{s}_{j}" for s in SIDES for j in LEG + ARM]
+MIMICKIT_ORDER = TRUNK + [f"{s}_{j}" for limb in (ARM, LEG) for s in SIDES for j in limb]
 LINKS = {"upper_arm": "shoulder", "lower_arm": "elbow", "hand": "wrist"}
 LINKS |= {"thigh": "hip", "shin": "knee", "foot": "ankle"}
 COMPOSITE_JOINTS = {"pelvis": "root", "torso": "chest", "head": "neck"}
-COMPOSITE_JOINTS |= {
-    f"{s}_{link}": f"{s}_{joint}" for s in ("right", "left") for link, joint in LINKS.items()
-}
+COMPOSITE_JOINTS |= {f"{s}_{link}": f"{s}_{joint}" for s in SIDES for link, joint in LINKS.items()}
 Y_UP_TO_Z_UP = Rotation.from_euler("x", 90, degrees=True)
 
 
@@ -64,17 +50,13 @@ def _motion(
 ) -> Motion:
     joints = tuple(SKELETON)
     parents = tuple(joints.index(parent) if parent else -1 for parent, _ in SKELETON.values())
-    offsets = {joint: np.array(offset, float) for joint, (_, offset) in SKELETON.items()} | {
-        "root": root
-    }
+    offsets = {joint: np.array(offset, float) for joint, (_, offset) in SKELETON.items()}
+    offsets["root"] = root
     for joint in joints:
         if arms_out and joint.endswith(("elbow", "wrist")):
-            offsets[joint] = np.array(
-                [0, offsets[joint][2] * (1 if joint.startswith("right") else -1), 0]
-            )
-    positions = world_positions(
-        parents, list(offsets.values()), list(map(turns.get, joints)), len(root)
-    )
+            offsets[joint] = offsets[joint][[0, 2, 1]] * (1 if joint.startswith("right") else -1)
+    own = list(map(turns.get, joints))
+    positions = skeleton.world_positions(parents, list(offsets.values()), own, len(root))
     return Motion(name, format, joints, parents, positions, times, "z", loop)
 
 
@@ -92,9 +74,8 @@ def _columns(
             )
     values = np.array(frames, float).reshape(len(frames), len(labels))
     check_finite(name, values, labels)
-    return dict(
-        zip(widths, np.split(values, np.cumsum(list(widths.values()))[:-1], axis=1), strict=True)
-    )
+    groups = np.split(values, np.cumsum(list(widths.values()))[:-1], axis=1)
+    return dict(zip(widths, groups, strict=True))
 
 
 def _is_hinge(joint: str) -> bool:
@@ -113,9 +94,8 @@ def read_deepmimic(content: Mapping[str, Any], name: str) -> Motion:
         if _is_hinge(joint):
             turn = Rotation.from_rotvec(columns[joint] * (0, 0, 1))
         else:
-            turn = Rotation.from_quat(
-                unit_quaternions(name, columns[joint], joint), scalar_first=True
-            )
+            quats = unit_quaternions(name, columns[joint], joint)
+            turn = Rotation.from_quat(quats, scalar_first=True)
         turns[joint] = Y_UP_TO_Z_UP * turn * Y_UP_TO_Z_UP.inv()
     root = columns["the root's position"] @ Y_UP_TO_Z_UP.as_matrix().T
     loop = str(content.get("Loop")).lower() in ("wrap", "true")
@@ -123,20 +103,17 @@ def read_deepmimic(content: Mapping[str, Any], name: str) -> Motion:
 
 
 def read_mimickit(content: Mapping[str, Any], name: str) -> Motion:
-    widths = {"the root's position": 3} | {
-        joint: 1 if _is_hinge(joint) else 3 for joint in MIMICKIT_ORDER
-    }
+    widths = {"the root's position": 3} | {j: 1 if _is_hinge(j) else 3 for j in MIMICKIT_ORDER}
     columns = _columns(content["frames"], widths, name, "MimicKit")
     axes = {"knee": (0, 1, 0), "elbow": (0, 0, 1)}
-    turns = {
-        joint: Rotation.from_rotvec(columns[joint] * axes.get(joint.split("_")[-1], 1))
-        for joint in MIMICKIT_ORDER
+    vectors = {
+        joint: columns[joint] * axes.get(joint.split("_")[-1], 1) for joint in MIMICKIT_ORDER
     }
+    turns = {joint: Rotation.from_rotvec(vector) for joint, vector in vectors.items()}
     root = columns["the root's position"]
     times = np.arange(len(root)) / frame_rate(content["fps"], name)
-    return _motion(
-        name, "MimicKit", root, turns, times, content.get("loop_mode") == 1, arms_out=True
-    )
+    loop = content.get("loop_mode") == 1
+    return _motion(name, "MimicKit", root, turns, times, loop, arms_out=True)
 
 
 def read_composite(content: Mapping[str, Any], name: str) -> Motion:
@@ -149,21 +126,12 @@ def read_composite(content: Mapping[str, Any], name: str) -> Motion:
             )
         parts = [_place_and_turn(frame.get(link, ())) for link in COMPOSITE_JOINTS]
         rows.append([*parts[0][0], *(value for _, turn in parts for value in turn)])
-    columns = _columns(
-        rows,
-        {"the pelvis's position": 3} | dict.fromkeys(COMPOSITE_JOINTS, 4),
-        name,
-        "CompositeMotion",
-    )
-    turns = {
-        joint: Rotation.from_quat(unit_quaternions(name, columns[link], link))
-        for link, joint in COMPOSITE_JOINTS.items()
-    }
-    step = (
-        1 / frame_rate(content["fps"], name)
-        if "fps" in content
-        else float(content["sampling_rate"])
-    )
+    widths = {"the pelvis's position": 3} | dict.fromkeys(COMPOSITE_JOINTS, 4)
+    columns = _columns(rows, widths, name, "CompositeMotion")
+    quats = {j: unit_quaternions(name, columns[link], link) for link, j in COMPOSITE_JOINTS.items()}
+    turns = {joint: Rotation.from_quat(quat) for joint, quat in quats.items()}
+    rate = frame_rate(content["fps"], name) if "fps" in content else 0
+    step = 1 / rate if rate else float(content["sampling_rate"])
     root, loop = columns["the pelvis's position"], bool(content.get("loopable"))
     return _motion(name, "CompositeMotion", root, turns, np.arange(len(rows)) * step, loop)
 

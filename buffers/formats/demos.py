@@ -80,10 +80,8 @@ def from_object(content: Any, name: str, format: str) -> Demonstrations:
         return from_arrays({"state": content}, name, format)
     if isinstance(content, list | tuple):
         if content and all(hasattr(one, "acts") for one in content):  # imitation's Trajectory
-            content = [
-                datasets.trajectory(one.obs, one.acts, getattr(one, "rews", None), one.terminal)
-                for one in content
-            ]
+            fields = [(x.obs, x.acts, getattr(x, "rews", None), x.terminal) for x in content]
+            content = [datasets.trajectory(*one) for one in fields]
         elif content and not isinstance(content[0], Mapping) and np.ndim(content[0]) < 2:
             return from_arrays({"state": content}, name, format)
         return from_episodes(content, name, "episode pickle" if format == "pickle" else format)
@@ -105,6 +103,5 @@ def _from_mapping(content: Mapping[str, Any], name: str, format: str) -> Demonst
             return dataclasses.replace(demos, env_id=content["env_id"], dt=content["dt"])
     if "indices" in content and "acts" in content:
         return datasets.read_imitation_npz(content, name)
-    return from_arrays(
-        content, name, "Stable-Baselines .npz" if "episode_starts" in content else format
-    )
+    format = "Stable-Baselines .npz" if "episode_starts" in content else format
+    return from_arrays(content, name, format)

@@ -15,13 +15,8 @@ from . import clips as motion
 from .demos import from_object, load_container, read_demonstrations
 from .mapping import JointMapping
 
-DATASET_MARKS = (
-    "state.json",
-    "main_data.hdf5",
-    "data/main_data.hdf5",
-    "*/part-0.arrow",
-    "data/*/part-0.arrow",
-)
+MINARI_MARKS = ("main_data.hdf5", "*/part-0.arrow")
+DATASET_MARKS = ("state.json", *MINARI_MARKS, *(f"data/{mark}" for mark in MINARI_MARKS))
 PAPERWORK = (".md", ".pdf", ".png", ".jpg", ".gif", ".mp4", ".xml", ".py", ".yaml", ".yml", ".asf")
 
 
@@ -40,9 +35,8 @@ def read_any(source: Any, mapping: JointMapping) -> Demonstrations | Motion | Cl
     if path.is_dir():
         return read_demonstrations(path)
     if (loaded := load_container(path)) is not None:
-        return motion.from_mapping(loaded[0], str(path)) or from_object(
-            loaded[0], str(path), loaded[1]
-        )
+        content, format = loaded
+        return motion.from_mapping(content, str(path)) or from_object(content, str(path), format)
     if kind := motion.text_kind(path):
         return motion.read_motion_text(path, kind, mapping)
     return read_demonstrations(path)

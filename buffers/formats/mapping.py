@@ -27,9 +27,8 @@ def read_mapping(path: Path | str | None) -> JointMapping:
     if not path:
         return JointMapping()
     path = Path(path)
-    content = keyed(
-        read_yaml(path), [*JointMapping.__dataclass_fields__, *ROLES], path, MAPPING_VERSION
-    )
+    known = [*JointMapping.__dataclass_fields__, *ROLES]
+    content = keyed(read_yaml(path), known, path, MAPPING_VERSION)
 
     def roles(section: Any) -> dict[str, str]:
         named = keyed(section or {}, ROLES, path)

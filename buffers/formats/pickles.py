@@ -103,11 +103,8 @@ class Npz(Mapping[str, Any]):
         return self._loaded[key]
 
     def _load(self, key: str) -> Any:
-        with (
-            storage.reading(self.path, "an archive"),
-            zipfile.ZipFile(self.path) as archive,
-            archive.open(f"{key}.npy") as stream,
-        ):
+        member = zipfile.Path(self.path, f"{key}.npy")
+        with storage.reading(self.path, "an archive"), member.root, member.open("rb") as stream:
             array = load_npy(stream, f"{self.path} ({key})")
         return array.item() if array.ndim == 0 else array
 

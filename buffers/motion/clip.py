@@ -44,9 +44,7 @@ class Clip:
 
     def save(self, path: Path) -> None:
         memory = io.BytesIO()
-        fields = {
-            key: getattr(self, key) for key in ("qpos", "qvel", "fps", "loop", "error", "notes")
-        }
+        fields = {key: value for key, value in vars(self).items() if key not in ("name", "format")}
         np.savez(memory, **storage.stamp(storage.CLIP), **fields)
         storage.write_atomically(path, memory.getbuffer())
 
@@ -114,30 +112,25 @@ def read_state_clip(content: Mapping[str, Any], name: str) -> Clip:
     ours = str(content.get("format")) == storage.CLIP
     if ours:
         storage.check_version(name, storage.CLIP, content.get("version"))
-    arrays = {
-        key: _table(content, key, name, ["the root"] * root)
-        for key, root in (("qpos", 7), ("qvel", 6))
-        if content.get(key) is not None
+    present = {
+        key: root for key, root in (("qpos", 7), ("qvel", 6)) if content.get(key) is not None
     }
+    arrays = {key: _table(content, key, name, ["the root"] * n) for key, n in present.items()}
     fps = frame_rate(content.get("fps", 30), name)
     clip = Clip(name, arrays["qpos"], arrays.get("qvel"), fps, bool(content.get("loop", False)))
     if ours:
-        clip = dataclasses.replace(
-            clip, error=content["error"], notes=tuple(map(str, content["notes"]))
-        )
+        notes = tuple(map(str, content["notes"]))
+        clip = dataclasses.replace(clip, error=content["error"], notes=notes)
     return _checked(clip, {key: len(array) for key, array in arrays.items()})
 
 
 def read_gmr(content: Mapping[str, Any], name: str) -> Clip:
-    place, turn, joints = (
-        _table(content, key, name, []) for key in ("root_pos", "root_rot", "dof_pos")
-    )
+    keys = ("root_pos", "root_rot", "dof_pos")
+    place, turn, joints = (_table(content, key, name, []) for key in keys)
     if (place.shape[1], turn.shape[1]) != (3, 4):
         raise InputError(f"{name} is damaged: root_pos must have 3 values a frame, and root_rot 4.")
     frames = min(len(place), len(turn), len(joints))
-    qpos = np.concatenate(
-        [part[:frames] for part in (place, np.roll(turn, 1, axis=1), joints)], axis=1
-    )
+    qpos = np.hstack([part[:frames] for part in (place, np.roll(turn, 1, axis=1), joints)])
     clip = Clip(name, qpos, None, frame_rate(content["fps"], name), format="GMR")
     return _checked(clip, {"root_pos": len(place), "root_rot": len(turn), "dof_pos": len(joints)})
 
@@ -148,16 +141,9 @@ def clips_of(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
     broken = ~np.isclose(after[:-1], state[1:], 1e-5, 1e-6).all(axis=1)
     clips = []
     for start, end in itertools.pairwise([0, *(np.flatnonzero(broken) + 1), len(state)]):
-        rest, qvel = np.split(
-            np.concatenate([state[start:end], after[end - 1 : end]]), [rig.positions], axis=1
-        )
-        path = (
-            np.cumsum(qvel[:, QVEL_FLOOR] * dt, axis=0)
-            - (qvel[:, QVEL_FLOOR] + qvel[0, QVEL_FLOOR]) * dt / 2
-        )
-        clips.append(
-            Clip(
-                demos.name, np.concatenate([path, rest], axis=1), qvel, 1 / dt, format=demos.format
-            )
-        )
+        states = np.concatenate([state[start:end], after[end - 1 : end]])
+        rest, qvel = np.hsplit(states, [rig.positions])
+        speed = qvel[:, QVEL_FLOOR]
+        path = np.cumsum(speed * dt, axis=0) - (speed + speed[0]) * dt / 2
+        clips.append(Clip(demos.name, np.hstack([path, rest]), qvel, 1 / dt, format=demos.format))
     return clips

@@ -1,6 +1,7 @@
 """Many clips as one source of reference states."""
 
 import abc
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -72,10 +73,8 @@ class MotionLibrary(ClipExpert):
         shares = [clip.duration / mean if weight is None else weight for clip, weight in given]
         if not sum(shares) > 0:
             raise InputError("The weights of the clips are all 0. Raise one of them.")
-        qpos, qvel = (
-            torch.from_numpy(np.concatenate([getattr(c, key) for c in clips]))
-            for key in ("qpos", "qvel")
-        )
+        qpos = torch.from_numpy(np.concatenate([clip.qpos for clip in clips]))
+        qvel = torch.from_numpy(np.concatenate([np.asarray(clip.qvel) for clip in clips]))
         self._frames = torch.cat([qpos, qvel], dim=1)
         if mirror:
             self._frames = torch.cat([self._frames, torch.cat(rig.mirror(qpos, qvel), dim=1)])
@@ -97,13 +96,11 @@ class MotionLibrary(ClipExpert):
         place = (times - cycles * self.durations[clips]) * self._fps[clips]
         frame = torch.minimum(place.long(), self._steps[clips] - 1).clamp(min=0)
         rows = self._first[clips] + frame
-        values = self._frames[rows].lerp_(
-            self._frames[rows + 1], (place - frame).clamp(0, 1)[..., None]
-        )
+        share = (place - frame).clamp(0, 1)[..., None]
+        values = self._frames[rows].lerp_(self._frames[rows + 1], share)
         for start in self._quats:
-            values[..., start : start + 4] /= values[..., start : start + 4].norm(
-                dim=-1, keepdim=True
-            )
+            quat = values[..., start : start + 4]
+            quat /= quat.norm(dim=-1, keepdim=True)
         qpos, qvel = values.split([self.rig.model.nq, self.rig.model.nv], dim=-1)
         if cycles.any():
             self._advance(qpos, qvel, clips, cycles)
@@ -111,17 +108,11 @@ class MotionLibrary(ClipExpert):
 
     def _advance(self, qpos: Tensor, qvel: Tensor, clips: Tensor, cycles: Tensor) -> None:
         """Carry poses on by whole cycles: along the floor and about z only, so nothing drifts."""
-        start, end = (
-            self._frames[self._first[clips]],
-            self._frames[(self._first + self._steps)[clips]],
-        )
-        turn = (yaw(end[..., QPOS_QUAT]) - yaw(start[..., QPOS_QUAT]) + torch.pi) % (
-            2 * torch.pi
-        ) - torch.pi
+        start, end = self._frames[torch.stack([self._first, self._first + self._steps])[:, clips]]
+        turn = yaw(end[..., QPOS_QUAT]) - yaw(start[..., QPOS_QUAT])
+        turn = (turn + torch.pi) % math.tau - torch.pi
         # The sum of the strides so far, each turned a little more than the last.
-        strides = (
-            cycles * torch.sinc(cycles * turn / (2 * torch.pi)) / torch.sinc(turn / (2 * torch.pi))
-        )
+        strides = cycles * torch.sinc(cycles * turn / math.tau) / torch.sinc(turn / math.tau)
         travel = turn_vector((end - start)[..., :2], (cycles - 1) * turn / 2) * strides[..., None]
         within = turn_vector(qpos[..., QPOS_FLOOR] - start[..., QPOS_FLOOR], cycles * turn)
         qpos[..., QPOS_FLOOR] = start[..., QPOS_FLOOR] + travel + within

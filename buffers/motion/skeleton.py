@@ -29,9 +29,8 @@ class Motion:
 
     def __post_init__(self) -> None:
         check_timing(self.name, self.frames, self.duration)
-        check_finite(
-            self.name, self.positions.reshape(self.frames, -1), np.repeat(self.joints, 3).tolist()
-        )
+        columns = np.repeat(self.joints, 3).tolist()
+        check_finite(self.name, self.positions.reshape(self.frames, -1), columns)
 
     @property
     def frames(self) -> int:
@@ -76,9 +75,7 @@ def check_finite(name: str, values: np.ndarray, joints: Sequence[str]) -> None:
     if not (bad := ~(np.abs(values) < 1e30)).any():
         return
     frames = np.flatnonzero(bad.any(axis=1))
-    named = list(
-        dict.fromkeys(joints[column] for column in np.flatnonzero(bad.any(axis=0)).tolist())
-    )
+    named = list(dict.fromkeys(joints[int(column)] for column in np.flatnonzero(bad.any(axis=0))))
     span = f"{len(frames)} frames from {frames[0]} to {frames[-1]}"
     raise InputError(
         f"{name} has values that are not finite at {', '.join(named[:8])}, in "

@@ -20,9 +20,8 @@ def walk_cycle() -> Motion:
 
     # Highest over the standing foot, and leaning towards it.
     over_left = wave - np.pi * STANCE
-    pelvis = points(
-        STRIDE * phase, 0.015 * np.cos(over_left), 0.895 + 0.025 * np.cos(2 * over_left)
-    )
+    sway, bob = 0.015 * np.cos(over_left), 0.025 * np.cos(2 * over_left)
+    pelvis = points(STRIDE * phase, sway, 0.895 + bob)
     paths = {"pelvis": pelvis, "chest": pelvis + np.array([0.03, 0, 0.5])}
     parents = [-1, 0]
     for side, sign, lag in (("left", 1, 0.0), ("right", -1, 0.5)):
@@ -38,18 +37,13 @@ def walk_cycle() -> Motion:
         wrist = elbow + 0.26 * points(np.sin(lower), 0, -np.cos(lower))
         first = len(paths)
         parents += [0, first, first + 1, first + 2, 1, first + 4, first + 5]
-        limbs = {
-            "hip": hip,
-            "knee": _knee(hip, ankle),
-            "ankle": ankle,
-            "toe": ankle + np.array([0.13, 0, -0.06]),
-        }
+        toe = ankle + np.array([0.13, 0, -0.06])
+        limbs = {"hip": hip, "knee": _knee(hip, ankle), "ankle": ankle, "toe": toe}
         limbs |= {"shoulder": shoulder, "elbow": elbow, "wrist": wrist}
         paths |= {f"{side}_{joint}": path for joint, path in limbs.items()}
     positions = np.stack(list(paths.values()), axis=1)
-    return Motion(
-        NAME, "formulas", tuple(paths), tuple(parents), positions, PERIOD * phase, "z", loop=True
-    )
+    skeleton = tuple(paths), tuple(parents)
+    return Motion(NAME, "formulas", *skeleton, positions, PERIOD * phase, "z", loop=True)
 
 
 def _knee(hip: np.ndarray, ankle: np.ndarray) -> np.ndarray:

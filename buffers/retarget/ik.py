@@ -12,15 +12,8 @@ from magail.envs.features.layout import QPOS_QUAT
 from .landmarks import Paths
 from .targets import Targets, rest_landmarks
 
-COSTS = {
-    "hip": 1.0,
-    "knee": 0.3,
-    "ankle": 2.0,
-    "toe": 1.5,
-    "shoulder": 1.0,
-    "elbow": 0.6,
-    "wrist": 0.4,
-}
+COSTS = {"hip": 1.0, "knee": 0.3, "ankle": 2.0, "toe": 1.5}
+COSTS |= {"shoulder": 1.0, "elbow": 0.6, "wrist": 0.4}
 PLANTED_COST, OVERLAP_COST = 8.0, 2.0
 # In metres a radian. The posture settles what the targets leave open, such as a limb's twist.
 POSTURE_COST, DAMPING = 0.03, 0.003
@@ -66,9 +59,7 @@ class ReachTask(mink.Task):
         blocks = list(map(jacobian, self._places(data), self.bodies))
         for index in self._overlaps(configuration):
             contact = data.contact[index]
-            first, second = (
-                jacobian(contact.pos, body) for body in model.geom_bodyid[contact.geom]
-            )
+            first, second = (jacobian(contact.pos, b) for b in model.geom_bodyid[contact.geom])
             blocks.append(contact.frame[None, :3] @ (second - first))
         return np.concatenate(blocks)
 
@@ -82,10 +73,8 @@ def solve(rig: Rig, targets: Targets, frames: int) -> np.ndarray:
         weights[standing, roles.index(role)] = PLANTED_COST
 
     configuration = mink.Configuration(model, _first_guess(rig, targets.paths))
-    reach, posture = (
-        ReachTask([rig.landmarks[role] for role in roles]),
-        mink.PostureTask(model, POSTURE_COST),
-    )
+    reach = ReachTask([rig.landmarks[role] for role in roles])
+    posture = mink.PostureTask(model, POSTURE_COST)
     posture.set_target(model.qpos0)
     limits = [mink.ConfigurationLimit(model)]
 
@@ -93,9 +82,8 @@ def solve(rig: Rig, targets: Targets, frames: int) -> np.ndarray:
         reach.targets, reach.weights = places[frame], weights[frame]
         for _ in range(steps):
             reach.prepare(configuration)
-            change = mink.solve_ik(
-                configuration, [reach, posture], 1.0, "daqp", damping, limits=limits
-            )
+            tasks = [reach, posture]
+            change = mink.solve_ik(configuration, tasks, 1.0, "daqp", damping, limits=limits)
             configuration.integrate_inplace(change, 1.0)
             if np.abs(change).max() < TOLERANCE:
                 break
@@ -114,9 +102,8 @@ def _first_guess(rig: Rig, paths: Paths) -> np.ndarray:
     turn = Rotation.align_vectors(there - there.mean(axis=0), here - here.mean(axis=0))[0]
     qpos = model.qpos0.copy()
     qpos[:3] = there.mean(axis=0)
-    qpos[QPOS_QUAT] = (turn * Rotation.from_quat(qpos[QPOS_QUAT], scalar_first=True)).as_quat(
-        canonical=True, scalar_first=True
-    )
+    upright = Rotation.from_quat(qpos[QPOS_QUAT], scalar_first=True)
+    qpos[QPOS_QUAT] = (turn * upright).as_quat(canonical=True, scalar_first=True)
     columns, (low, high) = limited(model)
     qpos[columns] = qpos[columns].clip(low + 0.1 * (high - low), high - 0.1 * (high - low))
     return qpos
@@ -132,9 +119,8 @@ def close_loop(model: mujoco.MjModel, qpos: np.ndarray, turn: float) -> None:
     """Spread the last gap between a cycle's final pose and its first over the whole cycle."""
     again, gap = qpos[0].copy(), np.empty(model.nv)
     again[:2] = qpos[-1, :2]
-    mujoco.mju_mulQuat(
-        again[QPOS_QUAT], np.array([np.cos(turn / 2), 0, 0, np.sin(turn / 2)]), qpos[0, QPOS_QUAT]
-    )
+    about_z = np.array([np.cos(turn / 2), 0, 0, np.sin(turn / 2)])
+    mujoco.mju_mulQuat(again[QPOS_QUAT], about_z, qpos[0, QPOS_QUAT])
     mujoco.mj_differentiatePos(model, gap, 1.0, qpos[-1], again)
     for share, frame in zip(np.linspace(0, 1, len(qpos)), qpos, strict=True):
         mujoco.mj_integratePos(model, frame, gap, share)

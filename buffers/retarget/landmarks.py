@@ -1,6 +1,7 @@
 """From a captured skeleton to the paths of its limbs' joints: upright, evenly timed, no T-pose."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -43,9 +44,7 @@ def length(paths: Paths, start: str, end: str) -> float:
 
 
 def leg_length(paths: Paths) -> float:
-    bones = [
-        (f"{s}_{a}", f"{s}_{b}") for s in SIDES for a, b in (("hip", "knee"), ("knee", "ankle"))
-    ]
+    bones = [(f"{s}_{a}", f"{s}_{b}") for s in SIDES for a, b in pairwise(LIMBS[0])]
     return sum(length(paths, *bone) for bone in bones) / 2
 
 
@@ -93,9 +92,8 @@ def _three_cycles(
     cycles = [positions + gap * (times / times[-1])[:, None, None]]
     for _ in range(2):
         cycles.append(cycles[-1][-len(times) + 1 :] @ matrix + travel)
-    return np.concatenate(cycles), np.concatenate(
-        [times, times[1:] + times[-1], times[1:] + 2 * times[-1]]
-    )
+    later = [times[1:] + cycle * times[-1] for cycle in (1, 2)]
+    return np.concatenate(cycles), np.concatenate([times, *later])
 
 
 def _roles(motion: Motion, mapping: JointMapping) -> dict[str, int]:
@@ -106,13 +104,10 @@ def _roles(motion: Motion, mapping: JointMapping) -> dict[str, int]:
         for end, above in (("toe", "ankle"), ("wrist", "elbow")):  # an end site may stand for these
             if roles.get(f"{side}_{above}", -2) in motion.parents:
                 roles.setdefault(f"{side}_{end}", motion.parents.index(roles[f"{side}_{above}"]))
-    require_all(
-        roles, [name for name in motion.joints if not name.endswith(" tip")], motion.name, "joints"
-    )
+    names = [name for name in motion.joints if not name.endswith(" tip")]
+    require_all(roles, names, motion.name, "joints")
     paths = {role: motion.positions[:, index] for role, index in roles.items()}
-    bones = [
-        (f"{s}_{limb[i]}", f"{s}_{limb[i + 1]}") for s in SIDES for limb in LIMBS for i in (0, 1)
-    ]
+    bones = [(f"{s}_{a}", f"{s}_{b}") for s in SIDES for limb in LIMBS for a, b in pairwise(limb)]
     for start, end in [*bones, ("left_shoulder", "right_shoulder")]:
         if not length(paths, start, end) > 1e-3 * leg_length(paths):
             raise InputError(
@@ -135,16 +130,12 @@ def _first_real_frame(paths: Paths, times: np.ndarray) -> int:
     across = unit(paths["left_shoulder"] - paths["right_shoulder"])
     posed = np.ones(len(times), bool)
     for side, sign in zip(SIDES, (1, -1), strict=True):
-        posed &= (unit(paths[f"{side}_wrist"] - paths[f"{side}_shoulder"]) * across).sum(
-            1
-        ) * sign > 0.9
+        arm = unit(paths[f"{side}_wrist"] - paths[f"{side}_shoulder"])
+        posed &= (arm * across).sum(axis=1) * sign > 0.9
         posed &= unit(paths[f"{side}_hip"] - paths[f"{side}_ankle"])[:, 2] > 0.9
     joints = np.stack(list(paths.values()), axis=1)
-    speed = (
-        np.linalg.norm(np.diff(joints, axis=0), axis=2).mean(axis=1)
-        / np.diff(times)
-        / leg_length(paths)
-    )
+    moves = np.linalg.norm(np.diff(joints, axis=0), axis=2).mean(axis=1)
+    speed = moves / np.diff(times) / leg_length(paths)
     held = int(np.argmax(speed > 1e-6))  # an added pose repeats exactly, whatever it looks like
     first = max(int(posed.argmin()), held + 1 if speed[held] > LEAP_SPEED else 0)
     if not first or len(times) - first < 3:
@@ -164,11 +155,7 @@ def _resample(positions: np.ndarray, times: np.ndarray, steps: int) -> np.ndarra
     joints = []
     for path in positions.swapaxes(0, 1):
         # Odd reflection keeps the position and the velocity at both ends.
-        dense = np.pad(
-            CubicSpline(times, path)(grid),
-            ((margin, margin), (0, 0)),
-            "reflect",
-            reflect_type="odd",
-        )
+        margins = ((margin, margin), (0, 0))
+        dense = np.pad(CubicSpline(times, path)(grid), margins, "reflect", reflect_type="odd")
         joints.append(gaussian_filter1d(dense, SMOOTHING * fps * fine, axis=0)[margin:-margin:fine])
     return np.stack(joints, axis=1)

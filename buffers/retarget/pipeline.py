@@ -44,9 +44,8 @@ def as_source(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Motion |
     uppers = [f"{side}_{above.get(joint)}" for side, joint in (role.split("_") for role in roles)]
     parents = tuple(roles.index(upper) if upper in roles else -1 for upper in uppers)
     times = np.arange(found.frames) / found.fps
-    return Motion(
-        found.name, found.format, tuple(roles), parents, places.numpy(), times, "z", found.loop
-    )
+    skeleton = tuple(roles), parents
+    return Motion(found.name, found.format, *skeleton, places.numpy(), times, "z", found.loop)
 
 
 def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
@@ -61,9 +60,8 @@ def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
     qpos[:, columns] = qpos[:, columns].clip(*limits)
     qpos[:, 2] += _lift(-rig.lowest(torch.from_numpy(qpos)).numpy(), motion.loop)
 
-    reached = rig.pose(torch.from_numpy(qpos)).locate(
-        [rig.landmarks[role] for role in targets.paths]
-    )
+    points = [rig.landmarks[role] for role in targets.paths]
+    reached = rig.pose(torch.from_numpy(qpos)).locate(points)
     wanted = np.stack(list(targets.paths.values()), axis=1)[source.own]
     error = float(np.linalg.norm(reached.numpy() - wanted, axis=-1).mean())
     start = np.append(qpos[0, :2], 0)
@@ -71,10 +69,8 @@ def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
     clip = Clip(
         motion.name, qpos, None, source.fps, motion.loop, motion.format, error, source.notes
     )
-    return Retargeted(
-        clip.fitted(rig),
-        (source.skeleton[source.own] - (0, 0, targets.floor)) * targets.scale - start,
-    )
+    drawn = (source.skeleton[source.own] - (0, 0, targets.floor)) * targets.scale - start
+    return Retargeted(clip.fitted(rig), drawn)
 
 
 def _lift(depth: np.ndarray, loop: bool) -> np.ndarray:
@@ -96,18 +92,9 @@ def clip_for(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Clip:
     motion = as_source(found, rig, mapping)
     if isinstance(motion, Clip):
         return dataclasses.replace(motion.fitted(rig), notes=())
-    settings = (
-        REVISION,
-        rig.fingerprint,
-        motion.joints,
-        motion.loop,
-        motion.up,
-        mapping.joints,
-        mapping.up,
-    )
-    key = hashlib.sha256(
-        repr(settings).encode() + motion.positions.tobytes() + motion.times.tobytes()
-    )
+    settings = (REVISION, rig.fingerprint, motion.joints, motion.loop, motion.up)
+    described = repr((*settings, mapping.joints, mapping.up)).encode()
+    key = hashlib.sha256(described + motion.positions.tobytes() + motion.times.tobytes())
     path = cache_folder() / "clips" / f"{key.hexdigest()[:32]}.npz"
     try:
         clip = dataclasses.replace(read_state_clip(Npz(path), motion.name), format=motion.format)

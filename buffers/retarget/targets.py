@@ -67,17 +67,15 @@ def targets_for(rig: Rig, source: Paths, fps: float) -> Targets:
             standing[point] = binary_opening(down & (speed < STANCE_SPEED * leg), shortest)
             # A foot that swings must clear the floor, or it would drag along it.
             clear = CLEARANCE * (speed - STANCE_SPEED * leg).clip(0, leg / 2) * 2
-            paths[point] = _plant(
-                paths[point], standing[point], rest[point][0, 2] + clear, 0.1 * leg
-            )
+            lowest = rest[point][0, 2] + clear
+            paths[point] = _plant(paths[point], standing[point], lowest, 0.1 * leg)
     return Targets(paths, standing, scale, floor / scale)
 
 
 def _lower(source: Paths, joint: str) -> np.ndarray:
     """The height of a joint of whichever foot has it lower."""
-    return np.minimum(
-        *(source.get(f"{side}_{joint}", source[f"{side}_ankle"])[:, 2] for side in SIDES)
-    )
+    left, right = (source.get(f"{side}_{joint}", source[f"{side}_ankle"]) for side in SIDES)
+    return np.minimum(left[:, 2], right[:, 2])
 
 
 def _level(source: Paths, joint: str) -> float:
@@ -105,20 +103,16 @@ def _trunk_and_arms(source: Paths, rest: Paths) -> Paths:
     spine = middle(source, "shoulder") - pelvis
     # The longest that the source's spine gets is when it is straight, as the body's is at rest.
     straight = np.quantile(np.linalg.norm(spine, axis=1), 0.9)
-    chest = (
-        pelvis + spine * np.linalg.norm(middle(rest, "shoulder") - middle(rest, "hip")) / straight
-    )
+    trunk = np.linalg.norm(middle(rest, "shoulder") - middle(rest, "hip"))
+    chest = pelvis + spine * trunk / straight
     paths = {}
     across = unit(source["left_shoulder"] - source["right_shoulder"])
     for joint, centre in (("hip", pelvis), ("shoulder", chest)):
         left, right = (f"{side}_{joint}" for side in SIDES)
         # Some skeletons have both hips in one place.
         apart = length(source, left, right) > 1e-3
-        half = (
-            (unit(source[left] - source[right]) if apart else across)
-            * length(rest, left, right)
-            / 2
-        )
+        sideways = unit(source[left] - source[right]) if apart else across
+        half = sideways * length(rest, left, right) / 2
         paths[left], paths[right] = centre + half, centre - half
     for side in SIDES:
         for above, below in (("shoulder", "elbow"), ("elbow", "wrist")):

@@ -49,10 +49,9 @@ class Pose:
 
     def locate(self, points: list[Point]) -> Tensor:
         """[..., points, 3]"""
-        places = [
-            self.position[p.body] + self.rotation[p.body] @ self.position[0].new_tensor(p.offset)
-            for p in points
-        ]
+        offsets = [self.position[0].new_tensor(point.offset) for point in points]
+        each = zip((point.body for point in points), offsets, strict=True)
+        places = [self.position[body] + self.rotation[body] @ offset for body, offset in each]
         return torch.stack(places, dim=-2)
 
 
@@ -78,10 +77,8 @@ def forward(model: mujoco.MjModel, qpos: Tensor) -> Pose:
     rotations = [rest[0, ..., None].expand(3, 3, values.shape[1])]
     for body in range(1, model.nbody):
         parent = model.body_parentid[body]
-        place, frame = (
-            positions[parent] + times(rotations[parent], offsets[body]),
-            rotations[parent],
-        )
+        frame = rotations[parent]
+        place = positions[parent] + times(frame, offsets[body])
         if model.body_quat[body, 0] != 1:
             frame = times(frame, rest[body])
         for joint in model.body_jntadr[body] + np.arange(model.body_jntnum[body]):
@@ -103,7 +100,5 @@ def forward(model: mujoco.MjModel, qpos: Tensor) -> Pose:
             frame = turned
         positions.append(place)
         rotations.append(frame)
-    return Pose(
-        [place.T.reshape(*batch, 3) for place in positions],
-        [frame.permute(2, 1, 0).reshape(*batch, 3, 3) for frame in rotations],
-    )
+    places = [place.T.reshape(*batch, 3) for place in positions]
+    return Pose(places, [frame.permute(2, 1, 0).reshape(*batch, 3, 3) for frame in rotations])

@@ -169,9 +169,7 @@ class Rig:
                 local = corners[np.unique((corners @ directions.T).argmax(axis=0))]
             else:
                 half = model.geom_aabb[geom, 3:] - radius
-                local = np.unique(
-                    half * np.array(list(itertools.product((-1, 1), repeat=3))), axis=0
-                )
+                local = np.unique(half * list(itertools.product((-1, 1), repeat=3)), axis=0)
             turn = kinematics.rotation(torch.tensor(model.geom_quat[geom])).numpy()
             places = model.geom_pos[geom] + local @ turn.T
             points += [Point(int(model.geom_bodyid[geom]), tuple(place)) for place in places]
@@ -190,9 +188,8 @@ class Rig:
     def mirror(self, qpos: Tensor, qvel: Tensor) -> tuple[Tensor, Tensor]:
         """The same motion with left and right exchanged."""
         (q_from, q_sign), (v_from, v_sign) = self._mirror_maps
-        return qpos[..., q_from] * qpos.new_tensor(q_sign), qvel[..., v_from] * qvel.new_tensor(
-            v_sign
-        )
+        mirrored = qpos[..., q_from] * qpos.new_tensor(q_sign)
+        return mirrored, qvel[..., v_from] * qvel.new_tensor(v_sign)
 
     @functools.cached_property
     def _mirror_maps(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -217,12 +214,9 @@ class Rig:
                 kinematics.BALL: ([1, *turn], turn),
                 kinematics.SLIDE: ([np.sign(alike[twin])],) * 2,
             }.get(kind, ([-np.sign(alike[twin])],) * 2)
-            for (source, sign), starts, own in zip(
-                maps, (model.jnt_qposadr, model.jnt_dofadr), signs, strict=True
-            ):
+            addresses = (model.jnt_qposadr, model.jnt_dofadr)
+            for (source, sign), starts, own in zip(maps, addresses, signs, strict=True):
                 columns = np.arange(len(own))
-                source[starts[joint] + columns], sign[starts[joint] + columns] = (
-                    starts[twin] + columns,
-                    own,
-                )
+                source[starts[joint] + columns] = starts[twin] + columns
+                sign[starts[joint] + columns] = own
         return maps

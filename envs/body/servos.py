@@ -41,9 +41,8 @@ class Character:
         self.stance = self._stance(original)
         self.feet = self._feet()
         allowed = file.ground_links if ground_links is None else ground_links
-        self.ground = (
-            self.feet if allowed is None else self.rig.links_named(allowed, "ground_links")
-        )
+        named = None if allowed is None else self.rig.links_named(allowed, "ground_links")
+        self.ground = self.feet if named is None else named
         if not self.ground:
             raise InputError("ground_links is empty, so every step would be a fall. Name the feet.")
         self.stiffness, self.damping, self.torque = self._gains(original, sources)
@@ -144,9 +143,8 @@ def _own_gains(model: mujoco.MjModel, joint: int) -> tuple[float, float, float]:
     """The stiffness, damping and torque limit that the MJCF gives a joint."""
     actuator = _actuators_of(model, joint)[0]
     gear = np.abs(model.actuator_gear[actuator]).max()
-    servo = (
-        -model.actuator_biasprm[actuator, 1:3] * gear**2 * (model.actuator_biastype[actuator] > 0)
-    )
+    biased = model.actuator_biastype[actuator] > 0
+    servo = -model.actuator_biasprm[actuator, 1:3] * gear**2 * biased
     limits = [np.inf]
     if model.jnt_actfrclimited[joint]:
         limits.append(np.abs(model.jnt_actfrcrange[joint]).max())

@@ -14,12 +14,8 @@ def yaw(quat: Tensor) -> Tensor:
 
 def turn_vector(vector: Tensor, angle: Tensor) -> Tensor:
     """Turn vectors [..., 2 or 3] about z."""
-    x, y, cos, sin = (
-        vector[..., :1],
-        vector[..., 1:2],
-        angle.cos()[..., None],
-        angle.sin()[..., None],
-    )
+    x, y = vector[..., :1], vector[..., 1:2]
+    cos, sin = angle.cos()[..., None], angle.sin()[..., None]
     return torch.cat([cos * x - sin * y, sin * x + cos * y, vector[..., 2:]], dim=-1)
 
 
@@ -27,9 +23,8 @@ def turn_quat(quat: Tensor, angle: Tensor) -> Tensor:
     """Turn orientations [..., 4] about the world's z."""
     w, x, y, z = quat.unbind(dim=-1)
     cos, sin = (angle / 2).cos(), (angle / 2).sin()
-    return torch.stack(
-        [cos * w - sin * z, cos * x - sin * y, cos * y + sin * x, cos * z + sin * w], dim=-1
-    )
+    turned = [cos * w - sin * z, cos * x - sin * y, cos * y + sin * x, cos * z + sin * w]
+    return torch.stack(turned, dim=-1)
 
 
 def remove_heading(state: Tensor, positions: int) -> tuple[Tensor, Tensor]:

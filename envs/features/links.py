@@ -44,9 +44,8 @@ class LinkGroup:
         stacked = torch.stack([vector.movedim(-1, 0) for vector in vectors], dim=1)
         if self.parent is not None:
             rows = pose.rotation[self.parent].movedim((-2, -1), (0, 1))[:, :, None]
-            stacked = (
-                (rows[0] * stacked[0]).addcmul_(rows[1], stacked[1]).addcmul_(rows[2], stacked[2])
-            )
+            along_x = rows[0] * stacked[0]
+            stacked = along_x.addcmul_(rows[1], stacked[1]).addcmul_(rows[2], stacked[2])
         return stacked.movedim((0, 1), (-2, -1))
 
     def places(self, qpos: Tensor) -> Tensor:

@@ -50,10 +50,8 @@ class GymBatch:
         for index, result in enumerate(results):
             self._obs[index] = flatten(self.spec.obs_parts, result[0])
         obs = torch.tensor(self._obs, device=self.device)
-        reward, terminated, truncated = torch.tensor(
-            [[float(np.asarray(value).item()) for value in result[1:4]] for result in results],
-            device=self.device,
-        ).T
+        rows = [[float(np.asarray(value).item()) for value in result[1:4]] for result in results]
+        reward, terminated, truncated = torch.tensor(rows, device=self.device).T
         diverged = ~obs.isfinite().all(dim=1)
         return Step(obs, obs, reward[:, None], terminated > 0, truncated > 0, diverged)
 

@@ -44,13 +44,11 @@ class CharacterEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         physics = SinglePhysics(self.character.model)
         self.model, self.data = physics.model, physics.data
         options: dict[str, Any] = {"horizon": 2**62, "seed": 0, "device": torch.device("cpu")}
-        self.task = CharacterTask(
-            self.character, physics, self.GOAL, speed_range(speeds), **options
-        )
+        commanded = speed_range(speeds)
+        self.task = CharacterTask(self.character, physics, self.GOAL, commanded, **options)
         self.observation_space = spaces.Box(-np.inf, np.inf, self._observe().shape, np.float32)
-        self.action_space = spaces.Box(
-            self.character.low.astype(np.float32), self.character.high.astype(np.float32)
-        )
+        low, high = np.array([self.character.low, self.character.high], np.float32)
+        self.action_space = spaces.Box(low, high)
         self._renderer: MujocoRenderer | None = None
 
     def _observe(self) -> np.ndarray:

@@ -32,14 +32,9 @@ def describe(name: str, env: gymnasium.Env[Any, Any]) -> EnvSpec:
             f"{name} has the unsupported action space {action}. "
             "Wrap the env so that its actions are a Box of floats or Discrete."
         )
-    return EnvSpec(
-        id=name,
-        state_dim=width(parts),
-        obs_parts=parts,
-        dt=float(getattr(env.unwrapped, "dt", 0.0)),
-        horizon=int((env.spec and env.spec.max_episode_steps) or 0),
-        **actions,
-    )
+    dt = float(getattr(env.unwrapped, "dt", 0.0))
+    horizon = int((env.spec and env.spec.max_episode_steps) or 0)
+    return EnvSpec(name, width(parts), parts, dt=dt, horizon=horizon, **actions)
 
 
 def _unsupported(name: str, space: spaces.Space[Any]) -> InputError:

@@ -8,12 +8,8 @@ from torch import Tensor
 
 from .engine import quiet_mujoco
 
-BLOWN_UP = [
-    int(mujoco.mjtWarning.mjWARN_BADQPOS),
-    int(mujoco.mjtWarning.mjWARN_BADQVEL),
-    int(mujoco.mjtWarning.mjWARN_BADQACC),
-    int(mujoco.mjtWarning.mjWARN_BADCTRL),
-]
+BLOWN_UP = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{x}")) for x in ("QPOS", "QVEL", "QACC")]
+BLOWN_UP += [int(mujoco.mjtWarning.mjWARN_BADCTRL)]
 
 
 class CpuPhysics:

@@ -41,12 +41,9 @@ class WarpPhysics:
                 raise InputError(
                     f"MuJoCo Warp cannot run this model: {first_line(error)}. Use --physics fast."
                 ) from error
-        self._model.opt.warn_overflow = (
-            False  # it would print at every step, and `check` reports it
-        )
-        self.qpos, self.qvel, self._ctrl, self._flags = map(
-            self.field, ("qpos", "qvel", "ctrl", "overflow")
-        )
+        self._model.opt.warn_overflow = False  # it would print at every step: `check` reports it
+        self.qpos, self.qvel = self.field("qpos"), self.field("qvel")
+        self._ctrl, self._flags = self.field("ctrl"), self.field("overflow")
         self._full = sum(int(mjw.OverflowType[name]) for name in BUFFERS)
         self._overflowed = torch.zeros(count, dtype=torch.bool, device=self.qpos.device)
         self._graphs: dict[object, object] = {}
@@ -107,9 +104,8 @@ class WarpPhysics:
         if snapshot.shape != self.snapshot().shape or snapshot.dtype != self.qpos.dtype:
             return False
         fields = [self.field(name) for name in STATE]
-        for live, saved in zip(
-            fields, snapshot.split([f.shape[1] for f in fields], 1), strict=True
-        ):
+        columns = snapshot.split([field.shape[1] for field in fields], dim=1)
+        for live, saved in zip(fields, columns, strict=True):
             live.copy_(saved)
         self._launch("derive", self._derive)
         return True

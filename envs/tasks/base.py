@@ -126,9 +126,7 @@ class Task(abc.ABC):
         self.position = saved.get("position", self._tracked_point()).to(self.position)
         self.age = saved["age"].to(self.age)
         if self.goal:
-            self.goal.values = saved["direction" if "direction" in saved else "goal"].to(
-                self.goal.values
-            )
+            self.goal.values = saved.get("direction", saved.get("goal", 0)).to(self.goal.values)
         return True
 
     def close(self) -> None:  # noqa: B027

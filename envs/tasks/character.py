@@ -98,10 +98,8 @@ class CharacterTask(Task):
 
     def _read_links(self) -> Tensor:
         """[N, links, 13]. After a step it lags by one substep, as Gymnasium's observations do."""
-        place, quat, twist, centre = (
-            self.physics.field(name)[:, self._links].float()
-            for name in ("xpos", "xquat", "cvel", "subtree_com")
-        )
+        fields = map(self.physics.field, ("xpos", "xquat", "cvel", "subtree_com"))
+        place, quat, twist, centre = (field[:, self._links].float() for field in fields)
         spin = twist[..., :3]
         velocity = twist[..., 3:] + torch.linalg.cross(spin, place - centre[:, :1])
         place = place - torch.nn.functional.pad(place[:, :1, :2], (0, 1))

@@ -114,9 +114,8 @@ class Target(Heading):
         return torch.cat([direction, distance.clamp(max=FARTHEST_SEEN)[:, None]], dim=1)
 
     def reward(self, before: Tensor, position: Tensor, dt: float) -> Tensor:
-        moving = velocity_reward(
-            (position - before) / dt, self._towards(before)[0], self.values[:, 2]
-        )
+        direction, _ = self._towards(before)
+        moving = velocity_reward((position - before) / dt, direction, self.values[:, 2])
         return torch.where(self._towards(position)[1] < TARGET_RADIUS, 1.0, moving)
 
     def advance(self, position: Tensor, dt: float) -> None:

@@ -33,11 +33,8 @@ class LocomotionFactory:
 
     def layout(self, model: mujoco.MjModel) -> dict[str, Any]:
         body = self.body
-        return {
-            "position_dim": model.nq - body.hidden,
-            "goal_dim": 2 * body.steered,
-            "known_widths": body.known_widths,
-        }
+        sizes = {"position_dim": model.nq - body.hidden, "goal_dim": 2 * body.steered}
+        return sizes | {"known_widths": body.known_widths}
 
     def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
         model = copy.copy(model)
@@ -56,17 +53,12 @@ class LocomotionFactory:
 
 class CharacterFactory:
     def __init__(self, name: str, kwargs: dict[str, Any]) -> None:
-        self.character, self.goal = (
-            character_of(kwargs.get("body"), kwargs.get("ground_links")),
-            GOALS[name],
-        )
+        self.character = character_of(kwargs.get("body"), kwargs.get("ground_links"))
+        self.goal = GOALS[name]
         self.speeds = (speed_range(kwargs.get("speeds")) or self.goal.SPEEDS) if self.goal else None
 
     def layout(self, model: mujoco.MjModel) -> dict[str, Any]:
-        positions, links = (
-            self.character.rig.positions,
-            LINK_VALUES * len(self.character.rig.bodies),
-        )
+        positions, links = model.nq - 2, LINK_VALUES * len(self.character.rig.bodies)
         state, goal = positions + model.nv, 3 if self.goal else 0
         sizes = {"position_dim": positions, "link_dim": links, "goal_dim": goal}
         widths = (state, state + links, state + links + 3)

@@ -37,9 +37,8 @@ def _add(group: Any, field: dataclasses.Field[Any]) -> None:
     settings: dict[str, Any] = {"help": field.metadata["help"].replace("%", "%%")}
     if field.type is bool:
         group.add_argument(flag(field.name), nargs="?", const=True, metavar="BOOL", **settings)
-        group.add_argument(
-            flag(f"no_{field.name}"), dest=field.name, action="store_false", help=argparse.SUPPRESS
-        )
+        off = flag(f"no_{field.name}")
+        group.add_argument(off, dest=field.name, action="store_false", help=argparse.SUPPRESS)
         return
     if typing.get_origin(field.type) is tuple:
         settings |= {"nargs": "+", "action": "extend"}
@@ -54,9 +53,7 @@ class _Shared:
     episodes: int = option(0, "How many episodes to play.", low=1)
     expert_return: float = option(0.0, "The return that scores 1; by default the training data's.")
     min_return: float = option(0.0, "Keep only episodes that earn this much.")
-    full_observation: bool = option(
-        False, "Record all columns, not only those that are learned from."
-    )
+    full_observation: bool = option(False, "Record all columns, not only the state's.")
     video_seconds: float = option(0.0, "The video's greatest length (10).", positive=True)
     video_width: int = option(0, "Its width in pixels (640, or 320 for a GIF).", low=16, high=4096)
 
@@ -75,75 +72,57 @@ COMMANDS = {
 
 
 def parser_for(command: str) -> Parser:
-    parser = Parser(
-        f"magail {command}",
-        description=COMMANDS[command],
-        argument_default=argparse.SUPPRESS,
-        allow_abbrev=False,
-    )
+    parser = Parser(f"magail {command}", None, COMMANDS[command], allow_abbrev=False)
+    parser.argument_default, add = argparse.SUPPRESS, parser.add_argument
 
     def shared(*names: str) -> None:
         for name in names:
             _add(parser, SHARED[name])
 
     if command == "train":
-        parser.add_argument("--config", metavar="FILE", help="Options in YAML, JSON or TOML.")
+        add("--config", metavar="FILE", help="Options in YAML, JSON or TOML.")
         for section in SECTIONS:
             group = parser.add_argument_group(str(section.__doc__).rstrip("."))
             for field in dataclasses.fields(section):
                 _add(group, field)
+    if command in ("eval", "collect", "export"):
+        add("--model", metavar="FILE", required=True, help="A model.pth or last.pth.")
     if command in ("eval", "collect"):
-        parser.add_argument(
-            "--model", metavar="FILE", required=True, help="A model.pth or last.pth."
-        )
-        parser.add_argument("--seed", metavar="N", help="The first episode's seed (0).")
+        add("--seed", metavar="N", help="The first episode's seed (0).")
         shared("episodes", "env", "env_kwargs")
     if command == "eval":
-        parser.add_argument("--expert", nargs="+", metavar="PATH", help="Data to compare with.")
-        parser.add_argument("--video", metavar="FILE", help="Write an .mp4 or .gif.")
-        parser.add_argument("--view", action="store_true", help="Play in a window until it closes.")
+        add("--expert", nargs="+", metavar="PATH", help="Data to compare with.")
+        add("--video", metavar="FILE", help="Write an .mp4 or .gif.")
+        add("--view", action="store_true", help="Play in a window until it closes.")
         shared("expert_return", "video_seconds", "video_width", "threads", "mapping", "skip_bad")
     if command == "collect":
-        parser.add_argument("--out", metavar="FILE", required=True, help="The file to write.")
+        add("--out", metavar="FILE", required=True, help="The file to write.")
         shared("min_return", "full_observation")
     if command == "inspect":
-        parser.add_argument("file", metavar="FILE")
+        add("file", metavar="FILE")
         shared("env", "env_kwargs", "mapping")
     if command == "retarget":
-        parser.add_argument(
-            "files", nargs="+", metavar="FILE", help="Clips, folders or clip lists."
-        )
-        parser.add_argument("--env", help="An env (HumanoidDirection), or a body's MJCF file.")
-        parser.add_argument("--out", metavar="PATH", required=True, help="An .npz, or a folder.")
-        parser.add_argument("--video", metavar="FILE", help="Film source and result side by side.")
+        add("files", nargs="+", metavar="FILE", help="Clips, folders or clip lists.")
+        add("--env", help="An env (HumanoidDirection), or a body's MJCF file.")
+        add("--out", metavar="PATH", required=True, help="An .npz, or a folder.")
+        add("--video", metavar="FILE", help="Film source and result side by side.")
         shared("mapping", "skip_bad", "video_width")
     if command == "export":
-        parser.add_argument(
-            "--model", metavar="FILE", required=True, help="A model.pth or last.pth."
-        )
-        parser.add_argument("--out", metavar="FILE", help="The file to write (policy.onnx).")
+        add("--out", metavar="FILE", help="The file to write (policy.onnx).")
         shared("env", "env_kwargs")
     if command == "report":
-        parser.add_argument("runs", nargs="+", metavar="RUN_DIR", help="Runs, or folders of runs.")
-        parser.add_argument("--out", metavar="FILE", help="The page to write (report.html).")
-        parser.add_argument(
-            "--csv",
-            metavar="FILE",
-            nargs="?",
-            const=True,
-            help="Also write the table (beside the page).",
-        )
-        parser.add_argument(
-            "--no-video", dest="video", action="store_false", help="Leave videos out."
-        )
-        parser.add_argument("--expert", nargs="+", metavar="PATH", help="Data that has moved.")
+        add("runs", nargs="+", metavar="RUN_DIR", help="Runs, or folders of runs.")
+        add("--out", metavar="FILE", help="The page to write (report.html).")
+        add("--csv", metavar="FILE", nargs="?", const=True, help="Write the table (beside it) too.")
+        add("--no-video", dest="video", action="store_false", help="Leave videos out.")
+        add("--expert", nargs="+", metavar="PATH", help="Data that has moved.")
         shared("episodes", "env", "env_kwargs", "expert_return")
     if command == "data":
-        parser.add_argument("name", metavar="NAME", help="accad, cmu or deepmimic.")
-        parser.add_argument("--out", metavar="DIR", help="Where the files go (data/NAME).")
-        parser.add_argument("--base-url", metavar="URL", help="A mirror that holds NAME/FILE.")
+        add("name", metavar="NAME", help="accad, cmu or deepmimic.")
+        add("--out", metavar="DIR", help="Where the files go (data/NAME).")
+        add("--base-url", metavar="URL", help="A mirror that holds NAME/FILE.")
     if command in ("eval", "inspect", "retarget"):
-        parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+        add("--json", action="store_true", help="Print one JSON object.")
     return parser
 
 

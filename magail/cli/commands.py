@@ -84,9 +84,8 @@ def _eval(
     data = (options.get("expert"), options.get("mapping"), options.get("skip_bad", False))
     motion = motion_of(model_data(loaded, source, *data)) if video or view else None
     if video:
-        playback.record(
-            source, loaded.policy, Path(video), seed, video_seconds, video_width, motion
-        )
+        size = (video_seconds, video_width)
+        playback.record(source, loaded.policy, Path(video), seed, *size, motion)
     if view:
         playback.view(source, loaded.policy, seed, motion)
         return None
@@ -147,13 +146,5 @@ def _inspect(
     return inspect(file, EnvSource(env, env_kwargs) if env else None, mapping)
 
 
-COMMANDS: dict[str, Any] = {
-    "train": _train,
-    "eval": _eval,
-    "collect": _collect,
-    "inspect": _inspect,
-    "retarget": _retarget,
-    "export": _export,
-    "report": _report,
-    "data": _data,
-}
+_FUNCTIONS = (_train, _eval, _collect, _inspect, _retarget, _export, _report, _data)
+COMMANDS: dict[str, Any] = {function.__name__[1:]: function for function in _FUNCTIONS}

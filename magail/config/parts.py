@@ -1,5 +1,6 @@
 """The `discriminators` of a config: which links follow which clips. No torch here."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -47,11 +48,8 @@ def _part(where: str, given: Any) -> PartSettings:
             found = [math.nan if isinstance(one, bool) else float(one) for one in listed]
         except (TypeError, ValueError):
             found = []
-        if (
-            len(found) != count
-            or found != sorted(found)
-            or not all(least <= x <= most for x in found)
-        ):
+        ordered = [least, *found, most]
+        if len(found) != count or not all(a <= b for a, b in itertools.pairwise(ordered)):
             shape = "a number" if count == 1 else "a number or [least, greatest],"
             raise InputError(
                 f"{where}: {key} must be {shape} from {least:g} to {most:g}, but got "

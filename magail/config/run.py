@@ -28,13 +28,9 @@ class RunConfig(Options):
     env_kwargs: dict[str, Any] = option({}, "Keyword arguments of the env, as JSON.")
     body: str = option("", "An MJCF, or its config, in place of the Character envs' own body.")
     algo: str = option("magail", "magail, ppo, gail, airl, bc, amp, iccgan or module:Class.")
-    preset: str = option(
-        "cpu", "ICCGAN's size: for a CPU, or as published.", choices=("cpu", "published")
-    )
+    preset: str = option("cpu", "ICCGAN's size.", choices=("cpu", "published"))
     discriminators: dict[str, Any] = option({}, "ICCGAN: the links and clips of each, by name.")
-    expert: tuple[str, ...] = option(
-        (), "Files, folders or clip lists; by default the env's packaged data."
-    )
+    expert: tuple[str, ...] = option((), "Files, folders or clip lists; by default the env's own.")
     expert_episodes: int = option(0, "Use only the first N episodes; 0 is all.", low=0)
     expert_actions: str = option(
         "auto",
@@ -44,19 +40,12 @@ class RunConfig(Options):
     mapping: str = option("", "A YAML file naming the joints of an unknown skeleton.")
     mirror: bool = option(False, "Also learn from the clips' left-right mirror images.")
     playback_speed: float = option(1.0, "Play the clips this many times as fast.", low=0.1, high=10)
-    capture_speed: float = option(
-        1.0,
-        "The same for retargeted clips alone. --playback-speed overrides a preset's.",
-        low=0.1,
-        high=10,
-    )
+    capture_speed: float = option(1.0, "The same, for retargeted clips alone.", low=0.1, high=10)
     skip_bad: bool = option(False, "Go on without the files that cannot be used.")
     steps: int = option(1_000_000, "Env steps in all, those before a resume included.", low=1)
     minutes: float = option(0.0, "Stop after this much training time; 0 is no limit.", low=0)
     physics: str = option(
-        "fast",
-        "Euler steps, Gymnasium's own integrator, or MuJoCo Warp on --device.",
-        choices=("fast", "exact", "warp"),
+        "fast", "Euler steps, the env's own, or MuJoCo Warp.", choices=("fast", "exact", "warp")
     )
     warp_contacts: int = option(32, "Contacts that Warp has room for, in each env.", low=1)
     device: str = option("cpu", "Where the networks run: cpu, cuda or cuda:N.")
@@ -77,9 +66,7 @@ class RunConfig(Options):
     keep_every: int = option(0, "Also keep a model every N steps; 0 is never.", low=0)
     save_seconds: float = option(20.0, "Seconds between saves of last.pth.", low=0)
     check: str = option(
-        "warn",
-        "The check of the expert's data before training: strict refuses what it finds.",
-        choices=("warn", "strict", "off"),
+        "warn", "What faults in the expert's data lead to.", choices=("warn", "strict", "off")
     )
     diagnose: bool = option(True, "Watch the run for the ways in which it can fail.")
     quiet: bool = option(False, "Print no progress.")

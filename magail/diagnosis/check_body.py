@@ -28,9 +28,8 @@ def check_body(character: Character, expert: object) -> list[str]:
 def _check_stable(character: Character) -> None:
     """Shake the targets of a standing body, then hold them."""
     model, physics = character.model, CpuPhysics(character.model, TRIALS, 1)
-    task = CharacterTask(
-        character, physics, None, None, horizon=1, seed=0, device=torch.device("cpu")
-    )
+    cpu = torch.device("cpu")
+    task = CharacterTask(character, physics, None, None, horizon=1, seed=0, device=cpu)
     angles, speeds = model.jnt_qposadr[character.joints], model.jnt_dofadr[character.joints]
     stance = torch.from_numpy(character.stance[angles]).expand(TRIALS, -1)
     every, generator = torch.ones(TRIALS, dtype=torch.bool), torch.Generator().manual_seed(0)
@@ -81,11 +80,9 @@ def _check_clips(character: Character, library: MotionLibrary) -> list[str]:
         stride = max(int(clip.fps * DT), 1)
         frames, links = _touching(character, torch.from_numpy(clip.qpos[::stride]), TOUCHING)
         if frames.any():
-            found = (
-                f"{clip.name} would count as a fall at {frames.argmax() * stride / clip.fps:.2f} "
-                "s: "
-                f"{links} of {character.name} touches the floor in {frames.mean():.0%} of it."
-            )
+            when = frames.argmax() * stride / clip.fps
+            found = f"{clip.name} would count as a fall at {when:.2f} s: {links} of "
+            found += f"{character.name} touches the floor in {frames.mean():.0%} of it."
             if frames.mean() > FALLING_SHARE:
                 raise InputError(
                     f"{found} Add that to `ground_links`, in --env-kwargs or the body's config."

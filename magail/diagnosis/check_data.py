@@ -99,18 +99,15 @@ def _check_poses(
             values = steps.state[:, at]
             past = (values - values.clamp(low, high)).abs()
             if at >= 0 and (past > PAST_LIMIT).float().mean() > 0.1:
-                beyond.append(
-                    f"{names[at]} reaches {values[past.argmax()]:.3g}, outside {low:.2f} to "
-                    f"{high:.2f}"
-                )
+                worst = values[past.argmax()]
+                beyond.append(f"{names[at]} reaches {worst:.3g}, outside {low:.2f} to {high:.2f}")
     if beyond:
         remedy = "Check the joints' order and signs, and that angles are in radians."
         yield Finding("joint-limits", f"In the expert's data, {'; '.join(beyond[:4])}.", remedy)
     if source.rig and share <= 0.1:
         qpos = qpos_of(state.double(), positions)
-        if abs(lowest := float(source.rig.lowest(qpos).quantile(0.2))) > UNDER_FLOOR * (
-            1 + 2 * (lowest > 0)
-        ):
+        lowest = float(source.rig.lowest(qpos).quantile(0.2))
+        if not -UNDER_FLOOR <= lowest <= 3 * UNDER_FLOOR:
             yield Finding(
                 "floor",
                 f"In the expert's states the body is {abs(lowest):.2f} m "
@@ -137,10 +134,8 @@ def _check_spin(source: EnvSource, steps: Transitions) -> list[Finding]:
     cosine = float(torch.cosine_similarity(turned.flatten(), spin.flatten(), dim=0))
     if cosine > CLOSE or turned.abs().mean() < 1e-4:
         return []
-    evidence = (
-        "The expert's root orientation does not turn as its root spin says: the correlation is "
-        f"{cosine:.2f}."
-    )
+    evidence = "The expert's root orientation does not turn as its root spin says: "
+    evidence += f"the correlation is {cosine:.2f}."
     remedy = "The orientation must be w, x, y, z, and the spin in the root's own frame."
     return [Finding("root-spin", evidence, remedy)]
 
@@ -153,16 +148,14 @@ def _check_range(
         box = spaces.flatten_space(env.observation_space)
     assert isinstance(box, spaces.Box)
     low, high, state = torch.tensor(box.low).float(), torch.tensor(box.high).float(), steps.state
-    past = (state - state.clamp(low, high)).abs() > 0.05 * (high - low).nan_to_num(
-        posinf=0.0
-    ) + 1e-4
+    slack = 0.05 * (high - low).nan_to_num(posinf=0.0) + 1e-4
+    past = (state - state.clamp(low, high)).abs() > slack
     if len(own):  # only a column that the expert never brings near the env's own values
         reach = own.next_state.abs().amax(dim=0)
         past |= state.abs().quantile(0.02, dim=0) > OUT_OF_SCALE * reach.clamp(min=1)
     if columns := (past.float().mean(dim=0) > 0.05).nonzero()[:, 0].tolist():
-        found = [
-            f"{names[j]} spans {state[:, j].min():.3g} to {state[:, j].max():.3g}" for j in columns
-        ]
+        least, most = state.aminmax(dim=0)
+        found = [f"{names[j]} spans {least[j]:.3g} to {most[j]:.3g}" for j in columns]
         yield Finding(
             "out-of-range",
             f"The expert's {'; '.join(found[:4])}, which {source.name} does not reach.",
@@ -171,11 +164,7 @@ def _check_range(
 
 
 def _check_constants(
-    source: EnvSource,
-    steps: Transitions,
-    own: Transitions,
-    names: list[str],
-    known: Rates,
+    source: EnvSource, steps: Transitions, own: Transitions, names: list[str], known: Rates
 ) -> list[Finding]:
     both = torch.cat([steps.state, steps.next_state])
     value, constant = both[0], both.amax(dim=0) - both.amin(dim=0) < 1e-7
@@ -202,24 +191,17 @@ def _check_dynamics(env: BatchedEnv, steps: Transitions, names: list[str]) -> li
     assert steps.action is not None
     env.reset(torch.ones(REPLAYED, dtype=torch.bool), steps.state)
     reached = env.step(steps.action).next_state
-    unexplained = _typical(reached - steps.next_state) / _typical(
-        steps.next_state - steps.state
-    ).clamp(min=1e-6)
-    worst = [
-        j for j in unexplained.argsort(descending=True).tolist() if unexplained[j] > UNEXPLAINED
-    ]
+    change = _typical(steps.next_state - steps.state).clamp(min=1e-6)
+    unexplained = _typical(reached - steps.next_state) / change
+    worst = unexplained.argsort(descending=True)[: (unexplained > UNEXPLAINED).sum()].tolist()
     if not worst:
         return []
-    return [
-        Finding(
-            "dynamics",
-            f"The expert's actions do not lead to its next states: the simulator misses "
-            f"{', '.join(names[j] for j in worst[:3])} by up to {unexplained[worst[0]]:.1f} times "
-            "a step's change.",
-            "Check the actions' order, their units (--expert-actions) and that each is beside the "
-            "state that it was taken in. Or use --algo magail, which needs none.",
-        )
-    ]
+    evidence = "The expert's actions do not lead to its next states: the simulator misses "
+    evidence += f"{', '.join(names[j] for j in worst[:3])} by up to "
+    evidence += f"{unexplained[worst[0]]:.1f} times a step's change."
+    remedy = "Check the actions' order, their units (--expert-actions) and that each is beside the "
+    remedy += "state that it was taken in. Or use --algo magail, which needs none."
+    return [Finding("dynamics", evidence, remedy)]
 
 
 def _typical(values: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Whether recorded velocities are the rates at which the recorded positions change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -55,8 +55,14 @@ def _exact(steps: Transitions, moment: float) -> dict[int, tuple[int, float]]:
 def check_rates(
     expert: Transitions, known: Rates, names: Sequence[str], dt: float
 ) -> list[Finding]:
-    if not (rates := known.columns):
-        return []
+    return list(_findings(expert, known, names, dt)) if known.columns else []
+
+
+def _findings(
+    expert: Transitions, known: Rates, names: Sequence[str], dt: float
+) -> Iterator[Finding]:
+    rates = known.columns
+    of = {j: names[rate] for j, (rate, _) in rates.items()}
     cosines, slopes = agreement(expert, known.moment)
     moves = (expert.next_state - expert.state).abs().mean(dim=0)
     implied = {j: float(expert.state[:, k].abs().mean()) * step for j, (k, step) in rates.items()}
@@ -64,57 +70,43 @@ def check_rates(
     active = [j for j in rates if activity[j] > max(SLOW * median(activity.values()), 1e-6)]
     ratios = {j: float(slopes[j, rates[j][0]]) / rates[j][1] for j in active}
     matching = [j for j in active if cosines[j, rates[j][0]] > CLOSE]
-    findings, common = [], median(ratios[j] for j in matching) if matching else 1.0
+    common = median(ratios[j] for j in matching) if matching else 1.0
     limit = COARSE_RATIO if dt > COARSE_SECONDS else STEP_RATIO
     alike = [j for j in matching if not _off(ratios[j] / common, limit)]
     if _off(common, limit) and len(alike) > 0.6 * len(matching):
         seconds = f", as if a step took {common * dt:.3g} s and not {dt:.3g} s" if dt else ""
-        findings.append(
-            Finding(
-                "time-step",
-                f"The expert's positions change {common:.2f} times as much in a step as its "
-                f"velocities imply{seconds}. This holds for {_listed(names, alike)}.",
-                "Record at the env's time step and keep every frame, or correct the clip's fps or "
-                "the velocities' units.",
-            )
+        yield Finding(
+            "time-step",
+            f"The expert's positions change {common:.2f} times as much in a step as its "
+            f"velocities imply{seconds}. This holds for {_listed(names, alike)}.",
+            "Record at the env's time step and keep every frame, or correct the clip's fps or "
+            "the velocities' units.",
         )
     else:
         common = 1.0
     if scaled := [j for j in matching if _off(ratios[j] / common, COLUMN_RATIO)]:
         pairs = [
-            f"{names[j]} changes {ratios[j]:.3g} times as fast as {names[rates[j][0]]} says"
-            for j in scaled
+            f"{names[j]} changes {ratios[j]:.3g} times as fast as {of[j]} says" for j in scaled
         ]
         remedy = "One of the two has other units, such as degrees. Convert it."
-        findings.append(
-            Finding("rescaled-column", f"In the expert's data, {'; '.join(pairs[:3])}.", remedy)
-        )
+        yield Finding("rescaled-column", f"In the expert's data, {'; '.join(pairs[:3])}.", remedy)
     unlike = [j for j in active if cosines[j, rates[j][0]] < LOOSE]
     others = {j: int(cosines[j].index_fill(0, torch.tensor(j), 0).argmax()) for j in unlike}
-    swapped = [
-        j for j in unlike if cosines[j, others[j]] > CLOSE and _swapped(j, others, rates, cosines)
-    ]
+    following = [j for j in unlike if cosines[j, others[j]] > CLOSE]
+    swapped = [j for j in following if _swapped(j, others, rates, cosines)]
     if swapped:
-        pairs = [
-            f"{names[j]} follows {names[others[j]]}, not {names[rates[j][0]]}" for j in swapped
-        ]
+        pairs = [f"{names[j]} follows {names[others[j]]}, not {of[j]}" for j in swapped]
         remedy = "Put the columns in the order of the env's observation."
-        findings.append(
-            Finding("swapped-columns", f"In the expert's data, {'; '.join(pairs[:4])}.", remedy)
-        )
+        yield Finding("swapped-columns", f"In the expert's data, {'; '.join(pairs[:4])}.", remedy)
     if rest := [j for j in unlike if j not in swapped]:
         worst = min(rest, key=lambda j: float(cosines[j, rates[j][0]]))
-        findings.append(
-            Finding(
-                "velocities",
-                f"The expert's velocities disagree with its positions in {_listed(names, rest)}: "
-                f"the change of {names[worst]} has a correlation of "
-                f"{cosines[worst, rates[worst][0]]:.2f} with {names[rates[worst][0]]}.",
-                "Check their signs and order, and that each next state is one step after its "
-                "state.",
-            )
+        yield Finding(
+            "velocities",
+            f"The expert's velocities disagree with its positions in {_listed(names, rest)}: "
+            f"the change of {names[worst]} has a correlation of "
+            f"{cosines[worst, rates[worst][0]]:.2f} with {of[worst]}.",
+            "Check their signs and order, and that each next state is one step after its state.",
         )
-    return findings
 
 
 def _swapped(

@@ -42,9 +42,8 @@ class Measurements:
     def _speed(self, state: Tensor, next_state: Tensor) -> float:
         """Of the root along the floor, or else of the state, in the expert's deviations."""
         if spec_positions := self.source.spec.position_dim:
-            return float(
-                state[:, spec_positions:][:, : 2 if self.source.rig else 1].norm(dim=1).mean()
-            )
+            velocity = state[:, spec_positions:][:, : 2 if self.source.rig else 1]
+            return float(velocity.norm(dim=1).mean())
         spread = (state if self.expert is None else self.expert).std(dim=0).clamp(min=1e-3)
         return float(((next_state - state).abs() / spread).mean())
 
@@ -79,10 +78,8 @@ class Measurements:
         def spread(rows: Tensor, column: int) -> str:
             return f"{rows[:, column].mean():.2f} +- {rows[:, column].std():.2f}"
 
-        return tuple(
-            f"{names[j]} ({spread(policy, j)}, the expert's {spread(self.expert, j)})"
-            for j in worst.tolist()
-        )
+        both = {j: (spread(policy, j), spread(self.expert, j)) for j in worst.tolist()}
+        return tuple(f"{names[j]} ({ours}, the expert's {its})" for j, (ours, its) in both.items())
 
     def _looks_like_a_gap(self, metrics: Metrics) -> bool:
         if not (self.source.body and self.physics != "exact"):

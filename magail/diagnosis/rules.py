@@ -136,17 +136,14 @@ class Diagnosis:
             return None
         return (
             f"For {LONG} updates the discriminator has been {accuracy:.1%} accurate, and the "
-            "policy "
-            "has not improved: its distance from the expert stays at "
+            "policy has not improved: its distance from the expert stays at "
             f"{self._mean('Check/distance', LONG):.2f}.",
             "Raise --disc-grad-penalty, lower --lr-disc or --epoch-disc, and see that the features "
             "below are ones that a policy can match.",
         )
 
     def _physics_gap(self) -> tuple[str, str] | None:
-        pairs = [
-            (row.get("Check/fast_return", math.nan), row["Eval/return"]) for row in self.evaluations
-        ]
+        pairs = [(r.get("Check/fast_return", math.nan), r["Eval/return"]) for r in self.evaluations]
         if len(pairs) < 3 or not all(fast > 0 and exact < GAP * fast for fast, exact in pairs):
             return None
         gaps = [fast - exact for fast, exact in pairs]

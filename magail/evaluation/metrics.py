@@ -87,9 +87,8 @@ def imitation_distance(played: Demonstrations, expert: ExpertSet, source: EnvSou
         states = [remove_heading(each, spec.position_dim)[0] for each in states]
     distance = feature_distance(*states) + FALL_COST * abs(lost)
     if source.rig:  # among so many columns, how fast the body travels would count for too little
-        speeds = [
-            floor_velocity(each, spec.position_dim).norm(dim=1, keepdim=True) for each in states
-        ]
+        velocities = [floor_velocity(each, spec.position_dim) for each in states]
+        speeds = [velocity.norm(dim=1, keepdim=True) for velocity in velocities]
         distance += feature_distance(*speeds)
     return distance
 

@@ -36,9 +36,8 @@ def pose_errors(
         clips = [clip for other in alike for clip in other.library.clips]
         library = MotionLibrary(clips, motion.rig, motion.dt)
         if part is alike[0]:
-            errors["+".join(other.name for other in alike)] = pose_error(
-                episodes, library, part.group
-            )
+            name = "+".join(other.name for other in alike)
+            errors[name] = pose_error(episodes, library, part.group)
     return errors
 
 

@@ -15,14 +15,8 @@ from magail.envs.source import EnvLike, EnvSource
 from magail.evaluation import motion_metrics
 from magail.evaluation.episodes import Episode, as_demonstrations, play
 from magail.evaluation.metrics import random_return, summary
-from magail.experts.load import (
-    ExpertData,
-    ExpertSet,
-    as_clips,
-    as_sources,
-    load_expert,
-    training_data,
-)
+from magail.experts import load
+from magail.experts.load import ExpertData, ExpertSet, as_sources, load_expert
 from magail.experts.parts import recorded_composition
 from magail.policy import Model
 
@@ -49,15 +43,14 @@ def evaluate(
     data = model_data(model, source, expert, mapping, skip_bad)
     known = (expert_return, data.return_mean if data else None, model.saved.get("expert_return"))
     expert_return = next((value for value in known if value is not None), None)
-    played = play(
-        source, model.policy, range(seed, seed + episodes), threads, data.data if data else None
-    )
+    starts = data.data if data else None
+    played = play(source, model.policy, range(seed, seed + episodes), threads, starts)
     result = {"env": source.name, "steps": model.saved["steps"]} | summary(played)
     if expert_return is not None and expert_return != (floor := random_return(source)):
         result["expert_return"] = expert_return
         result["score"] = (result["return_mean"] - floor) / (expert_return - floor)
     if source.rig:
-        result |= _style(played, source, data.data if data else None)
+        result |= _style(played, source, starts)
     return result
 
 
@@ -73,13 +66,11 @@ def model_data(
 
     With `packaged`, the env's default data is tried too.
     """
-    run, recorded = (
-        RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad),
-        model.saved.get("data", []),
-    )
+    run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad)
+    recorded = model.saved.get("data", [])
     if any("part" in file for file in recorded):
         return recorded_composition(as_sources(expert), source, run, model.saved)
-    sources = training_data(as_sources(expert), recorded)
+    sources = load.training_data(as_sources(expert), recorded)
     if not sources and packaged and [file["name"] for file in recorded] == ["expert.pth"]:
         with contextlib.suppress(InputError):
             return found if (found := load_expert([], source, run)).files == recorded else None
@@ -94,12 +85,10 @@ def motion_of(found: ExpertData | None) -> Composition | None:
 def _style(played: list[Episode], source: EnvSource, expert: ExpertSet | None) -> dict[str, Any]:
     poses, rig, dt = [episode.qpos for episode in played], source.rig, source.spec.dt
     assert rig is not None
-    result: dict[str, Any] = {
-        "foot_sliding": motion_metrics.foot_sliding(poses, rig, dt),
-        "jerk": motion_metrics.jerk(poses, rig, dt),
-    }
+    result: dict[str, Any] = {"foot_sliding": motion_metrics.foot_sliding(poses, rig, dt)}
+    result["jerk"] = motion_metrics.jerk(poses, rig, dt)
     if expert is not None:
-        expert = as_clips(expert, rig, dt, COMPARED_EPISODES)
+        expert = load.as_clips(expert, rig, dt, COMPARED_EPISODES)
         stance = source.character.stance if source.character else rig.model.qpos0
         standing = torch.tensor(stance).expand(round(motion_metrics.WINDOW_SECONDS / dt) + 1, -1)
         result["pose_error"] = motion_metrics.pose_errors(poses, expert)

@@ -97,10 +97,8 @@ def load_expert(
     notes += [note for part in recorded for note in part.notes]
     library = _library(kept, rig, env.spec.dt, run)
     if errors := [clip.error for clip in library.clips if clip.error]:
-        notes.append(
-            f"retargeting left {np.mean(errors):.3f} m of error in {len(errors)} clips, at most "
-            f"{max(errors):.3f} m."
-        )
+        mean, most, count = np.mean(errors), max(errors), len(errors)
+        notes += [f"retargeting left {mean:.3f} m of error in {count} clips, at most {most:.3f} m."]
     return ExpertData(library, files, tuple(notes), None)
 
 
@@ -128,10 +126,8 @@ def _load(
         )
     clip = clip_for(found, rig, mapping)
     check_length(clip, env.spec.dt)
-    notes += [
-        *(found.notes if isinstance(found, Motion) else ()),
-        *(f"{clip.name}: {note}" for note in clip.notes),
-    ]
+    notes += found.notes if isinstance(found, Motion) else ()
+    notes += (f"{clip.name}: {note}" for note in clip.notes)
     return clip
 
 
@@ -146,18 +142,12 @@ def _first(demos: Demonstrations, episodes: int) -> Demonstrations:
 def _library(parts: list[tuple[Entry, Part]], rig: Rig, dt: float, run: RunConfig) -> MotionLibrary:
     clips, weights = [], []
     for entry, part in parts:
-        own = (
-            [part]
-            if isinstance(part, Clip)
-            else [one.fitted(rig) for one in clips_of(part, rig, dt)]
-        )
+        own = [part] if isinstance(part, Clip) else _fitted_clips(part, rig, dt)
         total = sum(clip.duration for clip in own)
         # Only retargeting leaves an error. What a simulator recorded is right at its own speed.
         speed = run.playback_speed * (run.capture_speed if own[0].error else 1)
         clips += [clip.played_at(speed) for clip in own]
-        weights += [
-            None if entry.weight is None else entry.weight * clip.duration / total for clip in own
-        ]
+        weights += [entry.weight and entry.weight * clip.duration / total for clip in own]
     return MotionLibrary(clips, rig, dt, weights, run.mirror)
 
 
@@ -165,8 +155,11 @@ def as_clips(expert: ExpertSet, rig: Rig, dt: float, episodes: int) -> MotionLib
     """Clips as they are, and that many recorded episodes as clips."""
     if not isinstance(expert, Demonstrations):
         return expert
-    clips = clips_of(expert.first(episodes), rig, dt)
-    return MotionLibrary([clip.fitted(rig) for clip in clips], rig, dt)
+    return MotionLibrary(_fitted_clips(expert.first(episodes), rig, dt), rig, dt)
+
+
+def _fitted_clips(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
+    return [clip.fitted(rig) for clip in clips_of(demos, rig, dt)]
 
 
 def _record(entry: Entry, part: Part) -> dict[str, str]:
@@ -177,10 +170,8 @@ def _record(entry: Entry, part: Part) -> dict[str, str]:
     if part.name == WALK:  # by name, as its last digits vary between machines
         return {"name": WALK, "sha256": hashlib.sha256(WALK.encode()).hexdigest()}
     values = part.qpos if isinstance(part, Clip) else part.state.numpy()
-    return {
-        "name": "arrays",
-        "sha256": hashlib.sha256(np.ascontiguousarray(values).data).hexdigest(),
-    }
+    digest = hashlib.sha256(np.ascontiguousarray(values).data)
+    return {"name": "arrays", "sha256": digest.hexdigest()}
 
 
 def training_data(
@@ -200,11 +191,8 @@ def training_data(
     wanted = {file["sha256"] for file in recorded}
     everything = [path for folder in folders for path in (folder, *sorted(folder.rglob("*")))]
     for path in sorted(everything, key=lambda path: path.name not in names):
-        if (
-            path.exists()
-            and not is_plain_folder(path)
-            and (digest := storage.sha256(path)) in wanted
-        ):
+        is_data = path.exists() and not is_plain_folder(path)
+        if is_data and (digest := storage.sha256(path)) in wanted:
             found[digest] = path
         if len(found) == len(wanted):
             return list(found.values())

@@ -40,12 +40,8 @@ def load_composition(
         own = clips[name] if clips else [_find(clip, sources, name) for clip in part.clips]
         loaded = load_expert(own or sources, env, run, as_motion=True)
         assert isinstance(loaded.data, MotionLibrary)
-        rest = (
-            part.ob_horizon,
-            part.playback_speed,
-            part.weight,
-            part.commanded_speed or (0, math.inf),
-        )
+        commanded = part.commanded_speed or (0, math.inf)
+        rest = (part.ob_horizon, part.playback_speed, part.weight, commanded)
         parts.append(MotionPart(name, loaded.data, groups[name], *rest))
         files += [file | {"part": name} for file in loaded.files]
         notes += loaded.notes

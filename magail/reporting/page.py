@@ -22,14 +22,11 @@ def _number(mean: float, half: float = math.nan) -> str:
 
 
 def render(groups: Sequence[Group]) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("magail.reporting", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    loader = jinja2.PackageLoader("magail.reporting", ".")
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    templates.trim_blocks = templates.lstrip_blocks = True
     templates.filters["data_url"] = _data_url
+    templates.globals.update(number=_number, plots=plots, table=table)
     return templates.get_template("page.html.jinja").render(
-        groups=sorted(groups, key=lambda group: group.env), number=_number, plots=plots, table=table
+        groups=sorted(groups, key=lambda g: g.env)
     )

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -41,21 +42,17 @@ def _svg(figure: Figure) -> bytes:
 
 def _series(run: Run, key: str) -> np.ndarray:
     """Steps and values [2, points]. A long log is averaged down."""
-    points = np.array(
-        [(row["steps"], row[key]) for row in run.log if np.isfinite(row.get(key, np.nan))]
-    )
+    rows = [row for row in run.log if np.isfinite(row.get(key, np.nan))]
+    points = np.array([(row["steps"], row[key]) for row in rows])
     if not len(points):
         return np.zeros((2, 0))
-    return np.stack(
-        [part.mean(axis=0) for part in np.array_split(points, min(len(points), POINTS))]
-    ).T
+    parts = np.array_split(points, min(len(points), POINTS))
+    return np.stack([part.mean(axis=0) for part in parts]).T
 
 
 def curves(groups: Sequence[Group], first: int) -> bytes:
     """Each seed faintly, their mean, and its interval. `first` is the first group's number."""
-    keys = [
-        k for k in CURVES if any(_series(run, k).size for group in groups for run in group.runs)
-    ]
+    keys = [key for key in CURVES if any(_series(run, key).size for g in groups for run in g.runs)]
     rows = max(-(-len(keys) // 3), 1)
     figure = Figure((11, 2.7 * rows), layout="constrained")
     for place, key in enumerate(keys, 1):
@@ -89,24 +86,11 @@ def distributions(names: Sequence[str], policy: Tensor, expert: Tensor, index: i
         axes.set_title(f"{names[column]} ({distances[column]:.2f})", fontsize=9, parse_math=False)
         both = [each[:, column].double().numpy() for each in (expert, policy)]
         span = np.quantile(np.concatenate(both), (0.002, 0.998)) + np.array([-1e-6, 1e-6])
-        for values, label, shade in zip(
-            both, ("expert", "policy"), ("#888888", colour(index)), strict=True
-        ):
+        shades = {"expert": "#888888", "policy": colour(index)}
+        for values, (label, shade) in zip(both, shades.items(), strict=True):
             shares = np.full(len(values), 1 / len(values))
-            axes.hist(
-                values,
-                40,
-                range=tuple(span),
-                weights=shares,
-                histtype="stepfilled",
-                alpha=0.55,
-                color=shade,
-                label=label,
-            )
-    figure.legend(
-        *figure.axes[0].get_legend_handles_labels(),
-        loc="outside upper right",
-        ncols=2,
-        frameon=False,
-    )
+            style: Any = {"histtype": "stepfilled", "alpha": 0.55, "color": shade, "label": label}
+            axes.hist(values, 40, range=tuple(span), weights=shares, **style)
+    entries = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside upper right", ncols=2, frameon=False)
     return _svg(figure)

@@ -1,6 +1,5 @@
 """Reading run folders, and grouping those that differ only in their seed."""
 
-import dataclasses
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,6 +23,8 @@ from magail.training.logger import read_numbers
 # Options that change how a run is carried out, and not what it learns.
 INCIDENTAL = {"seed", "out", "resume", "quiet", "threads", "device", "deterministic", "expert"}
 INCIDENTAL |= {"save_seconds", "keep_every", "check", "diagnose"}
+MODELS = ("last.pth", "model.pth")
+DESCRIPTION = ("config", "data", "versions", "steps", "seconds")  # what is kept of a checkpoint
 COMPARED_EPISODES, COMPARED_ROWS = 3, 4000
 VIDEO_SECONDS, VIDEO_WIDTH = 4.0, 320
 
@@ -68,16 +69,8 @@ def find_runs(paths: Sequence[Path | str]) -> list[Run]:
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
-        logs = (
-            [path / "progress.csv"]
-            if (path / "progress.csv").exists()
-            else sorted(path.rglob("progress.csv"))
-        )
-        found = [
-            log.parent
-            for log in logs
-            if any(log.with_name(n).exists() for n in ("last.pth", "model.pth"))
-        ]
+        logs = list(path.glob("progress.csv")) or sorted(path.rglob("progress.csv"))
+        found = [log.parent for log in logs if any(log.with_name(name).exists() for name in MODELS)]
         if not found:
             raise InputError(
                 f"{path} holds no run, which has a progress.csv and a model. Pass a folder that "
@@ -89,9 +82,7 @@ def find_runs(paths: Sequence[Path | str]) -> list[Run]:
 
 def _read(folder: Path) -> Run:
     saved = read_model(folder / "last.pth" if (folder / "last.pth").exists() else folder)
-    saved = {
-        k: v for k, v in saved.items() if k in ("config", "data", "versions", "steps", "seconds")
-    }
+    saved = {key: value for key, value in saved.items() if key in DESCRIPTION}
     commands = folder / "command.txt"
     command = commands.read_text("utf-8", "replace").strip() if commands.exists() else ""
     return Run(folder, saved, read_numbers(folder / "progress.csv"), read_findings(folder), command)
@@ -103,20 +94,16 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
     for run in runs:
         by_options.setdefault(json.dumps(run.options, sort_keys=True), []).append(run)
     groups = [
-        Group(sorted(same, key=lambda run: run.saved["config"]["seed"]))
-        for same in by_options.values()
+        sorted(same, key=lambda run: run.saved["config"]["seed"]) for same in by_options.values()
     ]
-    everyone = [group.runs[0].options for group in groups]
+    everyone = [group[0].options for group in groups]
 
     def label(own: dict[str, Any]) -> str:
         kin = [other for other in everyone if all(other[k] == own[k] for k in ("env", "algo"))]
         differing = [f"{k}={own[k]}" for k in own if any(other[k] != own[k] for other in kin)]
         return " ".join([own["env"], own["algo"], *differing])
 
-    return [
-        dataclasses.replace(group, label=label(own))
-        for group, own in zip(groups, everyone, strict=True)
-    ]
+    return [Group(group, label(own)) for group, own in zip(groups, everyone, strict=True)]
 
 
 def examine(
@@ -126,11 +113,8 @@ def examine(
     config = run.saved["config"]
     clips = [clip for part in config.get("discriminators", {}).values() for clip in part["clips"]]
     own = [path for path in (*config.get("expert", ()), *clips) if Path(path).exists()]
-    given = {
-        "expert": own or None,
-        "mapping": config.get("mapping"),
-        "skip_bad": config.get("skip_bad", False),
-    } | options
+    given = {"expert": own or None, "mapping": config.get("mapping")}
+    given |= {"skip_bad": config.get("skip_bad", False)} | options
     try:
         model = Model(run.folder / "model.pth")
         source = model.source(given.get("env"), given.get("env_kwargs"))
@@ -145,24 +129,17 @@ def examine(
         expert = given["expert"] = None
     scores = evaluate(model, episodes=episodes, **given)
     for key, value in scores.items():
-        named = (
-            {f"{key}/{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
-        )
-        run.scores |= {
-            name: number for name, number in named.items() if not isinstance(number, str)
-        }
+        if isinstance(value, dict):
+            run.scores |= {f"{key}/{name}": number for name, number in value.items()}
+        elif not isinstance(value, str):
+            run.scores[key] = value
     if compare and expert is not None:
-        spec, played = (
-            source.spec,
-            play(source, model.policy, range(COMPARED_EPISODES), 0, expert.data),
-        )
-        states = [
-            as_demonstrations(played, spec, spec.state_dim, rewards=False).state,
-            expert.data.sample_states(COMPARED_ROWS, torch.Generator().manual_seed(0)),
-        ]
-        policy, theirs = (
-            remove_heading(s, spec.position_dim)[0] if source.rig else s for s in states
-        )
+        played = play(source, model.policy, range(COMPARED_EPISODES), 0, expert.data)
+        spec, generator = source.spec, torch.Generator().manual_seed(0)
+        policy = as_demonstrations(played, spec, spec.state_dim, rewards=False).state
+        theirs = expert.data.sample_states(COMPARED_ROWS, generator)
+        if source.rig:
+            policy, theirs = (remove_heading(s, spec.position_dim)[0] for s in (policy, theirs))
         run.states = (column_names(source), policy, theirs)
     elif compare and run.saved["data"] and not run.gaps:
         run.gaps.append("The expert's data was not found. Pass it as --expert.")

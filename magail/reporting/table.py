@@ -9,6 +9,7 @@ from scipy import stats
 
 from magail.reporting.runs import Group, Run
 
+LEADING = ("config", "env", "algo", "runs", "seeds")
 MEASURES = ("return_mean", "score", "fall_rate", "speed_mean", "goal_reward", "pose_error/")
 
 
@@ -44,31 +45,20 @@ def as_csv(groups: Sequence[Group]) -> str:
     keys, text = columns(groups), io.StringIO()
     writer = csv.writer(text)
     headings = [name for key in keys for name in (key, f"{key}_ci95")]
-    writer.writerow(
-        map(as_text, ["config", "env", "algo", "runs", "seeds", *headings, "warnings", "folders"])
-    )
+    writer.writerow(map(as_text, [*LEADING, *headings, "warnings", "folders"]))
     for group in groups:
         summary, config = summarise(group), group.runs[0].saved["config"]
         numbers = [x for key in keys for x in summary.get(key, (np.nan, np.nan))]
         seeds = " ".join(str(run.saved["config"]["seed"]) for run in group.runs)
         kinds = dict.fromkeys(one.kind for run in group.runs for one in run.findings)
-        writer.writerow(
-            [
-                *map(as_text, (group.label, config["env"], config["algo"])),
-                len(group.runs),
-                seeds,
-                *(f"{number:.8g}" if np.isfinite(number) else "" for number in numbers),
-                as_text(" ".join(kinds)),
-                as_text("; ".join(str(run.folder) for run in group.runs)),
-            ]
-        )
+        names = map(as_text, (group.label, config["env"], config["algo"]))
+        cells = (f"{number:.8g}" if np.isfinite(number) else "" for number in numbers)
+        texts = map(as_text, (" ".join(kinds), "; ".join(str(run.folder) for run in group.runs)))
+        writer.writerow([*names, len(group.runs), seeds, *cells, *texts])
     return text.getvalue()
 
 
 def as_text(cell: str) -> str:
     """A spreadsheet would run a cell that begins like a formula."""
-    return (
-        "'" + cell
-        if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
-        else cell
-    )
+    formula = cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
+    return "'" + cell if formula else cell

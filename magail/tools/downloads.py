@@ -35,12 +35,8 @@ def download(
         for file, digest in files.items():
             _fetch(f"{base}/{file}", folder / file, digest)
             count += 1
-    return {
-        "folder": str(folder),
-        "files": count,
-        "credit": about["credit"],
-        "licence": about["licence"],
-    }
+    terms = {key: about[key] for key in ("credit", "licence")}
+    return {"folder": str(folder), "files": count} | terms
 
 
 def _fetch(url: str, path: Path, digest: str) -> None:

@@ -67,9 +67,8 @@ def export(
     source = loaded.source(env, env_kwargs)
     graph = _convert(loaded.policy.actor)
     for key, value in _metadata(loaded, source).items():
-        graph.metadata_props.add(
-            key=key, value=value if isinstance(value, str) else json.dumps(value)
-        )
+        text = value if isinstance(value, str) else json.dumps(value)
+        graph.metadata_props.add(key=key, value=text)
     content = graph.SerializeToString()
     difference = _difference(content, loaded, source)
     if not difference <= TOLERANCE:
@@ -112,27 +111,13 @@ def _metadata(model: Model, source: EnvSource) -> dict[str, Any]:
     parts, start = [], 0
     for part in spec.obs_parts:
         size = width((part,))
-        parts.append(
-            {
-                "key": part.key,
-                "shape": part.shape,
-                "start": start,
-                "size": size,
-                "one_hot": bool(part.classes),
-            }
-        )
+        place = {"key": part.key, "shape": part.shape, "start": start, "size": size}
+        parts.append(place | {"one_hot": bool(part.classes)})
         start += size
-    layout: dict[str, Any] = {
-        "shape": input_shape(spec),
-        "parts": parts,
-        "state": column_names(source),
-    }
+    layout: Any = {"shape": input_shape(spec), "parts": parts, "state": column_names(source)}
     layout |= {"link_columns": spec.link_dim, "goal_columns": spec.goal_dim}
-    action: dict[str, Any] = {
-        "shape": spec.action_shape,
-        "low": list(map(_bound, spec.action_low)),
-        "high": list(map(_bound, spec.action_high)),
-    }
+    low, high = (list(map(_bound, bounds)) for bounds in (spec.action_low, spec.action_high))
+    action: dict[str, Any] = {"shape": spec.action_shape, "low": low, "high": high}
     if spec.discrete:
         action = {"choices": spec.action_count, "start": spec.action_start}
     return {

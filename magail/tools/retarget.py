@@ -55,9 +55,7 @@ def retarget_files(
     for (_, destination), (clip, _) in done:
         keep_aside(destination)
         clip.save(destination)
-        reports.append(
-            {"wrote": str(destination)} | measure(clip, rig) | {"notes": list(clip.notes)}
-        )
+        reports.append({"wrote": str(destination), **measure(clip, rig), "notes": list(clip.notes)})
     if video:
         _film([converted for _, converted in done], rig, Path(video), video_width)
     return reports
@@ -123,9 +121,7 @@ def _film(clips: list[tuple[Clip, Drawn]], rig: Rig, path: Path, width: int | No
                     scene, (joints, parents) = stage.hide_body(), drawn
                     for joint, parent in enumerate(parents):
                         if parent >= 0 and (joints[frame, parent] != joints[frame, joint]).any():
-                            video.add_rod(
-                                scene, joints[frame, parent], joints[frame, joint], BONE_COLOUR
-                            )
+                            video.add_rod(scene, *joints[frame, [parent, joint]], BONE_COLOUR)  # type: ignore[call-arg]
                 yield np.concatenate([stage.render(), result], axis=1)
 
     width, height = video.frame_size(path, width)

@@ -37,13 +37,9 @@ class LearnedRewardWrapper(
         obs, reward, terminated, truncated, info = self.env.step(action)
         spec = self.learned.spec
         row = np.ravel(action)
-        row = (
-            row - spec.action_start
-            if spec.discrete
-            else row.clip(spec.action_low, spec.action_high)
-        )
+        bounds = spec.action_low, spec.action_high
+        row = row - spec.action_start if spec.discrete else row.clip(*bounds)
         state, self._state = self._state, self._row(obs)
-        step = Transitions(
-            state, self._state, torch.tensor(row).float()[None], torch.tensor([bool(terminated)])
-        )
+        executed, ended = torch.tensor(row).float()[None], torch.tensor([bool(terminated)])
+        step = Transitions(state, self._state, executed, ended)
         return obs, float(self.learned(step)), terminated, truncated, info | {"task_reward": reward}

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import time
+from typing import Any
 
 from tqdm import tqdm
 
@@ -22,13 +23,8 @@ class Progress:
         if not self.quiet and sys.stdout.isatty():
             layout = "{percentage:3.0f}%|{bar}| {desc}"
             size = shutil.get_terminal_size()  # tqdm draws nothing where a terminal reports 0 x 0
-            self._bar = tqdm(
-                total=1.0,
-                bar_format=layout,
-                file=sys.stdout,
-                ncols=size.columns - 1,
-                nrows=size.lines,
-            )
+            room: Any = {"ncols": size.columns - 1, "nrows": size.lines}
+            self._bar = tqdm(total=1.0, bar_format=layout, file=sys.stdout, **room)
 
     def say(self, message: str, always: bool = False) -> None:
         if always or not self.quiet:

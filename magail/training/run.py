@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import signal
 import sys
 import threading
@@ -14,6 +15,7 @@ from typing import Any
 import torch
 
 from magail.algo import distributed
+from magail.algo.distributed import broadcast, fail_together
 from magail.algo.learner import Metrics, read_model
 from magail.base import storage
 from magail.base.errors import InputError, TrainingError
@@ -54,9 +56,7 @@ def train(
     log row, and ends the run by returning False.
     """
     distributed.join()
-    request = distributed.fail_together(
-        lambda: Request(env=env, expert=expert, algo=algo, **options)
-    )
+    request = fail_together(lambda: Request(env=env, expert=expert, algo=algo, **options))
     out, resume = request.values.get("out"), request.values.get("resume", False)
     if resume and not out:
         raise InputError("--resume needs the run's folder. Pass it as --out.")
@@ -70,10 +70,8 @@ def train(
         # Rank 0 alone reads and writes the folder, so the machines need not share a disk.
         first = distributed.rank() == 0
         found = RunFolder(Path(out)) if first and out and Path(out).exists() else None
-        saved = distributed.broadcast(
-            distributed.fail_together(lambda: claim(found) if found else None)
-        )
-        settings = distributed.fail_together(lambda: resolve(request, saved))
+        saved = broadcast(fail_together(lambda: claim(found) if found else None))
+        settings = fail_together(lambda: resolve(request, saved))
         trainer = stack.enter_context(Trainer.from_settings(settings))
         criterion = _criterion(trainer)
 
@@ -84,8 +82,8 @@ def train(
             return folder
 
         # Only now, with all input accepted, does anything appear on disk.
-        own = distributed.fail_together(lambda: (found or create()) if first else None)
-        path = distributed.broadcast(own.path if own else Path())
+        own = fail_together(lambda: (found or create()) if first else None)
+        path = broadcast(own.path if own else Path())
         callbacks = [callback] if callable(callback) else list(callback)
         run = Run(trainer, own or RunFolder(path), criterion, callbacks)
         stack.callback(run.progress.close)
@@ -133,7 +131,7 @@ class Run:
         self.algo, self.options = trainer.algo, trainer.config.run
         self.writes = distributed.rank() == 0
         self.progress = Progress(self.options.quiet or not self.writes)
-        self.has_model = distributed.broadcast(folder.model.exists())
+        self.has_model = broadcast(folder.model.exists())
         self.best = -math.inf  # the selected model's rank
         self.row: Metrics = {}
         self.watchdog: Watchdog | None = None
@@ -151,33 +149,24 @@ class Run:
             except (OSError, TrainingError) as error:
                 cause = str(error)
                 if isinstance(error, OSError):
-                    cause = (
-                        f"{error.filename or self.folder.path} cannot be written: {error.strerror}."
-                    )
+                    file = error.filename or self.folder.path
+                    cause = f"{file} cannot be written: {error.strerror}."
                 if self.folder.last.exists():
                     cause += f" The last good checkpoint is {self.folder.last}."
                 raise TrainingError(cause) from error
         if signals and not self._finished():
-            self.progress.say(
-                f"stopped at step {self.algo.steps}. Continue with: --out {self.folder.path} "
-                "--resume"
-            )
+            advice = f"Continue with: --out {self.folder.path} --resume"
+            self.progress.say(f"stopped at step {self.algo.steps}. {advice}")
         if signals:
             raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])
         self.progress.say(f"the selected policy is {self.folder.model}")
         if trained and self.writes and not self.options.out:
             self._publish()
         model = self.folder.model
-        policy = distributed.broadcast(load_policy(model) if self.writes else None)
+        policy = broadcast(load_policy(model) if self.writes else None)
         assert policy is not None
-        return Result(
-            self.folder.path,
-            model,
-            policy,
-            self.algo.steps,
-            self.row,
-            tuple(self.watchdog.findings if self.watchdog else ()),
-        )
+        findings = tuple(self.watchdog.findings if self.watchdog else ())
+        return Result(self.folder.path, model, policy, self.algo.steps, self.row, findings)
 
     def _open(self, saved: dict[str, Any] | None) -> None:
         trainer = self.trainer
@@ -196,9 +185,8 @@ class Run:
             self.watchdog = Watchdog(trainer, self.folder.path)
         ranks = distributed.world_size()
         several = f", with {ranks} ranks" if ranks > 1 else ""
-        self.progress.say(
-            f"training {self.options.algo} on {self.options.env} in {self.folder.path}{several}"
-        )
+        what = f"{self.options.algo} on {self.options.env}"
+        self.progress.say(f"training {what} in {self.folder.path}{several}")
         limit = 60 * self.options.minutes or math.inf
         self.progress.start(self.algo.steps, self.options.steps, limit - self.seconds)
 
@@ -209,20 +197,15 @@ class Run:
     def _loop(self, signals: list[int]) -> bool:
         """Train until something ends the run. Returns whether there was anything left to do."""
         trainer, options = self.trainer, self.options
-        if distributed.broadcast(self._finished()) and self.has_model:
+        if broadcast(self._finished()) and self.has_model:
             return False
         while True:
             before = self.algo.steps
             metrics = trainer.iterate()
             due = time.monotonic() - self._saved >= options.save_seconds
             # Clocks and signals differ between ranks, and all must take the same way from here.
-            ending, saving, stop = map(
-                max,
-                zip(
-                    *distributed.gather((self._finished(), due, max(signals, default=0))),
-                    strict=True,
-                ),
-            )
+            flags = distributed.gather((self._finished(), due, max(signals, default=0)))
+            ending, saving, stop = map(max, zip(*flags, strict=True))
             if stop and not signals:
                 signals.append(stop)
             if ending or _crossed(before, self.algo.steps, options.eval_every):
@@ -273,9 +256,8 @@ class Run:
 
     def _write(self, path: Path, **extras: Any) -> None:
         for name, part in self.algo.parts().items():
-            if isinstance(part, torch.nn.Module) and not all(
-                w.isfinite().all() for w in part.parameters()
-            ):
+            weights = part.parameters() if isinstance(part, torch.nn.Module) else ()
+            if not all(one.isfinite().all() for one in weights):
                 raise TrainingError(f"Training stopped: the weights of {name} became non-finite.")
         if self.writes:
             state = self.trainer.model_state() | {"seconds": self.seconds} | extras
@@ -286,18 +268,15 @@ class Run:
         config |= {"init": "", "expert": tuple(str(Path(p).resolve()) for p in self.options.expert)}
         for key in ("reward", "mapping"):
             config[key] = config[key] and str(Path(getattr(self.options, key)).resolve())
-        config["discriminators"] = with_clips(
-            self.options.discriminators, lambda clip: str(Path(clip).resolve())
-        )
+        config["discriminators"] = with_clips(self.options.discriminators, os.path.realpath)
         simulating = self.trainer.env.seconds_simulating if self.trainer.env else 0.0
         progress = parallel.gather_progress(self.algo)
         self._write(self.folder.last, config=config, physics_seconds=simulating, **progress)
         self._saved = time.monotonic()
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        hashes = [
-            [file | {"name": ""} for file in s["data"]] for s in (saved, self.trainer.description())
-        ]
+        ours = self.trainer.description()
+        hashes = [[file | {"name": ""} for file in one["data"]] for one in (saved, ours)]
         if hashes[0] != hashes[1]:
             names = ", ".join(file["name"] for file in saved["data"]) or "no data"
             raise InputError(
@@ -311,7 +290,7 @@ class Run:
             self.trainer.env.seconds_simulating = saved.get("physics_seconds", 0.0)
         if self.writes and self.has_model:  # which may be newer than last.pth
             self.best = read_model(self.folder.model).get("rank", -math.inf)
-        self.best = distributed.broadcast(self.best)
+        self.best = broadcast(self.best)
 
     def _publish(self) -> None:
         """Make a default run the model that the README's eval command reads."""

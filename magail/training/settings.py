@@ -98,9 +98,8 @@ def _ignored(
     given: dict[str, Any], base: dict[str, Any], config: Config, method: type[Learner]
 ) -> list[str]:
     """A warning for each option that the user changed and the method does not read."""
-    unread = (PPO_OPTIONS | DISC_OPTIONS) - method.options | (
-        set() if method.uses_env else OF_THE_ENV
-    )
+    unread = (PPO_OPTIONS | DISC_OPTIONS) - method.options
+    unread |= set() if method.uses_env else OF_THE_ENV
     usual = Config.of(base).flat()
     changed = [key for key in given if key in unread and given[key] != usual[key]]
     return [f"{config.run.algo} has no use for {flag(key)}, and ignores it." for key in changed]
@@ -155,9 +154,8 @@ def _method(name: Any) -> type[Learner]:
 
 def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
     if "discriminators" in given:
-        ours, theirs = (
-            with_clips(each.get("discriminators", {}), lambda _: "") for each in (given, stored)
-        )
+        both = (each.get("discriminators", {}) for each in (given, stored))
+        ours, theirs = (with_clips(parts, lambda _: "") for parts in both)
         if ours != theirs:
             raise InputError(
                 "The run to resume has other discriminators. Start a new one with --init."
@@ -211,7 +209,6 @@ def _check_device(name: str) -> None:
     index = distributed.local_rank_and_size()[0] if device.index is None else device.index
     if device.type == "cuda" and index >= torch.cuda.device_count():
         raise InputError(
-            f"--device {name} needs a CUDA GPU with the index {index}, and this torch "
-            f"({torch.__version__}) finds "
+            f"--device {name} needs a CUDA GPU with the index {index}, and this torch finds "
             f"{torch.cuda.device_count()}. Use --device cpu, or install a CUDA build of torch."
         )

@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 
 import gymnasium
 import mujoco
-import numpy
+import numpy as np
 import torch
 
 import magail
@@ -57,11 +57,8 @@ class Trainer:
         self, env: EnvLike | None = None, expert: Any = None, algo: Any = None, **options: Any
     ) -> None:
         distributed.join()
-        self._build(
-            distributed.fail_together(
-                lambda: resolve(Request(env=env, expert=expert, algo=algo, **options))
-            )
-        )
+        options |= {"env": env, "expert": expert, "algo": algo}
+        self._build(distributed.fail_together(lambda: resolve(Request(**options))))
         self.logger = Logger((distributed.rank() == 0 and self.config.run.out) or None)
         for message in self.ignored:
             warnings.warn(message, stacklevel=2)
@@ -109,9 +106,8 @@ class Trainer:
         method, run = settings.method, self.config.run
         if method.expert_kind == "parts":
             return load_composition(settings.expert, self.source, run)
-        if method.expert_kind == "none" and not (
-            settings.expert or self.config.ppo.expert_start_prob
-        ):
+        wanted = settings.expert or self.config.ppo.expert_start_prob
+        if method.expert_kind == "none" and not wanted:
             return None
         as_motion = method.expert_kind == "motion"
         return load_expert(settings.expert, self.source, run, method.needs_actions, as_motion)
@@ -149,12 +145,10 @@ class Trainer:
         theirs = PPOConfig.pick(model.saved["config"])
         differing = [key for key in SHAPE if getattr(theirs, key) != getattr(self.config.ppo, key)]
         if differing or model.spec.state_dim != self.source.spec.state_dim:
-            words = [
-                (f"--{key}", *numpy.ravel(getattr(theirs, key))) for key in differing or SHAPE[:1]
-            ]
+            values = {key: np.ravel(getattr(theirs, key)) for key in differing or SHAPE[:1]}
+            flags = " ".join(f"--{key} {' '.join(map(str, v))}" for key, value in values.items())
             raise InputError(
-                f"{model.path} has other layers than this run. Use the same env options, and "
-                + " ".join(str(word) for option in words for word in option)
+                f"{model.path} has other layers than this run. Use the same env options, and {flags}"
             )
         for actor in (self.algo.actor, self.algo.policy):
             actor.load_state_dict(model.saved["policy"])
@@ -178,11 +172,8 @@ class Trainer:
         """Train the policy alone, for one rollout by default, and feed the replay buffer."""
         algo = self._adversarial()
         with self.logger.accumulate_means("gen"):
-            self._loop(
-                lambda: _finite(algo.collect() | algo.update_policy()),
-                total_timesteps or 1,
-                callback,
-            )
+            count = total_timesteps or 1
+            self._loop(lambda: _finite(algo.collect() | algo.update_policy()), count, callback)
 
     def train_disc(
         self, expert_samples: Samples | None = None, gen_samples: Samples | None = None
@@ -193,9 +184,7 @@ class Trainer:
             raise InputError(
                 "There are no policy samples: call train_gen first, or pass gen_samples."
             )
-        policy, expert = algo.sample_rows(
-            size, self._steps(gen_samples), self._steps(expert_samples)
-        )
+        policy, expert = algo.sample_rows(size, *map(self._steps, (gen_samples, expert_samples)))
         metrics = _finite(mean_metrics([algo.update_disc(policy, expert)]))
         with self.logger.accumulate_means("disc"):
             self.log(metrics, self._disc_steps)
@@ -244,10 +233,8 @@ class Trainer:
 
     def _play(self, seeds: range) -> list[Episode]:
         """The ranks share the episodes."""
-        own, starts = (
-            seeds[distributed.rank() :: distributed.world_size()],
-            self.expert.data if self.expert else None,
-        )
+        own = seeds[distributed.rank() :: distributed.world_size()]
+        starts = self.expert.data if self.expert else None
         shares = distributed.gather(play(self.source, self.policy, own, self.threads, starts))
         return [shares[index % len(shares)][index // len(shares)] for index in range(len(seeds))]
 
@@ -280,9 +267,7 @@ class Trainer:
         """The options, data and body. Paths shrink to names, as models get passed around."""
         config: dict[str, Any] = self.config.flat() | {"out": "", "expert": ()}
         config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping", "body")}
-        config["discriminators"] = with_clips(
-            config["discriminators"], lambda clip: Path(clip).name
-        )
+        config["discriminators"] = with_clips(config["discriminators"], os.path.basename)
         custom = self.source.character if "body" in self.source.kwargs else None
         config["env_kwargs"] = json.loads(json.dumps(config["env_kwargs"], default=str))
         return {
@@ -307,7 +292,7 @@ class Trainer:
 
 
 def versions() -> dict[str, str]:
-    libraries = {lib.__name__: str(lib.__version__) for lib in (torch, numpy, mujoco, gymnasium)}
+    libraries = {lib.__name__: str(lib.__version__) for lib in (torch, np, mujoco, gymnasium)}
     return {"magail": magail.__version__, "python": platform.python_version()} | libraries
 
 

@@ -21,17 +21,13 @@ class Ghost:
     def __init__(self, motion: MotionLibrary | Composition) -> None:
         self.motion = motion = cast(Composition, Composition.of(motion))
         self._poses = {part.name: _poses(part.library) for part in motion.parts}
-        self._places = {
-            part.name: part.group.places(self._poses[part.name]) for part in motion.parts
-        }
+        self._places = {p.name: p.group.places(self._poses[p.name]) for p in motion.parts}
         self._recent: deque[torch.Tensor] = deque(maxlen=MATCHED)
 
     def _nearest(self, part: MotionPart) -> tuple[float, torch.Tensor]:
         recent, places = part.group.places(torch.stack(list(self._recent))), self._places[part.name]
-        gaps = [
-            (places.roll(age, 0) - one).norm(dim=-1).mean(1)
-            for age, one in enumerate(recent.flip(0))
-        ]
+        aged = enumerate(recent.flip(0))
+        gaps = [(places.roll(age, 0) - one).norm(dim=-1).mean(1) for age, one in aged]
         gap, frame = torch.stack(gaps).mean(dim=0).min(dim=0)
         return float(gap), self._poses[part.name][frame]
 

@@ -132,9 +132,8 @@ def _view_mujoco(source: EnvSource, env: Env, policy: Policy, seed: int, motion:
     keys: queue.SimpleQueue[int] = queue.SimpleQueue()  # the viewer calls from its own thread
     episodes = (_steps(source, env, policy, episode, motion) for episode in itertools.count(seed))
 
-    with viewer.launch_passive(
-        model, data, key_callback=keys.put, show_left_ui=False, show_right_ui=False
-    ) as window:
+    panels = {"show_left_ui": False, "show_right_ui": False}
+    with viewer.launch_passive(model, data, key_callback=keys.put, **panels) as window:
         video.aim(window.cam, data)
         due = time.monotonic()
         for _ in itertools.chain.from_iterable(episodes):
