@@ -13,14 +13,14 @@ from magail.buffers.transitions import Expert, Transitions
 from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from .config import DISC_OPTIONS, DiscConfig
-from .learner import Inputs, Metrics, mean_metrics
+from .learner import OPTIMIZERS, Inputs, Metrics, mean_metrics
 from .objectives import accuracies
-from .optimizer import Optimizer
 from .ppo import PPO
 from .rewards import RewardTerm
 
-# The options that decide the shape of a network or a buffer.
+# The options that decide the shape of a network, an optimiser or a buffer.
 FIXED = {"absorbing", "critic_heads", "disc_gru", "disc_hidden", "replay_size", "state_only_reward"}
+FIXED |= {"disc_optimizer"}
 
 
 class Adversarial(PPO):
@@ -52,7 +52,8 @@ class Adversarial(PPO):
     def adopt(self, disc: nn.Module) -> None:
         """Make it `self.disc`, with an optimiser."""
         config, self.disc = self.disc_config, disc.to(self.device)
-        self.optim_d = Optimizer(self.disc.parameters(), config.lr_disc, config.disc_max_grad_norm)
+        kind = OPTIMIZERS.get(config.disc_optimizer, OPTIMIZERS[self.config.optimizer])
+        self.optim_d = kind(disc.parameters(), config.lr_disc, config.disc_max_grad_norm)
 
     def configure(self, **changes: Any) -> None:
         """Change discriminator options from the next step on."""
@@ -65,6 +66,11 @@ class Adversarial(PPO):
 
     def attach(self, env: BatchedEnv, starts: Expert | None = None) -> None:
         super().attach(env, self.buffer_exp if starts is None else starts)
+
+    def set_hold(self, steps: int) -> None:
+        super().set_hold(steps)
+        for term in self.reward_terms:
+            term.replay.added = 0  # its pairs are another time apart than those to come
 
     def collect(self) -> Metrics:
         metrics = super().collect()

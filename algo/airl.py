@@ -10,7 +10,7 @@ from magail.base.errors import InputError
 from magail.buffers.transitions import Transitions
 from magail.envs.protocol import EnvSpec
 
-from .config import DiscConfig
+from .config import HOLD_OPTIONS, DiscConfig
 from .discriminator import GAILDiscrim
 from .gail import actions_of
 from .learner import read_model
@@ -68,7 +68,7 @@ class AIRL(MAGAIL):
     """The policy is paid the logit itself, so it maximises the learned reward plus its entropy."""
 
     preset_sections = "magail airl"
-    options = MAGAIL.options | {"state_only_reward"}
+    options = MAGAIL.options - {*HOLD_OPTIONS} | {"state_only_reward"}  # its reward is for one step
     needs_actions = acts_on_expert_states = True
 
     def make_disc(self, width: int) -> GAILDiscrim:

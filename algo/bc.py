@@ -19,7 +19,7 @@ class BC(Learner):
     preset_sections = "bc"
     options = frozenset(
         {"seed", "num_envs", "rollout_steps", "minibatch_size", "hidden", "log_std", "lr_actor"}
-        | {"max_grad_norm", "policy_average"}
+        | {"max_grad_norm", "policy_average", "optimizer"}
     )
     expert_kind = "steps"
     needs_actions = acts_on_expert_states = True

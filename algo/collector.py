@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from magail import _moved
-from magail.base.errors import TrainingError
+from magail.base.errors import InputError, TrainingError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert
-from magail.envs.protocol import BatchedEnv
+from magail.envs.protocol import BatchedEnv, Holding
 
 from .config import PPOConfig
 from .networks.actor import Actor
@@ -34,8 +34,15 @@ class Collector:
         self.env, self.config, self.generator, self.expert = env, config, generator, expert
         self.device = getattr(env, "device", torch.device("cpu"))
         self.asynchronous = getattr(env, "asynchronous", False)
-        self.diverged = 0
+        self.diverged, self.hold = 0, 1
         self.restart()
+
+    def set_hold(self, steps: int) -> None:
+        """From now on each action lasts that many env steps."""
+        if not isinstance(self.env, Holding):
+            raise InputError(f"{self.env.spec.id} cannot hold an action. Use --hold-actions 1.")
+        self.env.hold(steps)
+        self.hold = steps
 
     def restart(self) -> None:
         count = self.env.num_envs
@@ -105,7 +112,7 @@ class Collector:
         valid = ~step.diverged
         reward = torch.where(valid[:, None], step.reward, 0.0)
         self.returns += reward.sum(dim=1)
-        self.lengths += 1
+        self.lengths += self.hold
         terminated, truncated = step.terminated & valid, step.truncated | step.diverged
         if self.config.episode_steps:
             truncated |= self.lengths + self.head_start >= self.config.episode_steps
@@ -122,7 +129,7 @@ class Collector:
             task_reward=reward,
             terminated=terminated,
             truncated=truncated,
-            age=self.lengths - 1,
+            age=self.lengths - self.hold,
             goal=self.goal,
             valid=valid,
         )
@@ -139,10 +146,16 @@ class Collector:
 
     def state_dict(self) -> dict[str, Any]:
         carried = {name: getattr(self, name).clone() for name in self.CARRIED}
-        return carried | {"env": self.env.state_dict(), "diverged": self.diverged}
+        return carried | {
+            "env": self.env.state_dict(),
+            "diverged": self.diverged,
+            "hold": self.hold,
+        }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.diverged = saved["diverged"]
+        if saved.get("hold", 1) != self.hold:
+            self.set_hold(saved.get("hold", 1))
         if self.env.load_state_dict(saved["env"]):
             saved = {"goal": self._goal(saved["obs"])} | saved  # which version 1 lacks
             for name in self.CARRIED:

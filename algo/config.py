@@ -19,7 +19,7 @@ class PPOConfig(Options):
     history: int = option(1, "Frames that actor and critic see.", low=1, high=64)
     gru: int = option(0, "Width of the GRU that reads them; 0 lays them side by side.", low=0)
     rehearse: int = option(
-        0, "Samples of the clips from which a character's actor first learns joint targets.", low=0
+        0, "Expert steps on whose inferred actions the actor is trained before PPO.", low=0
     )
     log_std: float = option(-0.7, "Initial log deviation, for actions scaled to [-1, 1].")
     gamma: float = option(0.99, "Discount.", low=0, high=0.9999)
@@ -41,6 +41,18 @@ class PPOConfig(Options):
     policy_average: float = option(
         0.9, "Decay, an update, of the averaged actor that is saved; 0 is none.", low=0, high=0.999
     )
+    optimizer: str = option("adam", "Of actor, critic and discriminator.", choices=("adam", "soap"))
+    hold_actions: int = option(1, "Env steps that an action lasts, at first.", low=1, high=16)
+    hold_until: int = option(1_000_000, "The env step from which each action lasts one.", low=0)
+    rehearse_coef: float = option(0.0, "Weight of the rehearsed actions' loss during PPO.", low=0)
+    rehearse_half_life: int = option(400_000, "Env steps in which that weight halves.", low=1)
+    std_floor: float = option(0.0, "The least that the cap on the deviation halves to.", low=0)
+    refine_from: int = option(
+        0, "The env step from which fast physics is refined; 0 is never.", low=0
+    )
+    fall_penalty: float = option(0.0, "The cost of terminating, once no action is held.", low=0)
+    push_speed: float = option(0.0, "Pushes from then on: their most in m/s.", low=0)
+    start_noise: float = option(0.0, "More noise on its starts then, in radians.", low=0)
 
 
 @dataclass(frozen=True)
@@ -70,8 +82,12 @@ class DiscConfig(Options):
     disc_gru: int = option(256, "ICCGAN: the width of each discriminator's GRU.", low=1)
     terminate_reward: float = option(-1.0, "ICCGAN: every reward of a step that falls.")
     critic_heads: bool = option(True, "ICCGAN: a critic head for each reward, not for their sum.")
+    disc_optimizer: str = option(
+        "same", "By default --optimizer.", choices=("same", "adam", "soap")
+    )
 
 
 PPO_OPTIONS = frozenset(PPOConfig.__dataclass_fields__)
 DISC_OPTIONS = frozenset(DiscConfig.__dataclass_fields__)
 ICCGAN_OPTIONS = ("disc_gru", "terminate_reward", "critic_heads")
+HOLD_OPTIONS = ("hold_actions", "hold_until")

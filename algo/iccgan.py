@@ -14,7 +14,7 @@ from magail.buffers.replay import ReplayBuffer
 from magail.envs.protocol import EnvSpec
 
 from .adversarial import Adversarial
-from .config import DISC_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
+from .config import DISC_OPTIONS, HOLD_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
 from .learner import Metrics
 from .windows import OUTPUTS, PartDiscrims, WindowTerm, as_rows
 
@@ -29,7 +29,7 @@ class ICCGAN(Adversarial):
     preset_sections = "iccgan"
     defaults = REFERENCE_SETTINGS
     options = PPO_OPTIONS | DISC_OPTIONS | {"discriminators", "preset"}
-    options -= {"absorbing", "balance_rewards", "state_only_reward"}
+    options -= {"absorbing", "balance_rewards", "state_only_reward", *HOLD_OPTIONS}
     expert_kind = "parts"
     disc_ignores_actor = True
     reward_terms: list[WindowTerm]  # type: ignore[assignment]

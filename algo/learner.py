@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -13,13 +13,16 @@ from torch import Tensor
 
 from magail.base import storage
 from magail.base.errors import InputError
+from magail.base.migration import upgraded
 from magail.envs.protocol import EnvSpec
 
 from .config import DISC_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
 from .networks.actor import Actor
 from .optimizer import Optimizer
+from .soap import Soap, same_kind
 
 Metrics = dict[str, float]
+OPTIMIZERS = {"adam": Optimizer, "soap": Soap}
 
 
 def mean_metrics(rows: list[dict[str, Any]]) -> Metrics:
@@ -36,6 +39,9 @@ def read_model(path: Path) -> dict[str, Any]:
     saved = storage.load_torch(path)
     if isinstance(saved, dict) and saved.get("format") == storage.MODEL:
         storage.check_version(path, storage.MODEL, saved.get("version"))
+        if saved["version"] < 3 and isinstance(saved.get("config"), dict):
+            iccgan = "0.encoder.gru.weight_ih_l0" in saved.get("disc", ())
+            saved["config"] = upgraded(saved["config"], iccgan)
         return saved
     if isinstance(saved, dict) and "state" in saved:
         raise InputError(f"{path} holds demonstrations, not a model. Pass it as --expert.")
@@ -78,9 +84,10 @@ class Learner(abc.ABC):
         with self.seeded():
             self.actor = Actor.of(spec, self.config).to(self.device)
         self.policy = copy.deepcopy(self.actor).requires_grad_(False)  # the running average
-        self.optim_actor = Optimizer(
-            self.actor.parameters(), self.config.lr_actor, self.config.max_grad_norm
-        )
+        self.optim_actor = self.make_optimizer(self.actor.parameters(), self.config.lr_actor)
+
+    def make_optimizer(self, weights: Iterable[Any], lr: float) -> Optimizer:
+        return OPTIMIZERS[self.config.optimizer](weights, lr, self.config.max_grad_norm)
 
     @classmethod
     def build(cls, inputs: Inputs) -> Self:
@@ -127,7 +134,9 @@ class Learner(abc.ABC):
 
     def load_state_dict(self, saved: dict[str, Any], load_optimizer: bool = True) -> None:
         for name, part in self.parts().items():
-            if load_optimizer or not isinstance(part, torch.optim.Optimizer):
+            if not isinstance(part, torch.optim.Optimizer) or (
+                load_optimizer and same_kind(part, saved[name])
+            ):
                 part.load_state_dict(saved[name])
         self.steps, self.updates = saved["steps"], saved["updates"]
         self.generator.set_state(saved["generator"])

@@ -26,7 +26,7 @@ class MAGAIL(Adversarial):
     the loss, override `disc_loss`.
     """
 
-    preset_sections = "magail"
+    preset_sections = "magail magail-alone"
     options = PPO_OPTIONS | DISC_OPTIONS - {"state_only_reward", *ICCGAN_OPTIONS}
     expert_kind = "steps"
     disc_ignores_actor = True
@@ -95,7 +95,7 @@ class MAGAIL(Adversarial):
         return self.reward_terms[0].with_endings(self.rows(batch), batch.ended)
 
     def draw_expert(self, count: int) -> Transitions:
-        return self.buffer_exp.sample(count, self.generator)
+        return self.spaced(self.buffer_exp).sample(count, self.generator)
 
     def sample_policy(self, count: int) -> Tensor:
         return self.replay.sample(count, self.generator)
@@ -116,7 +116,7 @@ class MAGAIL(Adversarial):
     @torch.no_grad()
     def rewards(self) -> tuple[Tensor, Metrics]:
         batch, valid = self.buffer.transitions(), self.buffer.valid
-        ending = self.disc.ending_reward(self.config.gamma)
+        ending = self.disc.ending_reward(self.gamma)
         metrics = {"Reward/ending": float(ending)} if self.disc_config.absorbing else {}
         rewards, rewards_t, rewards_i = self.disc.calculate_reward(
             self.buffer.rows, self.task_rewards(), bonus=batch.ended * ending, rebalance=True

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -20,11 +20,11 @@ from .learner import Learner, Metrics, mean_metrics
 from .networks.critic import Critic
 from .networks.distributions import Gaussian
 from .normalizer import moments
-from .optimizer import Optimizer
 from .threads import WorkerPair
-from .warm_start import WarmStartEnv, rehearse
+from .warm_start import Rehearsal, WarmStartEnv, rehearse
 
 MIN_LR = 1e-6
+REHEARSAL_HALVINGS = 4  # after which the rehearsed actions count for too little to keep
 
 
 def estimate_advantages(
@@ -74,13 +74,13 @@ class PPO(Learner):
         with self.seeded():
             critic = Critic(self.actor.inputs, self.config.hidden, heads, self.actor.new_trunk())
         self.critic = critic.to(self.device)
-        self.optim_critic = Optimizer(
-            self.critic.parameters(), self.config.lr_critic, self.config.max_grad_norm
-        )
+        self.optim_critic = self.make_optimizer(self.critic.parameters(), self.config.lr_critic)
         self.buffer = RolloutBuffer(self.config.rollout_steps)
         self.collector: Collector | None = None
         self.workers = WorkerPair()
         self.reward_model: Callable[[Transitions], Tensor] | None = None
+        self.rehearsal = Rehearsal()
+        self._spaced: tuple[Any, Any] = (None, None)
 
     @classmethod
     def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:
@@ -93,17 +93,51 @@ class PPO(Learner):
             env, self.config, self.generator, starts, self.actor.stack_frames
         )
 
+    @property
+    def hold(self) -> int:
+        """The env steps that each action of the latest rollout lasted.
+
+        Early in training, a policy that decides less often explores farther and learns sooner.
+        The options all go by env steps, and are converted where they are used.
+        """
+        return self.collector.hold if self.collector else 1
+
+    @property
+    def gamma(self) -> float:
+        return self.config.gamma**self.hold
+
+    def set_hold(self, steps: int) -> None:
+        assert self.collector is not None
+        self.collector.set_hold(steps)
+
+    def spaced(self, expert: Any) -> Expert:
+        """The expert, with its pairs as far apart as the policy's."""
+        if self.hold == 1:
+            return expert
+        if self._spaced[0] is not expert:
+            self._spaced = (expert, expert.spaced(self.hold))
+        return self._spaced[1]
+
     def collect(self) -> Metrics:
         """Fill `buffer` with one rollout."""
         if self.collector is None:
             raise RuntimeError("There is no env to collect from: call attach(env) first.")
-        env, expert = self.collector.env, self.collector.expert
-        due = self.config.rehearse and not self.steps
-        if due and expert is not None and isinstance(env, WarmStartEnv):
-            rehearse(self, env, expert, self.config.rehearse)
+        config, env, expert = self.config, self.collector.env, self.collector.expert
+        holding = "hold_actions" in self.options and self.steps < config.hold_until
+        hold, due = config.hold_actions if holding else 1, config.rehearse and not self.steps
+        if due and expert is not None and hasattr(env, "actions_between"):
+            examples = rehearse(self, cast(WarmStartEnv, env), expert, config.rehearse, hold)
+            self.rehearsal = examples if config.rehearse_coef else self.rehearsal
             self.collector.restart()
+        if hold != self.hold:
+            self.set_hold(hold)
+        if 0 < config.refine_from <= self.steps and hasattr(env, "refine_physics"):
+            env.refine_physics()
+        if hasattr(env, "disturb"):
+            env.disturb(config.push_speed, config.start_noise)
+        self.buffer.length = -(-config.rollout_steps // hold)
         metrics = self.collector.collect(self.actor, self.buffer)
-        self.steps += self.buffer.valid.numel() * distributed.world_size()
+        self.steps += self.buffer.valid.numel() * hold * distributed.world_size()
         return metrics
 
     def iterate(self) -> Metrics:
@@ -111,12 +145,14 @@ class PPO(Learner):
 
     def update(self) -> Metrics:
         rewards, metrics = self.rewards()
+        if self.config.fall_penalty and self.hold == 1:
+            rewards = rewards - self.config.fall_penalty * self.buffer.terminated[..., None]
         weights, buffer = self.advantage_weights(), self.buffer
         total = (rewards if weights is None else rewards * weights).sum(dim=-1)
         metrics["Reward/rewards"] = float(total[buffer.valid].mean())
         going_on = total[buffer.valid & ~buffer.terminated]
         if buffer.terminated.any() and len(going_on):
-            worth = going_on.mean() / (1 - self.config.gamma)
+            worth = going_on.mean() / (1 - self.gamma)
             metrics["Check/ending_gain"] = float(total[buffer.terminated].mean() - worth)
         metrics |= self.update_ppo(rewards)
         self.buffer.clear()
@@ -149,9 +185,8 @@ class PPO(Learner):
             # 1. Advantages and value targets, from the critic as it was during the rollout.
             inputs = actor.network_input(buffer.obs)
             values, next_values = self._values(inputs)
-            advantages = estimate_advantages(
-                rewards, values, next_values, buffer, config.gamma, config.gae_lambda
-            )
+            decays = self.gamma, config.gae_lambda**self.hold
+            advantages = estimate_advantages(rewards, values, next_values, buffer, *decays)
             targets = self.critic.rescale(rows(advantages + values))
             inputs, advantages = rows(inputs), standardised(rows(advantages))
             if (weights := self.advantage_weights()) is not None:
@@ -222,8 +257,17 @@ class PPO(Learner):
             loss = loss + config.effort_coef * distribution.mode(params).square().sum(dim=1).mean()
         if config.entropy_coef:
             loss = loss - config.entropy_coef * distribution.entropy(params)
+        if weight := self._rehearsal_weight():
+            rows = self.rehearsal.next_rows(-(-len(inputs) // 4))
+            loss = loss + weight * self.rehearsal.loss(self.actor, rows)
         self.optim_actor.descend(loss)
         return {"Loss/actor": loss.detach()}
+
+    def _rehearsal_weight(self) -> float:
+        halvings = self.steps / self.config.rehearse_half_life
+        if halvings > REHEARSAL_HALVINGS:
+            self.rehearsal = Rehearsal()
+        return self.config.rehearse_coef * 0.5**halvings if len(self.rehearsal.seen) else 0.0
 
     def _step_critic(self, inputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
         loss = torch.nn.functional.mse_loss(self.critic.normalized(inputs), targets)
@@ -234,7 +278,7 @@ class PPO(Learner):
         config = self.config
         if not config.kl_target:
             return
-        factor = min(max((config.kl_target / max(kl, 1e-12)) ** 0.5, 0.5), 1.5)
+        factor = min(max((self.hold * config.kl_target / max(kl, 1e-12)) ** 0.5, 0.5), 1.5)
         highest = max(config.lr_actor_max, config.lr_actor)
         self.optim_actor.lr = min(max(self.optim_actor.lr * factor, MIN_LR), highest)
 
@@ -245,13 +289,16 @@ class PPO(Learner):
         if config.std_half_life and isinstance(self.actor.distribution, Gaussian):
             # By steps taken, not by the share of `--steps`, which a resumed run may raise.
             halvings = min(self.steps / config.std_half_life, 2)
-            self.actor.distribution.log_std.clamp_(max=config.log_std - halvings * math.log(2))
+            floor = math.log(config.std_floor) if config.std_floor else -math.inf
+            cap = max(config.log_std - halvings * math.log(2), floor)
+            self.actor.distribution.log_std.clamp_(max=cap)
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"critic": self.critic, "optim_critic": self.optim_critic}
 
     def progress(self) -> dict[str, Any]:
-        return {"collector": self.collector}
+        rehearsal = {"rehearsal": self.rehearsal} if self.config.rehearse_coef else {}
+        return {"collector": self.collector} | rehearsal
 
 
 _moved.restore(__name__)

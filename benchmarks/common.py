@@ -8,6 +8,8 @@ from pathlib import Path
 
 from magail.evaluation.episodes import usable_cores
 
+RUNNER_RETURN = 9721.0  # of states.pth, which holds no rewards
+
 
 def data_folder() -> Path:
     if not (folder := os.environ.get("MAGAIL_DATA")):
@@ -15,6 +17,10 @@ def data_folder() -> Path:
             "Set MAGAIL_DATA to the folder with demos/ and motion/: see docs/benchmarks.md."
         )
     return Path(folder)
+
+
+def runner() -> Path:
+    return data_folder().resolve() / "demos/humanoid_runner/states.pth"
 
 
 def hardware() -> str:

@@ -1,7 +1,5 @@
 """How training scales, as ratios. Needs a quiet machine with two cores or more.
 
-score: wall time to a normalised 0.95 on the runner's states, against an earlier checkout.
-peer: steps a second against `imitation`'s GAIL.
 ranks: two ranks on a core each against one on one core, and the bytes that they exchange.
 alike: the score of two ranks against that of one, for the same steps.
 envs: time a step and memory, with ten times the envs.
@@ -13,94 +11,44 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, median
 
 import magail
-from magail.evaluation.episodes import usable_cores
 from magail.training.logger import read_numbers
 
-from .common import data_folder, hardware, print_table
-from .peer import run_imitation
+from .common import data_folder, hardware, print_table, runner
 
 HERE = Path(__file__).resolve().parent.parent
-GOAL = 106 + 0.95 * (9721 - 106)  # from the random return to the runner's
 HOPPER = "demos/berkeley/expert_data_Hopper-v4.pkl"
 NO_EVALUATION = ("--eval-every", "1e9", "--eval-episodes", "1", "--confirm-episodes", "0")
+NO_EVALUATION += ("--trial-episodes", "0", "--rehearse", "0")
 Log = list[dict[str, float]]
 
 
-def runner() -> Path:
-    return data_folder().resolve() / "demos/humanoid_runner/states.pth"
-
-
-def train(
-    out: Path, *flags: object, checkout: Path = HERE, ranks: int = 1, goal: float = 0
-) -> tuple[Log, float]:
-    """The log of a run in a process of its own, and its peak memory in MB. `goal` ends it early."""
+def train(out: Path, *flags: object, ranks: int = 1) -> tuple[Log, float]:
+    """The log of a run in a process of its own, and its peak memory in MB."""
     launcher = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
-    words = [sys.executable, *launcher * (ranks > 1), "train.py"]
+    words = [sys.executable, *(launcher if ranks > 1 else ()), "train.py"]
     words += [] if "--expert" in flags else ["--expert", runner()]
     words += ["--task-weight", 0, "--quiet", "--out", out, *flags]
     log, peak = out / "progress.csv", out / "peak.txt"
     if not peak.exists():
         process = subprocess.Popen(
-            list(map(str, words)), cwd=checkout, env=os.environ | {"PYTHONPATH": ""}
+            list(map(str, words)), cwd=HERE, env=os.environ | {"PYTHONPATH": ""}
         )
-        while goal and not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            if reached(read_numbers(log), goal):
-                os.kill(process.pid, 15)
-                break
-            time.sleep(3)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in (0, 143):
+        if process.returncode != 0:
             raise SystemExit(f"The run in {out} failed.")
         peak.write_text(str(usage.ru_maxrss * 1024 / 1e6))
     return read_numbers(log), float(peak.read_text())
 
 
-def reached(log: Log, goal: float) -> dict[str, float] | None:
-    return next((row for row in log if row.get("Eval/return", 0) >= goal), None)
-
-
 def rate(log: Log) -> float:
     """Steps a second, without the first update and the closing evaluation."""
     return (log[-2]["steps"] - log[0]["steps"]) / (log[-2]["seconds"] - log[0]["seconds"])
-
-
-def time_to_score(out: Path, baseline: Path | None, seeds: Sequence[int]) -> list[list[str]]:
-    checkouts = {"now": HERE, **({"baseline": baseline} if baseline else {})}
-    firsts: dict[str, list[dict[str, float] | None]] = {name: [] for name in checkouts}
-    for seed, name in itertools.product(seeds, checkouts):  # by turns, as a machine's speed drifts
-        log, _ = train(out / f"{name}-{seed}", "--seed", seed, checkout=checkouts[name], goal=GOAL)
-        firsts[name].append(reached(log, GOAL))
-    rows, medians = [], []
-    for name, found in firsts.items():
-        medians.append(median(row["seconds"] if row else float("inf") for row in found))
-        each = [
-            f"{row['seconds']:.0f} s at {row['steps'] / 1e6:.2f}M" if row else "never"
-            for row in found
-        ]
-        rows.append([f"Time to 0.95, {name}", ", ".join(each), ""])
-    rows[0][2] = f"{medians[0] / medians[-1]:.2f}" if baseline else ""
-    return rows
-
-
-def against_peer(out: Path, peer: str, seed: int) -> list[list[str]]:
-    last = train(out / f"now-{seed}", "--seed", seed, goal=GOAL)[0][-1]
-    theirs = run_imitation(peer, "Humanoid", runner(), False, seconds=25, threads=usable_cores())
-    ours, other = last["steps"] / last["seconds"], theirs["steps"] / theirs["seconds"]
-    physics = f"physics {last['Time/physics_seconds'] / last['seconds']:.0%}"
-    return [
-        [
-            "Steps/s against `imitation`",
-            f"{ours:,.0f} ({physics}) and {other:,.0f}",
-            f"{ours / other:.1f}",
-        ]
-    ]
 
 
 def two_ranks(out: Path, steps: str) -> list[list[str]]:
@@ -160,11 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument(
-        "parts", nargs="*", help="score, peer, ranks, alike or envs; by default all."
-    )
-    parser.add_argument("--baseline", type=Path, help="A checkout of the commit to compare with.")
-    parser.add_argument("--peer", help="The Python that has imitation: see imitation_gail.py.")
+    parser.add_argument("parts", nargs="*", help="ranks, alike or envs; by default all.")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--rank-steps", default="100k")
     parser.add_argument("--out", type=Path, help="Keep the runs here, and reuse the finished ones.")
@@ -172,8 +116,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         out = (args.out or Path(scratch)).resolve()
         parts = {
-            "score": lambda: time_to_score(out, args.baseline, args.seeds),
-            "peer": lambda: against_peer(out, args.peer, args.seeds[0]) if args.peer else [],
             "ranks": lambda: two_ranks(out, args.rank_steps),
             "alike": lambda: score_by_ranks(out, args.seeds),
             "envs": lambda: more_envs(out),

@@ -11,23 +11,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
-
 import magail
-from magail.algo.learner import Metrics
 
-from .common import data_folder, hardware, print_table
-
-RUNNER_RETURN = 9721.0  # of states.pth, which holds no rewards
-
-
-class ConstantReward(magail.MAGAIL):
-    """The ablation: a reward for staying up, whatever the discriminator says."""
-
-    def rewards(self) -> tuple[Tensor, Metrics]:
-        rewards, metrics = super().rewards()
-        return torch.ones_like(rewards), metrics
+from .common import RUNNER_RETURN, data_folder, hardware, print_table
 
 
 @dataclass(frozen=True)
@@ -73,11 +59,11 @@ def slow_gait(out: Path, threads: int) -> Path:
 def humanoid_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     pure = {"env": "Humanoid", "task_weight": 0}
     runner = pure | {"expert": lambda: data_folder() / "demos/humanoid_runner/states.pth"}
-    scoring = {"expert_return": RUNNER_RETURN}
-    yield "humanoid/runner", Case(runner, (0, 1, 2), scoring)
+    scoring = {"expert_return": RUNNER_RETURN, "episodes": 100}
+    yield "humanoid/runner", Case(runner, (0, 1, 2, 3, 4), scoring)
     yield (
         "humanoid/one-episode",
-        Case(runner | {"expert_episodes": 1, "steps": "3.5M"}, scoring=scoring),
+        Case(runner | {"expert_episodes": 1}, (0, 1), scoring),
     )
     yield (
         "humanoid/slow-gait",
@@ -85,15 +71,6 @@ def humanoid_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     )
     packaged = str(resources.files("magail.buffers") / "expert.pth")
     yield "humanoid/default", Case({"env": "Humanoid", "expert": packaged})
-    short = runner | {"select": "last"}
-    yield (
-        "ablation/constant-reward",
-        Case(short | {"algo": ConstantReward, "steps": "1.5M"}, scoring=scoring),
-    )
-    yield (
-        "ablation/exact-physics",
-        Case(short | {"physics": "exact", "steps": "500k"}, scoring=scoring),
-    )
 
 
 def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
@@ -178,17 +155,16 @@ def settled(options: dict[str, Any]) -> dict[str, Any]:
     return {k: v() if callable(v) and not isinstance(v, type) else v for k, v in options.items()}
 
 
-def measure(case: Case, seed: int, folder: Path, threads: int) -> dict[str, Any]:
-    """20 episodes of the selected model and of the last checkpoint."""
+def measure(case: Case, seed: int, folder: Path, threads: int, last: bool) -> dict[str, Any]:
+    """The scores of the selected model, and with `last` of the last checkpoint too."""
     if not (file := folder / "scores.json").exists():
         run = magail.train(
             seed=seed, out=folder, resume=True, threads=threads, **settled(case.options)
         )
         scoring = settled(case.scoring) | {"threads": threads}
-        selected = last = magail.evaluate(run.model, **scoring)
-        if selected["steps"] != run.steps:
-            last = magail.evaluate(folder / "last.pth", **scoring)
-        file.write_text(json.dumps({"selected": selected, "last": last}))
+        models = {"selected": run.model} | ({"last": folder / "last.pth"} if last else {})
+        scores = {name: magail.evaluate(model, **scoring) for name, model in models.items()}
+        file.write_text(json.dumps(scores | {"steps": run.steps}))
     return json.loads(file.read_text())
 
 
@@ -209,6 +185,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, help="By default each case's own.")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--last", action="store_true", help="Also score each last checkpoint.")
     args = parser.parse_args()
     suites = (humanoid_cases, gymnasium_cases, motion_cases, character_cases)
     cases = {name: case for suite in suites for name, case in suite(args.out, args.threads)}
@@ -217,10 +194,14 @@ def main() -> None:
     rows = []
     for name in chosen:
         for seed in args.seeds or cases[name].seeds:
-            result = measure(cases[name], seed, args.out / f"{name}-{seed}", args.threads)
-            rows.append([name, seed, describe(result["selected"]), describe(result["last"])])
+            folder = args.out / f"{name}-{seed}"
+            result = measure(cases[name], seed, folder, args.threads, args.last)
+            scores = [
+                describe(result[key]) if key in result else "" for key in ("selected", "last")
+            ]
+            rows.append([name, seed, f"{result['steps'] / 1e6:.2f}M", *scores])
     print(hardware())
-    print_table(["Case", "Seed", "Selected model", "Last checkpoint"], rows)
+    print_table(["Case", "Seed", "Steps", "Selected model", "Last checkpoint"], rows)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -107,3 +107,11 @@ class BatchedEnv(Protocol):
         """Restore the simulations. False means that the episodes could not be, and need a reset."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Holding(Protocol):
+    """A batched env that can repeat its actions."""
+
+    def hold(self, steps: int) -> None:
+        """From now on `step` lasts that many of the env's steps, and pays for them all."""

@@ -40,8 +40,11 @@ class EnvSource:
         self.task = TASKS[self.name](self.name, self.kwargs) if self.name in TASKS else None
         self.body: Body | None = getattr(self.task, "body", None)  # the rules of a stock env
         self.character: Character | None = getattr(self.task, "character", None)
-        # The least and the greatest speed that a character is commanded.
-        self.speeds: tuple[float, float] | None = getattr(self.task, "speeds", None)
+
+    @property
+    def speeds(self) -> tuple[float, float] | None:
+        """The least and the greatest speed that a character is commanded."""
+        return getattr(self.task, "speeds", None)
 
     @property
     def preset_name(self) -> str:
@@ -116,8 +119,8 @@ class EnvSource:
             engine: Physics = WarpPhysics(model, num_envs, device, warp_contacts)
         else:
             engine = CpuPhysics(model, num_envs, threads)
-        horizon = episode_steps or self.spec.horizon
-        return self.task.build(self.spec, engine, horizon=horizon, seed=seed, device=device)
+        options = {"horizon": episode_steps or self.spec.horizon, "seed": seed, "device": device}
+        return self.task.build(self.spec, engine, physics == "fast", **options)
 
 
 def env_name(env: EnvLike) -> str:

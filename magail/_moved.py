@@ -69,9 +69,10 @@ RENAMED = {
     "Actor.observe>update_normalizer Actor.encode>network_input",
     "algo.ppo": "PPO.beside_actor>overlapped_training PPO.lanes>workers",
     "algo.threads": "Lanes>WorkerPair",
-    "algo.warm_start": "Follower>WarmStartEnv",
+    "algo.warm_start": "Follower>WarmStartEnv WarmStartEnv.jostled>perturbed "
+    "WarmStartEnv.following>actions_between",
     "diagnosis.findings": "Finding.giveaways>largest_gaps",
-    "diagnosis.measurements": "Signs>measurements_of Measurements.giveaways>largest_gaps",
+    "diagnosis.measurements": "Signs>RunMeasurements Measurements.giveaways>largest_gaps",
     "envs.gym.direction": "DirectedLocomotion>Locomotion",
     "envs.tasks.character": "JOSTLE>PERTURBATION CharacterTask.jostled>perturbed "
     "CharacterTask.following>actions_between",

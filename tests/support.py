@@ -51,9 +51,10 @@ def log_of(folder):
         return list(csv.DictReader(file))
 
 
-def same_weights(first, second, parts=("actor", "policy", "critic", "disc")):
+def same_weights(first, second, parts=("actor", "policy", "critic", "disc"), tolerance=0.0):
     one, other = (torch.load(path, weights_only=True) for path in (first, second))
-    return all(torch.equal(one[part][key], other[part][key]) for part in parts for key in one[part])
+    pairs = [(one[part][key], other[part][key]) for part in parts for key in one[part]]
+    return all(torch.allclose(a, b, tolerance, tolerance) for a, b in pairs)
 
 
 def record(env, act, episodes, seed=0):

@@ -1,14 +1,18 @@
 """The manual's commands and snippets run, at a tiny budget, and its links lead somewhere."""
 
+import pickle
 import re
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, TINY_FLAGS
+from mocap import bvh
+from support import ROOT, TINY_FLAGS, random_episodes
 
+from magail.cli.arguments import parse
 from magail.config.run import read_config
+from magail.tools.downloads import catalogue
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BUDGETS = {
@@ -16,6 +20,7 @@ BUDGETS = {
     "eval": ["--episodes", 1, "--video-seconds", 0.1],
     "collect": ["--episodes", 1, "--min-return=-1e9"],
     "inspect": [],
+    "retarget": [],
     "export": [],
     "report": ["--episodes", 1, "--no-video"],
 }
@@ -34,17 +39,37 @@ def clone():
     shutil.copy(ROOT / "buffers/expert.pth", "buffers")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name
-)
-def test_commands(cli, clone, page):
-    text = "".join(blocks(page, "sh")).replace("\\\n", "")
-    commands = re.findall(r"(?:^|&& )(?:magail (\w+)|python (\w+)\.py)(.*)", text, re.MULTILINE)
-    assert commands or page.name == "benchmarks.md"
-    for ours, script, rest in commands:
+def commands(page):
+    """Each of our commands, also after `&&` or a launcher, as its name and the rest."""
+    text = "".join(blocks(page, "(?:sh|text)")).replace("\\\n", "")
+    found = re.findall(r"(?:(?:^|&& )magail (\w+)|\b(train|eval)\.py)(.*?)(?= &&|$)", text, re.M)
+    return [(ours or script, rest) for ours, script, rest in found]
+
+
+@pytest.fixture
+def own_files():
+    """Stand-ins for the reader's files, and for those that `magail data` downloads."""
+    walk = bvh()
+    clips = ["walk.bvh", "my_clip.bvh", "my_clips/a.bvh", "data/accad/a.bvh", "data/cmu/141_16.bvh"]
+    for name in clips + [f"data/deepmimic/humanoid3d_{move}.txt" for move in ("walk", "punch")]:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(walk)
+    for name in ("humanoid.xml", "my_robot.xml"):
+        shutil.copy(ROOT / "envs/assets/character.xml", name)
+    shutil.copytree(ROOT / "docs/examples", "docs/examples")
+    Path("my_demos.pkl").write_bytes(pickle.dumps(random_episodes("Hopper-v5")))
+
+
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+def test_commands(cli, clone, own_files, page):
+    for command, rest in commands(page):
         # Rendering has tests of its own, in processes that can choose their OpenGL back end.
         words = shlex.split(re.sub(r"--video \S+|--view", "", rest), comments=True)
-        cli(ours or script, *words, *BUDGETS[ours or script])
+        options = parse([command, *words])[1]
+        if command == "data":  # which would need the network
+            assert options["name"] in catalogue()
+        elif options.get("device") != "cuda":
+            cli(command, *words, *BUDGETS[command])
 
 
 def test_the_example_body_config_is_valid(cli):

@@ -1,12 +1,13 @@
 """Files of every released format version still open. Never rewrite them: add the next version's."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from support import ROOT
+from support import ROOT, same_weights
 
 import magail
 from magail.buffers.formats.clips import read_clip_list
@@ -57,3 +58,25 @@ def test_warnings_a_body_config_a_mapping_and_a_clip_list_open():
     assert (body.stiffness, body.physics_rate) == ({"neck*": 90}, 150)
     assert read_mapping(STORED / "mapping.yaml").joints == {"left_hip": "Bein_L_oben"}
     assert read_clip_list(STORED / "clips.yaml") == [(STORED / "clip.npz", 2)]
+
+
+@pytest.mark.parametrize("name", ["v1", "v2", "v2-direction"])
+def test_a_resumed_update_moves_the_weights_as_the_release_did(name):
+    """The file has the size of each network's change, and its projection on a fixed vector."""
+    shutil.copytree(STORED.with_name(name), "run")
+    before, data = torch.load("run/last.pth"), "run/demos.pth" if name == "v1" else None
+    magail.train(out="run", resume=True, steps=before["steps"] + 1, expert=data)
+    after = torch.load("run/last.pth")
+    assert (after["version"], after["config"]["optimizer"]) == (3, "adam")
+    for part, wanted in json.loads(STORED.with_name("one_update.json").read_text())[name].items():
+        keys = [key for key in after[part] if "." in key and "weight" in key]
+        change = torch.cat([(after[part][k] - before[part][k]).flatten().double() for k in keys])
+        found = [change.norm(), change @ torch.arange(len(change)).double().cos()]
+        assert list(map(float, found)) == pytest.approx(wanted, abs=2e-3 * wanted[0])
+
+
+def test_a_stored_runs_config_still_describes_that_run():
+    """Options that its release lacked do not come from today's presets."""
+    folder = STORED.with_name("v2-direction")
+    magail.train(config=folder / "config.yaml", out="again")
+    assert same_weights(folder / "last.pth", "again/last.pth", tolerance=1e-5)

@@ -1,6 +1,7 @@
 """Recorded episodes, whatever file they came from."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from magail.base import storage
+from magail.base.errors import InputError
 
 from ..transitions import Transitions
 
@@ -58,6 +60,35 @@ class Demonstrations:
 
     def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
         return self.state[torch.randint(len(self), (count,), generator=generator)]
+
+    @functools.cached_property
+    def _breaks(self) -> Tensor:
+        """For each row, how many before it do not lead to their successor."""
+        joined = torch.isclose(self.next_state[:-1], self.state[1:], 1e-5, 1e-6).all(dim=1)
+        return torch.nn.functional.pad((~joined | (self.episode.diff() != 0)).cumsum(0), (1, 0))
+
+    def _unbroken(self, steps: int) -> Tensor:
+        """The rows that begin that many successive pairs."""
+        first = torch.arange(max(len(self) - steps + 1, 0))
+        return first[self._breaks[first] == self._breaks[first + steps - 1]]
+
+    def state_windows(self, count: int, frames: int, generator: torch.Generator) -> Tensor:
+        """Successive states [count, frames, state]."""
+        if not len(first := self._unbroken(frames - 1)):
+            raise InputError(f"{self.name} has no {frames} successive states. Use --rehearse 0.")
+        rows = first[torch.randint(len(first), (count,), generator=generator)]
+        later = self.next_state[rows[:, None] + torch.arange(frames - 1)]
+        return torch.cat([self.state[rows, None], later], dim=1)
+
+    def spaced(self, steps: int) -> "Demonstrations":
+        """Pairs that many steps apart, from the unbroken stretches, with their mean action."""
+        if len(first := self._unbroken(steps)) < max(len(self) / 2, 1):
+            raise InputError(f"{self.name} has few states that are {steps} steps apart.")
+        rows, last = self.rows(first), first + steps - 1
+        rows |= {"next_state": self.next_state[last], "terminated": self.terminated[last]}
+        if self.action is not None and (self.action % 1).any():  # choices have no mean
+            rows["action"] = torch.stack([self.action[first + k] for k in range(steps)]).mean(dim=0)
+        return dataclasses.replace(self, **rows)
 
     def typical_states(self, count: int) -> Tensor:
         """About that many, always the same, to compare a policy's with."""

@@ -1,6 +1,7 @@
 """Many clips as one source of reference states."""
 
 import abc
+import copy
 import math
 from collections.abc import Sequence
 
@@ -88,6 +89,14 @@ class MotionLibrary(ClipExpert):
         self._steps = each([c.frames - 1 for c in clips]).long()
         self._first = (self._steps + 1).cumsum(0) - self._steps - 1
         self._quats = quat_columns(rig.model)
+
+    def spaced(self, steps: int) -> "MotionLibrary":
+        """The same clips, sampled that many control steps apart."""
+        library = copy.copy(self)
+        library.dt = steps * self.dt
+        for clip in self.clips:
+            check_length(clip, library.dt)
+        return library
 
     def at(self, clips: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
         """`qpos` and `qvel` of the clips with those indices at those seconds, which broadcast."""

@@ -26,7 +26,7 @@ class GymBatch:
     ) -> None:
         self.spec, self.num_envs, self.device = spec, num_envs, device
         self.envs = [make() for _ in range(num_envs)]
-        self.seconds_simulating = 0.0
+        self.seconds_simulating, self._held = 0.0, 1
         self._seeds = np.random.default_rng(seed)
         self._seeded = [False] * num_envs
         self._obs = np.zeros((num_envs, spec.state_dim), np.float32)
@@ -42,10 +42,22 @@ class GymBatch:
         obs = torch.tensor(self._obs, device=self.device)
         return obs, obs
 
+    def hold(self, steps: int) -> None:
+        self._held = steps
+
+    def _held_step(self, env: gymnasium.Env[Any, Any], action: Any) -> tuple[Any, ...]:
+        total = 0.0
+        for _ in range(self._held):
+            obs, reward, terminated, truncated, _ = env.step(action)
+            total += float(np.asarray(reward).item())
+            if terminated or truncated:
+                break
+        return obs, total, terminated, truncated
+
     def step(self, action: Tensor) -> Step:
         actions = env_action(self.spec, action.cpu().numpy())
         started = time.perf_counter()
-        results = [env.step(one) for env, one in zip(self.envs, actions, strict=True)]
+        results = list(map(self._held_step, self.envs, actions))
         self.seconds_simulating += time.perf_counter() - started
         for index, result in enumerate(results):
             self._obs[index] = flatten(self.spec.obs_parts, result[0])

@@ -1,5 +1,7 @@
 """MuJoCo's own engine, for many simulations or for one."""
 
+import copy
+
 import mujoco
 import numpy as np
 import torch
@@ -26,6 +28,12 @@ class CpuPhysics:
 
     def field(self, name: str) -> Tensor:
         return torch.from_numpy(self._batch.bind(name).copy())
+
+    def set_integrator(self, integrator: int, timestep: float) -> None:
+        """`model` keeps its own."""
+        model = copy.copy(self.model)
+        model.opt.integrator, model.opt.timestep = integrator, timestep
+        self._batch.set_models(model)
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
         self._ctrl.copy_(ctrl)

@@ -2,16 +2,18 @@
 
 import abc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from ..physics.cpu import CpuPhysics
 from ..physics.engine import Physics
 from ..protocol import EnvSpec, Step
 from .goals import Goal
+from .randomise import Pushes, Randomiser, StartNoise
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,6 @@ class Outcome:
 
 
 RewardFunction = Callable[[Outcome], Tensor]
-Randomiser = Callable[[Tensor, Tensor, torch.Generator], None]  # changes `qpos` and `qvel` in place
 
 
 class Task(abc.ABC):
@@ -40,6 +41,11 @@ class Task(abc.ABC):
     goal: Goal | None = None
     reward_terms: Sequence[RewardFunction] = ()  # which are added up
     randomisers: Sequence[Randomiser] = ()  # of each ordinary reset
+    # More randomisers of those resets, and of each step. They rest while actions are held.
+    start_disturbances: Sequence[Randomiser] = ()
+    step_disturbances: Sequence[Randomiser] = ()
+    # What replaces the model's integrator and its time step while actions are "held", or "refined".
+    integrators: Mapping[str, tuple[int, float]] = {}
 
     def __init__(
         self,
@@ -59,7 +65,7 @@ class Task(abc.ABC):
         self.generator = torch.Generator(physics.qpos.device).manual_seed(seed)
         self.age = physics.qpos.new_zeros(self.num_envs, dtype=torch.long)
         self._stance, self._hidden = physics.qpos.new_tensor(stance), hidden
-        self.position = self._tracked_point()
+        self.position, self._held, self._refined = self._tracked_point(), 1, False
 
     @abc.abstractmethod
     def observe(self) -> tuple[Tensor, Tensor]:
@@ -74,11 +80,40 @@ class Task(abc.ABC):
     def _tracked_point(self) -> Tensor:
         return self.physics.qpos[:, : self._hidden].clone()
 
+    def disturb(self, push_speed: float, start_noise: float) -> None:
+        """Teach the policy to recover, with pushes of up to so many m/s and noise in radians."""
+        self.step_disturbances = [Pushes(push_speed, self._hidden, self.dt)] if push_speed else []
+        self.start_disturbances = [StartNoise(start_noise)] if start_noise else []
+
+    def _unless_held(self, disturbances: Sequence[Randomiser]) -> Sequence[Randomiser]:
+        return disturbances if self._held == 1 else ()
+
+    def hold(self, steps: int) -> None:
+        """Falls are then noticed, and rewards measured, only at the end of those steps."""
+        self._held = steps
+        self._choose_integrator()
+
+    def refine_physics(self) -> None:
+        """From now on, step nearly as the plain env does."""
+        if not self._refined:
+            self._refined = True
+            self._choose_integrator()
+
+    def _choose_integrator(self) -> None:
+        option, seconds = self.physics.model.opt, self._held * self.dt
+        own = (int(option.integrator), float(option.timestep))
+        stage = "refined" if self._refined else "held" if self._held > 1 else ""
+        integrator, timestep = self.integrators.get(stage, own)
+        self.substeps = max(round(seconds / timestep), 1)
+        if self.integrators:
+            timestep = seconds / self.substeps if stage in self.integrators else timestep
+            cast(CpuPhysics, self.physics).set_integrator(integrator, timestep)
+
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         physics, mask = self.physics, mask.to(self.age.device)
         if state is None:
             qpos, qvel = self._stance.repeat(self.num_envs, 1), torch.zeros_like(physics.qvel)
-            for randomise in self.randomisers:
+            for randomise in (*self.randomisers, *self._unless_held(self.start_disturbances)):
                 randomise(qpos, qvel, self.generator)
         else:
             full = torch.nn.functional.pad(state.to(physics.qpos), (self._hidden, 0))
@@ -91,17 +126,20 @@ class Task(abc.ABC):
         return self.observe()
 
     def step(self, action: Tensor) -> Step:
+        for randomise in self._unless_held(self.step_disturbances):
+            randomise(self.physics.qpos, self.physics.qvel, self.generator)
         ctrl, started = self._control(action.to(self.physics.qpos)), time.perf_counter()
         diverged = self.physics.step(ctrl, self.substeps)
         self.seconds_simulating += time.perf_counter() - started
-        outcome = Outcome(self.position, self._tracked_point(), self.dt, ctrl, self._fallen())
+        dt = self._held * self.dt
+        outcome = Outcome(self.position, self._tracked_point(), dt, ctrl, self._fallen())
         reward = torch.stack([term(outcome) for term in self.reward_terms], dim=1)
-        self.position, self.age = outcome.after, self.age + 1
+        self.position, self.age = outcome.after, self.age + self._held
         if self.goal:
-            self.goal.advance(self.position, self.dt)
+            self.goal.advance(self.position, dt)
         return Step(
             *self.observe(),
-            reward=reward.sum(dim=1, keepdim=True).to(self.device, torch.float32),
+            reward=(self._held * reward.sum(dim=1, keepdim=True)).to(self.device, torch.float32),
             terminated=outcome.fallen.to(self.device),
             truncated=(self.age >= self.horizon).to(self.device),
             diverged=diverged.to(self.device),

@@ -55,6 +55,7 @@ class CharacterTask(Task):
     """Pays for its `goal` at `speeds`, or else for staying up. The keywords are `Task`'s."""
 
     goal: Heading | None
+    rehearsal_noise = 0.0
 
     def __init__(
         self,

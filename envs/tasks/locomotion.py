@@ -16,9 +16,13 @@ from .base import Outcome, Task
 from .goals import Direction
 from .rules import Body
 
+PROBES, TRIALS = 2048, 3  # of `actions_between`: steps that measure the Jacobian, and corrections
+
 
 class Locomotion(Task):
     """`body` holds the env's rules. The keywords are those of `Task`."""
+
+    rehearsal_noise = 0.2
 
     def __init__(self, spec: EnvSpec, body: Body, physics: Physics, **options: Any) -> None:
         self.spec, self.body = spec, body
@@ -58,6 +62,39 @@ class Locomotion(Task):
             qvel.normal_(0.0, noise, generator=generator)
         else:
             qvel.uniform_(-noise, noise, generator=generator)
+
+    def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:
+        """Unchanged: torques, unlike a servo's targets, correct no error."""
+        return state
+
+    def actions_between(self, state: Tensor, next_state: Tensor) -> Tensor:
+        """Inverse dynamics by trial steps, corrected each time through the mean Jacobian.
+
+        It is rough, as a contact hides much of what a leg does, but it is a good first guess.
+        """
+        low, high = torch.tensor(self.spec.action_low), torch.tensor(self.spec.action_high)
+        action, wanted = torch.zeros(len(state), len(low)), next_state[:, self.spec.position_dim :]
+        reached = self._velocities_after(state, action)
+        noise = torch.rand(action[:PROBES].shape, generator=torch.Generator().manual_seed(0))
+        probes = (noise - 0.5) * (high - low) / 2
+        effects = self._velocities_after(state[:PROBES], probes) - reached[:PROBES]
+        inverse = torch.linalg.pinv(torch.linalg.pinv(probes) @ effects)
+        for trial in range(TRIALS):
+            reached = self._velocities_after(state, action) if trial else reached
+            action = (action + (wanted - reached) @ inverse).clamp(low, high)
+        return action
+
+    def _velocities_after(self, state: Tensor, action: Tensor) -> Tensor:
+        """For any number of rows, `num_envs` at a time."""
+        every, found = torch.ones(self.num_envs, dtype=torch.bool), []
+        for first in range(0, len(state), self.num_envs):
+            rows = torch.arange(first, first + self.num_envs) % len(state)
+            self.reset(every, state[rows])
+            step = self.step(action[rows])
+            found.append(
+                torch.where(step.diverged.cpu()[:, None], state[rows], step.next_state.cpu())
+            )
+        return torch.cat(found)[: len(state), self.spec.position_dim :]
 
     @property
     def direction(self) -> Tensor | None:

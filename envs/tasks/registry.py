@@ -14,6 +14,7 @@ from .goals import GOALS
 from .locomotion import Locomotion
 from .rules import BODIES
 
+EULER = mujoco.mjtIntegrator.mjINT_EULER
 ACTION_SCALE = 0.5  # radians of a character's joint target for one unit of the policy's output
 
 
@@ -24,7 +25,7 @@ class TaskFactory(Protocol):
     def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
         """The plain env's model, as `--physics` simulates it."""
 
-    def build(self, spec: EnvSpec, physics: Physics, **options: Any) -> Task: ...
+    def build(self, spec: EnvSpec, physics: Physics, fast: bool, **options: Any) -> Task: ...
 
 
 class LocomotionFactory:
@@ -37,9 +38,9 @@ class LocomotionFactory:
         return sizes | {"known_widths": body.known_widths}
 
     def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
-        model = copy.copy(model)
+        self._exact, model = model.opt, copy.copy(model)
         if physics != "exact":
-            model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+            model.opt.integrator = EULER
             model.opt.timestep = dt / self.body.fast_substeps
         if physics == "fast" and model.opt.solver == mujoco.mjtSolver.mjSOL_PGS:
             # PGS takes longer to weigh a warm start than to do without, and to reach 1e-8.
@@ -47,8 +48,14 @@ class LocomotionFactory:
             model.opt.tolerance = 1e-4
         return model
 
-    def build(self, spec: EnvSpec, physics: Physics, **options: Any) -> Task:
-        return Locomotion(spec, self.body, physics, **options)
+    def build(self, spec: EnvSpec, physics: Physics, fast: bool, **options: Any) -> Task:
+        task = Locomotion(spec, self.body, physics, **options)
+        body, option = self.body, self._exact
+        if fast:
+            held = (int(EULER), body.held_timestep or physics.model.opt.timestep)
+            refined = (int(option.integrator), body.refined_timestep or option.timestep)
+            task.integrators = {"held": held, "refined": refined}
+        return task
 
 
 class CharacterFactory:
@@ -67,7 +74,7 @@ class CharacterFactory:
     def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
         return model
 
-    def build(self, spec: EnvSpec, physics: Physics, **options: Any) -> Task:
+    def build(self, spec: EnvSpec, physics: Physics, fast: bool, **options: Any) -> Task:
         task = CharacterTask(self.character, physics, self.goal, self.speeds, **options)
         task.spec = spec
         return task

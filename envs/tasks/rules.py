@@ -24,6 +24,8 @@ class Body:
     normal_velocity_noise: bool = False
     steered: bool = False  # whether it is paid for following a direction instead
     velocity_clip: float = float("inf")  # in the observation
+    held_timestep: float = 0.0  # seconds: a coarser Euler step, which does for held actions
+    refined_timestep: float = 0.0  # at which the env's own integrator is still close to exact
 
 
 def _within(value: Tensor, low: float, high: float) -> Tensor:
@@ -47,6 +49,8 @@ BODIES = {
         known_widths=(45, 47, 348, 350, 376),
         forward_weight=1.25,
         tracked="mass",
+        held_timestep=0.0075,
+        refined_timestep=0.0075,
     ),
     "Hopper-v5": Body(
         hidden=1,
@@ -57,6 +61,7 @@ BODIES = {
         fast_substeps=4,
         random_return=17.0,
         velocity_clip=10.0,
+        refined_timestep=0.008,
     ),
     "Walker2d-v5": Body(
         hidden=1,
@@ -67,6 +72,7 @@ BODIES = {
         fast_substeps=4,
         random_return=2.0,
         velocity_clip=10.0,
+        refined_timestep=0.008,
     ),
     "HalfCheetah-v5": Body(
         hidden=1,
@@ -88,6 +94,7 @@ BODIES = {
         random_return=-50.0,
         known_widths=(27, 105, 111),
         tracked="torso",
+        refined_timestep=0.05 / 3,
         normal_velocity_noise=True,
     ),
 }

@@ -18,7 +18,7 @@ from magail.base.errors import InputError, first_line
 MAX_BYTES = 4 << 30  # of a file, and of what an archive unpacks to
 MODEL, DEMONSTRATIONS, CLIP = "magail-model", "magail-demonstrations", "magail-clip"
 WARNINGS = "magail-warnings"
-VERSIONS = {WARNINGS: 1, MODEL: 2, DEMONSTRATIONS: 1, CLIP: 1}
+VERSIONS = {WARNINGS: 1, MODEL: 3, DEMONSTRATIONS: 1, CLIP: 1}
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:

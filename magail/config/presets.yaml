@@ -1,5 +1,6 @@
 # Settings that learn, by env and then by method. They override the defaults of the config classes.
-# `all` applies first, then a method's bases (gail builds on magail), then the method itself;
+# `all` applies first, then a method's bases (gail builds on magail), then the method itself
+# (magail-alone is for MAGAIL and users' subclasses of it, and not for the methods built on it);
 # at each of those stages `any` applies before the env's own section. A method's `defaults`, which
 # stand in its module, apply just before its own stage.
 
@@ -58,11 +59,43 @@ Humanoid-v5:
     episode_steps: 200
     expert_start_prob: 0.5
     gamma: 0.99
-    # Less noise lets it run faster, but with much less it trips when it starts from standing.
     std_half_life: 6M
     epoch_disc: 4
     overlap_disc: true
     disc_penalty_half_life: 500k
+  magail-alone:
+    steps: 3.2M
+    patience: 600k
+    optimizer: soap
+    disc_optimizer: adam  # SOAP makes it sharp too soon
+    hidden: [128, 128]
+    minibatch_size: 512
+    epoch_ppo: 2
+    epoch_disc: 2
+    gae_lambda: 0.92
+    kl_target: 0.03
+    episode_steps: 240
+    expert_start_prob: 0.7
+    disc_penalty_half_life: 1.6M
+    # Less noise lets it run faster, but with much less it cannot learn to recover.
+    log_std: -0.5
+    std_half_life: 1.3M
+    std_floor: 0.2
+    # First it learns to stay up, cheaply.
+    rehearse: 10k
+    rehearse_coef: 1
+    rehearse_half_life: 500k
+    hold_actions: 2
+    hold_until: 1.5M
+    # Then it learns the true physics, and not to trip while it gathers speed.
+    refine_from: 1.5M
+    fall_penalty: 10
+    push_speed: 0.25
+    start_noise: 0.03
+    eval_every: 200k
+    confirm_episodes: 2
+    trial_episodes: 120
+    trial_steps: 400
 
 HumanoidDirection-v0:
   all:

@@ -14,6 +14,7 @@ import yaml
 from magail.algo.config import DiscConfig, PPOConfig
 from magail.base import text
 from magail.base.errors import InputError, first_line
+from magail.base.migration import upgraded
 from magail.base.options import Options, option, read_value
 from magail.config.parts import with_clips
 
@@ -70,10 +71,18 @@ class RunConfig(Options):
     )
     diagnose: bool = option(True, "Watch the run for the ways in which it can fail.")
     quiet: bool = option(False, "Print no progress.")
+    trial_episodes: int = option(
+        0, "Short episodes that count a would-be best model's falls.", low=0
+    )
+    trial_steps: int = option(300, "The env steps of each.", low=1)
+    patience: int = option(
+        0, "Stop after this many steps with no better model; 0, or --steps alone, is never.", low=0
+    )
 
 
 SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)
 FIELDS = {field.name: field for section in SECTIONS for field in dataclasses.fields(section)}
+WRITTEN_BY_RUNS = {"algo", "env_kwargs", "lr_actor_max", "disc_score_reg", "save_seconds", "quiet"}
 PATH_OPTIONS = ("expert", "init", "reward", "mapping", "body")
 
 
@@ -116,6 +125,9 @@ def read_config(path: Path) -> dict[str, Any]:
     else:
         content = text.read_yaml(path)
     values = checked(content, str(path), CONFIG_VERSION)
+    # A run's own file has every option of its release, and must still describe that run.
+    if values.keys() >= WRITTEN_BY_RUNS and "optimizer" not in values:
+        values = upgraded(values, values["algo"].lower().endswith("iccgan"))
 
     def beside(name: str) -> str:
         return str(path.parent / name) if name and (path.parent / name).exists() else name

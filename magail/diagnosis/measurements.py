@@ -1,6 +1,5 @@
 """What a run measures of itself for the diagnosis. It is logged as `Check/...`."""
 
-import contextlib
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from magail.envs.features.heading import remove_heading
 from magail.envs.source import EnvSource
 from magail.evaluation.episodes import UNLIMITED_HORIZON
 from magail.evaluation.metrics import column_distances
+from magail.evaluation.trials import play_batched
 from magail.experts.load import ExpertSet
 
 ROWS = 1024  # of the policy and of the expert that are compared
@@ -87,26 +87,16 @@ class Measurements:
         if "Eval/return" not in metrics:
             return False
         buffer, horizon = self.algo.buffer, self.source.spec.horizon
-        lifetime = min(buffer.valid.numel() / max(int(buffer.terminated.sum()), 1e-9), horizon)
+        lifetime = min(
+            buffer.valid.numel() / max(int(buffer.terminated.sum()), 1e-9), horizon / self.algo.hold
+        )
         promised = float(buffer.task_reward.sum(dim=-1).mean()) * lifetime
         return metrics["Eval/return"] < SUSPICIOUS * promised
 
-    @torch.no_grad()
     def _fast_return(self) -> float:
         """What the evaluated policy earns from ordinary resets, on the training physics."""
-        actor = self.algo.policy
-        options = {"physics": self.physics, "device": self.algo.device, "threads": 1}
-        with contextlib.closing(self.source.batched(FAST_EPISODES, **options)) as env:
-            alive, total = torch.ones(FAST_EPISODES, dtype=torch.bool), 0.0
-            seen = actor.stack_frames(env.reset(alive)[0])
-            for _ in range(self.source.spec.horizon or UNLIMITED_HORIZON):
-                step = env.step(actor(seen))
-                alive = alive & ~step.diverged.cpu()
-                total += float(step.reward.cpu()[alive].sum())
-                alive, seen = (
-                    alive & ~step.terminated.cpu(),
-                    actor.stack_frames(step.next_obs, seen),
-                )
-                if not alive.any():
-                    break
-        return total / FAST_EPISODES
+        algo, steps = self.algo, self.source.spec.horizon or UNLIMITED_HORIZON
+        env = self.source.batched(
+            FAST_EPISODES, physics=self.physics, device=algo.device, threads=1
+        )
+        return float(play_batched(env, algo.policy, steps)[0].mean())

@@ -90,7 +90,7 @@ def restore(algo: Learner, saved: dict[str, Any]) -> None:
     each = [saved, *saved.get("other_ranks", [])]
     own, same = each[distributed.rank() % len(each)], len(each) == distributed.world_size()
     for name, part in algo.progress().items():
-        if same or name.startswith("replay"):
+        if same or name.startswith(("replay", "rehearsal")):
             part.load_state_dict(own["progress"][name])
     algo.load_state_dict(saved | {"generator": own["generator"]})
     torch.set_rng_state(own["torch_rng"])

@@ -27,6 +27,7 @@ from magail.training import parallel
 from magail.training.folder import PUBLISHED, RunFolder
 from magail.training.logger import Logger
 from magail.training.progress import Progress
+from magail.training.selection import Selection, criterion_of
 from magail.training.settings import Request, resolve
 from magail.training.trainer import Callback, Trainer, stops
 from magail.training.watchdog import Watchdog
@@ -73,7 +74,7 @@ def train(
         saved = broadcast(fail_together(lambda: claim(found) if found else None))
         settings = fail_together(lambda: resolve(request, saved))
         trainer = stack.enter_context(Trainer.from_settings(settings))
-        criterion = _criterion(trainer)
+        criterion = criterion_of(trainer)
 
         def create() -> RunFolder:
             folder = RunFolder(Path(out)) if out else RunFolder.new(settings.config)
@@ -88,17 +89,6 @@ def train(
         run = Run(trainer, own or RunFolder(path), criterion, callbacks)
         stack.callback(run.progress.close)
         return run.complete(saved)
-
-
-def _criterion(trainer: Trainer) -> str:
-    run, algo = trainer.config.run, trainer.algo
-    if run.select == "imitation" and trainer.expert is None:
-        raise InputError("--select imitation needs demonstrations. Pass them as --expert.")
-    if run.select != "auto":
-        return run.select
-    if algo.uses_task_reward and not run.reward:
-        return "return"
-    return "last" if trainer.expert is None else "imitation"
 
 
 @contextlib.contextmanager
@@ -126,14 +116,14 @@ class Run:
     def __init__(
         self, trainer: Trainer, folder: RunFolder, criterion: str, callbacks: list[Callback]
     ) -> None:
-        self.trainer, self.folder, self.criterion = trainer, folder, criterion
+        self.trainer, self.folder, self.selection = trainer, folder, Selection(criterion)
         self.callbacks = callbacks
         self.algo, self.options = trainer.algo, trainer.config.run
         self.writes = distributed.rank() == 0
         self.progress = Progress(self.options.quiet or not self.writes)
         self.has_model = broadcast(folder.model.exists())
-        self.best = -math.inf  # the selected model's rank
         self.row: Metrics = {}
+        self.stalled = False
         self.watchdog: Watchdog | None = None
         self._started = self._saved = time.monotonic()
 
@@ -159,6 +149,11 @@ class Run:
             self.progress.say(f"stopped at step {self.algo.steps}. {advice}")
         if signals:
             raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])
+        if self.stalled:
+            self.progress.say(
+                f"ended at step {self.algo.steps:,}, as the selected policy has not improved since "
+                f"step {self.selection.improved[1]:,}. To go on, resume with --steps."
+            )
         self.progress.say(f"the selected policy is {self.folder.model}")
         if trained and self.writes and not self.options.out:
             self._publish()
@@ -192,7 +187,12 @@ class Run:
 
     def _finished(self) -> bool:
         out_of_time = 0 < self.options.minutes * 60 <= self.seconds
-        return self.algo.updates > 0 and (self.algo.steps >= self.options.steps or out_of_time)
+        return self.algo.updates > 0 and (
+            self.algo.steps >= self.options.steps or out_of_time or self.stalled
+        )
+
+    def _has_stalled(self) -> bool:
+        return self.selection.has_stalled(self.algo.steps, self.options.patience)
 
     def _loop(self, signals: list[int]) -> bool:
         """Train until something ends the run. Returns whether there was anything left to do."""
@@ -210,6 +210,8 @@ class Run:
                 signals.append(stop)
             if ending or _crossed(before, self.algo.steps, options.eval_every):
                 metrics |= self._evaluate()
+                self.stalled = not ending and self._has_stalled()
+                ending |= self.stalled
             elif stop and not self.has_model:
                 metrics |= self._evaluate(provisional=True)
             if _crossed(before, self.algo.steps, options.keep_every):
@@ -238,21 +240,18 @@ class Run:
 
         A provisional model yields to any later one, so an interruption cannot change the choice.
         """
-        choosing = not provisional and self.criterion != "last"
-        metrics = self.trainer.evaluate(lambda so_far: choosing and self._rank(so_far) >= self.best)
-        rank = -math.inf if provisional else self._rank(metrics)
-        if rank >= self.best:
-            self.best, self.has_model = rank, True
-            self._write(self.folder.model, rank=rank, evaluation=metrics)
-        return metrics
+        selection, steps = self.selection, self.algo.steps
 
-    def _rank(self, metrics: Metrics) -> float:
-        rank = {
-            "return": metrics["Eval/return"],
-            "imitation": -metrics.get("Eval/distance", math.inf),
-            "last": float(self.algo.steps),
-        }[self.criterion]
-        return -math.inf if math.isnan(rank) else rank
+        def is_best(metrics: Metrics) -> bool:
+            return selection.rank_of(metrics, steps) >= selection.rank
+
+        choosing = not provisional and selection.criterion != "last"
+        metrics = self.trainer.evaluate(is_best if choosing else None)
+        if provisional or is_best(metrics):
+            rank = -math.inf if provisional else selection.rank_of(metrics, steps)
+            self._write(self.folder.model, **selection.accept(rank, metrics, steps))
+            self.has_model = True
+        return metrics
 
     def _write(self, path: Path, **extras: Any) -> None:
         for name, part in self.algo.parts().items():
@@ -271,7 +270,13 @@ class Run:
         config["discriminators"] = with_clips(self.options.discriminators, os.path.realpath)
         simulating = self.trainer.env.seconds_simulating if self.trainer.env else 0.0
         progress = parallel.gather_progress(self.algo)
-        self._write(self.folder.last, config=config, physics_seconds=simulating, **progress)
+        self._write(
+            self.folder.last,
+            config=config,
+            physics_seconds=simulating,
+            stalled=self.stalled,
+            **progress,
+        )
         self._saved = time.monotonic()
 
     def _restore(self, saved: dict[str, Any]) -> None:
@@ -289,8 +294,9 @@ class Run:
         if self.trainer.env is not None:
             self.trainer.env.seconds_simulating = saved.get("physics_seconds", 0.0)
         if self.writes and self.has_model:  # which may be newer than last.pth
-            self.best = read_model(self.folder.model).get("rank", -math.inf)
-        self.best = broadcast(self.best)
+            self.selection.restore(read_model(self.folder.model))
+        self.selection = broadcast(self.selection)
+        self.stalled = saved.get("stalled", False) and self._has_stalled()
 
     def _publish(self) -> None:
         """Make a default run the model that the README's eval command reads."""

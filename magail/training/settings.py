@@ -24,7 +24,7 @@ METHODS = {name.lower(): name for name in ("PPO", "MAGAIL", "GAIL", "AIRL", "BC"
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
 ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
 ADJUSTABLE |= {"physics", "warp_contacts", "check", "diagnose", "discriminators", *PATH_OPTIONS}
-ADJUSTABLE |= {"keep_every", "eval_every", "save_seconds"}
+ADJUSTABLE |= {"keep_every", "eval_every", "save_seconds", "patience"}
 OF_THE_ENV = {"physics", "warp_contacts", "reward"}
 ENDLESS = 2**62
 
@@ -83,6 +83,9 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
         given.setdefault("capture_speed", 1.0)
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
+        given.setdefault("hold_actions", 1)
+    if "steps" in given:
+        given.setdefault("patience", 0)
     config = Config.of(base | given)
     _check(config, source, method, given)
     expert = request.objects.get("expert", list(config.run.expert))
@@ -189,9 +192,12 @@ def _check(config: Config, source: EnvSource, method: type[Learner], given: dict
 
 def _check_policy(config: Config, source: EnvSource, method: type[Learner]) -> None:
     ppo = config.ppo
-    if source.character is None and (ppo.observe == "links" or ppo.rehearse):
-        option = "--rehearse" if ppo.rehearse else "--observe links"
-        raise InputError(f"{option} is for the Character envs, not {source.name}. Leave it out.")
+    if source.character is None and ppo.observe == "links":
+        raise InputError(
+            f"--observe links is for the Character envs, not {source.name}. Leave it out."
+        )
+    if ppo.rehearse and not source.spec.settable:
+        raise InputError(f"--rehearse is for the batched envs, not {source.name}. Leave it out.")
     if (ppo.history > 1 or ppo.gru or ppo.observe == "links") and method.acts_on_expert_states:
         raise InputError(
             f"--algo {config.run.algo} runs the policy on single expert states, so it cannot have "

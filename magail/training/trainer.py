@@ -1,5 +1,6 @@
 """A method in its env with its data, for driving from Python. `run.py` adds the run folder."""
 
+import dataclasses
 import json
 import math
 import os
@@ -7,6 +8,7 @@ import platform
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Self, cast
 
 import gymnasium
@@ -19,7 +21,7 @@ from magail.algo import distributed
 from magail.algo.adversarial import Adversarial
 from magail.algo.airl import LearnedReward
 from magail.algo.config import PPOConfig
-from magail.algo.learner import Inputs, Metrics, mean_metrics
+from magail.algo.learner import Inputs, Learner, Metrics, mean_metrics
 from magail.algo.networks.actor import SHAPE
 from magail.algo.ppo import PPO
 from magail.algo.threads import WorkerPair
@@ -29,6 +31,7 @@ from magail.buffers import Transitions
 from magail.buffers.demos.arrays import as_transitions
 from magail.buffers.motion.composition import Composition
 from magail.config.parts import with_clips
+from magail.config.run import Config
 from magail.diagnosis.check_body import check_body
 from magail.diagnosis.check_data import check_expert
 from magail.diagnosis.findings import Finding
@@ -37,6 +40,7 @@ from magail.envs.source import EnvLike
 from magail.evaluation.episodes import Episode, as_demonstrations, play, usable_cores
 from magail.evaluation.metrics import imitation_distance, summary
 from magail.evaluation.motion_metrics import pose_errors
+from magail.evaluation.trials import play_batched
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.parts import load_composition
 from magail.policy import Model, Policy
@@ -47,6 +51,7 @@ from magail.training.settings import Request, Settings, resolve
 Callback = Callable[[Metrics], bool | None]  # sees every metric; False stops training
 Samples = Transitions | Mapping[str, Any]
 SELECTION_SEED = 2**31  # `eval` counts its seeds up from 0, and training draws its own above 2**32
+TRIAL_ROUNDS, MANY_FALLS = 4, 0.1  # the trials end early once the policy is out, or falls so often
 HISTOGRAM_EVERY = 20  # optimiser rounds
 
 
@@ -91,6 +96,7 @@ class Trainer:
         self.notes = list(self.expert.notes) if self.expert else []
         if self.source.character:
             self.notes += check_body(self.source.character, self.expert and self.expert.data)
+        own = self._without_impossible_hold(own, settings.method)
         self.findings = self._check() if not settings.steps_done else []
         data = self.expert.data if self.expert else None
         inputs = Inputs(data, self.source.spec, own.ppo, run.device, own.disc, self.source.rig)
@@ -111,6 +117,16 @@ class Trainer:
             return None
         as_motion = method.expert_kind == "motion"
         return load_expert(settings.expert, self.source, run, method.needs_actions, as_motion)
+
+    def _without_impossible_hold(self, own: Config, method: type[Learner]) -> Config:
+        spaced = getattr(self.expert and self.expert.data, "spaced", None)
+        try:
+            if spaced and own.ppo.hold_actions > 1 and "hold_actions" in method.options:
+                spaced(own.ppo.hold_actions)
+        except InputError as error:
+            self.notes.append(f"actions will not be held. {error}")
+            self.config = Config.of(self.config.flat() | {"hold_actions": 1})
+        return parallel.rank_config(self.config)
 
     def _check(self) -> list[Finding]:
         if self.expert is None or self.config.run.check == "off":
@@ -146,7 +162,7 @@ class Trainer:
         differing = [key for key in SHAPE if getattr(theirs, key) != getattr(self.config.ppo, key)]
         if differing or model.spec.state_dim != self.source.spec.state_dim:
             values = {key: np.ravel(getattr(theirs, key)) for key in differing or SHAPE[:1]}
-            flags = " ".join(f"--{key} {' '.join(map(str, v))}" for key, value in values.items())
+            flags = " ".join(f"--{key} {' '.join(map(str, v))}" for key, v in values.items())
             raise InputError(
                 f"{model.path} has other layers than this run. Use the same env options, and {flags}"
             )
@@ -171,6 +187,8 @@ class Trainer:
     ) -> None:
         """Train the policy alone, for one rollout by default, and feed the replay buffer."""
         algo = self._adversarial()
+        # Held actions would not match the samples that `train_disc` may be given.
+        algo.config = dataclasses.replace(algo.config, hold_actions=1)
         with self.logger.accumulate_means("gen"):
             count = total_timesteps or 1
             self._loop(lambda: _finite(algo.collect() | algo.update_policy()), count, callback)
@@ -219,17 +237,36 @@ class Trainer:
     def evaluate(self, promising: Callable[[Metrics], bool] | None = None) -> Metrics:
         """The policy in the plain env, on the seeds that are kept for choosing the model.
 
-        A few episodes miss a rare fall, so a `promising` result is checked with more.
+        A few episodes miss a rare fall, so a result that is `promising` is checked with more, and
+        if it still is, with the trials.
         """
         run = self.config.run
         seeds = range(SELECTION_SEED, SELECTION_SEED + run.eval_episodes + run.confirm_episodes)
         with torch.random.fork_rng(devices=[]):
             episodes = self._play(seeds[: run.eval_episodes])
             metrics = distributed.broadcast(self._measure(episodes))
-            if run.confirm_episodes and promising and promising(metrics):
+            hopeless = self.source.spec.settable and metrics["Eval/fall_rate"] == 1
+            if run.confirm_episodes and not hopeless and promising and promising(metrics):
                 episodes += self._play(seeds[run.eval_episodes :])
                 metrics = distributed.broadcast(self._measure(episodes))
+        # Where most episodes fall, those few have shown it.
+        if self.source.spec.settable and metrics["Eval/fall_rate"] < 0.5:
+            rates: list[float] = []
+            while run.trial_episodes and promising and promising(metrics):
+                rates.append(self._trial_fall_rate(len(rates)))
+                metrics["Eval/trial_fall_rate"] = fmean(rates)
+                if len(rates) == TRIAL_ROUNDS or fmean(rates) > MANY_FALLS:
+                    break
         return metrics
+
+    def _trial_fall_rate(self, round: int) -> float:
+        """On exact physics, over the opening steps, in which most falls come."""
+        run, seed = self.config.run, parallel.rank_seed(SELECTION_SEED + round)
+        count = distributed.per_rank(-(-run.trial_episodes // TRIAL_ROUNDS))
+        options: Any = {"seed": seed, "threads": self.threads, "device": self.algo.device}
+        env = self.source.batched(count, physics="exact", **options)
+        fell = play_batched(env, self.algo.policy, run.trial_steps)[1]
+        return fmean(distributed.gather(float(fell.float().mean())))
 
     def _play(self, seeds: range) -> list[Episode]:
         """The ranks share the episodes."""

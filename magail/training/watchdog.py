@@ -14,16 +14,17 @@ from magail.training.logger import read_numbers
 from magail.training.trainer import Trainer
 
 
-def measurements_of(trainer: Trainer) -> Measurements:
-    data = trainer.expert.data if trainer.expert else None
-    return Measurements(trainer.algo, trainer.source, data, trainer.config.run.physics)
+class RunMeasurements(Measurements):
+    def __init__(self, trainer: Trainer) -> None:
+        data = trainer.expert.data if trainer.expert else None
+        super().__init__(trainer.algo, trainer.source, data, trainer.config.run.physics)
 
 
 class Watchdog:
     """Made once the run's log is open. A resumed run goes on from what is in the folder."""
 
     def __init__(self, trainer: Trainer, folder: Path) -> None:
-        self.folder, self.measurements = folder, measurements_of(trainer)
+        self.folder, self.measurements = folder, RunMeasurements(trainer)
         self.findings = [one for one in read_findings(folder) if one.steps <= trainer.algo.steps]
         known = {one.kind for one in self.findings}
         self.diagnosis = Diagnosis(self.measurements.ending_is_falling, known)

@@ -9,9 +9,16 @@ import magail
 from magail.algo import distributed
 
 # One batch an epoch, as the order of the samples differs between one process and two.
-WHOLE_BATCH = TINY | {"minibatch_size": 64, "expert_start_prob": 0.5}
+WHOLE_BATCH = TINY | {"minibatch_size": 64, "expert_start_prob": 0.5, "hold_actions": 1}
+WHOLE_BATCH |= {"optimizer": "adam"}  # SOAP's first bases would magnify the rounding
 METHODS = {
-    "magail": {"env": "Humanoid", "threads": 2},
+    "magail": {
+        "env": "Humanoid",
+        "threads": 2,
+        "optimizer": "soap",
+        "epoch_ppo": 12,
+        "rehearse": 8,
+    },
     "airl": {"env": "Humanoid", "algo": "airl"},
     "bc": {"env": "Humanoid", "algo": "bc"},
     "amp": {"env": "HumanoidDirection", "algo": "amp"},

@@ -16,15 +16,15 @@ import magail
 TRAIN = [ROOT / "train.py", "--env", "Hopper", "--algo", "ppo", *TINY_FLAGS]
 
 
-def launch(*commands, together=True):
-    """A rank for each command, with what torchrun sets on one machine or on several."""
+def launch(*commands):
+    """A rank for each command, with what torchrun sets."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
     shared = (
         os.environ | meeting | {"WORLD_SIZE": str(len(commands)), "GLOO_SOCKET_IFNAME": LOOPBACK}
     )
-    shared["LOCAL_WORLD_SIZE"] = str(len(commands) if together else 1)
+    shared["LOCAL_WORLD_SIZE"] = str(len(commands))
     return [start(*words, env=shared | {"RANK": str(rank)}) for rank, words in enumerate(commands)]
 
 
@@ -38,9 +38,8 @@ def wait_for_rows(folder, rows):
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize("together", [True, False], ids=["one machine", "gloo"])
-def test_ranks_stay_identical_and_update_as_one_process_on_the_joined_batch(together):
-    for rank in launch(*[[ROOT / "tests/algo/ranked.py", "."]] * 2, together=together):
+def test_ranks_stay_identical_and_update_as_one_process_on_the_joined_batch():
+    for rank in launch(*[[ROOT / "tests/algo/ranked.py", "."]] * 2):
         finish(rank)
     first, second = torch.load("0.pth"), torch.load("1.pth")
     for name in (*METHODS, "updated"):

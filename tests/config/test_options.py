@@ -85,7 +85,7 @@ def test_flags_beat_the_file_and_the_file_beats_the_preset(cli):
     Path("c.yaml").write_text("gamma: 0.5\nclip_eps: 0.1\nalgo: ppo")
     cli("train", "--config", "c.yaml", "--clip-eps", 0.3, "--steps", 1, "--out", "run", *TINY_FLAGS)
     config = torch.load("run/model.pth")["config"]
-    assert (config["gamma"], config["clip_eps"], config["minibatch_size"]) == (0.5, 0.3, 1024)
+    assert (config["gamma"], config["clip_eps"], config["policy_average"]) == (0.5, 0.3, 0.95)
 
 
 def test_presets_hold_only_valid_options():

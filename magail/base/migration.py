@@ -1,0 +1,17 @@
+"""The options that earlier releases stored, in today's terms. No torch here."""
+
+from typing import Any
+
+# How every run learned before these options existed. A preset must not change that.
+BEFORE: dict[str, Any] = {"optimizer": "adam", "disc_optimizer": "same", "hold_actions": 1}
+BEFORE |= dict.fromkeys(("rehearse_coef", "std_floor", "refine_from", "fall_penalty"), 0)
+BEFORE |= dict.fromkeys(("push_speed", "start_noise", "trial_episodes", "patience"), 0)
+# ICCGAN did not read these, and learned as it now does with these values.
+ICCGAN_BEFORE: dict[str, Any] = {"disc_coef": 1.0, "disc_logit_reg": 0.0, "disc_weight_decay": 0.0}
+ICCGAN_BEFORE |= {"disc_score_reg": 0.0, "disc_penalty_half_life": 0, "replay_size": 0}
+ICCGAN_BEFORE |= {"use_gail_norm": True, "overlap_disc": False}
+
+
+def upgraded(options: dict[str, Any], iccgan: bool) -> dict[str, Any]:
+    """From all the options of a model of version 1 or 2, or of its run's config file."""
+    return BEFORE | options | (ICCGAN_BEFORE if iccgan else {})

@@ -1,0 +1,67 @@
+"""Which policy becomes model.pth, and when a run has stopped finding better ones."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from magail.algo.learner import Metrics
+from magail.base.errors import InputError
+from magail.evaluation.metrics import FALL_COST
+from magail.training.trainer import Trainer
+
+# The relative gain that counts as an improvement. Less is within the noise of an evaluation.
+GAINS = {"return": 0.005, "imitation": 0.05, "last": 0.0}
+FEW_FALLS = 0.02  # a run whose model falls more often than this goes on
+
+
+def criterion_of(trainer: Trainer) -> str:
+    run, algo = trainer.config.run, trainer.algo
+    if run.select == "imitation" and trainer.expert is None:
+        raise InputError("--select imitation needs demonstrations. Pass them as --expert.")
+    if run.select != "auto":
+        return run.select
+    if algo.uses_task_reward and not run.reward:
+        return "return"
+    return "last" if trainer.expert is None else "imitation"
+
+
+@dataclass
+class Selection:
+    """What is known of the selected model. It is kept in model.pth, so a resumed run has it too."""
+
+    criterion: str
+    rank: float = -math.inf  # higher is better
+    improved: tuple[float, int] = (-math.inf, 0)  # the rank and the step of the last real gain
+    fall_rate: float = 1.0
+
+    def rank_of(self, metrics: Metrics, steps: int) -> float:
+        """An episode that falls in the trials counts as lost altogether."""
+        falls, earned = metrics.get("Eval/trial_fall_rate", 0.0), metrics["Eval/return"]
+        rank = {
+            "return": earned - falls * abs(earned),
+            "imitation": -metrics.get("Eval/distance", math.inf) - FALL_COST * falls,
+            "last": float(steps),
+        }[self.criterion]
+        return -math.inf if math.isnan(rank) else rank
+
+    def accept(self, rank: float, metrics: Metrics, steps: int) -> dict[str, Any]:
+        """Note a new model, and return what its file should say of the choice."""
+        if rank - GAINS[self.criterion] * abs(rank) > self.improved[0]:
+            self.improved = (rank, steps)
+        entries = {"rank": rank, "evaluation": metrics, "improved": self.improved}
+        self.restore(entries)
+        return entries
+
+    def restore(self, model: dict[str, Any]) -> None:
+        metrics = model.get("evaluation", {})
+        self.rank, self.improved = (
+            model.get("rank", -math.inf),
+            model.get("improved", self.improved),
+        )
+        self.fall_rate = max(
+            metrics.get("Eval/fall_rate", 1), metrics.get("Eval/trial_fall_rate", 0)
+        )
+
+    def has_stalled(self, steps: int, patience: int) -> bool:
+        """A policy that still falls has not: its curve is flat for long before it rises."""
+        return 0 < patience <= steps - self.improved[1] and self.fall_rate <= FEW_FALLS

@@ -1,0 +1,75 @@
+import pytest
+import torch
+from support import TINY
+
+import magail
+from magail.algo.optimizer import Optimizer
+from magail.algo.soap import REFRESH_EVERY, Soap
+
+
+def problem():
+    """Least squares on strongly correlated inputs."""
+    torch.manual_seed(0)
+    mixing = torch.linalg.qr(torch.randn(12, 12)).Q * torch.logspace(0, -2, 12)
+    inputs = torch.randn(256, 12) @ mixing.T
+    targets = inputs @ torch.randn(12, 5)
+    return torch.nn.Linear(12, 5), lambda layer: (layer(inputs) - targets).square().mean()
+
+
+def descend(optimizer, layer, loss, steps):
+    for _ in range(steps):
+        optimizer.descend(loss(layer))
+    return loss(layer).item()
+
+
+def test_it_is_adam_in_the_bases_of_its_first_gradient():
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(12, 5, bias=False)
+    soap, start = Soap(layer.parameters(), 0.01, 0), layer.weight.detach().clone()
+    grads = [torch.randn(5, 12) for _ in range(5)]
+    for grad in grads:
+        layer.weight.grad = grad
+        soap.step()
+    left, right = (soap.state[layer.weight][side] for side in ("left", "right"))
+    turned = torch.zeros(5, 12, requires_grad=True)
+    adam = torch.optim.Adam([turned], 0.01, betas=(0.9, 0.99))
+    for grad in grads:
+        turned.grad = left.T @ grad @ right
+        adam.step()
+    singular = torch.linalg.svdvals(grads[0])
+    torch.testing.assert_close((left.T @ grads[0] @ right).diagonal().abs(), singular)
+    # Off that diagonal the first gradient is rounding noise, which the two scale differently.
+    torch.testing.assert_close(layer.weight, start + left @ turned @ right.T, atol=0.01, rtol=0)
+    assert (layer.weight - start).abs().max() > 0.04
+
+
+def test_its_bases_become_the_eigenvectors_of_the_gradients_covariances():
+    layer, loss = problem()
+    soap = Soap(layer.parameters(), 1e-9, 0)
+    descend(soap, layer, loss, 20 * REFRESH_EVERY)
+    left, _, right = torch.linalg.svd(layer.weight.grad)
+    state = soap.state[layer.weight]
+    assert abs(state["left"][:, 0] @ left[:, 0]) > 0.999 < abs(state["right"][:, 0] @ right[0])
+
+
+def test_it_solves_an_ill_conditioned_problem_far_better_than_adam():
+    ends = []
+    for kind in (Soap, Optimizer):
+        layer, loss = problem()
+        ends.append(descend(kind(layer.parameters(), 0.02, 0), layer, loss, 200))
+    assert ends[0] < ends[1] / 5
+
+
+@pytest.mark.parametrize("kind", ["adam", "soap"])
+def test_the_option_sets_all_three_optimisers(kind):
+    algo = magail.Trainer("Humanoid", optimizer=kind, disc_optimizer="same", **TINY).algo
+    kinds = {type(one) for one in (algo.optim_actor, algo.optim_critic, algo.optim_d)}
+    assert kinds == {Soap if kind == "soap" else Optimizer}
+
+
+def test_the_moments_of_another_optimiser_are_not_loaded():
+    soap, adam = (magail.Trainer("Humanoid", optimizer=one, **TINY) for one in ("soap", "adam"))
+    soap.iterate()
+    adam.algo.load_models(soap.algo.save_models("."))
+    assert not adam.algo.optim_actor.state
+    assert torch.equal(adam.algo.actor.linear.weight, soap.algo.actor.linear.weight)

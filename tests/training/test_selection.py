@@ -1,0 +1,51 @@
+"""Choosing the model by its falls too, and ending a run that has stopped improving."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from support import ROOT, TINY, Slider, log_of
+
+import magail
+from magail.training.selection import Selection
+
+STEADY = {"Eval/return": 1000.0, "Eval/distance": 0.3, "Eval/fall_rate": 0.0}
+BOLD = {"Eval/return": 1020.0, "Eval/distance": 0.2, "Eval/fall_rate": 0.0}
+
+
+@pytest.mark.parametrize("criterion", ["return", "imitation"])
+def test_one_fall_in_twenty_outweighs_a_slightly_better_gait(criterion):
+    rank = Selection(criterion).rank_of
+    assert rank(BOLD | {"Eval/trial_fall_rate": 0.05}, 0) < rank(STEADY, 0) < rank(BOLD, 0)
+
+
+def test_the_trials_count_falls_as_the_plain_env_does():
+    options = TINY | {"trial_episodes": 8, "trial_steps": 100, "hidden": None}
+    saved = torch.load(ROOT / "weights/model.pth")
+    options["hidden"] = saved["config"]["hidden"]
+    trained = magail.Trainer("Humanoid", init=ROOT / "weights/model.pth", **options)
+    assert trained.evaluate(lambda _: True)["Eval/trial_fall_rate"] == 0
+    assert "Eval/trial_fall_rate" not in trained.evaluate(lambda _: False)
+    trained.algo.policy.linear.weight.zero_(), trained.algo.policy.linear.bias.zero_()
+    assert trained.evaluate()["Eval/fall_rate"] == trained._trial_fall_rate(0) == 1
+
+
+def test_only_a_real_gain_or_a_policy_that_falls_keeps_a_run_going():
+    selection = Selection("return")
+    selection.accept(1000, STEADY, 100)
+    selection.accept(1001, STEADY, 200)
+    assert selection.has_stalled(300, 200) and not selection.has_stalled(299, 200)
+    assert not selection.has_stalled(10**9, 0)
+    selection.accept(1020, BOLD | {"Eval/trial_fall_rate": 0.1}, 300)
+    assert selection.improved == (1020, 300) and not selection.has_stalled(10**9, 200)
+
+
+def test_a_stalled_run_ends_says_so_and_goes_on_when_given_steps(capsys):
+    options = TINY | {"env_kwargs": {"pay": 0}, "eval_every": 64, "out": "run"}
+    assert magail.train(Slider, algo="ppo", patience=192, **options).steps == 256
+    assert "has not improved since step 64" in capsys.readouterr().out
+    before = Path("run/last.pth").read_bytes()
+    assert magail.train(Slider, out="run", resume=True).steps == 256
+    assert Path("run/last.pth").read_bytes() == before
+    assert magail.train(Slider, out="run", resume=True, steps=640).steps == 640
+    assert len(log_of("run")) == 10
