@@ -23,7 +23,10 @@ def moments(batch: Tensor) -> tuple[Tensor, Tensor, int]:
 
 
 class Normalizer(nn.Module):
-    """Running mean and variance of raw rows. Until the first `update` it changes nothing."""
+    """Running mean and variance of rows of `size` columns, whose results are cut at +-`clip`.
+
+    Until the first `update` it only cuts.
+    """
 
     mean: Tensor
     var: Tensor

@@ -83,4 +83,5 @@ class Model:
 
 
 def load_policy(path: Path | str) -> Policy:
+    """The policy of a model file, or of a run folder's model.pth."""
     return Model(path).policy

@@ -28,7 +28,7 @@ BUDGETS = {
 
 def blocks(page, language):
     return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+        rf"^ *```{language}\n(.*?)^ *```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
     )
 
 
@@ -42,7 +42,7 @@ def clone():
 def commands(page):
     """Each of our commands, also after `&&` or a launcher, as its name and the rest."""
     text = "".join(blocks(page, "(?:sh|text)")).replace("\\\n", "")
-    found = re.findall(r"(?:(?:^|&& )magail (\w+)|\b(train|eval)\.py)(.*?)(?= &&|$)", text, re.M)
+    found = re.findall(r"(?:(?:^ *|&& )magail (\w+)|\b(train|eval)\.py)(.*?)(?= &&|$)", text, re.M)
     return [(ours or script, rest) for ours, script, rest in found]
 
 

@@ -24,7 +24,10 @@ FAMILIAR_WIDTHS = {
 def fit(
     demos: Demonstrations, spec: EnvSpec, *, use_actions: bool = False, action_units: str = "auto"
 ) -> Demonstrations:
-    """The demonstrations in the env's layout and units. Without `use_actions` they lose those."""
+    """The demonstrations in the env's layout and units. Without `use_actions` they lose those.
+
+    `action_units` says whether actions are in the "env"'s units or in "unit" ones, or is "auto".
+    """
     demos = _fit_width(_fit_layout(demos, spec), spec)
     _check_origin(demos, spec)
     demos = _unmark_time_limits(demos, spec)

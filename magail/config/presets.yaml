@@ -64,7 +64,7 @@ Humanoid-v5:
     overlap_disc: true
     disc_penalty_half_life: 500k
   magail-alone:
-    steps: 3.2M
+    steps: 3M
     patience: 600k
     optimizer: soap
     disc_optimizer: adam  # SOAP makes it sharp too soon
@@ -76,7 +76,7 @@ Humanoid-v5:
     kl_target: 0.03
     episode_steps: 240
     expert_start_prob: 0.7
-    disc_penalty_half_life: 1.6M
+    disc_penalty_half_life: 1M
     # Less noise lets it run faster, but with much less it cannot learn to recover.
     log_std: -0.5
     std_half_life: 1.3M

@@ -37,7 +37,11 @@ def evaluate(
     skip_bad: bool = False,
     threads: int = 0,
 ) -> dict[str, Any]:
-    """What `eval --json` prints. Episode i is reset with `seed + i`."""
+    """What `eval --json` prints. Episode i is reset with `seed + i`.
+
+    `env` and `env_kwargs` replace the model's own. `expert` is the data to compare with, which is
+    read with `mapping` and `skip_bad` as in training, and `expert_return` the return that scores 1.
+    """
     model = model if isinstance(model, Model) else Model(model)
     source = model.source(env, env_kwargs)
     data = model_data(model, source, expert, mapping, skip_bad)
@@ -106,7 +110,10 @@ def collect(
     min_return: float | None = None,
     full_observation: bool = False,
 ) -> Demonstrations:
-    """Record a model's deterministic policy, keeping the episodes that earn `min_return`."""
+    """Record a model's deterministic policy, keeping the episodes that earn `min_return`.
+
+    Only the state's columns are kept, unless `full_observation` is set. The rest is as `evaluate`.
+    """
     loaded = Model(model)
     source = loaded.source(env, env_kwargs)
     kept: list[Episode] = []

@@ -19,7 +19,10 @@ def report(
     video: bool = True,
     **options: Any,
 ) -> dict[str, Any]:
-    """`runs` are run folders, or folders of them. `options` go to `evaluate`, such as `expert`."""
+    """`runs` are run folders, or folders of them. `options` go to `evaluate`, such as `expert`.
+
+    The page goes to `out` and the table to `csv`. Each selected model plays `episodes`.
+    """
     require("matplotlib", "report", "magail report")
     from magail.reporting import page, table
     from magail.reporting.runs import examine, find_runs, grouped

@@ -58,7 +58,10 @@ def export(
     env: EnvLike | None = None,
     env_kwargs: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Write the file, once it has given the model's own actions in the model's env."""
+    """Write the file, once it has given the model's own actions in the model's env.
+
+    `env` and `env_kwargs` are needed only for an env that the model cannot make by itself.
+    """
     for module in ("onnxscript", "onnxruntime"):
         require(module, "export", "magail export")
     loaded, out = Model(model), Path(out)

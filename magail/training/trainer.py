@@ -56,7 +56,10 @@ HISTOGRAM_EVERY = 20  # optimiser rounds
 
 
 class Trainer:
-    """Takes the options of `magail.train`. With `out`, `logger` writes into that folder."""
+    """Takes the arguments and options of `magail.train`, and writes no model until `save`.
+
+    With `out`, `logger` writes into that folder.
+    """
 
     def __init__(
         self, env: EnvLike | None = None, expert: Any = None, algo: Any = None, **options: Any
