@@ -65,7 +65,7 @@ Humanoid-v5:
     disc_penalty_half_life: 500k
   magail-alone:
     steps: 3M
-    patience: 600k
+    patience: 500k
     optimizer: soap
     disc_optimizer: adam  # SOAP makes it sharp too soon
     hidden: [128, 128]

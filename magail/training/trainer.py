@@ -167,7 +167,7 @@ class Trainer:
             values = {key: np.ravel(getattr(theirs, key)) for key in differing or SHAPE[:1]}
             flags = " ".join(f"--{key} {' '.join(map(str, v))}" for key, v in values.items())
             raise InputError(
-                f"{model.path} has other layers than this run. Use the same env options, and {flags}"
+                f"{model.path} has other layers than this run. Use its env options, and {flags}"
             )
         for actor in (self.algo.actor, self.algo.policy):
             actor.load_state_dict(model.saved["policy"])
@@ -252,8 +252,9 @@ class Trainer:
             if run.confirm_episodes and not hopeless and promising and promising(metrics):
                 episodes += self._play(seeds[run.eval_episodes :])
                 metrics = distributed.broadcast(self._measure(episodes))
-        # Where most episodes fall, those few have shown it.
-        if self.source.spec.settable and metrics["Eval/fall_rate"] < 0.5:
+        # Where most episodes fall, a few show it. While actions are held, better is to come.
+        holding = getattr(self.algo, "hold", 1) > 1
+        if self.source.spec.settable and metrics["Eval/fall_rate"] < 0.5 and not holding:
             rates: list[float] = []
             while run.trial_episodes and promising and promising(metrics):
                 rates.append(self._trial_fall_rate(len(rates)))

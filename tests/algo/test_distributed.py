@@ -77,7 +77,7 @@ def test_a_killed_rank_ends_the_job_which_resumes_with_any_number_of_ranks(cli):
         2,
     ]
     assert finish(start(*torchrun, *command, "--steps", steps)).count("resumed at step") == 1
-    for rank in launch(*[[*TRAIN, "--out", "whole", "--steps", steps]] * 2, together=False):
+    for rank in launch(*[[*TRAIN, "--out", "whole", "--steps", steps]] * 2):
         finish(rank)
     assert same_weights("run/last.pth", "whole/last.pth", ("actor", "critic"))
     assert f"resumed at step {steps}" in cli(

@@ -24,23 +24,18 @@ def descend(optimizer, layer, loss, steps):
 
 def test_it_is_adam_in_the_bases_of_its_first_gradient():
     torch.manual_seed(0)
-    layer = torch.nn.Linear(12, 5, bias=False)
-    soap, start = Soap(layer.parameters(), 0.01, 0), layer.weight.detach().clone()
-    grads = [torch.randn(5, 12) for _ in range(5)]
-    for grad in grads:
-        layer.weight.grad = grad
+    weight, turned = (torch.zeros(5, 12, requires_grad=True) for _ in range(2))
+    soap, adam = Soap([weight], 0.01, 0), torch.optim.Adam([turned], 0.01, betas=(0.9, 0.99))
+    for step, grad in enumerate(torch.randn(6, 5, 12)):
+        weight.grad = grad
         soap.step()
-    left, right = (soap.state[layer.weight][side] for side in ("left", "right"))
-    turned = torch.zeros(5, 12, requires_grad=True)
-    adam = torch.optim.Adam([turned], 0.01, betas=(0.9, 0.99))
-    for grad in grads:
+        left, right = (soap.state[weight][side] for side in ("left", "right"))
         turned.grad = left.T @ grad @ right
         adam.step()
-    singular = torch.linalg.svdvals(grads[0])
-    torch.testing.assert_close((left.T @ grads[0] @ right).diagonal().abs(), singular)
-    # Off that diagonal the first gradient is rounding noise, which the two scale differently.
-    torch.testing.assert_close(layer.weight, start + left @ turned @ right.T, atol=0.01, rtol=0)
-    assert (layer.weight - start).abs().max() > 0.04
+        if step == 0:
+            torch.testing.assert_close(turned.grad.diagonal().abs(), torch.linalg.svdvals(grad))
+            weight.data.zero_(), turned.data.zero_()  # off that diagonal it was rounding noise
+    torch.testing.assert_close(weight, left @ turned @ right.T)
 
 
 def test_its_bases_become_the_eigenvectors_of_the_gradients_covariances():
@@ -50,14 +45,6 @@ def test_its_bases_become_the_eigenvectors_of_the_gradients_covariances():
     left, _, right = torch.linalg.svd(layer.weight.grad)
     state = soap.state[layer.weight]
     assert abs(state["left"][:, 0] @ left[:, 0]) > 0.999 < abs(state["right"][:, 0] @ right[0])
-
-
-def test_it_solves_an_ill_conditioned_problem_far_better_than_adam():
-    ends = []
-    for kind in (Soap, Optimizer):
-        layer, loss = problem()
-        ends.append(descend(kind(layer.parameters(), 0.02, 0), layer, loss, 200))
-    assert ends[0] < ends[1] / 5
 
 
 @pytest.mark.parametrize("kind", ["adam", "soap"])

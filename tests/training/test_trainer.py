@@ -44,7 +44,7 @@ class Errand(gymnasium.Env):
 gymnasium.register("Errand-v0", Errand, disable_env_checker=True)
 
 
-@pytest.mark.parametrize("env", ["test_library:Errand-v0", "test_library:Errand"])
+@pytest.mark.parametrize("env", ["test_trainer:Errand-v0", "test_trainer:Errand"])
 def test_a_dict_env_trains_records_and_imitates(cli, env):
     cli("train", "--env", env, "--algo", "ppo", "--steps", 64, "--out", "a", *TINY_FLAGS)
     assert "never causes an import" in cli.refuses("eval", "--model", "a/model.pth")
