@@ -71,6 +71,20 @@ class MAGAIL(Adversarial):
         self.reward_terms = [RewardTerm("imitation", *parts)]
 
     @property
+    def buffer_exp(self) -> Any:
+        """The expert's data, with its pairs as far apart as the policy's now are."""
+        if self.hold not in self._experts:
+            self._experts[self.hold] = self._experts[1].spaced(self.hold)
+        return self._experts[self.hold]
+
+    @buffer_exp.setter
+    def buffer_exp(self, expert: Any) -> None:
+        self._experts = {1: expert}  # by the env steps between a pair's states
+
+    def can_hold(self) -> bool:
+        return super().can_hold() and hasattr(self._experts[1], "spaced")
+
+    @property
     def normalizer(self) -> Normalizer:
         return self.disc.normalizer
 
@@ -95,7 +109,7 @@ class MAGAIL(Adversarial):
         return self.reward_terms[0].with_endings(self.rows(batch), batch.ended)
 
     def draw_expert(self, count: int) -> Transitions:
-        return self.spaced(self.buffer_exp).sample(count, self.generator)
+        return self.buffer_exp.sample(count, self.generator)
 
     def sample_policy(self, count: int) -> Tensor:
         return self.replay.sample(count, self.generator)

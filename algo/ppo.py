@@ -80,7 +80,6 @@ class PPO(Learner):
         self.workers = WorkerPair()
         self.reward_model: Callable[[Transitions], Tensor] | None = None
         self.rehearsal = Rehearsal()
-        self._spaced: tuple[Any, Any] = (None, None)
 
     @classmethod
     def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:
@@ -110,20 +109,15 @@ class PPO(Learner):
         assert self.collector is not None
         self.collector.set_hold(steps)
 
-    def spaced(self, expert: Any) -> Expert:
-        """The expert, with its pairs as far apart as the policy's."""
-        if self.hold == 1:
-            return expert
-        if self._spaced[0] is not expert:
-            self._spaced = (expert, expert.spaced(self.hold))
-        return self._spaced[1]
+    def can_hold(self) -> bool:
+        return "hold_actions" in self.options
 
     def collect(self) -> Metrics:
         """Fill `buffer` with one rollout."""
         if self.collector is None:
             raise RuntimeError("There is no env to collect from: call attach(env) first.")
         config, env, expert = self.config, self.collector.env, self.collector.expert
-        holding = "hold_actions" in self.options and self.steps < config.hold_until
+        holding = self.can_hold() and self.steps < config.hold_until
         hold, due = config.hold_actions if holding else 1, config.rehearse and not self.steps
         if due and expert is not None and hasattr(env, "actions_between"):
             examples = rehearse(self, cast(WarmStartEnv, env), expert, config.rehearse, hold)

@@ -119,8 +119,9 @@ class EnvSource:
             engine: Physics = WarpPhysics(model, num_envs, device, warp_contacts)
         else:
             engine = CpuPhysics(model, num_envs, threads)
+        plain = self.model if physics == "fast" else None
         options = {"horizon": episode_steps or self.spec.horizon, "seed": seed, "device": device}
-        return self.task.build(self.spec, engine, physics == "fast", **options)
+        return self.task.build(self.spec, engine, plain, **options)
 
 
 def env_name(env: EnvLike) -> str:

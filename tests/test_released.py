@@ -88,3 +88,8 @@ def test_a_run_that_stored_an_envs_old_class_name_resumes():
     saved["config"]["env"] = "magail.envs.direction:HumanoidDirectionEnv"
     torch.save(saved, "run/last.pth")
     assert magail.train(HumanoidDirectionEnv, out="run", resume=True, steps=128).steps == 128
+
+
+def test_a_model_with_an_earlier_presets_layers_still_starts_a_run():
+    earlier = magail.Trainer("Humanoid", **TINY | {"hidden": (256, 128)}).save("earlier")
+    assert magail.Trainer("Humanoid", init=earlier, num_envs=2).algo.actor.hidden == (256, 128)

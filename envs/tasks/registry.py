@@ -25,7 +25,8 @@ class TaskFactory(Protocol):
     def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
         """The plain env's model, as `--physics` simulates it."""
 
-    def build(self, spec: EnvSpec, physics: Physics, fast: bool, **options: Any) -> Task: ...
+    def build(self, spec: EnvSpec, physics: Physics, plain: Any, **options: Any) -> Task:
+        """`plain` is the plain env's model if the physics is fast, and else None."""
 
 
 class LocomotionFactory:
@@ -38,7 +39,7 @@ class LocomotionFactory:
         return sizes | {"known_widths": body.known_widths}
 
     def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
-        self._exact, model = model.opt, copy.copy(model)
+        model = copy.copy(model)
         if physics != "exact":
             model.opt.integrator = EULER
             model.opt.timestep = dt / self.body.fast_substeps
@@ -48,10 +49,10 @@ class LocomotionFactory:
             model.opt.tolerance = 1e-4
         return model
 
-    def build(self, spec: EnvSpec, physics: Physics, fast: bool, **options: Any) -> Task:
+    def build(self, spec: EnvSpec, physics: Physics, plain: Any, **options: Any) -> Task:
         task = Locomotion(spec, self.body, physics, **options)
-        body, option = self.body, self._exact
-        if fast:
+        if plain is not None:
+            body, option = self.body, plain.opt
             held = (int(EULER), body.held_timestep or physics.model.opt.timestep)
             refined = (int(option.integrator), body.refined_timestep or option.timestep)
             task.integrators = {"held": held, "refined": refined}
@@ -74,7 +75,7 @@ class CharacterFactory:
     def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
         return model
 
-    def build(self, spec: EnvSpec, physics: Physics, fast: bool, **options: Any) -> Task:
+    def build(self, spec: EnvSpec, physics: Physics, plain: Any, **options: Any) -> Task:
         task = CharacterTask(self.character, physics, self.goal, self.speeds, **options)
         task.spec = spec
         return task

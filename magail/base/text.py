@@ -15,13 +15,15 @@ from magail.base import storage
 from magail.base.errors import InputError, first_line, suggest
 
 MAX_YAML_BYTES = 1 << 20
+# Given every encoding to choose from, it takes a short UTF-8 file with one symbol for Chinese.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 # No-break and zero-width spaces and the typographic minus arrive with text copied from a page.
 PLAIN = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\u2212": "-"})
 
 
 def decode(content: bytes) -> str | None:
     """The text, with \\n for every line end, or None if these bytes are not text."""
-    if (match := charset_normalizer.from_bytes(content).best()) is None:
+    if (match := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best()) is None:
         return None
     text = str(match).rstrip("\x1a")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

@@ -19,6 +19,7 @@ from magail.config.run import PATH_OPTIONS, Config, RunConfig, checked, preset, 
 from magail.envs.source import EnvSource, env_name
 from magail.envs.tasks.goals import GOALS
 from magail.experts.load import as_sources
+from magail.policy import Model
 
 METHODS = {name.lower(): name for name in ("PPO", "MAGAIL", "GAIL", "AIRL", "BC", "AMP", "ICCGAN")}
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
@@ -84,6 +85,7 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
         given.setdefault("hold_actions", 1)
+        given.setdefault("hidden", Model(given["init"]).policy.actor.hidden)
     if "steps" in given:
         given.setdefault("patience", 0)
     config = Config.of(base | given)

@@ -128,8 +128,8 @@ class Trainer:
                 spaced(own.ppo.hold_actions)
         except InputError as error:
             self.notes.append(f"actions will not be held. {error}")
-            self.config = Config.of(self.config.flat() | {"hold_actions": 1})
-        return parallel.rank_config(self.config)
+            return Config.of(own.flat() | {"hold_actions": 1})
+        return own
 
     def _check(self) -> list[Finding]:
         if self.expert is None or self.config.run.check == "off":
@@ -189,9 +189,7 @@ class Trainer:
         self, total_timesteps: int | None = None, callback: Callback | None = None
     ) -> None:
         """Train the policy alone, for one rollout by default, and feed the replay buffer."""
-        algo = self._adversarial()
-        # Held actions would not match the samples that `train_disc` may be given.
-        algo.config = dataclasses.replace(algo.config, hold_actions=1)
+        algo = self._in_rounds()
         with self.logger.accumulate_means("gen"):
             count = total_timesteps or 1
             self._loop(lambda: _finite(algo.collect() | algo.update_policy()), count, callback)
@@ -200,7 +198,7 @@ class Trainer:
         self, expert_samples: Samples | None = None, gen_samples: Samples | None = None
     ) -> Metrics:
         """One discriminator step, on the given unnormalised samples or on drawn ones."""
-        algo, size = self._adversarial(), distributed.per_rank(self.config.disc.batch_size)
+        algo, size = self._in_rounds(), distributed.per_rank(self.config.disc.batch_size)
         if gen_samples is None and not len(algo.reward_terms[0].replay):
             raise InputError(
                 "There are no policy samples: call train_gen first, or pass gen_samples."
@@ -212,9 +210,11 @@ class Trainer:
         self._disc_steps += 1
         return metrics
 
-    def _adversarial(self) -> Adversarial:
+    def _in_rounds(self) -> Adversarial:
         if not self.algo.reward_terms:
             raise InputError(f"{self.config.run.algo} has no discriminator to train in rounds.")
+        # Held actions would not match the samples that `train_disc` may be given.
+        self.algo.config = dataclasses.replace(self.algo.config, hold_actions=1)
         return cast(Adversarial, self.algo)
 
     def _steps(self, samples: Samples | None) -> Transitions | None:

@@ -107,3 +107,10 @@ def test_rehearsal_from_states_alone_teaches_much_of_the_experts_actions():
     algo.collect()
     both = torch.stack([algo.policy(demos.state).flatten(), demos.action.flatten()])
     assert torch.corrcoef(both)[0, 1] > 0.7
+
+
+def test_a_subclass_that_samples_the_expert_itself_gets_spaced_pairs_too():
+    algo = magail.Trainer("Humanoid", hold_actions=2, **TINY).algo
+    whole = algo.buffer_exp
+    algo.collect()
+    assert torch.equal(algo.buffer_exp.next_state[0], whole.next_state[1])

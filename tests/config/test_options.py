@@ -98,3 +98,18 @@ def test_help_does_not_load_torch():
     out, imports = start("-X", "importtime", ROOT / "train.py", "--help").communicate()
     assert "--task-weight" in out and "magail.config" in imports and "torch" not in imports
     assert "retarget" in finish(start("-m", "magail", "--help"))
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("🚶", "utf-8"),
+        ("±°µ²", "utf-8"),
+        ("歩く", "utf-8"),
+        ("ходьба", "utf-16"),
+        ("Müller", "cp1252"),
+    ],
+)
+def test_a_short_config_keeps_its_letters(name, encoding):
+    Path("c.yaml").write_bytes(f"out: {name}".encode(encoding))
+    assert read_config(Path("c.yaml")) == {"out": name}

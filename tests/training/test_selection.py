@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-import torch
 from support import ROOT, TINY, Slider, log_of
 
 import magail
@@ -21,8 +20,6 @@ def test_one_fall_in_twenty_outweighs_a_slightly_better_gait(criterion):
 
 def test_the_trials_count_falls_as_the_plain_env_does():
     options = TINY | {"trial_episodes": 8, "trial_steps": 100, "hidden": None}
-    saved = torch.load(ROOT / "weights/model.pth")
-    options["hidden"] = saved["config"]["hidden"]
     trained = magail.Trainer("Humanoid", init=ROOT / "weights/model.pth", **options)
     assert trained.evaluate(lambda _: True)["Eval/trial_fall_rate"] == 0
     assert "Eval/trial_fall_rate" not in trained.evaluate(lambda _: False)
