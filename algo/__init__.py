@@ -2,8 +2,9 @@
 
 from magail.base.lazy import exports
 
-_HOMES = {name: f".{name.lower()}" for name in ("AIRL", "AMP", "BC", "GAIL", "ICCGAN", "MAGAIL")}
-_HOMES |= {"PPO": ".ppo", "PPOConfig": ".config", "DiscConfig": ".config"}
+_METHODS = ("ADD", "AIRL", "AMP", "BC", "GAIL", "ICCGAN", "MAGAIL", "PPO", "Track")
+_HOMES = {name: f".{name.lower()}" for name in _METHODS}
+_HOMES |= {"PPOConfig": ".config", "DiscConfig": ".config"}
 _HOMES |= {"GAILDiscrim": ".discriminator", "Normalizer": ".normalizer"}
 __all__ = list(_HOMES)
 __getattr__ = exports(__name__, _HOMES)

@@ -132,6 +132,7 @@ class Collector:
             age=self.lengths - self.hold,
             goal=self.goal,
             valid=valid,
+            penalty=torch.where(valid, 0.0 if step.penalty is None else step.penalty, 0.0),
         )
         done = terminated | truncated
         totals = torch.stack([done, self.returns, self.lengths, terminated]) @ done.float()

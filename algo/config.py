@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from magail.base import limits
 from magail.base.options import Options, option
 
 
@@ -10,21 +11,33 @@ class PPOConfig(Options):
     """Rollouts, networks and the PPO update."""
 
     seed: int = option(0, "Seeds the networks, the envs and all sampling.", low=0, high=2**32 - 1)
-    num_envs: int = option(16, "Simulations stepped together.", low=1)
-    rollout_steps: int = option(128, "Steps in each env between updates.", low=1)
+    num_envs: int = option(16, "Simulations stepped together.", low=1, high=limits.ENVS)
+    rollout_steps: int = option(
+        128, "Steps in each env between updates.", low=1, high=limits.ROLLOUT_STEPS
+    )
     episode_steps: int = option(0, "Length of training episodes; 0 is the env's own.", low=0)
     expert_start_prob: float = option(0.0, "Share of starts from an expert state.", low=0, high=1)
-    hidden: tuple[int, ...] = option((256, 128), "Layer widths of actor and critic.", low=1)
+    hidden: tuple[int, ...] = option(
+        (256, 128), "Layer widths of actor and critic.", low=1, high=limits.LAYER_WIDTH
+    )
     observe: str = option("state", "What a character's policy sees.", choices=("state", "links"))
     history: int = option(1, "Frames that actor and critic see.", low=1, high=64)
-    gru: int = option(0, "Width of the GRU that reads them; 0 lays them side by side.", low=0)
+    gru: int = option(
+        0,
+        "Width of the GRU that reads them; 0 lays them side by side.",
+        low=0,
+        high=limits.LAYER_WIDTH,
+    )
     rehearse: int = option(
-        0, "Expert steps on whose inferred actions the actor is trained before PPO.", low=0
+        0,
+        "Expert steps on whose inferred actions the actor is trained before PPO.",
+        low=0,
+        high=limits.BATCH,
     )
     log_std: float = option(-0.7, "Initial log deviation, for actions scaled to [-1, 1].")
     gamma: float = option(0.99, "Discount.", low=0, high=0.9999)
     gae_lambda: float = option(0.95, "GAE's trace decay.", low=0, high=1)
-    epoch_ppo: int = option(4, "Passes over each rollout.", low=1)
+    epoch_ppo: int = option(4, "Passes over each rollout.", low=1, high=limits.EPOCHS)
     minibatch_size: int = option(1024, "Samples in each step of actor and critic.", low=1)
     clip_eps: float = option(0.2, "How far the surrogate's ratio may move.", positive=True)
     lr_actor: float = option(3e-4, "The actor's first learning rate.", positive=True)
@@ -71,15 +84,23 @@ class DiscConfig(Options):
     disc_score_reg: float = option(0.0, "Penalty on the squared scores.", low=0)
     disc_max_grad_norm: float = option(0.0, "The discriminator's gradient clip; 0 is none.", low=0)
     lr_disc: float = option(1e-3, "The discriminator's learning rate.", positive=True)
-    epoch_disc: int = option(50, "Discriminator steps in each update.", low=1)
-    batch_size: int = option(1000, "Policy samples, and expert samples, in each.", low=1)
+    epoch_disc: int = option(50, "Discriminator steps in each update.", low=1, high=limits.EPOCHS)
+    batch_size: int = option(
+        1000, "Policy samples, and expert samples, in each.", low=1, high=limits.BATCH
+    )
     use_gail_norm: bool = option(True, "Normalise the discriminator's input.")
-    disc_hidden: tuple[int, ...] = option((256, 128), "The discriminator's layer widths.", low=1)
-    replay_size: int = option(0, "Policy samples kept for it; 0 is one rollout.", low=0)
+    disc_hidden: tuple[int, ...] = option(
+        (256, 128), "The discriminator's layer widths.", low=1, high=limits.LAYER_WIDTH
+    )
+    replay_size: int = option(
+        0, "Policy samples kept for it; 0 is one rollout.", low=0, high=limits.REPLAY
+    )
     absorbing: bool = option(False, "Learn what ending an episode is worth (absorbing states).")
     overlap_disc: bool = option(False, "Train it beside the actor; rewards then lag an update.")
     state_only_reward: bool = option(False, "AIRL: the reward g sees the state alone.")
-    disc_gru: int = option(256, "ICCGAN: the width of each discriminator's GRU.", low=1)
+    disc_gru: int = option(
+        256, "ICCGAN: the width of each discriminator's GRU.", low=1, high=limits.LAYER_WIDTH
+    )
     terminate_reward: float = option(-1.0, "ICCGAN: every reward of a step that falls.")
     critic_heads: bool = option(True, "ICCGAN: a critic head for each reward, not for their sum.")
     disc_optimizer: str = option(

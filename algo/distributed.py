@@ -8,6 +8,7 @@ import contextlib
 import contextvars
 import datetime
 import os
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -76,10 +77,14 @@ def _connected() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, OSError, EOFError) as error:
-        cause = "went silent" if "timed out" in str(error).lower() else "has stopped"
+        said, cause = " ".join(str(error).split())[:500].rstrip("."), ""
+        if re.search("timed out|timeout", said, re.IGNORECASE):
+            cause = ", as another rank went silent"
+        elif re.search("closed|reset by peer|broken pipe", said, re.IGNORECASE):
+            cause = ", as another rank has stopped"
         raise TrainingError(
-            f"Rank {rank()} cannot go on, as another rank {cause}. Start the job again with "
-            "--resume."
+            f"Rank {rank()} cannot go on{cause}. torch.distributed says: {said}. Once that is "
+            "mended, start the job again with --resume."
         ) from error
 
 

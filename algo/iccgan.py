@@ -57,7 +57,7 @@ class ICCGAN(Adversarial):
         rows = max(self.disc_config.replay_size, self.config.num_envs * self.config.rollout_steps)
         data = functools.partial(self.expert_windows, part), self._policy_windows
         replay = ReplayBuffer(rows, width + 1, self.device)
-        return WindowTerm(part.name, *data, disc, self.optim_d, replay, self.generator, part)
+        return WindowTerm(part.name, *data, disc, replay, self.generator, part)
 
     @classmethod
     def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:

@@ -119,6 +119,11 @@ class Learner(abc.ABC):
         for name, averaged in self.policy.state_dict().items():
             averaged.lerp_(live[name], 1 - decay)
 
+    def mirror_actor(self) -> None:
+        """Give the averaged policy the actor's layers, if a subclass has changed only those."""
+        if repr(self.actor) != repr(self.policy) or type(self.actor) is not type(self.policy):
+            self.policy = copy.deepcopy(self.actor).requires_grad_(False)
+
     def parts(self) -> dict[str, Any]:
         """The networks and optimisers, under their checkpoint keys. Subclasses add theirs."""
         return {"actor": self.actor, "policy": self.policy, "optim_actor": self.optim_actor}
@@ -130,6 +135,8 @@ class Learner(abc.ABC):
             "steps": self.steps,
             "updates": self.updates,
             "generator": self.generator.get_state(),
+            "activations": self.policy.activations(),
+            "probe": self.policy.probe(),
         }
 
     def load_state_dict(self, saved: dict[str, Any], load_optimizer: bool = True) -> None:

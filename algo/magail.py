@@ -67,7 +67,7 @@ class MAGAIL(Adversarial):
         rollout = self.config.num_envs * self.config.rollout_steps
         capacity = max(self.disc_config.replay_size, rollout)
         self.replay = ReplayBuffer(capacity, width + self.disc_config.absorbing, self.device)
-        parts = (self.draw_expert, self.rows, self.disc, self.optim_d, self.replay, self.generator)
+        parts = (self.draw_expert, self.rows, self.disc, self.replay, self.generator)
         self.reward_terms = [RewardTerm("imitation", *parts)]
 
     @property

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from magail import _moved
-from magail.base.errors import InputError
+from magail.base.errors import InputError, TrainingError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert, Transitions
-from magail.envs.protocol import BatchedEnv, EnvSpec
+from magail.envs.protocol import BatchedEnv, EnvSpec, Hardening
 
 from . import distributed
 from .collector import Collector
@@ -72,7 +72,9 @@ class PPO(Learner):
     ) -> None:
         super().__init__(spec, config, device)
         with self.seeded():
-            critic = Critic(self.actor.inputs, self.config.hidden, heads, self.actor.new_trunk())
+            trunk = self.actor.new_trunk(spec.privileged_dim)
+            privileged = range(spec.state_dim, spec.state_dim + spec.privileged_dim)
+            critic = Critic(self.actor.inputs, self.config.hidden, heads, trunk, privileged)
         self.critic = critic.to(self.device)
         self.optim_critic = self.make_optimizer(self.critic.parameters(), self.config.lr_critic)
         self.buffer = RolloutBuffer(self.config.rollout_steps)
@@ -125,10 +127,10 @@ class PPO(Learner):
             self.collector.restart()
         if hold != self.hold:
             self.set_hold(hold)
-        if 0 < config.refine_from <= self.steps and hasattr(env, "refine_physics"):
-            env.refine_physics()
-        if hasattr(env, "disturb"):
+        if isinstance(env, Hardening):
             env.disturb(config.push_speed, config.start_noise)
+            if 0 < config.refine_from <= self.steps:
+                env.refine_physics()
         self.buffer.length = -(-config.rollout_steps // hold)
         metrics = self.collector.collect(self.actor, self.buffer)
         self.steps += self.buffer.valid.numel() * hold * distributed.world_size()
@@ -139,6 +141,8 @@ class PPO(Learner):
 
     def update(self) -> Metrics:
         rewards, metrics = self.rewards()
+        if self.buffer.penalty.any():
+            rewards = rewards - self.buffer.penalty[..., None]
         if self.config.fall_penalty and self.hold == 1:
             rewards = rewards - self.config.fall_penalty * self.buffer.terminated[..., None]
         weights, buffer = self.advantage_weights(), self.buffer
@@ -157,7 +161,13 @@ class PPO(Learner):
         """The rollout's task rewards, flat [T x N]."""
         if self.reward_model is not None:
             return self.reward_model(self.buffer.transitions())
-        return self.buffer.task_reward.sum(dim=-1).flatten()
+        rewards = self.buffer.task_reward.sum(dim=-1).flatten()
+        if self.uses_task_reward and not (finite := rewards.isfinite()).all():
+            raise TrainingError(
+                f"Training stopped: the env {self.spec.id} paid a reward of "
+                f"{float(rewards[~finite][0])}. Mend its reward, which must be finite."
+            )
+        return rewards
 
     def rewards(self) -> tuple[Tensor, Metrics]:
         """The rewards [T, N, 1] that the rollout is learned from."""
@@ -178,11 +188,13 @@ class PPO(Learner):
         with torch.no_grad():
             # 1. Advantages and value targets, from the critic as it was during the rollout.
             inputs = actor.network_input(buffer.obs)
-            values, next_values = self._values(inputs)
+            of_values = self.critic.network_input(inputs, buffer.obs)
+            values, next_values = self._values(of_values)
             decays = self.gamma, config.gae_lambda**self.hold
             advantages = estimate_advantages(rewards, values, next_values, buffer, *decays)
             targets = self.critic.rescale(rows(advantages + values))
-            inputs, advantages = rows(inputs), standardised(rows(advantages))
+            inputs, of_values = rows(inputs), rows(of_values)
+            advantages = standardised(rows(advantages))
             if (weights := self.advantage_weights()) is not None:
                 advantages *= rows(weights)
             samples, old = rows(buffer.sample), rows(buffer.distribution)
@@ -193,7 +205,8 @@ class PPO(Learner):
         of_actor, of_critic = self.workers.both(
             lambda: _train(self._step_actor, batches, inputs, samples, old_log_prob, advantages),
             lambda: (
-                _train(self._step_critic, batches, inputs, targets) | self.overlapped_training(True)
+                _train(self._step_critic, batches, of_values, targets)
+                | self.overlapped_training(True)
             ),
         )
         metrics = of_actor | of_critic | self.overlapped_training(False)
@@ -204,7 +217,8 @@ class PPO(Learner):
         self._adapt_lr(metrics["Policy/kl"])
         self._cap_std()
         # Only now, so that the update saw the observations as the rollout did.
-        actor.update_normalizer(rows(buffer.obs))
+        actor.update_normalizer(seen := rows(buffer.obs))
+        self.critic.update_normalizer(seen)
         self.finish_update()
         return metrics
 
@@ -235,7 +249,9 @@ class PPO(Learner):
         next_values = values.roll(-1, dims=0)
         last = buffer.terminated | buffer.truncated
         last[-1] = True
-        next_values[last] = self.critic(self.actor.network_input(buffer.next_obs[last]))
+        after = buffer.next_obs[last]
+        inputs = self.critic.network_input(self.actor.network_input(after), after)
+        next_values[last] = self.critic(inputs)
         return values, next_values
 
     def _step_actor(

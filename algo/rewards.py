@@ -1,4 +1,4 @@
-"""A learned reward: the expert's data, its features, and a discriminator with its optimiser."""
+"""A learned reward: the expert's data, its features and a discriminator."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,8 +10,6 @@ from torch import Tensor
 from magail.buffers.replay import ReplayBuffer
 from magail.buffers.rollout import RolloutBuffer
 
-from .optimizer import Optimizer
-
 
 @dataclass
 class RewardTerm:
@@ -21,7 +19,6 @@ class RewardTerm:
     draw_expert: Callable[[int], Any]  # that many steps of the expert's data
     features: Callable[..., Tensor]  # one function for the expert's steps and the policy's
     disc: Any
-    optimizer: Optimizer  # which the terms of one method share
     replay: ReplayBuffer  # the policy's recent rows
     generator: torch.Generator
 

@@ -17,6 +17,7 @@ class RolloutBuffer:
     action: Tensor  # as executed, in the env's units
     distribution: Tensor  # the parameters that `sample` was drawn with
     task_reward: Tensor  # [T, N, task terms]
+    penalty: Tensor  # the env's, on jerky actions and joints at their limits
     terminated: Tensor
     truncated: Tensor
     age: Tensor  # the steps that its episode had taken before
@@ -26,7 +27,7 @@ class RolloutBuffer:
 
     def __init__(self, length: int) -> None:
         self.length = length
-        self.filled = 0
+        self.filled, self.penalty = 0, torch.zeros(())
 
     def add(self, **fields: Tensor) -> None:
         for name, value in fields.items():

@@ -16,3 +16,4 @@ gymnasium.register("HumanoidDirection-v0", _direction, max_episode_steps=1000)
 for _name in ("Character", "CharacterHeading", "CharacterTarget"):
     _class = f"magail.envs.gym.character:{_name}Env"
     gymnasium.register(f"{_name}-v0", _class, max_episode_steps=HORIZON)
+gymnasium.register("Robot-v0", "magail.envs.gym.robot:RobotEnv")

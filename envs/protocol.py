@@ -39,11 +39,14 @@ class EnvSpec:
     position_dim: int = 0  # the state's columns before its velocities, where that is known
     link_dim: int = 0  # the columns after the state that hold a character's link states
     action_scale: float = 0.0  # env units for one of the policy's; 0 scales by the bounds
+    sensor_dim: int = 0  # the trailing observation columns, which are all that a robot's actor sees
+    privileged_dim: int = 0  # the columns after the state that its critic sees too
+    difference_dim: int = 0  # the columns after the state that hold the reference less the robot
 
     @property
     def turns(self) -> bool:
         """Whether the body is free to face any way, so that its heading means nothing."""
-        return bool(self.goal_dim or self.link_dim)
+        return bool(self.goal_dim or self.link_dim or self.sensor_dim)
 
     @property
     def discrete(self) -> bool:
@@ -57,6 +60,11 @@ class EnvSpec:
     def check_same_spaces(self, other: "EnvSpec", name: str) -> None:
         """Refuse the file `name`, made for `other`, if it cannot work in this env."""
         spaces = [(s.obs_parts, s.action_dim, s.action_count) for s in (self, other)]
+        if spaces[0] != spaces[1] and self.id == other.id:
+            raise InputError(
+                f"{name} was trained in {self.id} with other observations or actions than it has "
+                "now. Leave out the --env-kwargs or the --body that change them."
+            )
         if spaces[0] != spaces[1]:
             raise InputError(
                 f"{name} was trained in {other.id}, whose observations or actions differ from "
@@ -80,6 +88,7 @@ class Step:
     terminated: Tensor  # [N], fell: no value beyond this step
     truncated: Tensor  # [N], out of time: bootstrap from next_obs
     diverged: Tensor  # [N], the simulation blew up: the other fields mean nothing
+    penalty: Tensor | None = None  # [N], taken from whatever reward the method learns from
 
 
 class BatchedEnv(Protocol):
@@ -115,3 +124,12 @@ class Holding(Protocol):
 
     def hold(self, steps: int) -> None:
         """From now on `step` lasts that many of the env's steps, and pays for them all."""
+
+
+@runtime_checkable
+class Hardening(Protocol):
+    """A batched env that can prepare a policy for more than its cheapest physics."""
+
+    def disturb(self, push_speed: float, start_noise: float) -> None: ...
+
+    def refine_physics(self) -> None: ...

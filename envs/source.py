@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 import functools
+import reprlib
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import mujoco
+import numpy as np
 import torch
 from gymnasium.envs.registration import find_highest_version, parse_env_id
 
@@ -17,9 +19,11 @@ from magail.base.plugins import import_module, qualified_name
 
 from .body.kinematics import has_free_root
 from .body.rig import Rig
+from .body.robot import Robot
 from .body.servos import Character
+from .features.reference import Reference
 from .gym.batch import GymBatch
-from .gym.spaces import describe
+from .gym.spaces import describe, flatten
 from .physics.cpu import CpuPhysics
 from .physics.engine import Physics, quiet_mujoco
 from .physics.warp import WarpPhysics
@@ -40,6 +44,10 @@ class EnvSource:
         self.task = TASKS[self.name](self.name, self.kwargs) if self.name in TASKS else None
         self.body: Body | None = getattr(self.task, "body", None)  # the rules of a stock env
         self.character: Character | None = getattr(self.task, "character", None)
+        self.robot: Robot | None = getattr(self.task, "robot", None)
+        self.reference: Reference | None = getattr(self.task, "reference", None)
+        self.own_body = self.character or self.robot
+        self._state_dim = 0  # see `narrowed`
 
     @property
     def speeds(self) -> tuple[float, float] | None:
@@ -49,22 +57,47 @@ class EnvSource:
     @property
     def preset_name(self) -> str:
         """Keyword arguments make another env of a stock one, which its preset may not suit."""
-        return self.name if self.character or not self.kwargs else ""
+        return self.name if self.own_body or not self.kwargs else ""
 
     def with_kwargs(self, **more: Any) -> "EnvSource":
-        return EnvSource(self._factory or self.name, self.kwargs | more)
+        built = {"body": self.robot} if self.robot else {}
+        return EnvSource(self._factory or self.name, self.kwargs | built | more)
+
+    def narrowed(self, width: int) -> "EnvSource":
+        """An env with no batched form, whose state is only the first `width` observation columns.
+
+        So Humanoid with keywords or wrappers takes the data and the models of the stock one.
+        """
+        if self.task is not None or width >= self.spec.state_dim:
+            return self
+        source = self.with_kwargs()
+        source._state_dim = width
+        return source
+
+    def leading_state_width(self) -> int:
+        """The columns of MuJoCo's positions and velocities that open the observation, or 0."""
+        with self.plain() as env:
+            data = getattr(env.unwrapped, "data", None)
+            if not isinstance(data, mujoco.MjData):
+                return 0
+            obs = flatten(self.spec.obs_parts, env.reset(seed=0)[0])
+            states = [np.concatenate([data.qpos[hidden:], data.qvel]) for hidden in range(3)]
+        fits = (one for one in states if len(one) <= len(obs) and np.allclose(one, obs[: len(one)]))
+        return len(next(fits, ()))
 
     def plain(self, episode_steps: int = 0) -> Env:
         """The Gymnasium env, with another time limit if `episode_steps` is set."""
         try:
             if self._factory is None:
-                kwargs = self.kwargs | {"body": self.character} if self.character else self.kwargs
+                kwargs = self.kwargs | {"body": self.own_body} if self.own_body else self.kwargs
                 with quiet_mujoco() if self.name in BODIES else contextlib.nullcontext():
                     return gymnasium.make(self.name.split(":")[-1], episode_steps or None, **kwargs)
             env = self._factory(**self.kwargs)
         except (gymnasium.error.Error, ImportError, OSError, TypeError, ValueError) as error:
-            given = f" with --env-kwargs {self.kwargs}" if self.kwargs else ""
-            raise InputError(f"{self.name} cannot be made{given}: {first_line(error)}.") from error
+            typed = {k: v for k, v in self.kwargs.items() if k not in ("body", "reference")}
+            given = f" with --env-kwargs {reprlib.repr(typed)}" if typed else ""
+            cause = first_line(error).split(" was raised from the environment creator")[0]
+            raise InputError(f"{self.name} cannot be made{given}: {cause}.") from error
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"{self.name} returned {type(env).__name__}, not a Gymnasium env.")
         return env
@@ -73,6 +106,9 @@ class EnvSource:
     def spec(self) -> EnvSpec:
         with self.plain() as env:
             spec = describe(self.name, env)
+        if self.task is None and 0 < self._state_dim < spec.state_dim:
+            widths = (self._state_dim, spec.state_dim)
+            return dataclasses.replace(spec, state_dim=self._state_dim, known_widths=widths)
         if self.task is None:
             return spec
         spec = dataclasses.replace(spec, settable=True, **self.task.layout(self.model))
@@ -81,8 +117,8 @@ class EnvSource:
     @functools.cached_property
     def rig(self) -> Rig | None:
         """The body, if motion clips can be played on it."""
-        if self.character:
-            return self.character.rig
+        if self.own_body:
+            return self.own_body.rig
         return Rig(self.model, self.name) if self.body and has_free_root(self.model) else None
 
     @functools.cached_property
@@ -103,6 +139,7 @@ class EnvSource:
         threads: int = 0,
         device: torch.device | str = "cpu",
         warp_contacts: int = 32,
+        deterministic: bool = False,
     ) -> BatchedEnv:
         """`num_envs` copies. The arguments are the options of the same names."""
         device = torch.device(device)
@@ -116,7 +153,7 @@ class EnvSource:
             return GymBatch(lambda: self.plain(episode_steps), self.spec, num_envs, seed, device)
         model = self.task.training_model(self.model, self.spec.dt, physics)
         if physics == "warp":
-            engine: Physics = WarpPhysics(model, num_envs, device, warp_contacts)
+            engine: Physics = WarpPhysics(model, num_envs, device, warp_contacts, deterministic)
         else:
             engine = CpuPhysics(model, num_envs, threads)
         plain = self.model if physics == "fast" else None

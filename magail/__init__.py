@@ -1,5 +1,6 @@
 """Adversarial imitation learning on MuJoCo."""
 
+import os
 import sys
 
 from magail import _moved
@@ -8,7 +9,7 @@ from magail.base.lazy import exports
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    ".algo": "AIRL AMP BC GAIL GAILDiscrim ICCGAN MAGAIL Normalizer PPO",
+    ".algo": "ADD AIRL AMP BC GAIL GAILDiscrim ICCGAN MAGAIL Normalizer PPO Track",
     ".base.errors": "InputError TrainingError",
     ".buffers": "Transitions read_demonstrations",
     ".evaluation.scoring": "collect evaluate",
@@ -23,5 +24,7 @@ _EXPORTS = {
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_HOMES)
 __getattr__ = exports(__name__, _HOMES)
+if not os.path.isdir(os.path.join(__path__[0], "algo")):  # a clone without symbolic links
+    __path__.append(os.path.dirname(__path__[0]))
 sys.meta_path.append(_moved.Finder())
 _moved.restore(__name__)

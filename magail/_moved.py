@@ -46,15 +46,22 @@ MODULES = {
 SPLIT = {
     "algo.iccgan": "algo.windows",
     "algo.networks": "algo.networks.actor algo.networks.critic algo.networks.trunks",
+    "buffers.formats.table": "buffers.formats.columns",
+    "buffers.motion.clip": "buffers.formats.robots",
+    "buffers.retarget.landmarks": "buffers.retarget.paths buffers.retarget.guesses",
     "config": "config.run",
     "config.parts": "buffers.motion.composition",
     "diagnosis": "diagnosis.rules",
     "diagnosis.measurements": "training.watchdog",
+    "envs.body.rig": "envs.body.mjcf",
+    "envs.body.servos": "envs.body.stance",
     "envs.features": "envs.features.style",
     "envs.gym.direction": "envs.tasks.locomotion envs.tasks.goals",
     "envs.source": "envs.tasks.registry",
     "envs.physics": "envs.physics.engine envs.physics.cpu",
     "evaluation": "evaluation.scoring",
+    "experts.load": "experts.records",
+    "training.trainer": "training.judge",
     "training.folder": "base.storage",
 }
 # By module: `old>new` for a function, class or constant, and `Class.old>new` for a member.

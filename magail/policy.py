@@ -15,6 +15,7 @@ from magail.envs.gym.spaces import env_action, flatten
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource, env_name
 from magail.envs.tasks.goals import GOALS
+from magail.envs.tasks.registry import ROBOT
 
 
 class Policy:
@@ -59,13 +60,26 @@ class Model:
         with storage.reading(path, "a model"), torch.random.fork_rng(devices=[]):
             self.spec = EnvSpec.from_dict(self.saved["spec"])
             actor = Actor.of(self.spec, PPOConfig.pick(self.saved["config"]))
+            actor.use_activations(self.saved.get("activations", {}))
             actor.load_state_dict(self.saved["policy"])
         if not all(weights.isfinite().all() for weights in actor.state_dict().values()):
             raise InputError(f"{path} is damaged: its policy has weights that are not finite.")
+        if "probe" in self.saved and not torch.allclose(
+            actor.probe(), self.saved["probe"], 1e-3, 1e-4
+        ):
+            raise InputError(
+                f"{path} has the actor of a subclass, which the file cannot rebuild. Make a "
+                "Trainer with that class, and call its algo.load_models."
+            )
         self.policy = Policy(actor.requires_grad_(False))
 
-    def source(self, env: EnvLike | None = None, kwargs: dict[str, Any] | None = None) -> EnvSource:
-        """The model's env, or `env` in its place."""
+    def source(
+        self,
+        env: EnvLike | None = None,
+        kwargs: dict[str, Any] | None = None,
+        body: Path | str | None = None,
+    ) -> EnvSource:
+        """The model's env, or `env` in its place. `kwargs` are laid over the stored ones."""
         if not env and ":" in self.spec.id:
             raise InputError(
                 f"{self.path} was trained in {self.spec.id}, and a model never causes an import. "
@@ -73,12 +87,18 @@ class Model:
             )
         stored = self.saved["config"].get("env_kwargs") or {}
         name = env_name(env or self.spec.id)
-        if kwargs is None:  # a character's arguments suit its other envs too
-            kwargs = stored if name == self.spec.id or {name, self.spec.id} <= set(GOALS) else {}
-        if name in GOALS and self.saved.get("body"):
+        own = name == self.spec.id or {name, self.spec.id} <= set(GOALS)  # characters are alike
+        kwargs = (stored if own else {}) | (kwargs or {}) | ({"body": body} if body else {})
+        if name in (*GOALS, ROBOT) and self.saved.get("body"):
             kwargs = {"body": self.saved["body"]} | kwargs
-        source = EnvSource(env or self.spec.id, kwargs)
-        source.spec.check_same_spaces(self.spec, str(self.path))
+        if name == ROBOT == self.spec.id:
+            kwargs = {
+                "control_rate": 1 / self.spec.dt,
+                "reference": self.saved.get("reference"),
+            } | kwargs
+        source = EnvSource(env or self.spec.id, kwargs).narrowed(self.spec.state_dim)
+        if source.reference or not self.spec.difference_dim:  # else the clips are yet to come
+            source.spec.check_same_spaces(self.spec, str(self.path))
         return source
 
 

@@ -35,6 +35,7 @@ class MotionPrior:
                 "absorbing and balance_rewards need whole rollouts, which a wrapper never sees."
             )
         self.spec, self.start_prob = source.spec, config.ppo.expert_start_prob
+        self.velocity_clip = source.body.velocity_clip if source.body else np.inf
         self.library = load_expert(settings.expert, source, config.run, as_motion=True).data
         self.style = StyleFeatures(source.rig) if source.rig else None
         self.amp = AMP(self.library, source.spec, config.ppo, style=self.style, **vars(config.disc))
@@ -69,24 +70,44 @@ class AMPWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.disc.load_state_dict({key: torch.from_numpy(value) for key, value in weights.items()})
 
     def _see(self, obs: Any) -> None:
+        """A body's state is read from MuJoCo, as a wrapper may have changed the observation."""
         spec, style = self.prior.spec, self.prior.style
-        self._state = flatten(spec.obs_parts, obs)[: spec.state_dim]
+        if spec.settable:
+            data, clip = self.get_wrapper_attr("data"), self.prior.velocity_clip
+            state = [data.qpos[-spec.position_dim :], data.qvel.clip(-clip, clip)]
+            self._state = np.concatenate(state, dtype=np.float32)
+        else:
+            self._state = flatten(spec.obs_parts, obs)[: spec.state_dim]
         self._features = torch.from_numpy(self._state)
         if style:
             self._features = style(self._features)
 
+    def _reset_body(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """The innermost env's reset, and then perhaps a start from a reference frame."""
+        body: Any = self.unwrapped
+        obs, info = type(body).reset(body, seed=seed, options=options)
+        self._from_reference = bool(self.np_random.random() < self.prior.start_prob)
+        if not self._from_reference:
+            return obs, info
+        generator = torch.Generator().manual_seed(int(self.np_random.integers(2**62)))
+        state = self.prior.library.sample_states(1, generator)[0].double().numpy()
+        if not hasattr(body, "set_state"):
+            return type(body).reset(body, options={"state": state})
+        positions, velocities = np.split(state, [self.prior.spec.position_dim])
+        body.set_state(np.pad(positions, (body.model.nq - len(positions), 0)), velocities)
+        return body._get_obs(), info
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        obs, info = self.env.reset(seed=seed, options=options)
-        self._from_reference = bool(self.np_random.random() < self.prior.start_prob)
-        if self._from_reference:
-            generator = torch.Generator().manual_seed(int(self.np_random.integers(2**62)))
-            state = self.prior.library.sample_states(1, generator)[0].double().numpy()
-            body: Any = self.unwrapped
-            positions, velocities = np.split(state, [self.prior.spec.position_dim])
-            body.set_state(np.pad(positions, (body.model.nq - len(positions), 0)), velocities)
-            obs = body._get_obs()
+        # From inside, so that every wrapper between sees the reference start as any other.
+        vars(self.unwrapped)["reset"] = self._reset_body
+        try:
+            obs, info = self.env.reset(seed=seed, options=options)
+        finally:
+            del vars(self.unwrapped)["reset"]
         self._see(obs)
         return obs, info | {"reference_state_init": self._from_reference}
 

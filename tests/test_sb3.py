@@ -52,3 +52,17 @@ def test_trained_weights_reach_subprocess_workers_and_a_checkpoint():
     rows = torch.randn(4, 114)
     assert not torch.equal(before(rows), prior.disc(rows)) and len(prior.amp.replay) == 128
     assert all(torch.equal(disc(rows), prior.disc(rows)) for disc in (*workers, loaded.disc))
+
+
+@pytest.mark.parametrize("name", ["Character-v0", "HumanoidDirection-v0"])
+def test_a_reference_start_goes_through_the_observation_wrappers(name):
+    prior = MotionPrior(name, expert_start_prob=1)
+    doubled = gymnasium.wrappers.TransformObservation(
+        gymnasium.make(name), lambda obs: 2 * obs, None
+    )
+    plain, wrapped = (AMPWrapper(env, prior) for env in (gymnasium.make(name), doubled))
+    (obs, info), (twice, _) = plain.reset(seed=1), wrapped.reset(seed=1)
+    assert info["reference_state_init"] and plain.unwrapped.data.qvel[0] > 0.5
+    np.testing.assert_allclose(twice, 2 * obs)
+    action = np.zeros(plain.action_space.shape, np.float32)
+    assert plain.step(action)[1] == wrapped.step(action)[1]

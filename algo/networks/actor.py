@@ -1,5 +1,7 @@
 """The policy network."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +14,7 @@ from ..normalizer import Normalizer
 from .distributions import distribution_for
 from .trunks import RecurrentTrunk, Trunk
 
+OTHER_ACTIVATIONS = (nn.Tanh, nn.ReLU, nn.ELU, nn.GELU, nn.LeakyReLU, nn.SELU, nn.Mish, nn.Sigmoid)
 SHAPE = ("hidden", "observe", "history", "gru")  # the options that an actor's weights depend on
 
 
@@ -34,7 +37,7 @@ class Actor(nn.Module):
         super().__init__()
         self.spec, self.hidden, self.history, self.gru = spec, hidden, history, gru
         self.sees_links, self.remembers = observe == "links", history > 1 or gru > 0
-        self.frame = spec.link_dim if self.sees_links else spec.state_dim
+        self.frame = spec.sensor_dim or (spec.link_dim if self.sees_links else spec.state_dim)
         self.inputs = history * self.frame + spec.goal_dim + self.remembers
         self.normalizer = Normalizer(self.frame + spec.goal_dim)
         self.distribution = distribution_for(spec, log_std)
@@ -48,16 +51,18 @@ class Actor(nn.Module):
     def of(cls, spec: EnvSpec, config: PPOConfig) -> "Actor":
         return cls(spec, config.hidden, config.log_std, config.observe, config.history, config.gru)
 
-    def new_trunk(self) -> Trunk | RecurrentTrunk:
+    def new_trunk(self, more_inputs: int = 0) -> Trunk | RecurrentTrunk:
         """Hidden layers for what `network_input` gives."""
         if self.gru:
             sizes = (self.frame, self.history, self.spec.goal_dim, self.gru)
             return RecurrentTrunk(*sizes, self.hidden)
-        return Trunk(self.inputs, self.hidden, nn.SiLU)
+        return Trunk(self.inputs + more_inputs, self.hidden, nn.SiLU)
 
     def frame_features(self, obs: Tensor) -> Tensor:
         """One raw frame, from the plain env's flat observation or the batched env's shorter one."""
         spec = self.spec
+        if spec.sensor_dim:
+            return obs[..., -spec.sensor_dim :]
         frame = obs[..., : spec.state_dim]
         if not spec.turns:
             return frame
@@ -102,6 +107,26 @@ class Actor(nn.Module):
         frames = self.normalizer.normalize_torch(seen[..., :-1].unflatten(-1, (self.history, -1)))
         goal, missing = frames[..., -1, self.frame :], self.history - seen[..., -1:]
         return torch.cat([frames[..., : self.frame].flatten(-2), goal, missing], dim=-1)
+
+    def activations(self) -> dict[str, str]:
+        """The layers that a subclass has replaced by another of torch's activations."""
+        kinds = {path: type(layer) for path, layer in self.named_modules()}
+        return {path: kind.__name__ for path, kind in kinds.items() if kind in OTHER_ACTIVATIONS}
+
+    def use_activations(self, named: dict[str, str]) -> None:
+        for path, name in named.items():
+            parent, _, child = path.rpartition(".")
+            kind = next(kind for kind in OTHER_ACTIVATIONS if kind.__name__ == name)
+            setattr(self.get_submodule(parent), child, kind())
+
+    @torch.no_grad()
+    def probe(self) -> Tensor:
+        """Its answers to fixed observations, by which a rebuilt actor is known to be the same."""
+        width = sum(part.classes or math.prod(part.shape) for part in self.spec.obs_parts)
+        obs = (torch.arange(4 * width).square() % 13 - 5.5).view(4, width) / 8
+        seen = self.stack_frames(obs.to(self.linear.weight.device))
+        params = self.params(self.network_input(seen))
+        return (params if self.spec.discrete else torch.cat([params, self(seen)], dim=1)).cpu()
 
     def params(self, encoded: Tensor) -> Tensor:
         return self.distribution(self.linear(self.trunk(encoded)))

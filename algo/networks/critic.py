@@ -3,12 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from ..normalizer import moments
+from ..normalizer import Normalizer, moments
 from .trunks import RecurrentTrunk, Trunk
 
 
 class Critic(nn.Module):
-    """A value for each reward head, learned in normalised units (PopArt)."""
+    """A value for each reward head, learned in normalised units (PopArt).
+
+    It sees the actor's inputs, and the observation's `privileged` columns, which it normalises.
+    """
 
     mean: Tensor
     square: Tensor
@@ -21,9 +24,12 @@ class Critic(nn.Module):
         hidden: tuple[int, ...],
         heads: int = 1,
         trunk: Trunk | RecurrentTrunk | None = None,
+        privileged: range = range(0),
     ) -> None:
         super().__init__()
         self.trunk = Trunk(inputs, hidden, nn.SiLU) if trunk is None else trunk
+        self.columns = slice(privileged.start, privileged.stop)
+        self.normalizer = Normalizer(len(privileged)) if privileged else None
         self.linear = nn.Linear(self.trunk.width, heads)
         self.register_buffer("mean", torch.zeros(heads, dtype=torch.float64))
         self.register_buffer("square", torch.ones(heads, dtype=torch.float64))
@@ -32,6 +38,15 @@ class Critic(nn.Module):
     @property
     def std(self) -> Tensor:
         return (self.square - self.mean.square()).clamp(min=1e-8).sqrt()
+
+    def network_input(self, of_actor: Tensor, obs: Tensor) -> Tensor:
+        if self.normalizer is None:
+            return of_actor
+        return torch.cat([of_actor, self.normalizer.normalize_torch(obs[..., self.columns])], -1)
+
+    def update_normalizer(self, obs: Tensor) -> None:
+        if self.normalizer is not None:
+            self.normalizer.update(obs[:, self.columns])
 
     def normalized(self, encoded: Tensor) -> Tensor:
         return self.linear(self.trunk(encoded))

@@ -20,7 +20,13 @@ class WindowEncoder(nn.Module):
         self.gru = nn.GRU(inputs, width, batch_first=True)
 
     def forward(self, windows: Tensor, lengths: Tensor) -> Tensor:
-        # cuDNN's GRU has no second derivative, which a gradient penalty needs.
-        with torch.backends.cudnn.flags(enabled=False):
+        # cuDNN's GRU has no second derivative. Only a gradient penalty asks for the input's first.
+        enabled = torch.backends.cudnn.enabled
+        if penalised := windows.is_cuda and windows.requires_grad:
+            torch.backends.cudnn.enabled = False
+        try:
             states, _ = self.gru(windows)
+        finally:
+            if penalised:
+                torch.backends.cudnn.enabled = enabled
         return states.gather(1, (lengths - 1)[:, None, None].expand(-1, 1, states.shape[2]))[:, 0]

@@ -1,12 +1,15 @@
 """From named arrays, which is what every reader produces, to checked demonstrations."""
 
 import dataclasses
+import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
+from magail.base import limits, memory
 from magail.base.errors import InputError
 from magail.envs.protocol import EnvSpec
 
@@ -25,7 +28,11 @@ ALIASES = {
     "episode": ("episode", "episodes", "episode_id", "episode_ids"),
 }
 ROLES = {alias: role for role, aliases in ALIASES.items() for alias in aliases}
+# These count only where a role has none of the names above.
+SHORT_NAMES = dict.fromkeys(("acs", "ac", "act"), "action") | {"ob": "state", "rew": "reward"}
+SHORT_NAMES |= dict.fromkeys(("next_ob", "obs2", "obs_next", "new_obs"), "next_state")
 VECTORS = ("state", "next_state", "action")
+USUAL_EXTRAS = re.compile("info|meta|format|version|env_id|dt$|episode_|ep_|action|reward")
 LEAP = 3.0  # a false pair moves at least this many times as far as the longest usual step
 
 
@@ -35,6 +42,13 @@ def from_arrays(arrays: Mapping[str, Any], name: str, format: str = "arrays") ->
     state, next_state = columns["state"], columns.get("next_state")
     ends = _marked_ends(columns)
     notes = []
+    unread = [
+        str(key)
+        for key in arrays
+        if not USUAL_EXTRAS.match(str(key)) and key not in by_role(arrays, name).values()
+    ]
+    if unread and "action" not in columns and ", episode " not in name:
+        notes.append(f"{name}: found no actions, and passed over {', '.join(unread[:12])}.")
     if next_state is None:
         next_state = np.roll(state, -1, axis=0)
         if not {"start", "episode", "timeout"} & columns.keys():
@@ -74,7 +88,11 @@ def from_episodes(episodes: Sequence[Any], name: str, format: str = "arrays") ->
     """Read a list of episodes, each a mapping of arrays or one array of states."""
     if not len(episodes):
         raise InputError(f"{name} holds no episodes. Record some.")
-    parts = []
+    parts: list[Demonstrations] = []
+    first = episodes[0]
+    for value in first.values() if isinstance(first, dict) else [first]:
+        if len({id(episode) for episode in episodes}) < len(episodes):
+            check_count([value] * len(episodes), name)
     for index, episode in enumerate(episodes):
         arrays = episode if isinstance(episode, Mapping) else {"state": episode}
         parts.append(from_arrays(arrays, f"{name}, episode {index}", format))
@@ -108,17 +126,47 @@ def as_transitions(arrays: Mapping[str, Any], spec: EnvSpec) -> Transitions:
     return Transitions(*states, None if action is None else action - spec.action_start, ended)  # type: ignore[call-arg]
 
 
+def by_role(arrays: Mapping[str, Any], name: str) -> dict[str, str]:
+    """The key of each role that there is."""
+    keys: dict[str, str] = {}
+    for known in (ROLES, SHORT_NAMES):
+        found: dict[str, str] = {}
+        for key in arrays:
+            role = known.get(str(key).strip().lower())
+            if role is None or role in keys or arrays[key] is None:
+                continue
+            if role in found:
+                raise InputError(f"{name} has both {found[role]} and {key}. Keep one of them.")
+            found[role] = key
+        keys |= found
+    return keys
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    """Of an array, or of nested lists by their first items."""
+    shape: tuple[int, ...] = ()
+    while isinstance(value, list | tuple) or (
+        getattr(value, "dtype", 0) == np.dtype(object) and value.ndim
+    ):
+        if not len(value) or len(shape) > limits.NESTING:
+            return (*shape, len(value))
+        shape, value = (*shape, len(value)), value[0]
+    return (*shape, *getattr(value, "shape", ()))
+
+
+def check_count(value: Any, where: str) -> None:
+    """Before it is copied: a small file can repeat one row, or one list, any number of times."""
+    count = math.prod(shape_of(value))
+    limits.check(where, count, limits.VALUES, "values", "Use a part of it.")
+    memory.require(count * limits.BYTES_A_VALUE, where, "Use a part of it.")
+
+
 def _columns(arrays: Mapping[str, Any], name: str) -> dict[str, np.ndarray]:
     """The arrays by role: finite, and all of one length."""
     columns: dict[str, np.ndarray] = {}
-    keys: dict[str, str] = {}
-    for key in arrays:
-        role = ROLES.get(str(key).lower())
-        if role is None or (value := arrays[key]) is None:
-            continue
-        if role in keys:
-            raise InputError(f"{name} has both {keys[role]} and {key}. Keep one of them.")
-        columns[role], keys[role] = _numbers(value, role, f"{name}: {key}"), key
+    keys = by_role(arrays, name)
+    for role, key in keys.items():
+        columns[role] = _numbers(arrays[key], role, f"{name}: {key}")
     if "state" not in columns:
         found = ", ".join(map(str, list(arrays)[:12])) or "nothing"
         raise InputError(
@@ -154,7 +202,7 @@ def _leaves(value: Any) -> dict[tuple[str, ...], Any]:
 
 def _layout(arrays: Mapping[str, Any]) -> dict[tuple[str, ...], int]:
     """The width of each entry of a Dict observation, in the order of the state's columns."""
-    state = next(arrays[k] for k in arrays if str(k).lower() in STATES and arrays[k] is not None)
+    state = arrays[by_role(arrays, "")["state"]]
     return {key: np.asarray(leaf[0]).size for key, leaf in _leaves(state).items()}
 
 
@@ -165,20 +213,23 @@ def _numbers(value: Any, role: str, where: str) -> np.ndarray:
             sizes = (f"{'/'.join(key)} has {len(a)}" for key, a in zip(leaves, arrays, strict=True))
             raise InputError(f"{where} has entries of unequal length: {', '.join(sizes)} rows.")
         return np.concatenate(arrays, axis=1)
+    check_count(value, where)
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu().to(torch.float64 if role == "episode" else torch.float32)
     try:
         if isinstance(value, np.ndarray) and value.dtype.hasobject and value.ndim == 1:
             value = [np.ravel(row) for row in value]  # such as [True, array([False]), ...]
+        if np.iscomplexobj(value):
+            raise TypeError
         with np.errstate(over="ignore"):
             array = np.asarray(value, np.float64 if role == "episode" else np.float32)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{where} is not an array of numbers with rows of one width.") from None
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{where} is empty. Record some steps.")
     if array.ndim == 3 and array.shape[1] == 1:  # recorded through a vector env of one
         array = array[:, 0]
-    if role != "leaf" and (array.ndim > 2 or (role not in VECTORS and array.size != len(array))):
+    if role != "leaf" and (array.ndim > 3 or (role not in VECTORS and array.size != len(array))):
         wanted = "[steps, values]" if role in VECTORS else "[steps]"
         raise InputError(f"{where} has the shape {array.shape}. It must be {wanted}.")
     array = array.reshape(len(array), -1)

@@ -74,7 +74,9 @@ def _fit_width(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
     if demos.width not in widths:
         wanted = " or ".join(map(str, widths))
         advice = "Record it in this env, or pass its env as --env."
-        if demos.env_id or demos.width in FAMILIAR_WIDTHS:
+        if spec.id in (demos.env_id or FAMILIAR_WIDTHS.get(demos.width, "")):
+            advice = "The env's keywords or body change its observation: record the data with them."
+        elif demos.env_id or demos.width in FAMILIAR_WIDTHS:
             advice = f"It fits {demos.env_id or FAMILIAR_WIDTHS[demos.width]}: pass that as --env."
         elif demos.width - 1 in widths:
             advice = "The extra column is not a clock: remove it, or name it episode."

@@ -12,9 +12,9 @@ from magail.base.errors import InputError
 from magail.base.text import read_text
 
 from ..motion import skeleton as source
-from ..motion.skeleton import Motion, check_finite, check_size, numbers, world_positions
+from ..motion.skeleton import Motion, check_finite, check_size, frame_rate, numbers, world_positions
 
-FPS = 120.0  # CMU's. The format has no place for it.
+FPS = 120.0  # CMU's, whose files do not say
 
 
 @dataclass
@@ -29,7 +29,11 @@ class Bone:
 
 def find_skeleton(amc: Path) -> Path:
     """The ASF beside an AMC: the one with its name, with its subject's number, or the only one."""
-    beside = sorted(path for path in amc.parent.iterdir() if path.suffix.lower() == ".asf")
+    beside = sorted(
+        path
+        for path in amc.parent.iterdir()
+        if path.suffix.lower() == ".asf" and path.name[0] != "."
+    )
     for stem in (amc.stem, amc.stem.split("_")[0]):
         if named := [path for path in beside if path.stem.lower() == stem.lower()]:
             return named[0]
@@ -41,7 +45,11 @@ def find_skeleton(amc: Path) -> Path:
     return beside[0]
 
 
-def read_amc(text: str, name: str, skeleton: Path, fps: float = FPS) -> Motion:
+def read_amc(text: str, name: str, skeleton: Path, fps: float = 0.0) -> Motion:
+    """`fps`, if not 0, replaces the file's own rate."""
+    if stated := re.search(r"(?im)^[ \t]*:samples-per-second\b[ \t]*(\S*)", text):
+        fps = fps or frame_rate(stated[1].replace(",", "."), name, "a :SAMPLES-PER-SECOND")
+    fps = fps or FPS
     bones, parents, degrees = _read_asf(read_text(skeleton, source.MAX_BYTES), str(skeleton))
     if unit := re.search(r"^[ \t]*:(degrees|radians)", text[:4096], re.IGNORECASE | re.MULTILINE):
         moves_in_degrees = unit[1].lower() == "degrees"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,30 +10,44 @@ from typing import Any
 
 from magail.base import storage
 from magail.base.errors import InputError
-from magail.base.text import decode, keyed, read_text, read_yaml
+from magail.base.text import MAX_YAML_BYTES, decode, keyed, read_text, read_yaml, typed_path
 
 from ..demos.arrays import ALIASES
-from ..motion.clip import Clip, read_gmr, read_state_clip
+from ..motion.clip import Clip, read_state_clip
 from ..motion.skeleton import MAX_BYTES, Motion
-from . import acclaim, deepmimic
+from . import acclaim, deepmimic, robots
 from .bvh import read_bvh
 from .mapping import JointMapping
 
 CLIP_LIST_VERSION = 1
 SIGNS = {
-    "clip list": r"""^[ \t]*["']?motions["']?[ \t]*:|\A\s*\{\s*"motions"\s*:""",
-    "bvh": r"^[ \t]*(HIERARCHY\b|ROOT\b[^\n]*\s*\{)",
-    "skeleton": r"""^[ \t]*:(bonedata|units|root|version)\b|\A\s*\{\s*"Skeleton"|<mujoco\b""",
+    "clip list": r"""(^|[{,])[ \t]*["']?motions["']?[ \t]*:""",
+    "bvh": r"^[ \t]*(HIERARCHY\b|(ROOT|JOINT)\b[^\n]{0,200}\s{0,99}\{|"
+    r"Frame ?Time ?:|MOTION\s+Frames)",
+    "skeleton": r"""^[ \t]*:(bonedata|units|root|version)\b|\A\s*\{\s*"Skeleton"|"""
+    r"<(mujoco|robot)\b",
     "amc": r"^[ \t]*(:(FULLY-SPECIFIED|DEGREES|RADIANS)\b|\d+[ \t]*\n[ \t]*root[ \t])",
     "json": r"\A\s*\{",
 }
+SIGN_BYTES = 1 << 16  # in which they are looked for
+MOTION_ENDINGS = {".bvh": "bvh", ".amc": "amc"}  # so that a damaged one is not taken for a table
+SMPL_KEYS = {"poses", "smpl_poses", "pose_body", "body_pose"}
 
 
 def text_kind(path: Path) -> str:
     """Which of `SIGNS` a file opens like, or ""."""
-    text = decode(storage.read_head(path)) or ""
-    flags = re.IGNORECASE | re.MULTILINE
-    return next((kind for kind, sign in SIGNS.items() if re.search(sign, text, flags)), "")
+    head = storage.read_head(path, size=SIGN_BYTES)
+    opens_with_comments = head.lstrip().startswith(b"#") and path.stat().st_size <= MAX_YAML_BYTES
+    if (
+        b"\0" in head
+        and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
+        and head.count(0) < len(head) / 3
+    ):
+        return ""
+    text = decode(path.read_bytes() if opens_with_comments else head) or head.decode("latin-1")
+    text, flags = re.sub(r"(?m)^[ \t]*#.*|(?<=\n)\s+\n", "", text), re.IGNORECASE | re.MULTILINE
+    found = (kind for kind, sign in SIGNS.items() if re.search(sign, text, flags))
+    return next(found, MOTION_ENDINGS.get(path.suffix.lower(), ""))
 
 
 def read_motion_text(path: Path, kind: str, mapping: JointMapping) -> Motion | Clip:
@@ -44,7 +59,7 @@ def read_motion_text(path: Path, kind: str, mapping: JointMapping) -> Motion | C
         return read_bvh(text, name)
     if kind == "amc":
         skeleton = mapping.skeleton or acclaim.find_skeleton(path)
-        return acclaim.read_amc(text, name, skeleton, mapping.fps or acclaim.FPS)
+        return acclaim.read_amc(text, name, skeleton, mapping.fps)
     with storage.reading(path, "JSON"):
         try:
             content = json.loads(text)
@@ -57,21 +72,35 @@ def read_motion_text(path: Path, kind: str, mapping: JointMapping) -> Motion | C
     return motion
 
 
-def from_mapping(content: Any, name: str) -> Motion | Clip | None:
-    """The clip that a file's contents are, or None if they are something else."""
+def from_mapping(content: Any, name: str, own_joints: int = 0) -> Motion | Clip | None:
+    """The clip that a file's contents are, or None if they are something else.
+
+    A MimicKit clip is of their humanoid if it has as many joints, unless `own_joints` are as many.
+    """
     if not isinstance(content, Mapping) or any(key in content for key in ALIASES["state"]):
         return None
+    if smpl := sorted(SMPL_KEYS.intersection(map(str, content))):
+        raise InputError(
+            f"{name} holds SMPL motion ({smpl[0]}), as AMASS does, which magail cannot read. "
+            "Convert it to BVH, as Blender's SMPL-X add-on can, or to a robot's clip with GMR."
+        )
     with storage.reading(name, "a motion clip"):
         if "qpos" in content:
             return read_state_clip(content, name)
         if "dof_pos" in content:
-            return read_gmr(content, name)
+            return robots.read_gmr(content, name)
+        if "joint_pos" in content and "body_pos_w" in content:
+            return robots.read_mjlab(content, name)
         if "Frames" in content:
-            return deepmimic.read_deepmimic(content, name)
+            reader = robots.read_dog if "FrameDuration" in content else deepmimic.read_deepmimic
+            return reader(content, name)
         if "frames" not in content:
             return None
-        by_body = len(content["frames"]) and isinstance(content["frames"][0], Mapping)
-        return (deepmimic.read_composite if by_body else deepmimic.read_mimickit)(content, name)
+        first = content["frames"][0] if len(content["frames"]) else ()
+        if isinstance(first, Mapping):
+            return deepmimic.read_composite(content, name)
+        humanoid = len(first) == deepmimic.MIMICKIT_WIDTH != own_joints + 6
+        return (deepmimic if humanoid else robots).read_mimickit(content, name)
 
 
 def read_clip_list(path: Path) -> list[tuple[Path, float | None]]:
@@ -83,7 +112,9 @@ def read_clip_list(path: Path) -> list[tuple[Path, float | None]]:
         )
     entries = []
     for item in listed:
-        item = keyed({"file": item} if isinstance(item, str) else item, ["file", "weight"], path)
+        item = keyed(
+            {"file": item} if not isinstance(item, Mapping) else item, ["file", "weight"], path
+        )
         if not item.get("file"):
             raise InputError(f"{path} has an entry with no file. Give each one.")
         try:
@@ -95,6 +126,10 @@ def read_clip_list(path: Path) -> list[tuple[Path, float | None]]:
                 f"{path}: the weight of {item['file']} must be a number such as 0.5, but got "
                 f"{item['weight']!r}."
             )
-        file = path.parent / str(item["file"]).strip().replace("\\", "/")
+        # MimicKit's and DeepMimic's lists give paths from their repository's root.
+        places = [
+            folder / typed_path(item["file"]) for folder in (path.parent, *path.resolve().parents)
+        ]
+        file = next(filter(os.path.exists, places), places[0])
         entries.append((file, weight if weight >= 0 else None))
     return entries

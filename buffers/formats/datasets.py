@@ -1,4 +1,4 @@
-"""The HDF5 and Arrow datasets of D4RL, Minari and `imitation`."""
+"""The HDF5, Arrow and Parquet datasets of D4RL, Minari and `imitation`."""
 
 import dataclasses
 import json
@@ -11,9 +11,11 @@ import numpy as np
 from magail.base import storage
 from magail.base.errors import InputError, require
 
-from ..demos.arrays import ROLES, from_arrays, from_episodes
+from ..demos.arrays import ROLES, SHORT_NAMES, check_count, from_episodes
 from ..demos.demonstrations import Demonstrations
+from ..demos.layouts import from_named
 
+STORAGES = {".arrow": "Arrow", ".parquet": "Parquet"}
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 
 
@@ -31,17 +33,18 @@ def read_hdf5(path: Path) -> Demonstrations:
             raise InputError(f"{path} keeps {key} in another file. Copy the data into it.")
         if (budget := budget - node.nbytes) < 0:
             raise InputError(f"{path} unpacks past the limit of {storage.MAX_BYTES:,} bytes.")
+        check_count(node, f"{path}: {key}")
         return node[()]
 
     def known(group: Any) -> dict[str, Any]:
-        return {key: load(group, key) for key in group if key.lower() in ROLES}
+        return {key: load(group, key) for key in group if key.lower() in ROLES | SHORT_NAMES}
 
     with storage.reading(path, "HDF5"), h5py.File(path, "r") as file:
         numbers = sorted(int(k[8:]) for k in file if k.startswith("episode_") and k[8:].isdigit())
         if numbers:
             episodes = [known(file[f"episode_{number}"]) for number in numbers]
             return from_episodes(episodes, str(path), "Minari HDF5")
-        return from_arrays(known(file) or dict.fromkeys(file), str(path), "D4RL HDF5")
+        return from_named(known(file) or dict.fromkeys(file), str(path), "D4RL HDF5")
 
 
 def read_imitation_npz(arrays: Mapping[str, Any], name: str) -> Demonstrations:
@@ -78,10 +81,15 @@ def read_folder(folder: Path) -> Demonstrations | None:
     for data in (folder / "data", folder):
         if (data / "main_data.hdf5").is_file():
             return _with_minari_env(read_hdf5(data / "main_data.hdf5"), data)
-        if shards := [path for path in data.glob("*/part-0.arrow") if path.parent.name.isdigit()]:
+        if shards := [
+            path
+            for path in data.glob("*/part-0.*")
+            if path.suffix in STORAGES and path.parent.name.isdigit()
+        ]:
             shards.sort(key=lambda path: int(path.parent.name))
-            episodes = [_minari_episode(shard.parent) for shard in shards]
-            return _with_minari_env(from_episodes(episodes, str(folder), "Minari Arrow"), data)
+            episodes = [_minari_episode(shard.parent, shard.suffix) for shard in shards]
+            format = f"Minari {STORAGES[shards[0].suffix]}"
+            return _with_minari_env(from_episodes(episodes, str(folder), format), data)
     return None
 
 
@@ -103,6 +111,9 @@ def _table(paths: list[Path]) -> Any:
     arrow = require("pyarrow", "formats", f"Reading {paths[0]}")
     tables = []
     for path in paths:
+        if path.suffix == ".parquet":
+            tables.append(require("pyarrow.parquet", "formats", f"Reading {path}").read_table(path))
+            continue
         seekable = storage.read_head(path).startswith(b"ARROW1")
         with storage.reading(path, "Arrow"), arrow.OSFile(str(path)) as file:
             opener = arrow.ipc.open_file if seekable else arrow.ipc.open_stream
@@ -123,9 +134,9 @@ def _to_numpy(column: Any) -> Any:
     return column.to_numpy(zero_copy_only=False)
 
 
-def _minari_episode(folder: Path) -> dict[str, Any]:
+def _minari_episode(folder: Path, ending: str) -> dict[str, Any]:
     with storage.reading(folder, "a Minari episode"):
-        table = _table(sorted(folder.glob("part-*.arrow"), key=lambda path: int(path.stem[5:])))
+        table = _table(sorted(folder.glob(f"part-*{ending}"), key=lambda path: int(path.stem[5:])))
         # Every column but the observations is padded with one last row.
         columns = {key: table[key][:-1] for key in table.column_names if key in ROLES}
         columns["observations"] = table["observations"]

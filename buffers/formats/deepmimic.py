@@ -9,7 +9,14 @@ from scipy.spatial.transform import Rotation
 from magail.base.errors import InputError, suggest
 
 from ..motion import skeleton
-from ..motion.skeleton import Motion, check_finite, check_size, frame_rate, unit_quaternions
+from ..motion.skeleton import (
+    Motion,
+    check_finite,
+    check_size,
+    frame_rate,
+    is_loop,
+    unit_quaternions,
+)
 
 # Each joint's parent and its offset in metres, with x forward, z up and the arms hanging.
 SKELETON: dict[str, tuple[str, tuple[float, float, float]]] = {
@@ -36,6 +43,7 @@ LINKS = {"upper_arm": "shoulder", "lower_arm": "elbow", "hand": "wrist"}
 LINKS |= {"thigh": "hip", "shin": "knee", "foot": "ankle"}
 COMPOSITE_JOINTS = {"pelvis": "root", "torso": "chest", "head": "neck"}
 COMPOSITE_JOINTS |= {f"{s}_{link}": f"{s}_{joint}" for s in SIDES for link, joint in LINKS.items()}
+MIMICKIT_WIDTH = 34  # values in a frame
 Y_UP_TO_Z_UP = Rotation.from_euler("x", 90, degrees=True)
 
 
@@ -98,7 +106,7 @@ def read_deepmimic(content: Mapping[str, Any], name: str) -> Motion:
             turn = Rotation.from_quat(quats, scalar_first=True)
         turns[joint] = Y_UP_TO_Z_UP * turn * Y_UP_TO_Z_UP.inv()
     root = columns["the root's position"] @ Y_UP_TO_Z_UP.as_matrix().T
-    loop = str(content.get("Loop")).lower() in ("wrap", "true")
+    loop = is_loop(content, "Loop", name)
     return _motion(name, "DeepMimic", root, turns, np.append(0, steps.cumsum()), loop)
 
 
@@ -112,7 +120,7 @@ def read_mimickit(content: Mapping[str, Any], name: str) -> Motion:
     turns = {joint: Rotation.from_rotvec(vector) for joint, vector in vectors.items()}
     root = columns["the root's position"]
     times = np.arange(len(root)) / frame_rate(content["fps"], name)
-    loop = content.get("loop_mode") == 1
+    loop = is_loop(content, "loop_mode", name)
     return _motion(name, "MimicKit", root, turns, times, loop, arms_out=True)
 
 
@@ -132,7 +140,7 @@ def read_composite(content: Mapping[str, Any], name: str) -> Motion:
     turns = {joint: Rotation.from_quat(quat) for joint, quat in quats.items()}
     rate = frame_rate(content["fps"], name) if "fps" in content else 0
     step = 1 / rate if rate else float(content["sampling_rate"])
-    root, loop = columns["the pelvis's position"], bool(content.get("loopable"))
+    root, loop = columns["the pelvis's position"], is_loop(content, "loopable", name)
     return _motion(name, "CompositeMotion", root, turns, np.arange(len(rows)) * step, loop)
 
 

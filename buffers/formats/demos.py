@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,22 +13,26 @@ import torch
 from magail.base import storage, text
 from magail.base.errors import InputError
 
-from ..demos.arrays import from_arrays, from_episodes
+from ..demos.arrays import from_arrays, shape_of
 from ..demos.demonstrations import Demonstrations
+from ..demos.layouts import from_list, from_named
 from . import datasets, pickles, table
 
+SHARD_MAGIC = (b"ARROW1", b"\xff\xff\xff\xff", b"PAR1\x15")
 LEGACY_TORCH_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
 
 
 def load_container(path: Path) -> tuple[Any, str] | None:
     """The contents of a torch, NumPy or pickle file and the name of its format; else None."""
     head = storage.read_head(path)
-    if head.startswith(b"PK"):
+    if head.startswith(storage.ZIP_MAGIC):
         names = storage.archive_names(path)
         if any(name.endswith("data.pkl") for name in names):
             return storage.load_torch(path), ".pth buffer"
         if "[Content_Types].xml" in names:
             raise InputError(f"{path} is an Office file. Save the sheet as CSV.")
+        if not any(name.endswith(".npy") for name in names):
+            raise InputError(f"{path} is a zip archive. Unpack it, and pass the folder.")
         return pickles.Npz(path), ".npz"
     if head.startswith(b"\x93NUMPY"):
         with open(path, "rb") as stream:
@@ -42,8 +47,17 @@ def load_container(path: Path) -> tuple[Any, str] | None:
 
 def _is_text_pickle(head: bytes) -> bool:
     """Protocol 0 opens with the module and the name of a class, on a line each."""
-    lines = head.split(b"\n", 3)
-    return head[:1] == b"c" and len(lines) > 2 and lines[2][:1] in (b"p", b"(", b"q")
+    return bool(re.match(rb"c[a-z_][\w.]*\n[A-Za-z_]\w*\n(p\d+\n|q[\0\1]|\()", head))
+
+
+def is_table(path: Path) -> bool:
+    """Whether it is text, of a file that is no container."""
+    head = storage.read_head(path)
+    binary = (datasets.HDF5_MAGIC, *SHARD_MAGIC, storage.ZIP_MAGIC)
+    return (
+        not head.startswith(binary)
+        and text.decode(head[: head.rfind(b"\n") // 4 * 4] or head) is not None
+    )
 
 
 def read_demonstrations(source: Any) -> Demonstrations:
@@ -62,33 +76,36 @@ def read_demonstrations(source: Any) -> Demonstrations:
     head = storage.read_head(path)
     if head.startswith(datasets.HDF5_MAGIC):
         return datasets.read_hdf5(path)
-    if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+    if head.startswith(SHARD_MAGIC):
         raise InputError(f"{path} is one shard of a dataset. Give the dataset's folder.")
-    if text.decode(head) is None:
+    if not is_table(path):
         raise InputError(f"{path} is in no format that magail reads: see docs/demonstrations.md.")
     return table.read_csv(path)
 
 
-def from_object(content: Any, name: str, format: str) -> Demonstrations:
+def from_object(
+    content: Any, name: str, format: str, obs_shape: tuple[int, ...] = ()
+) -> Demonstrations:
+    """`obs_shape`, the env's own, tells a matrix a step from an episode axis."""
     if isinstance(content, Mapping):
-        return _from_mapping(content, name, format)
-    if isinstance(content, np.ndarray) and content.dtype.hasobject:
+        return _from_mapping(content, name, format, obs_shape)
+    if isinstance(content, np.ndarray) and content.dtype.hasobject and content.ndim:
         content = list(content)
     if isinstance(content, np.ndarray | torch.Tensor):
-        if content.ndim == 3 and content.shape[1] > 1:
-            return from_episodes(list(content), name, format)
+        return from_named({"state": content}, name, format, obs_shape)
+    if not isinstance(content, list | tuple):
+        raise InputError(f"{name} holds a {type(content).__name__}, not arrays or episodes.")
+    if content and all(hasattr(one, "acts") for one in content):  # imitation's Trajectory
+        fields = [(x.obs, x.acts, getattr(x, "rews", None), x.terminal) for x in content]
+        content = [datasets.trajectory(*one) for one in fields]
+    if len(obs_shape) > 1 and shape_of(content)[1:] == obs_shape:
         return from_arrays({"state": content}, name, format)
-    if isinstance(content, list | tuple):
-        if content and all(hasattr(one, "acts") for one in content):  # imitation's Trajectory
-            fields = [(x.obs, x.acts, getattr(x, "rews", None), x.terminal) for x in content]
-            content = [datasets.trajectory(*one) for one in fields]
-        elif content and not isinstance(content[0], Mapping) and np.ndim(content[0]) < 2:
-            return from_arrays({"state": content}, name, format)
-        return from_episodes(content, name, "episode pickle" if format == "pickle" else format)
-    raise InputError(f"{name} holds a {type(content).__name__}, not arrays or episodes.")
+    return from_list(content, name, format)
 
 
-def _from_mapping(content: Mapping[str, Any], name: str, format: str) -> Demonstrations:
+def _from_mapping(
+    content: Mapping[str, Any], name: str, format: str, obs_shape: tuple[int, ...]
+) -> Demonstrations:
     kind = str(content.get("format"))
     if kind == storage.MODEL or "actor" in content:
         raise InputError(
@@ -104,4 +121,4 @@ def _from_mapping(content: Mapping[str, Any], name: str, format: str) -> Demonst
     if "indices" in content and "acts" in content:
         return datasets.read_imitation_npz(content, name)
     format = "Stable-Baselines .npz" if "episode_starts" in content else format
-    return from_arrays(content, name, format)
+    return from_named(content, name, format, obs_shape)

@@ -1,23 +1,60 @@
 """What a user's path holds: demonstrations, a motion clip, or a folder or list of those."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from magail.base import storage
 from magail.base.errors import InputError
+from magail.base.text import read_text
+from magail.envs.source import EnvSource
 
 from ..demos.demonstrations import Demonstrations
 from ..motion.clip import Clip
 from ..motion.skeleton import Motion
 from . import clips as motion
-from .demos import from_object, load_container, read_demonstrations
+from . import robots, table
+from .demos import from_object, is_table, load_container, read_demonstrations
 from .mapping import JointMapping
 
-MINARI_MARKS = ("main_data.hdf5", "*/part-0.arrow")
+MINARI_MARKS = ("main_data.hdf5", "*/part-0.arrow", "*/part-0.parquet")
 DATASET_MARKS = ("state.json", *MINARI_MARKS, *(f"data/{mark}" for mark in MINARI_MARKS))
-PAPERWORK = (".md", ".pdf", ".png", ".jpg", ".gif", ".mp4", ".xml", ".py", ".yaml", ".yml", ".asf")
+# The endings of data files. One of these that cannot be read is an error, and is never passed over.
+DATA = (
+    ".bvh",
+    ".amc",
+    ".pth",
+    ".pt",
+    ".pkl",
+    ".pickle",
+    ".npz",
+    ".npy",
+    ".hdf5",
+    ".h5",
+    ".csv",
+    ".tsv",
+)
+PAPERWORK: tuple[str, ...] = (
+    ".md",
+    ".pdf",
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".gif",
+    ".mp4",
+    ".html",
+    ".py",
+    ".yaml",
+    ".yml",
+)
+PAPERWORK += (".xml", ".urdf", ".asf")
+UNREAD_MOTION = (".fbx", ".c3d", ".glb", ".gltf", ".dae", ".blend", ".trc", ".htr")
+BACKUP = re.compile(
+    r"\.previous-\d+(\.|$)|(~|\.(bak|backup|old|orig|tmp|swp|partial))\d*$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -26,36 +63,110 @@ class Entry:
     weight: float | None = None  # from a clip list
 
 
-def read_any(source: Any, mapping: JointMapping) -> Demonstrations | Motion | Clip:
-    if isinstance(source, Motion | Clip):
+def read_any(
+    source: Any, mapping: JointMapping, env: EnvSource | None = None
+) -> Demonstrations | Motion | Clip:
+    """`env` settles the two cases that a file's content does not."""
+    if isinstance(source, Motion | Clip | Demonstrations):
         return source
+    joints = len(env.robot.joints) if env and env.robot else 0
+    shape = env.spec.obs_parts[0].shape if env else ()
     if not isinstance(source, str | os.PathLike):
-        return motion.from_mapping(source, "the expert's arrays") or read_demonstrations(source)
+        found = motion.from_mapping(source, "the expert's arrays", joints)
+        return found or from_object(source, "the expert's arrays", "arrays", shape)
     path = Path(source)
     if path.is_dir():
         return read_demonstrations(path)
     if (loaded := load_container(path)) is not None:
         content, format = loaded
-        return motion.from_mapping(content, str(path)) or from_object(content, str(path), format)
+        found = motion.from_mapping(content, str(path), joints)
+        return found or from_object(content, str(path), format, shape)
     if kind := motion.text_kind(path):
         return motion.read_motion_text(path, kind, mapping)
-    return read_demonstrations(path)
+    if path.suffix.lower() in UNREAD_MOTION:
+        raise InputError(f"{path} is motion of a kind that magail cannot read. Export it as BVH.")
+    if not is_table(path):
+        return read_demonstrations(path)
+    rows = table.read_table(path)
+    states = rows.states()
+    fits = env is not None and (env.rig is None or states.shape[1] == env.spec.state_dim)
+    if rows.has_only_states and robots.is_robot_table(states) and not fits:
+        return robots.read_robot_table(states, str(path), mapping.fps)
+    return rows.demonstrations()
 
 
-def expand(sources: Sequence[Any]) -> list[Entry]:
-    """Replace each clip list by its files, and each ordinary folder by the data in it."""
+def expand(sources: Sequence[Any], notes: list[str] | None = None) -> list[Entry]:
+    """Replace each clip list by its files, and each ordinary folder by the data in it.
+
+    The files that are passed over are named in `notes`.
+    """
     entries = []
     for source in sources:
         path = Path(source) if isinstance(source, str | os.PathLike) else None
         if path is not None and is_plain_folder(path):
-            if not (inside := [p for p in sorted(path.iterdir()) if not _is_paperwork(p)]):
-                raise InputError(f"The folder {source} holds no data files. Check the path.")
-            entries += expand(inside)
+            entries += _folder_entries(path, [] if notes is None else notes)
         elif path is not None and _kind(path) == "clip list":
             entries += [Entry(file, weight) for file, weight in motion.read_clip_list(path)]
         elif path is None or _kind(path) != "skeleton":  # clips find their own skeletons
             entries.append(Entry(source))
     return entries or [Entry(source) for source in sources]
+
+
+def _folder_entries(folder: Path, notes: list[str]) -> list[Entry]:
+    by_reason: dict[str, list[Path]] = {}
+    for path, reason in _walk(folder, set()):
+        by_reason.setdefault(reason, []).append(path)
+    data = by_reason.pop("", [])
+    named = {
+        why: ", ".join(str(p.relative_to(folder)) for p in paths)
+        for why, paths in by_reason.items()
+    }
+    passed = [f"passed over {why}: {names}." for why, names in named.items()]
+    if not data:
+        raise InputError(
+            " ".join([f"The folder {folder} holds no data files.", *(f"It {p}" for p in passed)])
+        )
+    notes += [f"{folder}: {note}" for note in passed]
+    return [Entry(path) for path in data]
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, str]]:
+    """Each file or dataset under a folder, and why it is no data, if it is not."""
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if (reason := _reason(path)) or not is_plain_folder(path):
+            yield path, reason
+        elif path.resolve() in seen:
+            yield path, "links to folders that were read"
+        else:
+            yield from _walk(path, seen)
+
+
+def _reason(path: Path) -> str:
+    ending = path.suffix.lower()
+    if storage.SYSTEM_FILE.search(path.name):
+        return "hidden and system files"
+    if BACKUP.search(path.name):
+        return "backups"
+    if path.is_dir() or ending in DATA:
+        return ""
+    if ending in UNREAD_MOTION:
+        return "motion of kinds that it cannot read (export it as BVH)"
+    if (kind := _kind(path)) in ("skeleton", "clip list"):
+        return "skeletons, bodies and clip lists"
+    return "" if ending not in PAPERWORK and _holds_data(path, kind) else "files that hold no data"
+
+
+def _holds_data(path: Path, kind: str) -> bool:
+    """By content alone. A damaged clip or table still counts, so that reading it says why."""
+    try:
+        if kind == "json":
+            return bool(re.search(r'"(frames|qpos|dof_pos)"', read_text(path), re.IGNORECASE))
+        if kind or storage.read_head(path).startswith((b"\x80", b"\x93NUMPY", b"\x89HDF")):
+            return True
+        return table.has_rows(path) if is_table(path) else load_container(path) is not None
+    except InputError:
+        return False
 
 
 def _kind(path: Path) -> str:
@@ -67,12 +178,3 @@ def _kind(path: Path) -> str:
 
 def is_plain_folder(path: Path) -> bool:
     return path.is_dir() and not any(next(path.glob(mark), None) for mark in DATASET_MARKS)
-
-
-def _is_paperwork(path: Path) -> bool:
-    name = path.name.lower()
-    return (
-        name.startswith((".", "license", "licence", "readme", "notice", "__"))
-        or name in ("namespace_metadata.json", "thumbs.db", "desktop.ini")
-        or path.suffix.lower() in PAPERWORK
-    )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from magail.base.errors import InputError, suggest
-from magail.base.text import keyed, read_yaml
+from magail.base.text import as_typed, keyed, read_yaml, typed_path
 from magail.envs.body.roles import ROLES
 
 from ..motion.skeleton import frame_rate
@@ -20,27 +20,28 @@ class JointMapping:
     links: dict[str, str] = field(default_factory=dict)  # a role, and the body's name for it
     up: str = ""
     skeleton: Path | None = None  # an ASF for AMC clips, or an MJCF for state and GMR clips
-    fps: float = 0.0  # of AMC clips
+    fps: float = 0.0  # of AMC and CSV clips
 
 
-def read_mapping(path: Path | str | None) -> JointMapping:
+def read_mapping(path: Path | str | None, fps: float = 0.0) -> JointMapping:
+    """`fps`, if not 0, replaces the file's."""
     if not path:
-        return JointMapping()
+        return JointMapping(fps=fps)
     path = Path(path)
     known = [*JointMapping.__dataclass_fields__, *ROLES]
     content = keyed(read_yaml(path), known, path, MAPPING_VERSION)
 
     def roles(section: Any) -> dict[str, str]:
         named = keyed(section or {}, ROLES, path)
-        return {role: str(name) for role, name in named.items() if name is not None}
+        return {role: as_typed(name) for role, name in named.items() if name is not None}
 
-    if (up := str(content.get("up", "")).lower().lstrip("+")) and up not in UP_AXES:
+    if (up := str(content.get("up") or "").strip().lower().lstrip("+")) and up not in UP_AXES:
         raise InputError(f"{path}: up must be one of {', '.join(UP_AXES)}.{suggest(up, UP_AXES)}")
     return JointMapping(
         joints=roles({role: content[role] for role in ROLES if role in content})
         | roles(content.get("joints")),
         links=roles(content.get("links")),
         up=up,
-        skeleton=path.parent / str(content["skeleton"]) if content.get("skeleton") else None,
-        fps=frame_rate(content["fps"], str(path)) if "fps" in content else 0.0,
+        skeleton=path.parent / typed_path(content["skeleton"]) if content.get("skeleton") else None,
+        fps=fps or (0.0 if content.get("fps") is None else frame_rate(content["fps"], str(path))),
     )

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy._core import multiarray, numeric
 
-from magail.base import storage
+from magail.base import limits, memory, storage
 from magail.base.errors import InputError
 
 
@@ -81,6 +81,7 @@ def load_npy(stream: IO[bytes], name: str) -> np.ndarray:
             raise InputError(
                 f"{name} claims {size:,} bytes, past the limit of {storage.MAX_BYTES:,}."
             )
+        memory.require(math.prod(shape) * limits.BYTES_A_VALUE, name, "Use a part of it.")
         if dtype.hasobject:
             return np.asarray(_Unpickler(stream, name).load())
         stream.seek(0)
@@ -106,6 +107,7 @@ class Npz(Mapping[str, Any]):
         member = zipfile.Path(self.path, f"{key}.npy")
         with storage.reading(self.path, "an archive"), member.root, member.open("rb") as stream:
             array = load_npy(stream, f"{self.path} ({key})")
+            stream.read()  # at its end, the checksum is verified
         return array.item() if array.ndim == 0 else array
 
     def __contains__(self, key: object) -> bool:

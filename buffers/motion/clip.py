@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import mujoco
 import numpy as np
 import torch
 
+from magail import _moved
 from magail.base import storage
 from magail.base.errors import InputError
 from magail.envs.body.kinematics import quat_columns
@@ -20,7 +21,7 @@ from magail.envs.features.heading import turn_vector, yaw
 from magail.envs.features.layout import QPOS_QUAT, QVEL_FLOOR
 
 from ..demos.demonstrations import Demonstrations
-from .skeleton import check_finite, check_size, check_timing, frame_rate, unit_quaternions
+from .skeleton import check_finite, check_size, check_timing, frame_rate, is_loop, unit_quaternions
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ class Clip:
         return dataclasses.replace(self, qpos=qpos, qvel=qvel)
 
 
+C = TypeVar("C", bound=Clip)
+
+
 def _velocities(model: mujoco.MjModel, qpos: np.ndarray, fps: float, loop: bool) -> np.ndarray:
     """Central differences. A loop's ends see across the seam."""
     between = np.empty((len(qpos) - 1, model.nv))
@@ -85,10 +89,10 @@ def _velocities(model: mujoco.MjModel, qpos: np.ndarray, fps: float, loop: bool)
     return (padded[:-1] + padded[1:]) / 2
 
 
-def _table(content: Mapping[str, Any], key: str, name: str, labels: list[str]) -> np.ndarray:
+def frames_of(content: Mapping[str, Any], key: str, name: str, labels: list[str]) -> np.ndarray:
     """An array [frames, columns]. `labels` name its first columns."""
     values = np.array(content[key], float)
-    if values.ndim != 2:
+    if values.ndim != 2 or not values.size:
         raise InputError(
             f"{name}: {key} has the shape {values.shape}. It must be [frames, values]."
         )
@@ -98,7 +102,7 @@ def _table(content: Mapping[str, Any], key: str, name: str, labels: list[str]) -
     return values
 
 
-def _checked(clip: Clip, lengths: Mapping[str, int]) -> Clip:
+def checked_clip(clip: C, lengths: Mapping[str, int]) -> C:
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{key} has {size}" for key, size in lengths.items())
         raise InputError(
@@ -115,24 +119,13 @@ def read_state_clip(content: Mapping[str, Any], name: str) -> Clip:
     present = {
         key: root for key, root in (("qpos", 7), ("qvel", 6)) if content.get(key) is not None
     }
-    arrays = {key: _table(content, key, name, ["the root"] * n) for key, n in present.items()}
+    arrays = {key: frames_of(content, key, name, ["the root"] * n) for key, n in present.items()}
     fps = frame_rate(content.get("fps", 30), name)
-    clip = Clip(name, arrays["qpos"], arrays.get("qvel"), fps, bool(content.get("loop", False)))
+    clip = Clip(name, arrays["qpos"], arrays.get("qvel"), fps, is_loop(content, "loop", name))
     if ours:
         notes = tuple(map(str, content["notes"]))
         clip = dataclasses.replace(clip, error=content["error"], notes=notes)
-    return _checked(clip, {key: len(array) for key, array in arrays.items()})
-
-
-def read_gmr(content: Mapping[str, Any], name: str) -> Clip:
-    keys = ("root_pos", "root_rot", "dof_pos")
-    place, turn, joints = (_table(content, key, name, []) for key in keys)
-    if (place.shape[1], turn.shape[1]) != (3, 4):
-        raise InputError(f"{name} is damaged: root_pos must have 3 values a frame, and root_rot 4.")
-    frames = min(len(place), len(turn), len(joints))
-    qpos = np.hstack([part[:frames] for part in (place, np.roll(turn, 1, axis=1), joints)])
-    clip = Clip(name, qpos, None, frame_rate(content["fps"], name), format="GMR")
-    return _checked(clip, {"root_pos": len(place), "root_rot": len(turn), "dof_pos": len(joints)})
+    return checked_clip(clip, {key: len(array) for key, array in arrays.items()})
 
 
 def clips_of(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
@@ -147,3 +140,6 @@ def clips_of(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
         path = np.cumsum(speed * dt, axis=0) - (speed + speed[0]) * dt / 2
         clips.append(Clip(demos.name, np.hstack([path, rest]), qvel, 1 / dt, format=demos.format))
     return clips
+
+
+_moved.restore(__name__)

@@ -1,18 +1,20 @@
 """Motion on the skeleton that it was captured on, before any retargeting."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from magail.base import limits
 from magail.base.errors import InputError
 
-MAX_BYTES = 256 << 20  # of a motion file
-MAX_JOINTS, MAX_DEPTH, MAX_FRAMES = 1000, 100, 500_000
-MAX_JOINT_FRAMES = 30_000_000  # joints times frames
-MAX_SECONDS, FPS_RANGE = 3600.0, (1.0, 10_000.0)
+MAX_BYTES, MAX_JOINTS, MAX_DEPTH = limits.MOTION_BYTES, limits.JOINTS, limits.JOINT_DEPTH
+MAX_FRAMES, MAX_JOINT_FRAMES = limits.FRAMES, limits.JOINT_FRAMES
+MAX_SECONDS, FPS_RANGE = limits.CLIP_SECONDS, limits.FRAME_RATES
+LOOPS = dict.fromkeys(("wrap", "true", "yes", "1", "1.0"), True)
+LOOPS |= dict.fromkeys(("none", "clamp", "false", "no", "0", "0.0", ""), False)
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,9 @@ class Motion:
 
 
 def check_size(name: str, frames: int, joints: int) -> None:
-    for count, limit, what in (
-        (joints, MAX_JOINTS, "joints"),
-        (frames, MAX_FRAMES, "frames"),
-        (frames * joints, MAX_JOINT_FRAMES, "joint poses"),
-    ):
-        if count > limit:
-            raise InputError(f"{name} has {count:,} {what}, past the limit of {limit:,}. Split it.")
+    limits.check(name, joints, MAX_JOINTS, "joints")
+    limits.check(name, frames, MAX_FRAMES, "frames")
+    limits.check(name, frames * joints, MAX_JOINT_FRAMES, "joint poses")
 
 
 def check_timing(name: str, frames: int, duration: float) -> None:
@@ -120,11 +118,21 @@ def numbers(words: Sequence[str], where: str) -> list[float]:
         raise InputError(f"{where}: expected a number ({error}). Mend that line.") from None
 
 
-def frame_rate(fps: Any, name: str) -> float:
+def frame_rate(fps: Any, name: str, what: str = "an fps") -> float:
     try:
         rate = float(np.asarray(fps).item())
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         rate = 0.0
     if not 0 < rate < np.inf:
-        raise InputError(f"{name} has an fps of {str(fps)[:20]}. It must be a positive number.")
+        raise InputError(f"{name} has {what} of {str(fps)[:20]}. It must be a positive number.")
     return rate
+
+
+def is_loop(content: Mapping[str, Any], key: str, name: str) -> bool:
+    """What the entry `key`, or `loop`, says, in any letter case."""
+    given = [content[k] for k in content if str(k).strip().lower() in (key.lower(), "loop")]
+    said = {LOOPS.get(str(np.squeeze(value)).strip().lower()) for value in given}
+    if None in said or len(said) > 1:
+        found = " and ".join(repr(value)[:30] for value in given)
+        raise InputError(f"{name} has {found} for {key}. Write wrap for a loop, or none.")
+    return True in said

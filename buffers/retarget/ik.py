@@ -3,13 +3,15 @@
 import mink
 import mujoco
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 from scipy.spatial.transform import Rotation
 
 from magail.envs.body.kinematics import SLIDE, Point
 from magail.envs.body.rig import Rig
+from magail.envs.body.roles import LIMBS, SIDES
 from magail.envs.features.layout import QPOS_QUAT
 
-from .landmarks import Paths
+from .paths import Paths, across, direction, rate, trunk
 from .targets import Targets, rest_landmarks
 
 COSTS = {"hip": 1.0, "knee": 0.3, "ankle": 2.0, "toe": 1.5}
@@ -18,6 +20,10 @@ PLANTED_COST, OVERLAP_COST = 8.0, 2.0
 # In metres a radian. The posture settles what the targets leave open, such as a limb's twist.
 POSTURE_COST, DAMPING = 0.03, 0.003
 SETTLING_STEPS, STEPS, TOLERANCE = 60, 6, 2e-3
+# A joint may move at these rad/s, and so many times the speed of the source's limb on top.
+FREE_SPEED, FREE_TWIST, SPEED_RATIO = 8.0, 3.0, 2.0
+ALONG = 0.85  # the cosine between a joint's axis and its bone, above which it twists the limb
+LEAST_BEND = 0.3  # the sine of a knee's or an elbow's angle, below which its plane is unsure
 
 
 class ReachTask(mink.Task):
@@ -64,7 +70,56 @@ class ReachTask(mink.Task):
         return np.concatenate(blocks)
 
 
-def solve(rig: Rig, targets: Targets, frames: int) -> np.ndarray:
+class SpeedLimit(mink.Limit):
+    """No joint moves much faster than the targets do, and no limb twists unless they twist.
+
+    The targets hardly tell a limb's twist, so a small push could otherwise snap it round.
+    """
+
+    def __init__(self, rig: Rig, paths: Paths, fps: float) -> None:
+        self.model, self.fps, self.limbs = rig.model, fps, []
+        turning = rate(trunk(paths), fps) + rate(across(paths), fps)
+        for top, middle, end in ([f"{side}_{j}" for j in limb] for side in SIDES for limb in LIMBS):
+            upper, lower = direction(paths, top, middle), direction(paths, middle, end)
+            normal = np.cross(upper, lower)
+            bend = np.linalg.norm(normal, axis=1).clip(min=LEAST_BEND)
+            twist = np.abs((np.gradient(lower, axis=0) * normal).sum(axis=1)) * fps / bend**2
+            swing = rate(upper, fps) + rate(lower, fps) + twist
+            links = rig.below(rig.landmarks[top].body)
+            above = set(links) - set(rig.below(rig.landmarks[middle].body))
+            dofs = [
+                np.flatnonzero(np.isin(self.model.dof_bodyid, list(some)))
+                for some in (links, above)
+            ]
+            speeds = [maximum_filter1d(one + turning, 7) for one in (swing, twist)]
+            self.limbs.append((*dofs, *speeds, upper))
+        self.before: np.ndarray | None = None  # the last frame's `qpos`
+
+    def begin(self, configuration: mink.Configuration, frame: int) -> None:
+        self.before, self.most = configuration.q, np.full(self.model.nv, np.inf)
+        for dofs, upper_dofs, swing, twist, bone in self.limbs:
+            self.most[dofs] = FREE_SPEED + SPEED_RATIO * swing[frame]
+            along = np.abs(configuration.data.cdof[upper_dofs, :3] @ bone[frame]) > ALONG
+            self.most[upper_dofs[along]] = FREE_TWIST + SPEED_RATIO * twist[frame]
+
+    def compute_qp_inequalities(
+        self, configuration: mink.Configuration, dt: float
+    ) -> mink.Constraint:
+        if self.before is None:
+            return mink.Constraint()
+        moved, limited = np.empty(self.model.nv), np.isfinite(self.most)
+        mujoco.mj_differentiatePos(self.model, moved, 1.0, self.before, configuration.q)
+        rows, most, moved = (
+            np.eye(self.model.nv)[limited],
+            self.most[limited] / self.fps,
+            moved[limited],
+        )
+        return mink.Constraint(
+            np.vstack([rows, -rows]), np.append(most - moved, most + moved).clip(min=0)
+        )
+
+
+def solve(rig: Rig, targets: Targets, frames: int, fps: float = 60.0) -> np.ndarray:
     """`qpos` [frames, nq], each frame starting from the one before."""
     model, roles = rig.model, list(targets.paths)
     places = np.stack([targets.paths[role] for role in roles], axis=1)
@@ -76,7 +131,8 @@ def solve(rig: Rig, targets: Targets, frames: int) -> np.ndarray:
     reach = ReachTask([rig.landmarks[role] for role in roles])
     posture = mink.PostureTask(model, POSTURE_COST)
     posture.set_target(model.qpos0)
-    limits = [mink.ConfigurationLimit(model)]
+    speed_limit = SpeedLimit(rig, targets.paths, fps)
+    limits = [mink.ConfigurationLimit(model), speed_limit]
 
     def follow(frame: int, steps: int, damping: float = DAMPING) -> np.ndarray:
         reach.targets, reach.weights = places[frame], weights[frame]
@@ -91,7 +147,11 @@ def solve(rig: Rig, targets: Targets, frames: int) -> np.ndarray:
 
     follow(0, SETTLING_STEPS // 3, damping=0.3)  # small steps first: the guess is far off
     follow(0, SETTLING_STEPS)
-    return np.stack([follow(frame, STEPS) for frame in range(frames)])
+    poses = []
+    for frame in range(frames):
+        speed_limit.begin(configuration, frame)
+        poses.append(follow(frame, STEPS))
+    return np.stack(poses)
 
 
 def _first_guess(rig: Rig, paths: Paths) -> np.ndarray:
@@ -100,7 +160,7 @@ def _first_guess(rig: Rig, paths: Paths) -> np.ndarray:
     trunk = [role for role in paths if role.endswith(("hip", "shoulder"))]
     here, there = (np.stack([each[role][0] for role in trunk]) for each in (rest, paths))
     turn = Rotation.align_vectors(there - there.mean(axis=0), here - here.mean(axis=0))[0]
-    qpos = model.qpos0.copy()
+    qpos = rig.upright.copy()
     qpos[:3] = there.mean(axis=0)
     upright = Rotation.from_quat(qpos[QPOS_QUAT], scalar_first=True)
     qpos[QPOS_QUAT] = (turn * upright).as_quat(canonical=True, scalar_first=True)

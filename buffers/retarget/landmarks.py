@@ -8,19 +8,18 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
+from magail import _moved
 from magail.base.errors import InputError
 from magail.envs.body.roles import LIMBS, SIDES, recognise, require_all
 
-from ..formats.mapping import UP_AXES, JointMapping
-from ..motion.skeleton import Motion, unit
+from ..formats.mapping import JointMapping
+from ..motion.skeleton import Motion
+from .guesses import first_real_frame, up_axis
+from .paths import Paths, leg_length, length
 
 RATE = 60.0  # frames a second. Every clip is retargeted at about this rate, whatever its own.
 SMOOTHING = 0.015  # seconds: takes out marker noise, and keeps a punch
-RAMP_SECONDS = 0.3  # the longest that a file takes to leave an added T-pose
 LEAST_TURN = 0.35  # radians
-LEAP_SPEED = 12.0  # leg lengths a second, at the mean joint: no person moves so fast
-
-Paths = dict[str, np.ndarray]  # by role, each [frames, 3]
 
 
 @dataclass(frozen=True)
@@ -35,32 +34,18 @@ class Landmarks:
     notes: tuple[str, ...]
 
 
-def middle(paths: Paths, joint: str) -> np.ndarray:
-    return (paths[f"left_{joint}"] + paths[f"right_{joint}"]) / 2
-
-
-def length(paths: Paths, start: str, end: str) -> float:
-    return float(np.median(np.linalg.norm(paths[end] - paths[start], axis=-1)))
-
-
-def leg_length(paths: Paths) -> float:
-    bones = [(f"{s}_{a}", f"{s}_{b}") for s in SIDES for a, b in pairwise(LIMBS[0])]
-    return sum(length(paths, *bone) for bone in bones) / 2
-
-
 def landmarks_of(motion: Motion, mapping: JointMapping) -> Landmarks:
     roles = _roles(motion, mapping)
 
     def paths(positions: np.ndarray) -> Paths:
         return {role: positions[:, index] for role, index in roles.items()}
 
-    notes = []
-    up = mapping.up or motion.up or _up_axis(paths(motion.positions))
-    if up != "y" and not (mapping.up or motion.up):
-        notes.append(f"took {up} as its up axis.")
+    up, notes = mapping.up or motion.up, list[str]()
+    if not up:
+        up, notes = up_axis(paths(motion.positions), motion.positions, motion.name)
     axis = np.eye(3)["xyz".index(up[-1])] * (-1 if up[0] == "-" else 1)
     positions = motion.positions @ Rotation.align_vectors([0, 0, 1], axis)[0].as_matrix().T
-    first = 0 if motion.loop else _first_real_frame(paths(positions), motion.times)
+    first = 0 if motion.loop else first_real_frame(paths(positions), motion.times)
     if first:
         notes.append(f"dropped {first} opening frames, which hold or leave a T-pose.")
     positions, times = positions[first:], motion.times[first:] - motion.times[first]
@@ -118,35 +103,6 @@ def _roles(motion: Motion, mapping: JointMapping) -> dict[str, int]:
     return roles
 
 
-def _up_axis(paths: Paths) -> str:
-    """The axis that the body mostly stands along. It takes clear evidence to overrule y."""
-    rise = unit(middle(paths, "shoulder") - middle(paths, "ankle")).mean(axis=0)
-    evidence = dict(zip(UP_AXES, [*rise, *-rise], strict=True))
-    evidence["y"] += 0.6
-    return max(evidence, key=evidence.__getitem__)
-
-
-def _first_real_frame(paths: Paths, times: np.ndarray) -> int:
-    across = unit(paths["left_shoulder"] - paths["right_shoulder"])
-    posed = np.ones(len(times), bool)
-    for side, sign in zip(SIDES, (1, -1), strict=True):
-        arm = unit(paths[f"{side}_wrist"] - paths[f"{side}_shoulder"])
-        posed &= (arm * across).sum(axis=1) * sign > 0.9
-        posed &= unit(paths[f"{side}_hip"] - paths[f"{side}_ankle"])[:, 2] > 0.9
-    joints = np.stack(list(paths.values()), axis=1)
-    moves = np.linalg.norm(np.diff(joints, axis=0), axis=2).mean(axis=1)
-    speed = moves / np.diff(times) / leg_length(paths)
-    held = int(np.argmax(speed > 1e-6))  # an added pose repeats exactly, whatever it looks like
-    first = max(int(posed.argmin()), held + 1 if speed[held] > LEAP_SPEED else 0)
-    if not first or len(times) - first < 3:
-        return 0
-    since = times[1:] - times[first]
-    later = speed[(since > RAMP_SECONDS) & (since < 5 * RAMP_SECONDS)]
-    while len(later) and since[first] <= RAMP_SECONDS and speed[first] > 1.1 * later.max():
-        first += 1
-    return first
-
-
 def _resample(positions: np.ndarray, times: np.ndarray, steps: int) -> np.ndarray:
     """Evenly spaced frames that span the same time."""
     fps, fine = steps / float(times[-1]), 4  # smoothed on a finer grid, so that no rate aliases
@@ -159,3 +115,6 @@ def _resample(positions: np.ndarray, times: np.ndarray, steps: int) -> np.ndarra
         dense = np.pad(CubicSpline(times, path)(grid), margins, "reflect", reflect_type="odd")
         joints.append(gaussian_filter1d(dense, SMOOTHING * fps * fine, axis=0)[margin:-margin:fine])
     return np.stack(joints, axis=1)
+
+
+_moved.restore(__name__)

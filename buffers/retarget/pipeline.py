@@ -10,36 +10,55 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 import torch
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from magail.base.errors import InputError
-from magail.envs.body.rig import Rig, load_mjcf
+from magail.envs.body.mjcf import load_mjcf
+from magail.envs.body.rig import Rig
 
 from ..formats.mapping import JointMapping
 from ..formats.pickles import Npz
 from ..motion.clip import Clip, read_state_clip
+from ..motion.robot import RobotClip, in_body_order, lift, without_jumps
 from ..motion.skeleton import Motion
 from .landmarks import landmarks_of
 from .targets import targets_for
+from .verify import verify
 
-REVISION = 1  # of the method: raise it with any change to its results, to retire cached clips
+REVISION = 2  # of the method: raise it with any change to its results, to retire cached clips
 
 
 @dataclass(frozen=True)
 class Retargeted:
     clip: Clip
     source: np.ndarray  # [frames, joints, 3]: the captured skeleton at the clip's scale and times
+    differences: dict[str, float] = dataclasses.field(default_factory=dict)  # from the source
+
+
+def on_body(clip: Clip, rig: Rig) -> Clip:
+    """A clip in the body's own coordinates, checked. Its notes are those of this step alone."""
+    given, clip = clip, dataclasses.replace(clip, notes=())
+    fitted = (in_body_order(clip, rig) if isinstance(clip, RobotClip) else clip).fitted(rig)
+    mended = without_jumps(fitted)
+    if mended.frames == fitted.frames or given.qvel is not None:
+        return mended
+    return dataclasses.replace(mended, qvel=None).fitted(rig)
 
 
 def as_source(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Motion | Clip:
     """A state clip for the body that the mapping names becomes motion of that body's landmarks."""
-    if isinstance(found, Motion) or mapping.skeleton is None or mapping.skeleton.suffix != ".xml":
+    if (
+        isinstance(found, Motion)
+        or mapping.skeleton is None
+        or mapping.skeleton.suffix.lower() != ".xml"
+    ):
         return found
     own = Rig(load_mjcf(mapping.skeleton), str(mapping.skeleton), mapping.joints)
     if found.qpos.shape[1] == rig.model.nq != own.model.nq:
         return found
     roles = list(own.landmarks)
-    places = own.pose(torch.from_numpy(found.fitted(own).qpos)).locate(list(own.landmarks.values()))
+    places = own.pose(torch.from_numpy((found := on_body(found, own)).qpos)).locate(
+        list(own.landmarks.values())
+    )
     above = {"knee": "hip", "ankle": "knee", "toe": "ankle", "elbow": "shoulder", "wrist": "elbow"}
     uppers = [f"{side}_{above.get(joint)}" for side, joint in (role.split("_") for role in roles)]
     parents = tuple(roles.index(upper) if upper in roles else -1 for upper in uppers)
@@ -53,12 +72,12 @@ def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
 
     source = landmarks_of(motion, mapping)
     targets = targets_for(rig, source.paths, source.fps)
-    qpos = ik.solve(rig, targets, source.own.stop)[source.own]
+    qpos = ik.solve(rig, targets, source.own.stop, source.fps)[source.own]
     if motion.loop:
         ik.close_loop(rig.model, qpos, source.turn)
     columns, limits = ik.limited(rig.model)
     qpos[:, columns] = qpos[:, columns].clip(*limits)
-    qpos[:, 2] += _lift(-rig.lowest(torch.from_numpy(qpos)).numpy(), motion.loop)
+    qpos[:, 2] += lift(-rig.lowest(torch.from_numpy(qpos)).numpy(), motion.loop)
 
     points = [rig.landmarks[role] for role in targets.paths]
     reached = rig.pose(torch.from_numpy(qpos)).locate(points)
@@ -69,18 +88,16 @@ def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
     clip = Clip(
         motion.name, qpos, None, source.fps, motion.loop, motion.format, error, source.notes
     )
-    drawn = (source.skeleton[source.own] - (0, 0, targets.floor)) * targets.scale - start
-    return Retargeted(clip.fitted(rig), drawn)
 
+    def scaled(places: np.ndarray) -> np.ndarray:
+        return (places[source.own] - (0, 0, targets.floor)) * targets.scale - start
 
-def _lift(depth: np.ndarray, loop: bool) -> np.ndarray:
-    """A smooth rise of the root that is nowhere less than the body's depth under the floor."""
-    mode = "wrap" if loop else "nearest"
-    widened = maximum_filter1d(depth.clip(min=0), 7, mode=mode)
-    lift = gaussian_filter1d(widened, 1.5, mode=mode, radius=3)
-    if loop:
-        lift[[0, -1]] = lift[[0, -1]].max()
-    return lift
+    clip = clip.fitted(rig)
+    differences, notes = verify(
+        {role: scaled(path) for role, path in source.paths.items()}, clip, rig
+    )
+    clip = dataclasses.replace(clip, notes=(*clip.notes, *rig.notes, *notes))
+    return Retargeted(clip, scaled(source.skeleton), differences)
 
 
 def cache_folder() -> Path:
@@ -91,7 +108,7 @@ def clip_for(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Clip:
     """The body's clip of whatever a motion file held. Retargeting is cached by content."""
     motion = as_source(found, rig, mapping)
     if isinstance(motion, Clip):
-        return dataclasses.replace(motion.fitted(rig), notes=())
+        return on_body(motion, rig)
     settings = (REVISION, rig.fingerprint, motion.joints, motion.loop, motion.up)
     described = repr((*settings, mapping.joints, mapping.up)).encode()
     key = hashlib.sha256(described + motion.positions.tobytes() + motion.times.tobytes())

@@ -10,11 +10,14 @@ from magail.envs.body.rig import Rig
 from magail.envs.body.roles import SIDES
 
 from ..motion.skeleton import unit
-from .landmarks import Paths, leg_length, length, middle
+from .paths import Paths, leg_length, length, middle, rate
 
 # In leg lengths: a foot stands while it is lower and slower than these.
 STANCE_HEIGHT, STANCE_SPEED = 0.07, 0.45
 HEEL_HEIGHT = 0.02  # a heel that can lift on its toes stands only below this
+HAND_HEIGHT = 0.14  # likewise a hand
+JOINT_HEIGHT = 0.035  # of any other joint that lies on the floor
+FEET = ("ankle", "toe")
 CLEARANCE = 0.02  # of a foot at full swing
 STANCE_SECONDS = 0.06  # the shortest stance
 
@@ -22,14 +25,16 @@ STANCE_SECONDS = 0.06  # the shortest stance
 @dataclass(frozen=True)
 class Targets:
     paths: Paths  # in metres, with the floor at 0
-    standing: dict[str, np.ndarray]  # for each point of the feet, the frames in which it is planted
+    standing: dict[
+        str, np.ndarray
+    ]  # for each point of the feet and hands, the frames in which it is planted
     scale: float  # metres on the body for one unit of the source
     floor: float  # the source's, in its units
 
 
 def rest_landmarks(rig: Rig) -> Paths:
     """The body's landmarks [1, 3] in its default pose, standing on the floor."""
-    qpos = torch.tensor(rig.model.qpos0)[None]
+    qpos = torch.tensor(rig.upright)[None]
     qpos[:, 2] -= rig.lowest(qpos)
     places = rig.pose(qpos).locate(list(rig.landmarks.values())).numpy()
     return dict(zip(rig.landmarks, places.swapaxes(0, 1), strict=True))
@@ -43,32 +48,43 @@ def targets_for(rig: Rig, source: Paths, fps: float) -> Targets:
     source = {role: path * scale for role, path in source.items()}
     level = _level(source, "ankle")
     floor = level - middle(rest, "ankle")[0, 2]
+    # In a push-up or a handstand, the ankles never come down.
+    others = np.min(
+        [path[:, 2] for role, path in source.items() if not role.endswith(FEET)], axis=0
+    )
+    by_others = float(np.quantile(others, 0.15)) - JOINT_HEIGHT * leg
+    floor, on_feet = min(floor, by_others), floor <= by_others
     source = {role: path - (0, 0, floor) for role, path in source.items()}
 
-    if "left_toe" not in rest:
+    if on_feet and "left_toe" not in rest:
         sink = _on_tiptoe(source, middle(rest, "ankle")[0, 2], fps)
         source = {role: path - np.outer(sink, (0, 0, 1)) for role, path in source.items()}
 
     paths = _trunk_and_arms(source, rest)
     standing: dict[str, np.ndarray] = {}
+    shortest = np.ones(max(round(STANCE_SECONDS * fps), 1))
     for side in SIDES:
         hip, knee, ankle, toe = (f"{side}_{joint}" for joint in ("hip", "knee", "ankle", "toe"))
         wider = paths[hip] - source[hip]
         paths[knee], paths[ankle] = source[knee] + wider, source[ankle] + wider
         heights = {ankle: STANCE_HEIGHT}
         if toe in rest and toe in source:
-            lifted = source[toe] + (0, 0, rest[toe][0, 2] - _level(source, "toe"))
+            lifted = source[toe] + (0, 0, on_feet * (rest[toe][0, 2] - _level(source, "toe")))
             paths[toe] = paths[ankle] + _foot(lifted - source[ankle], source, rest, side)
             heights = {ankle: HEEL_HEIGHT, toe: STANCE_HEIGHT / 2}
         for point, height in heights.items():
             down = paths[point][:, 2] - rest[point][0, 2] < height * leg
             speed = np.linalg.norm(np.gradient(source[point][:, :2], axis=0), axis=1) * fps
-            shortest = np.ones(max(round(STANCE_SECONDS * fps), 1))
             standing[point] = binary_opening(down & (speed < STANCE_SPEED * leg), shortest)
             # A foot that swings must clear the floor, or it would drag along it.
             clear = CLEARANCE * (speed - STANCE_SPEED * leg).clip(0, leg / 2) * 2
             lowest = rest[point][0, 2] + clear
             paths[point] = _plant(paths[point], standing[point], lowest, 0.1 * leg)
+        hand = source[wrist := f"{side}_wrist"]
+        down = (hand[:, 2] < HAND_HEIGHT * leg) & (rate(hand, fps) < 2 * STANCE_SPEED * leg)
+        if (down := binary_opening(down, shortest)).any():
+            standing[wrist], lowest = down, np.full(len(hand), JOINT_HEIGHT * leg)
+            paths[wrist] = _plant(paths[wrist], down, lowest, 0.1 * leg)
     return Targets(paths, standing, scale, floor / scale)
 
 

@@ -8,7 +8,8 @@
 #SBATCH --requeue
 
 first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
-srun torchrun --nnodes "$SLURM_NNODES" --nproc-per-node "$SLURM_CPUS_PER_TASK" \
+srun --cpus-per-task "$SLURM_CPUS_PER_TASK" \
+    torchrun --nnodes "$SLURM_NNODES" --nproc-per-node "$SLURM_CPUS_PER_TASK" \
     --rdzv-backend c10d --rdzv-endpoint "$first:29500" --rdzv-id "$SLURM_JOB_ID" \
     train.py --env Humanoid --num-envs 1024 --minibatch-size 4096 --batch-size 2048 --steps 20M \
     --out "runs/job-$SLURM_JOB_ID" --resume

@@ -1,5 +1,6 @@
 """A user's body: an MJCF, and the small config that says what the MJCF does not."""
 
+import contextlib
 import dataclasses
 import math
 import os
@@ -11,16 +12,21 @@ from typing import Any
 
 import mujoco
 
-from magail.base.errors import InputError, first_line
+from magail.base import limits
+from magail.base.errors import InputError
 from magail.base.storage import read_head
-from magail.base.text import keyed, read_yaml
+from magail.base.text import as_typed, keyed, read_yaml, typed_path
 
-from .rig import read_mjcf
+from .mjcf import compiling, gather_assets, read_mjcf
 from .roles import ROLES
+from .urdf import is_urdf, read_urdf
 
 BODY_VERSION = 1
 CONTROL_RATE = 30
 GAINS = ("stiffness", "damping", "torque")
+BY_JOINT = (*GAINS, "armature", "speed", "pose")
+# Of how gains and feet follow from the file. A stored body keeps its own, as its policy needs that.
+REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,18 @@ class BodyFile:
     torque: dict[str, float] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)  # a role, and the body's name for it
     ground_links: tuple[str, ...] | None = None  # by default the feet
-    physics_rate: int = 120
+    physics_rate: int = 120  # of a character
+    timestep: float = 0.0  # of a robot, where a config replaces the file's own
+    armature: dict[str, float] = field(default_factory=dict)
+    speed: dict[str, float] = field(default_factory=dict)  # the joints' limits
+    pose: dict[str, float] = field(default_factory=dict)  # the angles at which it stands
+    notes: tuple[str, ...] = ()  # what reading it changed
+    revision: int = 1
+
+    def is_same(self, stored: Mapping[str, Any]) -> bool:
+        """Whether it is the body that a model holds, which may lack the later fields."""
+        own = self.to_dict()
+        return all(own[key] == stored[key] for key in stored.keys() - {"name", "notes", "revision"})
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -48,7 +65,7 @@ class BodyFile:
 
 
 def read_body(body: Any) -> BodyFile:
-    """From an MJCF's path, a config's path, or what a model embeds. None is our own character."""
+    """From an MJCF's, a URDF's or a config's path, or a model's own. None is our character."""
     if isinstance(body, BodyFile):
         return body
     if isinstance(body, Mapping):
@@ -57,69 +74,61 @@ def read_body(body: Any) -> BodyFile:
         own = resources.files("magail.envs").joinpath("assets/character.xml")
         return BodyFile("the character", own.read_text("utf-8"))
     if not isinstance(body, str | os.PathLike):
-        raise InputError(f"A body is the path of an MJCF or of its config, but got {body!r}.")
+        raise InputError(f"A body is the path of an MJCF, a URDF or a config, but got {body!r}.")
     path = Path(body)
     read_head(path)
     return _from_config(path) if path.suffix.lower() in CONFIG_SUFFIXES else _from_mjcf(path)
 
 
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
+MODEL_SUFFIXES = (".xml", ".urdf")
 
 
 def _from_mjcf(path: Path) -> BodyFile:
-    spec = read_mjcf(path)
-    assets: dict[str, bytes] = {}
-    try:
+    urdf = read_urdf(path) if is_urdf(path) else None
+    spec = urdf.spec if urdf else read_mjcf(path)
+    with compiling(path):
         spec.compile()
-        for folder, users in (("meshdir", spec.meshes), ("texturedir", spec.textures)):
-            for user in (user for user in users if user.file):
-                file = path.parent / getattr(spec, folder) / user.file
-                user.file = f"{len(assets)}{file.suffix}"
-                assets[user.file] = file.read_bytes()
-            setattr(spec, folder, "")
-        spec.assets = assets
-        xml = spec.to_xml()
-    except ValueError as error:
-        raise InputError(f"{path} does not compile as MJCF: {first_line(error)}.") from error
-    return BodyFile(path.name, xml, {name: data.decode("latin-1") for name, data in assets.items()})
+        assets = {k: v.decode("latin-1") for k, v in gather_assets(spec, path.parent).items()}
+        body = BodyFile(path.name, spec.to_xml(), assets, revision=REVISION)
+    return dataclasses.replace(body, speed=urdf.speed, notes=urdf.notes) if urdf else body
 
 
 def _from_config(path: Path) -> BodyFile:
-    known = ("mjcf", *GAINS, "links", "ground_links", "physics_rate")
+    known = ("mjcf", "urdf", *BY_JOINT, "links", "ground_links", "physics_rate")
     content = keyed(read_yaml(path), known, path, BODY_VERSION)
-    if not content.get("mjcf"):
-        raise InputError(f"{path} does not name its body. Add `mjcf: FILE`.")
-    changes: dict[str, Any] = {key: _gains(content.get(key), key, path) for key in GAINS}
+    if not (named := content.get("mjcf") or content.get("urdf")):
+        raise InputError(f"{path} does not name its body. Add `mjcf: FILE` or `urdf: FILE`.")
+    changes: dict[str, Any] = {key: _gains(content.get(key), key, path) for key in BY_JOINT}
     links = keyed(content.get("links") or {}, ROLES, path)
-    changes["links"] = {role: str(name) for role, name in links.items()}
+    changes["links"] = {role: as_typed(name) for role, name in links.items()}
     if content.get("ground_links") is not None:
         changes["ground_links"] = link_names(content["ground_links"])
-    rate = _positive(content.get("physics_rate", BodyFile.physics_rate), "physics_rate", path)
-    if rate % CONTROL_RATE:
-        raise InputError(
-            f"{path}: physics_rate must be a multiple of {CONTROL_RATE}, not {rate:g}."
-        )
-    body = _from_mjcf(path.parent / str(content["mjcf"]).strip())
-    return dataclasses.replace(body, physics_rate=int(rate), **changes)
+    if content.get("physics_rate") is not None:
+        rate = _number(content["physics_rate"], "physics_rate", path)
+        limits.check(path, rate, limits.PHYSICS_RATE, "physics steps a second", "Lower that rate.")
+        changes |= {"physics_rate": int(rate), "timestep": 1 / rate}
+    body = _from_mjcf(path.parent / typed_path(named))
+    return dataclasses.replace(body, **changes | {"speed": body.speed | changes["speed"]})
 
 
 def link_names(given: Any) -> tuple[str, ...]:
     """A list of names, or one text with commas between them."""
     names = given if isinstance(given, list | tuple) else str(given).split(",")
-    return tuple(name for name in (str(name).strip() for name in names) if name)
+    return tuple(name for name in (as_typed(name).strip() for name in names) if name)
 
 
 def _gains(given: Any, key: str, path: Path) -> dict[str, float]:
     if given is None:
         return {}
     by_pattern = given if isinstance(given, Mapping) else {"*": given}
-    return {str(joint): _positive(value, key, path) for joint, value in by_pattern.items()}
+    return {str(joint): _number(value, key, path) for joint, value in by_pattern.items()}
 
 
-def _positive(value: Any, key: str, path: Path) -> float:
-    try:
-        if not isinstance(value, bool) and 0 < float(value) < math.inf:
+def _number(value: Any, key: str, path: Path) -> float:
+    least = -math.inf if key == "pose" else 0
+    with contextlib.suppress(TypeError, ValueError):
+        if not isinstance(value, bool) and least < float(value) < math.inf:
             return float(value)
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"{path}: {key} must be a number above 0, but got {value!r}.")
+    wanted = "a number" if least else "a number above 0"
+    raise InputError(f"{path}: {key} must be {wanted}, but got {value!r}.")

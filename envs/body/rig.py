@@ -5,55 +5,28 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from magail.base.errors import InputError, first_line, suggest
-from magail.base.storage import read_head
-from magail.base.text import read_text
+from magail import _moved
+from magail.base.errors import InputError, suggest
 
-from ..physics.engine import quiet_mujoco
 from . import kinematics
 from .kinematics import Point, Pose
-from .roles import LIMBS, SIDES, recognise, require_all
+from .roles import LIMBS, REQUIRED, SIDES, recognise, require_all
 
-MAX_MJCF_BYTES = 16 << 20
 GEOM = mujoco.mjtGeom
-
-
-def read_mjcf(path: Path) -> mujoco.MjSpec:
-    """Parse a body. Files written for Isaac Gym name materials that they never define."""
-    read_head(path, MAX_MJCF_BYTES)
-    try:
-        with quiet_mujoco():
-            if path.suffix in (".xml", ".urdf"):
-                spec = mujoco.MjSpec.from_file(str(path))
-            else:  # MuJoCo chooses a file's parser by its ending
-                spec = mujoco.MjSpec.from_string(read_text(path, MAX_MJCF_BYTES))
-                spec.modelfiledir = f"{path.parent.resolve()}/"
-    except ValueError as error:
-        raise InputError(f"{path} does not compile as MJCF: {first_line(error)}.") from error
-    defined = {material.name for material in spec.materials}
-    for geom in spec.geoms:
-        geom.material = geom.material if geom.material in defined else ""
-    return spec
-
-
-def load_mjcf(path: Path) -> mujoco.MjModel:
-    spec = read_mjcf(path)
-    try:
-        return spec.compile()
-    except ValueError as error:
-        raise InputError(f"{path} does not compile as MJCF: {first_line(error)}.") from error
+ASKEW = 0.6  # radians by which a default pose may be off upright, as when it leans
+BACKWARDS = 1.5  # a foot points so if its heel is that many times as long as its front
 
 
 class Rig:
-    """A body with a free root that faces along x. `links` names the roles that its names do not."""
+    """A body with a free root. `links` names the roles that its names do not."""
 
     def __init__(
         self, model: mujoco.MjModel, name: str, links: Mapping[str, str] | None = None
@@ -77,13 +50,38 @@ class Rig:
         return hashlib.sha256(content + self.model.names + repr(self._links).encode()).hexdigest()
 
     @functools.cached_property
-    def _found(self) -> tuple[dict[str, Point], list[str]]:
-        """The landmarks that bodies give, or failing those geoms, and all of their names."""
+    def _roles(self) -> tuple[dict[str, int], list[str]]:
+        """The bodies that have a role, or failing those the geoms, and all of their names."""
         model = self.model
         names = [model.body(body).name for body in range(model.nbody)]
         names += [model.geom(geom).name for geom in range(model.ngeom)]
         parents = [-1, *model.body_parentid[1:].tolist(), *model.geom_bodyid.tolist()]
-        found = recognise(names, parents, self._links, self.name)
+        return recognise(names, parents, self._links, self.name, model.nbody), names
+
+    @functools.cached_property
+    def upright(self) -> np.ndarray:
+        """The default pose, turned if need be so that a human body stands facing along x."""
+        qpos, found = self.model.qpos0.copy(), self._roles[0]
+        roles = [f"{side}_{joint}" for joint in ("hip", "shoulder") for side in SIDES]
+        if not found.keys() >= set(REQUIRED):
+            return qpos
+        places = self.pose(torch.from_numpy(qpos)).locate([self._landmark(found[r]) for r in roles])
+        left, up = np.array([[1, -1, 1, -1], [-1, -1, 1, 1]]) @ places.numpy()
+        turn = Rotation.align_vectors(np.eye(3)[[2, 1]], [up, left], [np.inf, 1])[0]
+        if turn.magnitude() > ASKEW:
+            own = Rotation.from_quat(qpos[3:7], scalar_first=True)
+            own = turn * own if (turn * own).magnitude() > ASKEW else Rotation.identity()
+            qpos[3:7] = own.as_quat(scalar_first=True)
+        return qpos
+
+    @property
+    def notes(self) -> list[str]:
+        turned = not np.array_equal(self.upright, self.model.qpos0)
+        return [f"turned {self.name} to stand upright, facing along x."] * turned
+
+    @functools.cached_property
+    def _found(self) -> tuple[dict[str, Point], list[str]]:
+        model, (found, names) = self.model, self._roles
         points = {role: self._landmark(index) for role, index in found.items()}
         for side in SIDES:
             points.pop(f"{side}_toe", None)
@@ -146,11 +144,17 @@ class Rig:
 
     def _ball_of_foot(self, ankle: int) -> Point:
         """On the sole, three quarters of the way from the ankle to the tip."""
-        rest = self.pose(torch.tensor(self.model.qpos0))
+        rest = self.pose(torch.tensor(self.upright))
         points, radii = self.surface(self.below(ankle))
         if not points:
             return Point(ankle)
         places, (x, y, _) = rest.locate(points), rest.position[ankle]
+        if x - (places[:, 0] - radii).min() > BACKWARDS * ((places[:, 0] + radii).max() - x):
+            raise InputError(
+                f"The foot {self.model.body(ankle).name} of {self.name} points backwards, so its "
+                "left and right may be named the wrong way round. Name them under `links` in a "
+                "--mapping file or a body config."
+            )
         heights = places[:, 2] - radii
         ball = torch.stack([x.lerp((places[:, 0] + radii).max(), 0.75), y, heights.min()])
         sole = points[int(heights.argmin())].body  # a robot's ankle has a link for each axis
@@ -195,6 +199,7 @@ class Rig:
     def _mirror_maps(self) -> list[tuple[np.ndarray, np.ndarray]]:
         model, flip = self.model, np.array([1.0, -1.0, 1.0])
         data = mujoco.MjData(model)
+        data.qpos[3:7] = (1, 0, 0, 0)
         mujoco.mj_kinematics(model, data)
         anchors = data.xanchor - data.xanchor[0]
         maps = [(np.arange(size), np.ones(size)) for size in (model.nq, model.nv)]
@@ -220,3 +225,6 @@ class Rig:
                 source[starts[joint] + columns] = starts[twin] + columns
                 sign[starts[joint] + columns] = own
         return maps
+
+
+_moved.restore(__name__)

@@ -1,5 +1,6 @@
 """Telling the joints of a human skeleton from their names."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -40,9 +41,16 @@ def _ancestors(parents: Sequence[int], index: int) -> list[int]:
 
 
 def recognise(
-    names: Sequence[str], parents: Sequence[int], given: Mapping[str, str], where: str
+    names: Sequence[str],
+    parents: Sequence[int],
+    given: Mapping[str, str],
+    where: str,
+    preferred: int = 0,
 ) -> dict[str, int]:
-    """The index of each role that has a match. `given` settles roles by name."""
+    """The index of each role that has a match. `given` settles roles by name.
+
+    Any match among the first `preferred` names goes before the surest among the others.
+    """
     found = {}
     for role, name in given.items():
         if name not in names:
@@ -60,14 +68,13 @@ def recognise(
             return upper in _ancestors(parents, index)
         return index not in found.values()
 
-    for side in SIDES:
-        for joint, stems in STEMS.items():
-            for stem in stems:
-                wanted = {side + stem, side[0] + stem, stem + side, stem + side[0]}
-                named = [i for i, spelled in enumerate(spellings) if spelled & wanted]
-                if matches := [index for index in named if fits(index, side, joint)]:
-                    found.setdefault(f"{side}_{joint}", matches[0])
-                    break
+    for side, (joint, stems) in itertools.product(SIDES, STEMS.items()):
+        for pool, stem in itertools.product((spellings[:preferred], spellings), stems):
+            wanted = {side + stem, side[0] + stem, stem + side, stem + side[0]}
+            named = [i for i, spelled in enumerate(pool) if spelled & wanted]
+            if matches := [index for index in named if fits(index, side, joint)]:
+                found.setdefault(f"{side}_{joint}", matches[0])
+                break
     return found
 
 

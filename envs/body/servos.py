@@ -1,24 +1,33 @@
 """Any MJCF body with a free root, put on a floor and under PD control."""
 
-import fnmatch
 from collections.abc import Sequence
 from typing import Self
 
 import mujoco
 import numpy as np
-import torch
 
-from magail.base.errors import InputError, first_line, suggest
+from magail import _moved
+from magail.base.errors import InputError
 
+from .actuators import (
+    ON_A_JOINT,
+    Drive,
+    by_values,
+    drives_of,
+    dropped_features,
+    joint_torque,
+    overridden,
+)
 from .file import CONTROL_RATE, BodyFile
+from .floor import lay_floor
 from .kinematics import BALL, FREE, has_free_root
+from .mjcf import compiling
 from .rig import Rig
+from .stance import feet_of, standing_pose
 
 JOINT = mujoco.mjtJoint
-STANCES = ("stand", "home")  # keyframes that are taken for the standing pose
 LAG = 0.06  # seconds: damping over stiffness, where the body gives no damping
 OVERREACH = 1.0  # radians by which a target may lead its joint past a limit
-FOOT_HEIGHT = 0.05  # of the root's: links that reach below this when standing are feet
 
 
 class Character:
@@ -26,27 +35,31 @@ class Character:
 
     def __init__(self, file: BodyFile, ground_links: Sequence[str] | None = None) -> None:
         self.file, self.name = file, file.name
-        try:
+        if file.physics_rate % CONTROL_RATE or not file.physics_rate:
+            raise InputError(
+                f"{file.name}: physics_rate must be a multiple of {CONTROL_RATE}, not "
+                f"{file.physics_rate}."
+            )
+        with compiling(file.name):
             spec = file.spec()
             original = spec.compile()
-            driven = _driven_joints(original, file.name)
-            self.model, sources = _with_servos(spec, driven)
-        except ValueError as error:
-            if isinstance(error, InputError):
-                raise
-            raise InputError(f"{file.name} does not compile: {first_line(error)}.") from error
+            drives = _drives(original, file)
+            self.model, sources = _with_servos(spec, list(drives))
         model = self.model
         self.rig = Rig(model, file.name, file.links)
         self.joints = model.actuator_trnid[:, 0].copy()
-        self.stance = self._stance(original)
-        self.feet = self._feet()
+        self.joint_names = [model.joint(joint).name for joint in self.joints]
+        self.stance = standing_pose(self.rig, original, self.joints, file)
+        self.feet = feet_of(self.rig, self.stance, file.revision)
         allowed = file.ground_links if ground_links is None else ground_links
         named = None if allowed is None else self.rig.links_named(allowed, "ground_links")
         self.ground = self.feet if named is None else named
         if not self.ground:
             raise InputError("ground_links is empty, so every step would be a fall. Name the feet.")
-        self.stiffness, self.damping, self.torque = self._gains(original, sources)
-        self._install_gains()
+        own = np.array([_own_gains(original, joint, drives[joint]) for joint in sources]).T
+        self.stiffness, self.damping, self.torque = self._gains(*own[:3])
+        self._install_gains(own[3])
+        self.notes = [f"{self.name}: {note}" for note in self._changes(original, own)]
         limited = model.jnt_limited[self.joints, None] > 0
         limits = np.where(limited, model.jnt_range[self.joints], (-np.pi, np.pi))
         self.low, self.high = (limits + np.array([-OVERREACH, OVERREACH])).T
@@ -54,23 +67,11 @@ class Character:
     def __deepcopy__(self, _: object) -> Self:
         return self  # Gymnasium copies an env's arguments, and nothing changes this one
 
-    def _stance(self, original: mujoco.MjModel) -> np.ndarray:
-        qpos = self.model.qpos0.copy()
-        for key in range(original.nkey):
-            if original.key(key).name in STANCES and original.nq == len(qpos):
-                qpos = original.key_qpos[key].copy()
-        qpos[:2] = 0
-        qpos[2] -= float(self.rig.lowest(torch.from_numpy(qpos)))
-        return qpos
-
-    def _feet(self) -> list[int]:
-        heights, bodies = self.rig.heights(torch.from_numpy(self.stance))
-        return np.unique(bodies[heights.numpy() < FOOT_HEIGHT * self.stance[2]]).tolist()
-
-    def _gains(self, original: mujoco.MjModel, sources: list[int]) -> list[np.ndarray]:
+    def _gains(
+        self, stiffness: np.ndarray, damping: np.ndarray, torque: np.ndarray
+    ) -> list[np.ndarray]:
         """From the config, else from the MJCF if it has gains that can carry it, else by weight."""
         needed = self._stiffness_by_weight()
-        stiffness, damping, torque = np.array([_own_gains(original, j) for j in sources]).T
         weak = stiffness < 0.2 * needed  # a passive spring, not a gain
         stiffness = self._override(np.where(weak, needed, stiffness), "stiffness")
         damping = np.where(weak | (damping < 0.2 * LAG * stiffness), LAG * stiffness, damping)
@@ -91,17 +92,29 @@ class Character:
         return np.where(in_leg, upright, hanging)
 
     def _override(self, values: np.ndarray, key: str) -> np.ndarray:
-        names = [self.model.joint(joint).name for joint in self.joints]
-        for pattern, value in getattr(self.file, key).items():
-            if not any(matches := [fnmatch.fnmatchcase(name, pattern) for name in names]):
-                raise InputError(
-                    f"{key} names {pattern}, but {self.name} has no such driven joint."
-                    f"{suggest(pattern, names)}"
-                )
-            values = np.where(matches, value, values)
-        return values
+        return overridden(values, self.joint_names, getattr(self.file, key), key, self.name)
 
-    def _install_gains(self) -> None:
+    def _changes(self, original: mujoco.MjModel, own: np.ndarray) -> list[str]:
+        """All in which the simulated body differs from its file."""
+        model, option = self.model, original.opt
+        armature = model.dof_armature[model.jnt_dofadr[self.joints]]
+        now = np.stack([self.stiffness, self.damping, self.torque, armature])
+        keys = ("stiffness", "damping", "torque", "armature")
+
+        def changed(before: np.ndarray, after: np.ndarray) -> str:
+            each = zip(keys, before, after, strict=True)
+            return ", ".join(f"{k} {a:.3g} -> {b:.3g}" for k, a, b in each if not np.isclose(a, b))
+
+        notes = [*self.file.notes, *self.rig.notes, *dropped_features(original)]
+        notes += by_values(self.joint_names, list(map(changed, own.T, now.T)))
+        if model.njnt > original.njnt:
+            notes.append("made three hinges of each driven ball joint.")
+        if option.enableflags != model.opt.enableflags:
+            notes.append("turned sleep off.")
+        step = f"{model.opt.timestep:.4g} s (the file has {option.timestep:.4g})"
+        return [*notes, f"steps by Euler and PGS, at {step}. --env Robot keeps the file's physics."]
+
+    def _install_gains(self, armature: np.ndarray) -> None:
         """The damping is the joint's own, which Euler's method integrates implicitly."""
         model, dofs = self.model, self.model.jnt_dofadr[self.joints]
         model.opt.timestep = 1 / self.file.physics_rate
@@ -109,12 +122,13 @@ class Character:
         model.opt.solver, model.opt.iterations = mujoco.mjtSolver.mjSOL_PGS, 20
         model.opt.tolerance, model.opt.cone = 1e-4, mujoco.mjtCone.mjCONE_PYRAMIDAL
         model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
+        model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
         model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1] = self.stiffness, -self.stiffness
         model.jnt_stiffness[self.joints], model.jnt_actfrclimited[self.joints] = 0, False
         model.dof_damping[dofs] = self.damping
         # The contact solver does not see that damping, and would let a light foot sink and slide.
         least = 0.4 * self.damping * model.opt.timestep
-        model.dof_armature[dofs] = np.maximum(model.dof_armature[dofs], least)
+        model.dof_armature[dofs] = self._override(np.maximum(armature, least), "armature")
         mujoco.mj_setConst(model, mujoco.MjData(model))
 
     @property
@@ -122,39 +136,40 @@ class Character:
         return self.file.physics_rate // CONTROL_RATE
 
 
-def _actuators_of(model: mujoco.MjModel, joint: int) -> np.ndarray:
-    kinds = [int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)]
-    on_joints = np.isin(model.actuator_trntype, kinds)
-    return np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == joint))
-
-
-def _driven_joints(model: mujoco.MjModel, name: str) -> list[int]:
+def _drives(model: mujoco.MjModel, file: BodyFile) -> dict[int, Drive]:
     if not has_free_root(model):
-        raise InputError(f"{name} has no free root. Give its first body a <freejoint/>.")
-    joints = [j for j in range(model.njnt) if model.jnt_type[j] != FREE]
-    if not (driven := [joint for joint in joints if len(_actuators_of(model, joint))]):
+        raise InputError(f"{file.name} has no free root. Give its first body a <freejoint/>.")
+    if not (drives := drives_of(model, file.name) if file.revision > 1 else _first_drives(model)):
         raise InputError(
-            f"{name} has no actuators on its joints. Add a <motor> for each one that should move."
+            f"{file.name} has no actuators on its joints. Add a <motor> for each one that should "
+            "move, or use --env Robot, which adds its own."
         )
-    return driven
+    return drives
 
 
-def _own_gains(model: mujoco.MjModel, joint: int) -> tuple[float, float, float]:
-    """The stiffness, damping and torque limit that the MJCF gives a joint."""
-    actuator = _actuators_of(model, joint)[0]
-    gear = np.abs(model.actuator_gear[actuator]).max()
-    biased = model.actuator_biastype[actuator] > 0
-    servo = -model.actuator_biasprm[actuator, 1:3] * gear**2 * biased
-    limits = [np.inf]
-    if model.jnt_actfrclimited[joint]:
-        limits.append(np.abs(model.jnt_actfrcrange[joint]).max())
-    if model.actuator_forcelimited[actuator]:
-        limits.append(gear * np.abs(model.actuator_forcerange[actuator]).max())
-    if model.actuator_ctrllimited[actuator] and not servo[0]:
-        force = model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[actuator]
-        limits.append(gear * np.abs(force).max())
-    stiffness = servo[0] + model.jnt_stiffness[joint]
-    return stiffness, servo[1] + model.dof_damping[model.jnt_dofadr[joint]], min(limits)
+def _first_drives(model: mujoco.MjModel) -> dict[int, Drive]:
+    """As bodies of revision 1 were read: each joint's first actuator, taken for a plain one."""
+    drives: dict[int, Drive] = {}
+    for index in np.flatnonzero(np.isin(model.actuator_trntype, ON_A_JOINT)):
+        joint, gear = int(model.actuator_trnid[index, 0]), np.abs(model.actuator_gear[index]).max()
+        servo = -model.actuator_biasprm[index, 1:3] * gear**2 * (model.actuator_biastype[index] > 0)
+        limits = [joint_torque(model, joint)]
+        if model.actuator_forcelimited[index]:
+            limits.append(gear * np.abs(model.actuator_forcerange[index]).max())
+        if model.actuator_ctrllimited[index] and not servo[0]:
+            force = model.actuator_gainprm[index, 0] * model.actuator_ctrlrange[index]
+            limits.append(gear * np.abs(force).max())
+        if model.jnt_type[joint] != FREE:
+            drives.setdefault(joint, Drive(servo[0], servo[1], min(limits)))
+    return dict(sorted(drives.items()))
+
+
+def _own_gains(model: mujoco.MjModel, joint: int, drive: Drive) -> list[float]:
+    """The stiffness, damping, torque limit and armature that the MJCF gives a joint."""
+    dof = model.jnt_dofadr[joint]
+    damping = drive.damping + drive.passive_damping + model.dof_damping[dof]
+    armature = drive.armature + model.dof_armature[dof]
+    return [drive.stiffness + model.jnt_stiffness[joint], damping, drive.torque, armature]
 
 
 def _with_servos(spec: mujoco.MjSpec, driven: list[int]) -> tuple[mujoco.MjModel, list[int]]:
@@ -168,10 +183,11 @@ def _with_servos(spec: mujoco.MjSpec, driven: list[int]) -> tuple[mujoco.MjModel
             servo = spec.add_actuator(target=axis.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
             servo.set_to_position(kp=1)
             servo.dyntype = mujoco.mjtDyn.mjDYN_NONE
+            servo.armature = servo.damping[:] = 0
             servo.gear[:] = (1, 0, 0, 0, 0, 0)
             servo.ctrllimited = servo.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
             sources.append(index)
-    _lay_floor(spec)
+    lay_floor(spec)
     return spec.compile(), sources
 
 
@@ -186,19 +202,4 @@ def _as_hinges(ball: mujoco.MjsJoint) -> list[mujoco.MjsJoint]:
     return hinges
 
 
-def _lay_floor(spec: mujoco.MjSpec) -> None:
-    plane = mujoco.mjtGeom.mjGEOM_PLANE
-    planes = [geom for geom in spec.worldbody.geoms if geom.type == plane]
-    floor = planes[0] if planes else spec.worldbody.add_geom(type=plane)
-    floor.pos, floor.size, floor.rgba, floor.group = (0, 0, 0), (0, 0, 1), (1, 1, 1, 1), 0
-    floor.contype = floor.conaffinity = 2**31 - 1
-    floor.condim = max(floor.condim, 3)
-    tiles = spec.add_texture(name="magail_floor", width=64, height=64)
-    tiles.type, tiles.builtin = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
-    tiles.rgb1, tiles.rgb2 = (0.2, 0.2, 0.2), (0.9, 0.9, 0.9)
-    material = spec.add_material(name=tiles.name)
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = floor.material = tiles.name
-    if all(texture.type != mujoco.mjtTexture.mjTEXTURE_SKYBOX for texture in spec.textures):
-        sky = spec.add_texture(name="magail_sky", width=8, height=48)
-        sky.type, sky.builtin = mujoco.mjtTexture.mjTEXTURE_SKYBOX, mujoco.mjtBuiltin.mjBUILTIN_FLAT
-        sky.rgb1 = sky.rgb2 = (0.8, 0.86, 0.92)
+_moved.restore(__name__)

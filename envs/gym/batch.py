@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from magail.base.errors import in_env
+
 from ..protocol import EnvSpec, Step
-from .spaces import env_action, flatten
+from .spaces import env_action, flatten, width
 
 
 class GymBatch:
-    """The whole observation is the state. A resumed run starts fresh episodes."""
+    """A resumed run starts fresh episodes."""
 
     def __init__(
         self,
@@ -29,7 +31,7 @@ class GymBatch:
         self.seconds_simulating, self._held = 0.0, 1
         self._seeds = np.random.default_rng(seed)
         self._seeded = [False] * num_envs
-        self._obs = np.zeros((num_envs, spec.state_dim), np.float32)
+        self._obs = np.zeros((num_envs, width(spec.obs_parts)), np.float32)
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         if state is not None:
@@ -38,9 +40,11 @@ class GymBatch:
             # Above 2**32, where no evaluation seed lies.
             seed = None if self._seeded[index] else int(self._seeds.integers(2**32, 2**62))
             self._seeded[index] = True
-            self._obs[index] = flatten(self.spec.obs_parts, self.envs[index].reset(seed=seed)[0])
+            with in_env(self.spec.id):
+                first = self.envs[index].reset(seed=seed)[0]
+            self._obs[index] = flatten(self.spec.obs_parts, first)
         obs = torch.tensor(self._obs, device=self.device)
-        return obs, obs
+        return obs, obs[:, : self.spec.state_dim]
 
     def hold(self, steps: int) -> None:
         self._held = steps
@@ -57,7 +61,8 @@ class GymBatch:
     def step(self, action: Tensor) -> Step:
         actions = env_action(self.spec, action.cpu().numpy())
         started = time.perf_counter()
-        results = list(map(self._held_step, self.envs, actions))
+        with in_env(self.spec.id):
+            results = list(map(self._held_step, self.envs, actions))
         self.seconds_simulating += time.perf_counter() - started
         for index, result in enumerate(results):
             self._obs[index] = flatten(self.spec.obs_parts, result[0])
@@ -65,7 +70,8 @@ class GymBatch:
         rows = [[float(np.asarray(value).item()) for value in result[1:4]] for result in results]
         reward, terminated, truncated = torch.tensor(rows, device=self.device).T
         diverged = ~obs.isfinite().all(dim=1)
-        return Step(obs, obs, reward[:, None], terminated > 0, truncated > 0, diverged)
+        state = obs[:, : self.spec.state_dim]
+        return Step(obs, state, reward[:, None], terminated > 0, truncated > 0, diverged)
 
     def state_dict(self) -> dict[str, Any]:
         return {"seed": int(np.random.default_rng(self._seeds.spawn(1)[0]).integers(2**62))}

@@ -1,7 +1,5 @@
 """MuJoCo's own engine, for many simulations or for one."""
 
-import copy
-
 import mujoco
 import numpy as np
 import torch
@@ -31,16 +29,24 @@ class CpuPhysics:
 
     def set_integrator(self, integrator: int, timestep: float) -> None:
         """`model` keeps its own."""
-        model = copy.copy(self.model)
-        model.opt.integrator, model.opt.timestep = integrator, timestep
-        self._batch.set_models(model)
+        self._batch.expand("opt.integrator")[:] = integrator
+        self._batch.expand("opt.timestep")[:] = timestep
+
+    def model_field(self, name: str) -> Tensor:
+        return torch.from_numpy(self._batch.expand(name))
+
+    def model_changed(self) -> None:
+        self._batch.set_const()
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
-        self._ctrl.copy_(ctrl)
         failed = np.zeros(self._batch.nsim, bool)
         try:
             with quiet_mujoco():  # divergence is counted, and the log has the count
-                self._batch.step(nstep=substeps)
+                if ctrl.ndim == 3:
+                    self._batch.rollout(substeps, ctrl.contiguous().numpy())
+                else:
+                    self._ctrl.copy_(ctrl)
+                    self._batch.step(nstep=substeps)
         except batch.SimulationError as error:
             failed[error.ids] = True
         # MuJoCo answers a NaN by restarting from a healthy pose: only its counters tell.
@@ -82,8 +88,9 @@ class SinglePhysics:
         return torch.from_numpy(getattr(self.data, name))[None]
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
-        self.data.ctrl[:] = ctrl[0].numpy()
-        mujoco.mj_step(self.model, self.data, substeps)
+        for one in np.broadcast_to(ctrl[0].numpy(), (substeps, self.model.nu)):
+            self.data.ctrl[:] = one
+            mujoco.mj_step(self.model, self.data)
         return torch.tensor([self.data.warning.number[BLOWN_UP].any()])
 
     def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:

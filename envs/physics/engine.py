@@ -35,7 +35,10 @@ class Physics(Protocol):
         """
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
-        """Advance, and return which simulations diverged [N]."""
+        """Advance, and return which simulations diverged [N].
+
+        `ctrl` is [N, nu], or [N, substeps, nu] for one of its own in each substep.
+        """
 
     def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         """Restart the simulations under `mask` [N] from their rows of `qpos` and `qvel`."""
@@ -47,3 +50,13 @@ class Physics(Protocol):
 
     def restore(self, snapshot: Tensor) -> bool:
         """False if the snapshot is of another engine, MuJoCo version or number of simulations."""
+
+
+class Varied(Physics, Protocol):
+    """Its simulations may differ in their models."""
+
+    def model_field(self, name: str) -> Tensor:
+        """An MjModel field with a live row for each simulation [N, ...]."""
+
+    def model_changed(self) -> None:
+        """Derive the constants that follow from what was written to those."""

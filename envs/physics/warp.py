@@ -12,6 +12,7 @@ from magail.base.errors import InputError, TrainingError, first_line, require
 SOLVER_ITERATIONS = 10
 ROWS_A_CONTACT = 4  # constraint rows: the edges of a friction pyramid
 BUFFERS = ("NEFC", "NJMAX_NNZ", "BROADPHASE", "NARROWPHASE", "CCD", "HFIELD")
+DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0")  # from the masses
 STATE = ("qpos", "qvel", "qacc_warmstart", "act")
 
 
@@ -21,7 +22,12 @@ class WarpPhysics:
     asynchronous = True
 
     def __init__(
-        self, model: mujoco.MjModel, count: int, device: torch.device, contacts: int = 32
+        self,
+        model: mujoco.MjModel,
+        count: int,
+        device: torch.device,
+        contacts: int = 32,
+        deterministic: bool = False,
     ) -> None:
         self._wp = wp = require("warp", "warp", "--physics warp")
         wp.config.log_level = wp.LOG_WARNING
@@ -41,6 +47,8 @@ class WarpPhysics:
                 raise InputError(
                     f"MuJoCo Warp cannot run this model: {first_line(error)}. Use --physics fast."
                 ) from error
+        if deterministic:
+            self._model.opt.deterministic = True
         self._model.opt.warn_overflow = False  # it would print at every step: `check` reports it
         self.qpos, self.qvel = self.field("qpos"), self.field("qvel")
         self._ctrl, self._flags = self.field("ctrl"), self.field("overflow")
@@ -50,6 +58,20 @@ class WarpPhysics:
 
     def field(self, name: str) -> Tensor:
         return self._wp.to_torch(getattr(self._data, name))
+
+    def model_field(self, name: str) -> Tensor:
+        """Warp reads row `world % rows` of such a field, and begins with one row."""
+        if (array := getattr(self._model, name)).shape[0] != len(self.qpos):
+            rows = self._wp.to_torch(array).repeat_interleave(len(self.qpos), dim=0)
+            setattr(self._model, name, self._wp.clone(self._wp.from_torch(rows, array.dtype)))
+            self._graphs.clear()
+        return self._wp.to_torch(getattr(self._model, name))
+
+    def model_changed(self) -> None:
+        for name in DERIVED:
+            self.model_field(name)
+        with self._wp.ScopedDevice(self._device):
+            self._mjw.set_const(self._model, self._data)
 
     def _launch(self, key: object, job: Callable[[], None]) -> None:
         wp = self._wp
@@ -67,13 +89,16 @@ class WarpPhysics:
                 self._graphs[key] = capture.graph
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
+        controls, repeats = (ctrl.unbind(dim=1), 1) if ctrl.ndim == 3 else ([ctrl], substeps)
+
         def advance() -> None:
-            for _ in range(substeps):
+            for _ in range(repeats):
                 self._mjw.step(self._model, self._data)
 
-        self._ctrl.copy_(ctrl)
         self._flags.zero_()
-        self._launch(substeps, advance)
+        for control in controls:
+            self._ctrl.copy_(control)
+            self._launch(repeats, advance)
         sound = torch.cat([self.qpos, self.qvel], dim=1).abs().amax(dim=1) < mujoco.mjMAXVAL
         diverged = ~sound | (self._flags & int(self._mjw.OverflowType.BADQACC) != 0)
         self._overflowed |= (self._flags & self._full != 0) & ~diverged

@@ -9,11 +9,12 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from ..body.kinematics import SLIDE
 from ..physics.cpu import CpuPhysics
-from ..physics.engine import Physics
+from ..physics.engine import Physics, Varied
 from ..protocol import EnvSpec, Step
 from .goals import Goal
-from .randomise import Pushes, Randomiser, StartNoise
+from .randomise import Pushes, Randomisation, Randomiser, StartNoise, delayed, uniform
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class Outcome:
 
 
 RewardFunction = Callable[[Outcome], Tensor]
+POSITION_NOISE, SPEED_NOISE = (
+    0.01,
+    0.5,
+)  # the most that --sensor-noise 1 adds: rad or m, and a second
+LAST = ("_last_action", "last_ctrl")
+FREE_RANGE = 0.98  # of a joint's range: beyond it, --joint-limit-coef applies
 
 
 class Task(abc.ABC):
@@ -46,6 +53,8 @@ class Task(abc.ABC):
     step_disturbances: Sequence[Randomiser] = ()
     # What replaces the model's integrator and its time step while actions are "held", or "refined".
     integrators: Mapping[str, tuple[int, float]] = {}
+    randomisation = Randomisation()
+    CARRIED: tuple[str, ...] = ()  # more tensors that a checkpoint keeps
 
     def __init__(
         self,
@@ -66,6 +75,16 @@ class Task(abc.ABC):
         self.age = physics.qpos.new_zeros(self.num_envs, dtype=torch.long)
         self._stance, self._hidden = physics.qpos.new_tensor(stance), hidden
         self.position, self._held, self._refined = self._tracked_point(), 1, False
+        model, constant = physics.model, physics.qpos.new_tensor
+        self._zeros = torch.zeros_like(physics.qpos)  # the encoders' errors
+        limited = (model.jnt_limited > 0) & (model.jnt_type >= SLIDE)
+        self._limited = constant(model.jnt_qposadr[limited], dtype=torch.long)
+        low, high = constant(model.jnt_range[limited]).T
+        self._free = (
+            (high + low) / 2,
+            FREE_RANGE * (high - low) / 2,
+        )  # its middle, and half its width
+        self._last_action = self.last_ctrl = torch.zeros_like(physics.qpos[:, :1])
 
     @abc.abstractmethod
     def observe(self) -> tuple[Tensor, Tensor]:
@@ -79,6 +98,49 @@ class Task(abc.ABC):
 
     def _tracked_point(self) -> Tensor:
         return self.physics.qpos[:, : self._hidden].clone()
+
+    def _advance(self) -> None:  # noqa: B027
+        """Called after the physics has stepped, and before anything is read."""
+
+    def _out_of_time(self) -> Tensor:
+        return self.age >= self.horizon
+
+    def randomise(self, randomisation: Randomisation, seed: int) -> None:
+        """Call it once, before the first reset. The same `seed` gives the same simulations."""
+        self.randomisation, qpos, model = randomisation, self.physics.qpos, self.physics.model
+        generator = torch.Generator(qpos.device).manual_seed(seed + 1)
+        randomisation.vary_models(cast(Varied, self.physics), generator)
+        angles = model.jnt_qposadr[(model.jnt_type > SLIDE) & (model.jnt_bodyid > 1)].tolist()
+        self._zeros[:, angles] = uniform(
+            qpos[:, angles], randomisation.random_joint_zero, generator
+        )
+        self._delay = uniform(qpos[:, :1], randomisation.action_delay, generator).abs()
+
+    def _sensed(self, state: Tensor) -> Tensor:
+        """A state as the policy sees it."""
+        noise, positions = self.randomisation.sensor_noise, len(self._stance) - self._hidden
+        if not (noise or self.randomisation.random_joint_zero):
+            return state
+        errors = [
+            uniform(self._zeros, noise * POSITION_NOISE, self.generator).add_(self._zeros),
+            uniform(self.physics.qvel, noise * SPEED_NOISE, self.generator),
+        ]
+        return state + torch.cat([errors[0][:, -positions:], errors[1]], dim=1).to(state)
+
+    def _penalty(self, action: Tensor) -> Tensor | None:
+        options = self.randomisation
+        if not (options.action_rate_coef or options.joint_limit_coef):
+            return None
+        change = (action - self._last_action).square().mean(dim=1) * (self.age > 0)
+        middle, half = self._free
+        beyond = ((self.physics.qpos[:, self._limited] - middle).abs() - half).relu().sum(dim=1)
+        return options.action_rate_coef * change + options.joint_limit_coef * beyond
+
+    def _as_it_arrives(self, ctrl: Tensor) -> Tensor:
+        if not self.randomisation.action_delay:
+            return ctrl
+        late = self._delay * (self.age > 0)[:, None] * self.substeps / (self._held * self.dt)
+        return delayed(ctrl, self.last_ctrl, late, self.substeps)
 
     def disturb(self, push_speed: float, start_noise: float) -> None:
         """Teach the policy to recover, with pushes of up to so many m/s and noise in radians."""
@@ -109,10 +171,14 @@ class Task(abc.ABC):
             timestep = seconds / self.substeps if stage in self.integrators else timestep
             cast(CpuPhysics, self.physics).set_integrator(integrator, timestep)
 
+    def _starts(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """`qpos` and `qvel` of an ordinary reset, before its noise."""
+        return self._stance.repeat(self.num_envs, 1), torch.zeros_like(self.physics.qvel)
+
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         physics, mask = self.physics, mask.to(self.age.device)
         if state is None:
-            qpos, qvel = self._stance.repeat(self.num_envs, 1), torch.zeros_like(physics.qvel)
+            qpos, qvel = self._starts(mask)
             for randomise in (*self.randomisers, *self._unless_held(self.start_disturbances)):
                 randomise(qpos, qvel, self.generator)
         else:
@@ -128,12 +194,16 @@ class Task(abc.ABC):
     def step(self, action: Tensor) -> Step:
         for randomise in self._unless_held(self.step_disturbances):
             randomise(self.physics.qpos, self.physics.qvel, self.generator)
-        ctrl, started = self._control(action.to(self.physics.qpos)), time.perf_counter()
-        diverged = self.physics.step(ctrl, self.substeps)
+        action = action.to(self.physics.qpos)
+        ctrl, started = self._control(action), time.perf_counter()
+        diverged = self.physics.step(self._as_it_arrives(ctrl), self.substeps)
         self.seconds_simulating += time.perf_counter() - started
+        self._advance()
         dt = self._held * self.dt
         outcome = Outcome(self.position, self._tracked_point(), dt, ctrl, self._fallen())
         reward = torch.stack([term(outcome) for term in self.reward_terms], dim=1)
+        penalty = self._penalty(action)
+        self._last_action, self.last_ctrl = action, ctrl
         self.position, self.age = outcome.after, self.age + self._held
         if self.goal:
             self.goal.advance(self.position, dt)
@@ -141,8 +211,9 @@ class Task(abc.ABC):
             *self.observe(),
             reward=(self._held * reward.sum(dim=1, keepdim=True)).to(self.device, torch.float32),
             terminated=outcome.fallen.to(self.device),
-            truncated=(self.age >= self.horizon).to(self.device),
+            truncated=self._out_of_time().to(self.device),
             diverged=diverged.to(self.device),
+            penalty=None if penalty is None else penalty.to(self.device, torch.float32),
         )
 
     def _goal_reward(self, outcome: Outcome) -> Tensor:
@@ -152,6 +223,7 @@ class Task(abc.ABC):
     def state_dict(self) -> dict[str, Any]:
         saved = {"physics": self.physics.snapshot(), "generator": self.generator.get_state()}
         goal = self.goal and self.goal.values.clone()
+        saved |= {name: getattr(self, name).clone() for name in (*self.CARRIED, *LAST)}
         return saved | {"position": self.position.clone(), "age": self.age, "goal": goal}
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
@@ -163,6 +235,8 @@ class Task(abc.ABC):
         # Version 2 has no position of a character, and calls HumanoidDirection's goal a direction.
         self.position = saved.get("position", self._tracked_point()).to(self.position)
         self.age = saved["age"].to(self.age)
+        for name in saved.keys() & {*self.CARRIED, *LAST}:
+            setattr(self, name, saved[name].to(self.age.device))
         if self.goal:
             self.goal.values = saved.get("direction", saved.get("goal", 0)).to(self.goal.values)
         return True

@@ -88,13 +88,14 @@ class CharacterTask(Task):
         # The target at which spring and damper cancel. Farther from it than `_reach`, the joint's
         # torque would begin the step past its limit.
         slack = self.physics.qpos[:, self._angles] + self._lag * self.physics.qvel[:, self._speeds]
-        return action.clamp(*self._bounds).clamp(slack - self._reach, slack + self._reach)
+        target = action.clamp(*self._bounds) - self._zeros[:, self._angles]
+        return target.clamp(slack - self._reach, slack + self._reach)
 
     def observe(self) -> tuple[Tensor, Tensor]:
         qpos = self.physics.qpos
         state = torch.cat([qpos[:, QPOS_FLOOR.stop :], self.physics.qvel], dim=1).float()
         goal = [self.goal.observe(qpos[:, QPOS_FLOOR]).float()] if self.goal else []
-        obs = torch.cat([state, self._read_links().flatten(1), *goal], dim=1)
+        obs = torch.cat([self._sensed(state), self._read_links().flatten(1), *goal], dim=1)
         return obs.to(self.device), state.to(self.device)
 
     def _read_links(self) -> Tensor:

@@ -2,6 +2,7 @@
 
 import abc
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,8 +46,9 @@ class Goal(abc.ABC):
     @abc.abstractmethod
     def _drawn(self, position: Tensor, first: bool) -> Tensor: ...
 
-    @abc.abstractmethod
-    def reward(self, before: Tensor, position: Tensor, dt: float) -> Tensor: ...
+    def reward(self, before: Tensor, position: Tensor, dt: float) -> Tensor:
+        """For a goal that the path along the floor is enough to judge."""
+        raise NotImplementedError
 
     def advance(self, position: Tensor, dt: float) -> None:  # noqa: B027
         """Let `dt` seconds pass."""
@@ -123,6 +125,31 @@ class Target(Heading):
         reached = (self._towards(position)[1] < TARGET_RADIUS) & left.isfinite()
         self.values[:, 3] = torch.where(reached, left.clamp(max=TARGET_SECONDS), left)
         super().advance(position, dt)
+
+
+class Joystick(Goal):
+    """Forward, sideways and turning speeds within `limits` [3, 2], each for a few seconds."""
+
+    WIDTH = 4  # those, and the seconds left
+    LIMITS = ((0.0, 1.5), (-0.3, 0.3), (-1.0, 1.0))
+    STANDING_SHARE = 0.05
+
+    def __init__(self, like: Tensor, limits: Any, generator: torch.Generator) -> None:
+        super().__init__(like, generator)
+        self.limits = limits
+
+    @property
+    def command(self) -> Tensor:
+        return self.values[:, :3]
+
+    def _drawn(self, position: Tensor, first: bool) -> Tensor:
+        moving = self._uniform(0, 1) > self.STANDING_SHARE
+        speeds = [self._uniform(*limits) * moving for limits in self.limits]
+        return torch.stack([*speeds, self._uniform(*SECONDS_A_HEADING)], dim=1)
+
+    def advance(self, position: Tensor, dt: float) -> None:
+        self.values[:, 3] -= dt
+        self.restart(self.values[:, 3] <= 0, position, first=False)
 
 
 GOALS: dict[str, type[Heading] | None] = {

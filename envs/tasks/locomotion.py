@@ -38,7 +38,8 @@ class Locomotion(Task):
         clip = self.body.velocity_clip
         columns = [self.physics.qpos[:, self.body.hidden :], self.physics.qvel.clamp(-clip, clip)]
         state = torch.cat(columns, dim=1).to(self.device, torch.float32)
-        return torch.cat([state, self.goal.values.to(state)], dim=1) if self.goal else state, state
+        seen = self._sensed(state)
+        return torch.cat([seen, self.goal.values.to(state)], dim=1) if self.goal else seen, state
 
     def _fallen(self) -> Tensor:
         return ~self.body.healthy(self.physics.qpos, self.physics.qvel)

@@ -1,19 +1,30 @@
 """The envs that have a batched form, by their Gymnasium id."""
 
+import contextlib
 import copy
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import mujoco
+import numpy as np
 
+from magail.base.errors import InputError
+
+from ..body.cheap import cheap_model
+from ..body.file import read_body
+from ..body.robot import CONTROL_RATE, Robot
+from ..features.reference import Reference, TrackingInputs
 from ..physics.engine import Physics
 from ..protocol import EnvSpec
 from .base import Task
 from .character import LINK_VALUES, CharacterTask, character_of, speed_range
-from .goals import GOALS
+from .goals import GOALS, Joystick
 from .locomotion import Locomotion
+from .robot import EPISODE_SECONDS, JoystickTask, RobotTask
 from .rules import BODIES
+from .tracking import TrackingTask, difference_sizes
 
+ROBOT = "Robot-v0"
 EULER = mujoco.mjtIntegrator.mjINT_EULER
 ACTION_SCALE = 0.5  # radians of a character's joint target for one unit of the policy's output
 
@@ -81,8 +92,57 @@ class CharacterFactory:
         return task
 
 
+class RobotFactory:
+    """Tracks the keyword `reference`, or without one follows a joystick."""
+
+    def __init__(self, name: str, kwargs: dict[str, Any]) -> None:
+        body, rate = kwargs.get("body"), kwargs.get("control_rate", CONTROL_RATE)
+        if body is None:
+            raise InputError("--env Robot needs a robot. Pass its MJCF or URDF as --body.")
+        self.robot = body if isinstance(body, Robot) else Robot(read_body(body), rate)
+        given = kwargs.get("reference")
+        self.reference = None if given is None else Reference.of(given)
+        self.commands = _command_limits(kwargs.get("commands"))
+        seconds = round(EPISODE_SECONDS / self.robot.dt)
+        self.horizon = max(self.reference.lengths) - 1 if self.reference else seconds
+
+    def layout(self, model: mujoco.MjModel) -> dict[str, Any]:
+        joints, positions = len(self.robot.joints), model.nq - 2
+        sizes = {"position_dim": positions, "action_scale": 1.0, "horizon": self.horizon}
+        if self.reference is None:
+            return sizes | {"sensor_dim": 9 + 3 * joints, "privileged_dim": JoystickTask.PRIVILEGED}
+        difference = sum(difference_sizes(self.robot).values())
+        sizes |= {"difference_dim": difference, "privileged_dim": difference - 2 * joints}
+        return sizes | {"sensor_dim": TrackingInputs(self.robot, self.reference).width}
+
+    def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
+        return cheap_model(model, dt) if physics == "fast" else model
+
+    def task(self, physics: Physics, **options: Any) -> RobotTask:
+        if self.reference is None:
+            return JoystickTask(self.robot, physics, self.commands, **options)
+        return TrackingTask(self.robot, physics, self.reference, **options)
+
+    def build(self, spec: EnvSpec, physics: Physics, plain: Any, **options: Any) -> Task:
+        task = self.task(physics, **options)
+        task.spec = spec
+        return task
+
+
+def _command_limits(given: Any) -> list[list[float]]:
+    with contextlib.suppress(TypeError, ValueError):
+        limits = np.array(Joystick.LIMITS if given is None else given, float)
+        if limits.shape == (3, 2) and np.isfinite(limits).all() and (np.diff(limits) >= 0).all():
+            return limits.tolist()
+    raise InputError(
+        "commands must be [least, greatest] of the forward, sideways and turning speeds, such as "
+        f"[[0, 1.5], [-0.3, 0.3], [-1, 1]], but got {given!r}."
+    )
+
+
 # Given the id and the keyword arguments, which make another env of a stock one.
 TASKS: dict[str, Callable[[str, dict[str, Any]], TaskFactory | None]] = {
     **dict.fromkeys(BODIES, lambda name, kwargs: None if kwargs else LocomotionFactory(name)),
     **dict.fromkeys(GOALS, CharacterFactory),
+    ROBOT: RobotFactory,
 }

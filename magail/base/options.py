@@ -4,11 +4,14 @@ import dataclasses
 import math
 import numbers
 import os
+import re
+import reprlib
 import typing
 from typing import Any, TypeVar
 
+from magail.base import limits
 from magail.base.errors import InputError, suggest
-from magail.base.text import parse
+from magail.base.text import as_typed, parse, plain
 
 T = TypeVar("T")
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
@@ -55,7 +58,7 @@ def read_value(field: dataclasses.Field[Any], value: Any) -> Any:
         converted = _convert(field.type, value)
         return _checked(converted, field.metadata)
     except ValueError as error:
-        raise InputError(f"{flag(field.name)} {error}, but got {value!r}.") from None
+        raise InputError(f"{flag(field.name)} {error}, but got {reprlib.repr(value)}.") from None
 
 
 def _convert(kind: Any, value: Any) -> Any:
@@ -74,10 +77,18 @@ def _convert(kind: Any, value: Any) -> Any:
             raise ValueError("must be true or false")
         return TRUTH[str(value).strip().lower()]
     if kind is str:
-        if isinstance(value, bool) or not isinstance(value, str | os.PathLike | int):
-            raise ValueError("must be text")
-        return str(value).strip()
+        if isinstance(value, bool) or not isinstance(value, str | os.PathLike | numbers.Real):
+            raise ValueError("must be text (in a config, put it in quotes)")
+        return _text(as_typed(value).strip())
     return _number(kind, value)
+
+
+def _text(text: str) -> str:
+    """YAML leaves an escaped emoji in two halves."""
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    if re.search("[\0\ud800-\udc7f\udd00-\udfff]", text):  # the rest are a file name's raw bytes
+        raise ValueError("must hold only characters that a file's name can")
+    return text
 
 
 def _mapping(value: Any) -> dict[str, Any]:
@@ -88,7 +99,10 @@ def _mapping(value: Any) -> dict[str, Any]:
             raise ValueError(f"must be JSON or YAML (it is {error})") from None
     if not isinstance(value, dict):
         raise ValueError('must be a mapping such as {"name": 1}')
-    return {str(key): item for key, item in value.items()}
+    try:
+        return {str(key): item for key, item in plain(value).items()}
+    except ValueError as error:
+        raise ValueError(f"is {error}") from None
 
 
 def _number(kind: type, value: Any) -> int | float:
@@ -98,7 +112,7 @@ def _number(kind: type, value: Any) -> int | float:
     if kind is int and str(value).isdecimal():
         return int(str(value))
     text = str(value).strip()
-    scale = {"k": 1e3, "M": 1e6}.get(text[-1:], 1.0) if kind is int else 1.0
+    scale = {"k": 1e3, "m": 1e6}.get(text[-1:].lower(), 1.0) if kind is int else 1.0
     try:
         number = float(text if scale == 1.0 else text[:-1]) * scale
     except ValueError:
@@ -117,11 +131,13 @@ def _checked(value: Any, about: typing.Mapping[str, Any]) -> Any:
             near = suggest(value, choices).strip()
             raise ValueError(f"must be one of {', '.join(choices)}" + (near and f" ({near})"))
         return value.lower()
+    if isinstance(value, tuple) and about.get("low") and len(value) > limits.LAYERS:
+        raise ValueError(f"must have {limits.LAYERS} values or fewer")
     for number in value if isinstance(value, tuple) else (value,):
         if about.get("positive") and number <= 0:
             raise ValueError("must be more than 0")
         if about.get("low") is not None and number < about["low"]:
             raise ValueError(f"must be {about['low']} or more")
         if about.get("high") is not None and number > about["high"]:
-            raise ValueError(f"must be {about['high']} or less")
+            raise ValueError(f"must be {about['high']:,} or less")
     return value

@@ -13,11 +13,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from magail.base import limits
 from magail.base.errors import InputError, first_line
 
-MAX_BYTES = 4 << 30  # of a file, and of what an archive unpacks to
+MAX_BYTES = limits.FILE_BYTES
 MODEL, DEMONSTRATIONS, CLIP = "magail-model", "magail-demonstrations", "magail-clip"
 WARNINGS = "magail-warnings"
+FORMAT_ENDINGS = re.compile(
+    r"\.(pth?|ckpt|safetensors|onnx|tflite|np[yz]|pkl|pickle|h5|hdf5|mat|arrow|parquet|[ct]sv|txt"
+    r"|json|ya?ml|xml|urdf|xlsx|zip|html?|md|tex|pdf|png|jpg|svg|gif|mp4|bvh|amc|fbx|glb|gltf|c3d)"
+)
+SYSTEM_FILE = re.compile(
+    r"^(\.|~\$)|^(__macosx|__pycache__|thumbs\.db|desktop\.ini)$|zone\.identifier$", re.IGNORECASE
+)
+ZIP_MAGIC = b"PK\x03\x04"
 VERSIONS = {WARNINGS: 1, MODEL: 3, DEMONSTRATIONS: 1, CLIP: 1}
 
 
@@ -48,6 +57,13 @@ def keep_aside(path: Path) -> Path | None:
     return kept
 
 
+def check_ending(path: Path | str, endings: tuple[str, ...], what: str) -> None:
+    """Refuse to write `what` under a name that promises another format."""
+    ending = Path(path).suffix.lower()
+    if os.path.isdir(path) or (FORMAT_ENDINGS.fullmatch(ending) and ending not in endings):
+        raise InputError(f"--out {path} must name {what}. End it with {endings[0]}.")
+
+
 def stamp(kind: str) -> dict[str, Any]:
     """The two entries that open each of our files."""
     return {"format": kind, "version": VERSIONS[kind]}
@@ -57,8 +73,17 @@ def save(path: Path, kind: str, content: dict[str, Any]) -> None:
     import torch  # here, so that reading options does not wait for it
 
     memory = io.BytesIO()  # torch's own writer would hide a full disk behind a RuntimeError
-    torch.save(stamp(kind) | content, memory)
+    torch.save(on_cpu(stamp(kind) | content), memory)
     write_atomically(path, memory.getbuffer())
+
+
+def on_cpu(state: Any) -> Any:
+    """A GPU's tensors would not load on a machine without one, and claim memory on one with."""
+    if isinstance(state, dict):
+        return {key: on_cpu(value) for key, value in state.items()}
+    if type(state) in (list, tuple):
+        return type(state)(map(on_cpu, state))
+    return state.cpu() if hasattr(state, "is_cuda") else state
 
 
 def check_version(path: Path | str, kind: str, version: object) -> None:
@@ -71,17 +96,16 @@ def check_version(path: Path | str, kind: str, version: object) -> None:
         )
 
 
-def read_head(path: Path, limit: int = MAX_BYTES) -> bytes:
+def read_head(path: Path, limit: int = MAX_BYTES, size: int = 4096) -> bytes:
     """Return a file's first bytes, after the checks that every input file must pass."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the path of a file.")
-    if (size := path.stat().st_size) > limit:
-        raise InputError(f"{path} has {size:,} bytes, past the limit of {limit:,}. Split it.")
+    limits.check(path, path.stat().st_size, limit, "bytes")
     try:
         with open(path, "rb") as file:
-            head = file.read(4096)
+            head = file.read(size)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if not head:
@@ -104,7 +128,7 @@ def reading(path: Path | str, kind: str) -> Iterator[None]:
     """Turn whatever a parser raises on a damaged file into one message that names the file."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:
         cause = f"no {error}" if isinstance(error, KeyError) else first_line(error)
@@ -114,13 +138,21 @@ def reading(path: Path | str, kind: str) -> Iterator[None]:
         ) from error
 
 
+def _verify(path: Path) -> None:
+    """`torch.load` does not look at its archive's checksums. They are 0 if they were turned off."""
+    with reading(path, "an archive"), zipfile.ZipFile(path) as archive:
+        if any(entry.CRC for entry in archive.infolist()) and (name := archive.testzip()):
+            raise ValueError(f"the checksum of {name} is wrong")
+
+
 def load_torch(path: Path) -> Any:
     """Read a file of `torch.save` onto the CPU, admitting tensors and containers only."""
     import torch
 
     head = read_head(path)
-    if head.startswith(b"PK"):
+    if head.startswith(ZIP_MAGIC):
         archive_names(path)
+        _verify(path)
     elif not head.startswith(b"\x80"):
         raise InputError(f"{path} is not a PyTorch file. Check the path.")
     with reading(path, "a PyTorch file"), warnings.catch_warnings(action="ignore"):
@@ -135,10 +167,12 @@ def load_torch(path: Path) -> Any:
             ) from error
 
 
-def sha256(path: Path) -> str:
-    """The hash of a file, or of all files under a folder."""
+def sha256(path: Path, system_files: bool = False) -> str:
+    """Of a file, or of those under a folder. Models before version 3 took `system_files` too."""
     digest = hashlib.sha256()
     for file in sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]:
+        if not system_files and any(map(SYSTEM_FILE.search, file.relative_to(path).parts)):
+            continue
         with open(file, "rb") as stream:
             while block := stream.read(1 << 20):
                 digest.update(block)

@@ -1,8 +1,11 @@
 """Reading text files as editors and spreadsheets save them."""
 
-import contextlib
+import itertools
 import json
+import os
 import re
+import tomllib
+import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,12 +14,14 @@ from typing import Any
 import charset_normalizer
 import yaml
 
-from magail.base import storage
+from magail.base import limits, storage
 from magail.base.errors import InputError, first_line, suggest
 
-MAX_YAML_BYTES = 1 << 20
+MAX_YAML_BYTES = limits.CONFIG_BYTES
 # Given every encoding to choose from, it takes a short UTF-8 file with one symbol for Chinese.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# A word that has no plain letter, or three others in a row, is not in a Western code page.
+OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}|(?<![A-Za-z])[\x80-\xff]{2}(?![A-Za-z])")
 # No-break and zero-width spaces and the typographic minus arrive with text copied from a page.
 PLAIN = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\u2212": "-"})
 
@@ -25,7 +30,8 @@ def decode(content: bytes) -> str | None:
     """The text, with \\n for every line end, or None if these bytes are not text."""
     if (match := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best()) is None:
         return None
-    text = str(match).rstrip("\x1a")
+    if "\0" in (text := str(match).rstrip("\x1a\0")):
+        return None
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text if text.isascii() else text.translate(PLAIN)
 
@@ -33,8 +39,66 @@ def decode(content: bytes) -> str | None:
 def read_text(path: Path, limit: int = storage.MAX_BYTES) -> str:
     storage.read_head(path, limit)
     if (text := decode(path.read_bytes())) is None:
-        raise InputError(f"{path} is not a text file. Check the path.")
+        raise InputError(f"{path} is not a text file, or not in UTF-8. Save it as that.")
     return text
+
+
+def read_settings(path: Path) -> str:
+    """A config's text, in which a name must be right to the letter."""
+    storage.read_head(path, MAX_YAML_BYTES)
+    content = path.read_bytes()
+    if b"\0" not in content and content.decode(errors="ignore") != content.decode(errors="replace"):
+        for number, line in enumerate(content.splitlines(), 1):
+            line = re.sub(rb"(^|\s)#.*|\xa0", b"", line)
+            if OTHER_SCRIPT.search(line):
+                raise InputError(
+                    f"{path} is not in UTF-8, so the letters on line {number} are ambiguous. Save "
+                    "it as UTF-8."
+                )
+            if not line.isascii():
+                warnings.warn(
+                    f"{path} is not in UTF-8: line {number} is read as Western European.",
+                    stacklevel=2,
+                )
+    return decode(content) or content.decode("latin-1")
+
+
+class _Int(int):
+    """A number from YAML. Where text is wanted, it is the `text` that was typed."""
+
+    text: str
+
+
+class _Float(float):
+    text: str
+
+
+def as_typed(value: Any) -> str:
+    return getattr(value, "text", str(value))
+
+
+def typed_path(value: Any) -> str:
+    return os.path.expanduser(as_typed(value).strip().replace("\\", "/"))
+
+
+def plain(value: Any) -> Any:
+    """With only the types that can be stored, and within the limits on a config's size."""
+    left = itertools.count(limits.CONFIG_VALUES, -1)
+
+    def copy(value: Any, depth: int) -> Any:
+        if depth > limits.NESTING:
+            raise ValueError(f"nested past the limit of {limits.NESTING} levels")
+        if not next(left):
+            raise ValueError(f"past the limit of {limits.CONFIG_VALUES:,} values")
+        if type(value) is dict:
+            return {copy(key, depth): copy(item, depth + 1) for key, item in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(copy(item, depth + 1) for item in value)
+        return (
+            int(value) if type(value) is _Int else float(value) if type(value) is _Float else value
+        )
+
+    return copy(value, 0)
 
 
 class _Loader(yaml.SafeLoader):
@@ -43,22 +107,39 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
-            if (name := str(key.value)) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{name} is set twice", problem_mark=key.start_mark
-                )
-            seen.add(name)
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key is no name", problem_mark=key.start_mark)
+            if key.value in seen:
+                problem = f"{key.value} is set twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
-    def construct_decimal(self, node: yaml.ScalarNode) -> int:
-        return int(node.value) if node.value.isdigit() else self.construct_yaml_int(node)
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        if len(node.value) > limits.CONFIG_VALUES // 100:  # merges of merges multiply
+            raise ValueError(f"a mapping is past the limit of {limits.CONFIG_VALUES // 100:,} keys")
+
+    def construct_number(self, node: yaml.ScalarNode) -> Any:
+        """YAML 1.1 would read 010 as eight, and 12:30 as 750."""
+        if ":" in node.value:
+            return node.value
+        number: _Int | _Float
+        if node.tag.endswith("float"):
+            number = _Float(self.construct_yaml_float(node))
+        else:
+            number = _Int(node.value if node.value.isdigit() else self.construct_yaml_int(node))
+        number.text = node.value
+        return number
 
 
-# YAML 1.1 reads 3e-4 as text, and 010 as eight.
+# YAML 1.1 reads 3e-4 as text.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
 )
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def option_name(key: object) -> str:
@@ -99,21 +180,32 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def parse(text: str) -> Any:
     """JSON, or else YAML. A ValueError says what is wrong with it."""
+    if re.search(rf"([\[{{]\s*){{{limits.NESTING + 1}}}", text):  # the parsers would take long
+        raise ValueError(f"nested past the limit of {limits.NESTING} levels")
     try:
-        with contextlib.suppress(json.JSONDecodeError):
-            return json.loads(text, object_pairs_hook=_without_repeats)
-        return yaml.load(text.expandtabs(2), _Loader)
+        try:
+            content = json.loads(text, object_pairs_hook=_without_repeats)
+        except json.JSONDecodeError:
+            content = yaml.load(text.expandtabs(2), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ValueError(f"not valid YAML{line}: {error.problem}") from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except RecursionError:
+        raise ValueError(f"nested past the limit of {limits.NESTING} levels") from None
+    except (yaml.YAMLError, ValueError) as error:
         raise ValueError(f"not valid YAML: {first_line(error)}") from error
+    plain(content)
+    return content
 
 
 def read_yaml(path: Path) -> Any:
-    """A YAML or JSON file."""
-    text = read_text(path, MAX_YAML_BYTES)
+    """A YAML or JSON file, or a TOML file of that ending."""
+    text = read_settings(path)
     try:
-        return parse(text)
+        return plain(tomllib.loads(text)) if path.suffix.lower() == ".toml" else parse(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {first_line(error)}.") from error
+    except RecursionError:
+        raise InputError(f"{path} is nested past the limit of {limits.NESTING} levels.") from None
     except ValueError as error:
         raise InputError(f"{path} is {error}.") from error

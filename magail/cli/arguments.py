@@ -2,14 +2,29 @@
 
 import argparse
 import dataclasses
+import os
 import typing
 from typing import Any, NoReturn
 
 import magail
+from magail.base import limits
 from magail.base.errors import InputError, suggest
 from magail.base.options import flag, option, read_value
 from magail.config.run import FIELDS, SECTIONS
 
+PATHS = {
+    "config",
+    "model",
+    "out",
+    "expert",
+    "video",
+    "mapping",
+    "body",
+    "csv",
+    "file",
+    "files",
+    "runs",
+}
 METAVARS: dict[Any, str] = {int: "N", float: "X"}
 
 
@@ -50,11 +65,13 @@ def _add(group: Any, field: dataclasses.Field[Any]) -> None:
 class _Shared:
     """Flags of the commands other than train, declared like options so that they read alike."""
 
-    episodes: int = option(0, "How many episodes to play.", low=1)
+    episodes: int = option(0, "How many episodes to play.", low=1, high=limits.EPISODES)
     expert_return: float = option(0.0, "The return that scores 1; by default the training data's.")
     min_return: float = option(0.0, "Keep only episodes that earn this much.")
     full_observation: bool = option(False, "Record all columns, not only the state's.")
-    video_seconds: float = option(0.0, "The video's greatest length (10).", positive=True)
+    video_seconds: float = option(
+        0.0, "The video's greatest length (10).", positive=True, high=limits.CLIP_SECONDS
+    )
     video_width: int = option(0, "Its width in pixels (640, or 320 for a GIF).", low=16, high=4096)
 
 
@@ -67,7 +84,7 @@ COMMANDS = {
     "retarget": "Put motion files onto a body, and write them as .npz clips.",
     "export": "Write a model's policy as one ONNX file.",
     "report": "Write one HTML page on one or several runs.",
-    "data": "Download public motion capture clips.",
+    "data": "Download public motion capture clips, and robots.",
 }
 
 
@@ -90,8 +107,11 @@ def parser_for(command: str) -> Parser:
     if command in ("eval", "collect"):
         add("--seed", metavar="N", help="The first episode's seed (0).")
         shared("episodes", "env", "env_kwargs")
+    if command in ("eval", "export"):
+        add("--expert", nargs="+", metavar="PATH", help="Data to compare with, or clips to track.")
+        add("--clip", metavar="NAME", help="One of the clips that a robot tracks.")
+        shared("body")
     if command == "eval":
-        add("--expert", nargs="+", metavar="PATH", help="Data to compare with.")
         add("--video", metavar="FILE", help="Write an .mp4 or .gif.")
         add("--view", action="store_true", help="Play in a window until it closes.")
         shared("expert_return", "video_seconds", "video_width", "threads", "mapping", "skip_bad")
@@ -100,13 +120,13 @@ def parser_for(command: str) -> Parser:
         shared("min_return", "full_observation")
     if command == "inspect":
         add("file", metavar="FILE")
-        shared("env", "env_kwargs", "mapping")
+        shared("env", "env_kwargs", "body", "mapping", "clip_fps")
     if command == "retarget":
         add("files", nargs="+", metavar="FILE", help="Clips, folders or clip lists.")
-        add("--env", help="An env (HumanoidDirection), or a body's MJCF file.")
+        add("--env", help="An env (HumanoidDirection), or a body's MJCF, URDF or config.")
         add("--out", metavar="PATH", required=True, help="An .npz, or a folder.")
         add("--video", metavar="FILE", help="Film source and result side by side.")
-        shared("mapping", "skip_bad", "video_width")
+        shared("mapping", "clip_fps", "skip_bad", "video_width")
     if command == "export":
         add("--out", metavar="FILE", help="The file to write (policy.onnx).")
         shared("env", "env_kwargs")
@@ -118,7 +138,7 @@ def parser_for(command: str) -> Parser:
         add("--expert", nargs="+", metavar="PATH", help="Data that has moved.")
         shared("episodes", "env", "env_kwargs", "expert_return")
     if command == "data":
-        add("name", metavar="NAME", help="accad, cmu or deepmimic.")
+        add("name", metavar="NAME", help="accad, cmu, deepmimic, g1 or go2.")
         add("--out", metavar="DIR", help="Where the files go (data/NAME).")
         add("--base-url", metavar="URL", help="A mirror that holds NAME/FILE.")
     if command in ("eval", "inspect", "retarget"):
@@ -136,4 +156,9 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
         word = top.parse(argv[:1] or ["--help"])["command"]
         raise InputError(f"{word} is not a command.{suggest(word, COMMANDS)} See magail --help.")
     given = parser_for(argv[0]).parse(argv[1:])
+    for key in given.keys() & PATHS:  # the shell leaves the ~ of --out=~/x
+        if isinstance(value := given[key], list):
+            given[key] = list(map(os.path.expanduser, value))
+        elif isinstance(value, str):
+            given[key] = os.path.expanduser(value)
     return argv[0], {k: read_value(SHARED[k], v) if k in SHARED else v for k, v in given.items()}

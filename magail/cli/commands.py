@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from magail.base.errors import InputError, TrainingError
+from magail.base.errors import DISK_FAULTS, InputError, TrainingError, is_from_env
+from magail.base.terminal import printable
 from magail.cli.arguments import parse
 
 
@@ -21,17 +22,24 @@ def main(argv: list[str] | None = None) -> int:
             result = COMMANDS[command](**options)
         if result is not None:
             print(_json(result) if as_json else _table(result))
-    except (InputError, TrainingError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    except OSError as error:
-        if error.filename is None:
-            raise
-        print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
-        return 2
+    except (InputError, TrainingError, OSError, MemoryError) as error:
+        if isinstance(error, OSError):
+            ours = error.filename is not None or error.errno in DISK_FAULTS
+            if is_from_env(error) or not ours:
+                raise
+        print(f"error: {printable(_message(error), sys.stderr)}", file=sys.stderr)
+        return 1 if isinstance(error, TrainingError) else 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this input. Use less data, or fewer --num-envs."
+    if isinstance(error, OSError):
+        return f"{error.filename or 'A file cannot be written'}: {error.strerror}."
+    return str(error)
 
 
 def _json(result: dict[str, Any]) -> str:
@@ -42,14 +50,14 @@ def _json(result: dict[str, Any]) -> str:
 def _table(result: dict[str, Any]) -> str:
     def show(value: Any) -> str:
         if isinstance(value, dict):
-            return ", ".join(f"{key} {show(item)}" for key, item in value.items())
+            return ", ".join(f"{show(key)} {show(item)}" for key, item in value.items())
         if isinstance(value, list):
             return ("\n" + " " * (width + 2)).join(map(show, value)) or "none"
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, float):
             return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3f}"
-        return f"{value:,}" if isinstance(value, int) else str(value)
+        return f"{value:,}" if isinstance(value, int) else printable(str(value), sys.stdout)
 
     width = max(map(len, result))
     return "\n".join(f"{key:{width}}  {show(value)}" for key, value in result.items())
@@ -75,14 +83,18 @@ def _eval(
         opengl.prepare_video(Path(video))
     if view:
         opengl.require_window()
-    from magail.evaluation.scoring import evaluate, model_data, motion_of
+    from magail.evaluation.scoring import evaluate, model_data, motion_of, with_clips
     from magail.policy import Model
     from magail.viewer import playback
 
     loaded, seed = Model(model), options.get("seed", 0)
-    source = loaded.source(options.get("env"), options.get("env_kwargs"))
+    source = loaded.source(options.get("env"), options.get("env_kwargs"), options.get("body"))
     data = (options.get("expert"), options.get("mapping"), options.get("skip_bad", False))
-    motion = motion_of(model_data(loaded, source, *data)) if video or view else None
+    motion = None
+    if (video or view) and source.robot:
+        source = with_clips(source, loaded, *data, options.get("clip"))
+    elif video or view:
+        motion = motion_of(model_data(loaded, source, *data))
     if video:
         size = (video_seconds, video_width)
         playback.record(source, loaded.policy, Path(video), seed, *size, motion)
@@ -93,9 +105,10 @@ def _eval(
 
 
 def _collect(model: str, out: str, **options: Any) -> dict[str, Any]:
-    from magail.base.storage import keep_aside
+    from magail.base.storage import check_ending, keep_aside
     from magail.evaluation.scoring import collect
 
+    check_ending(out, (".pth", ".pt"), "a PyTorch file of demonstrations")
     demos = collect(model, **options)
     kept = keep_aside(Path(out))
     demos.save(out)
@@ -138,12 +151,19 @@ def _data(name: str, **options: Any) -> dict[str, Any]:
 
 
 def _inspect(
-    file: str, env: str | None = None, env_kwargs: Any = None, mapping: str = ""
+    file: str,
+    env: str | None = None,
+    env_kwargs: Any = None,
+    mapping: str = "",
+    body: str = "",
+    clip_fps: float = 0.0,
 ) -> dict[str, Any]:
     from magail.envs.source import EnvSource
     from magail.tools.inspection import inspect
 
-    return inspect(file, EnvSource(env, env_kwargs) if env else None, mapping)
+    if body:
+        env, env_kwargs = env or "Robot", (env_kwargs or {}) | {"body": body}
+    return inspect(file, EnvSource(env, env_kwargs) if env else None, mapping, clip_fps)
 
 
 _FUNCTIONS = (_train, _eval, _collect, _inspect, _retarget, _export, _report, _data)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from magail.base.errors import InputError
-from magail.base.text import keyed
+from magail.base.text import as_typed, keyed
 
 MAX_HORIZON = 60
 
@@ -61,7 +61,7 @@ def _part(where: str, given: Any) -> PartSettings:
         listed = values[key]
         if not isinstance(listed, list | tuple):
             listed = str(listed).split(",") if key == "key_links" else [listed]
-        values[key] = tuple(str(name).strip() for name in listed)
+        values[key] = tuple(as_typed(name).strip() for name in listed)
     if "parent_link" in values:
         values["parent_link"] = str(values["parent_link"]).strip()
     if "ob_horizon" in values:

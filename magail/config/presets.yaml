@@ -121,10 +121,12 @@ HumanoidDirection-v0:
 
 Hopper-v5:
   all: &planar
-    steps: 500k
+    steps: 800k
+    optimizer: soap
     num_envs: 128
     rollout_steps: 16
     minibatch_size: 512
+    epoch_ppo: 2
     hidden: [128, 64]
     gamma: 0.98
     gae_lambda: 0.9
@@ -137,6 +139,7 @@ Hopper-v5:
     confirm_episodes: 8
   magail: &planar_imitation
     expert_start_prob: 0.5
+    disc_optimizer: adam
     disc_hidden: [128, 64]
     disc_grad_penalty: 0.5
     lr_disc: 1e-3
@@ -149,19 +152,40 @@ HalfCheetah-v5:
 
 Walker2d-v5:
   all: {<<: *planar, steps: 1M, gamma: 0.99, log_std: -0.7}
-  # It takes a sharp discriminator to reach the expert's speed, and noise to stay up at it.
+  # It stays up early, and then takes long, a sharp discriminator and little noise to gain speed.
   magail:
     <<: *planar_imitation
-    steps: 1.4M
-    entropy_coef: 0.003
+    steps: 3M
+    num_envs: 256
+    kl_target: 0.03
+    episode_steps: 500
+    expert_start_prob: 0.7
+    log_std: -0.5
+    std_half_life: 1.2M
+    epoch_disc: 2
     disc_penalty_half_life: 300k
     disc_penalty_min: 0.02
-  airl: {steps: 1M, entropy_coef: 0}
+    refine_from: 1.5M
+    eval_every: 250k
+    confirm_episodes: 4
+  gail: {rehearse: 8k, rehearse_coef: 1, rehearse_half_life: 600k}
+  airl: {steps: 1.5M}
 
 Ant-v5:
   all: {<<: *planar, steps: 1.5M, eval_every: 250k}
   # States do not show a leg that pushes against its joint limit, so the copy would waste effort.
-  magail: {<<: *planar_imitation, disc_penalty_half_life: 300k, disc_penalty_min: 0.05, effort_coef: 0.03}
+  magail:
+    <<: *planar_imitation
+    steps: 2M
+    num_envs: 256
+    kl_target: 0.03
+    std_half_life: 1.5M
+    epoch_disc: 2
+    disc_penalty_half_life: 400k
+    disc_penalty_min: 0.1
+    effort_coef: 0.03
+    refine_from: 800k
+    confirm_episodes: 6
 
 Character-v0:
   all: &character
@@ -188,6 +212,52 @@ CharacterHeading-v0: &steered
   iccgan: {rehearse: 20k}
 
 CharacterTarget-v0: *steered
+
+Robot-v0:
+  all:
+    steps: 5M
+    optimizer: soap
+    num_envs: 384
+    rollout_steps: 12
+    minibatch_size: 1152
+    epoch_ppo: 2
+    hidden: [256, 128]
+    gamma: 0.98
+    gae_lambda: 0.9
+    kl_target: 0.06
+    policy_average: 0.95
+    episode_steps: 250
+    eval_every: 500k
+    eval_episodes: 2
+    trial_episodes: 12
+    random_friction: 0.4
+    random_mass: 0.1
+    random_com: 0.02
+    random_gains: 0.1
+    random_joint_zero: 0.01
+    sensor_noise: 1
+    action_delay: 0.015
+    push_speed: 0.4
+    start_noise: 0.02
+    action_rate_coef: 0.05
+    joint_limit_coef: 0.5
+  track: {log_std: -0.7, std_half_life: 2.5M}
+  add:
+    steps: 10M
+    task_weight: 0
+    imitation_weight: 1
+    disc_optimizer: adam
+    disc_hidden: [128, 64]
+    disc_coef: 1
+    disc_grad_penalty: 2
+    disc_logit_reg: 0.01
+    disc_weight_decay: 1e-4
+    lr_disc: 5e-4
+    epoch_disc: 2
+    batch_size: 512
+    replay_size: 50k
+  magail: {steps: 10M, expert_start_prob: 0.7, disc_optimizer: adam, epoch_disc: 2, std_half_life: 4M}
+  amp: {hidden: [128, 128], eval_episodes: 8, trial_episodes: 0, lr_disc: 3e-4, task_weight: 0.7, imitation_weight: 0.3}
 
 # `--preset published`: ICCGAN as Xu et al. sized it for a GPU. It applies last, over ICCGAN's `defaults`.
 published:

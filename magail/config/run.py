@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-import tomllib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from magail.algo.config import DiscConfig, PPOConfig
-from magail.base import text
-from magail.base.errors import InputError, first_line
+from magail.base import limits, text
+from magail.base.errors import InputError
 from magail.base.migration import upgraded
 from magail.base.options import Options, option, read_value
 from magail.config.parts import with_clips
@@ -27,8 +27,10 @@ class RunConfig(Options):
 
     env: str = option("Humanoid", "A short name, a Gymnasium id, module:Id or module:factory.")
     env_kwargs: dict[str, Any] = option({}, "Keyword arguments of the env, as JSON.")
-    body: str = option("", "An MJCF, or its config, in place of the Character envs' own body.")
-    algo: str = option("magail", "magail, ppo, gail, airl, bc, amp, iccgan or module:Class.")
+    body: str = option("", "An MJCF, a URDF or a body config, for Robot or a Character env.")
+    algo: str = option(
+        "magail", "magail, ppo, gail, airl, bc, amp, iccgan, track, add, module:Class."
+    )
     preset: str = option("cpu", "ICCGAN's size.", choices=("cpu", "published"))
     discriminators: dict[str, Any] = option({}, "ICCGAN: the links and clips of each, by name.")
     expert: tuple[str, ...] = option((), "Files, folders or clip lists; by default the env's own.")
@@ -46,12 +48,16 @@ class RunConfig(Options):
     steps: int = option(1_000_000, "Env steps in all, those before a resume included.", low=1)
     minutes: float = option(0.0, "Stop after this much training time; 0 is no limit.", low=0)
     physics: str = option(
-        "fast", "Euler steps, the env's own, or MuJoCo Warp.", choices=("fast", "exact", "warp")
+        "fast", "Cheaper steps, the env's own, or MuJoCo Warp.", choices=("fast", "exact", "warp")
     )
-    warp_contacts: int = option(32, "Contacts that Warp has room for, in each env.", low=1)
+    warp_contacts: int = option(
+        32, "Contacts that Warp has room for, in each env.", low=1, high=limits.CONTACTS
+    )
     device: str = option("cpu", "Where the networks run: cpu, cuda or cuda:N.")
     deterministic: bool = option(False, "Use only deterministic CUDA kernels.")
-    threads: int = option(0, "Threads for physics and torch; 0 is every usable core.", low=0)
+    threads: int = option(
+        0, "Threads for physics and torch; 0 is every usable core.", low=0, high=limits.THREADS
+    )
     out: str = option("", "The run folder; by default a new one under runs/.")
     resume: bool = option(False, "Continue the run in --out, if there is one.")
     init: str = option("", "Start from this model's policy.")
@@ -62,8 +68,10 @@ class RunConfig(Options):
         choices=("auto", "return", "imitation", "last"),
     )
     eval_every: int = option(50_000, "Env steps between evaluations.", low=1)
-    eval_episodes: int = option(10, "Episodes in each evaluation.", low=1)
-    confirm_episodes: int = option(0, "More episodes, played if it looks the best so far.", low=0)
+    eval_episodes: int = option(10, "Episodes in each evaluation.", low=1, high=limits.EPISODES)
+    confirm_episodes: int = option(
+        0, "More episodes, played if it looks the best so far.", low=0, high=limits.EPISODES
+    )
     keep_every: int = option(0, "Also keep a model every N steps; 0 is never.", low=0)
     save_seconds: float = option(20.0, "Seconds between saves of last.pth.", low=0)
     check: str = option(
@@ -72,12 +80,35 @@ class RunConfig(Options):
     diagnose: bool = option(True, "Watch the run for the ways in which it can fail.")
     quiet: bool = option(False, "Print no progress.")
     trial_episodes: int = option(
-        0, "Short episodes that count a would-be best model's falls.", low=0
+        0, "Short episodes that count a would-be best model's falls.", low=0, high=limits.ENVS
     )
     trial_steps: int = option(300, "The env steps of each.", low=1)
     patience: int = option(
         0, "Stop after this many steps with no better model; 0, or --steps alone, is never.", low=0
     )
+    control_rate: float = option(50.0, "Robot: actions a second.", low=1, high=10_000)
+    clip_fps: float = option(
+        0.0, "Frames a second of clips that do not say: CSV, AMC.", low=0, high=10_000
+    )
+    random_friction: float = option(
+        0.0, "Each env's friction differs by up to this share.", low=0, high=0.99
+    )
+    random_mass: float = option(0.0, "Likewise each link's mass.", low=0, high=0.99)
+    random_gains: float = option(0.0, "Likewise each actuator's gains.", low=0, high=0.99)
+    random_com: float = option(
+        0.0, "The trunk's centre of mass, by up to these metres.", low=0, high=1
+    )
+    random_joint_zero: float = option(
+        0.0, "Each encoder's zero, by up to these radians.", low=0, high=1
+    )
+    sensor_noise: float = option(
+        0.0, "On observations; 1 is that of a real robot.", low=0, high=100
+    )
+    action_delay: float = option(
+        0.0, "Seconds, up to one step, by which actions come late.", low=0, high=1
+    )
+    action_rate_coef: float = option(0.0, "Penalty on the mean squared change of action.", low=0)
+    joint_limit_coef: float = option(0.0, "Penalty on each radian at a joint's limit.", low=0)
 
 
 SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)
@@ -110,32 +141,33 @@ def checked(values: Any, where: str, version: int = 0) -> dict[str, Any]:
     """Known options under their own names and types."""
     named = text.keyed(values, FIELDS, where, version)
     try:
-        return {name: read_value(FIELDS[name], value) for name, value in named.items()}
+        read = {name: read_value(FIELDS[name], value) for name, value in named.items()}
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+    for key in read.keys() & {*PATH_OPTIONS, "out", "env"}:
+        one, expand = isinstance(read[key], str), os.path.expanduser
+        read[key] = expand(read[key]) if one else tuple(map(expand, read[key]))
+    return read
 
 
 def read_config(path: Path) -> dict[str, Any]:
     """The options in a YAML, JSON or TOML file. Its paths may be relative to the file."""
-    if path.suffix.lower() == ".toml":
-        try:
-            content = tomllib.loads(text.read_text(path, text.MAX_YAML_BYTES))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is not valid TOML: {first_line(error)}.") from error
-    else:
-        content = text.read_yaml(path)
+    content = text.read_yaml(path)
+    if isinstance(content, dict):  # an option without a value is not set
+        content = {key: value for key, value in content.items() if value is not None}
     values = checked(content, str(path), CONFIG_VERSION)
     # A run's own file has every option of its release, and must still describe that run.
     if values.keys() >= WRITTEN_BY_RUNS and "optimizer" not in values:
         values = upgraded(values, values["algo"].lower().endswith("iccgan"))
 
     def beside(name: str) -> str:
-        return str(path.parent / name) if name and (path.parent / name).exists() else name
+        found = path.parent / text.typed_path(name)
+        return str(found) if name and os.path.exists(found) else name
 
     for key in values.keys() & PATH_OPTIONS:
         value = values[key]
         values[key] = beside(value) if isinstance(value, str) else tuple(map(beside, value))
-    if values.get("env", "").lower().endswith(".xml"):
+    if values.get("env", "").lower().endswith((".xml", ".urdf")):
         values["env"] = beside(values["env"])
     if "discriminators" in values:
         values["discriminators"] = with_clips(values["discriminators"], beside)

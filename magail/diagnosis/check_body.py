@@ -1,5 +1,7 @@
 """Before a character trains: does it hold together under PD control, and do its clips fit it?"""
 
+from typing import Any
+
 import mujoco
 import numpy as np
 import torch
@@ -15,6 +17,9 @@ TRIALS, SHAKING_STEPS, HOLDING_STEPS = 8, 15, 15
 SHAKE = 0.15  # radians
 WILD_SPEED, MOST_SAG = 30.0, 0.3  # rad/s, and radians
 FALLING_SHARE = 0.02  # of a clip's frames: fewer are a grazing hand or a flaw of retargeting
+# A link that is within this share of the root's height from the floor, for this share of a clip,
+# rests on it in the source. One that is low anyway, as a shin, must come much nearer.
+NEAR_FLOOR, RESTING_SHARE = 0.06, 0.1
 
 
 def check_body(character: Character, expert: object) -> list[str]:
@@ -65,7 +70,7 @@ def _check_stable(character: Character) -> None:
         )
 
 
-def _touching(character: Character, qpos: torch.Tensor, height: float) -> tuple[np.ndarray, str]:
+def _touching(character: Character, qpos: torch.Tensor, height: Any) -> tuple[np.ndarray, str]:
     """The frames in which a link is on the floor that may not be, and those links' names."""
     heights, bodies = character.rig.heights(qpos)
     low = (heights.numpy() < height) & ~np.isin(bodies, character.ground)
@@ -75,10 +80,16 @@ def _touching(character: Character, qpos: torch.Tensor, height: float) -> tuple[
 
 
 def _check_clips(character: Character, library: MotionLibrary) -> list[str]:
-    notes = []
+    notes, stance = [], torch.from_numpy(character.stance)
+    near = np.minimum(
+        NEAR_FLOOR * character.stance[2], character.rig.heights(stance)[0].numpy() / 8
+    )
     for clip in library.clips:
         stride = max(int(clip.fps * DT), 1)
-        frames, links = _touching(character, torch.from_numpy(clip.qpos[::stride]), TOUCHING)
+        qpos = torch.from_numpy(clip.qpos[::stride])
+        frames, links = _touching(character, qpos, near.clip(min=TOUCHING))
+        if frames.mean() < RESTING_SHARE:
+            frames, links = _touching(character, qpos, TOUCHING)
         if frames.any():
             when = frames.argmax() * stride / clip.fps
             found = f"{clip.name} would count as a fall at {when:.2f} s: {links} of "

@@ -38,6 +38,7 @@ def read_findings(folder: Path) -> list[Finding]:
         content = json.loads(path.read_bytes())
         storage.check_version(path, storage.WARNINGS, content["version"])
         rows = [[one[key] for key in STORED_KEYS] for one in content["warnings"]]
+        rows = [[*map(str, row[:3]), int(row[3]), row[4]] for row in rows]
         return [replace(Finding(*row), largest_gaps=tuple(row[-1])) for row in rows]
 
 

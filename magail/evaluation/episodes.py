@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from magail.algo.threads import torch_threads
+from magail.base.errors import in_env
 from magail.buffers.demos.arrays import from_episodes
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.transitions import Expert
@@ -44,7 +45,8 @@ class Episode:
         return torch.from_numpy(np.stack(self.poses))
 
     def advance(self, env: Env, spec: EnvSpec, action: np.ndarray) -> None:
-        obs, reward, terminated, truncated, info = env.step(env_action(spec, action))
+        with in_env(spec.id):
+            obs, reward, terminated, truncated, info = env.step(env_action(spec, action))
         self.obs.append(flatten(spec.obs_parts, obs))
         self.actions.append(action)
         self.rewards.append(float(np.asarray(reward).item()))
@@ -79,7 +81,8 @@ def play(
 def begin(source: EnvSource, env: Env, seed: int, starts: Expert | None) -> Any:
     """Reset a plain env, and return its observation."""
     if starts is None or source.character is None:
-        return env.reset(seed=seed)[0]
+        with in_env(source.name):
+            return env.reset(seed=seed)[0]
     state = starts.sample_states(1, torch.Generator().manual_seed(seed))[0]
     return env.reset(seed=seed, options={"state": state.numpy()})[0]
 

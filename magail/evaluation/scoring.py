@@ -3,21 +3,25 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from magail.base.errors import InputError
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.motion.composition import Composition
+from magail.buffers.motion.library import MotionLibrary
 from magail.config.run import RunConfig
 from magail.envs.source import EnvLike, EnvSource
 from magail.evaluation import motion_metrics
 from magail.evaluation.episodes import Episode, as_demonstrations, play
 from magail.evaluation.metrics import random_return, summary
+from magail.evaluation.robots import play_robot, robot_summary
 from magail.experts import load
 from magail.experts.load import ExpertData, ExpertSet, as_sources, load_expert
 from magail.experts.parts import recorded_composition
+from magail.experts.records import same_data, training_data
+from magail.experts.reference import reference_of
 from magail.policy import Model
 
 COMPARED_EPISODES = 20  # of demonstrations, for the pose error: its cost grows with their length
@@ -36,14 +40,22 @@ def evaluate(
     mapping: Path | str | None = None,
     skip_bad: bool = False,
     threads: int = 0,
+    clip: str | None = None,
+    body: Path | str | None = None,
 ) -> dict[str, Any]:
     """What `eval --json` prints. Episode i is reset with `seed + i`.
 
-    `env` and `env_kwargs` replace the model's own. `expert` is the data to compare with, which is
-    read with `mapping` and `skip_bad` as in training, and `expert_return` the return that scores 1.
+    `env`, `body` and each of `env_kwargs` replace the model's own. `expert` is the data to compare
+    with or to track, which is read with `mapping` and `skip_bad` as in training, and
+    `expert_return` the return that scores 1. `clip` names one of the clips that a robot tracks.
     """
     model = model if isinstance(model, Model) else Model(model)
-    source = model.source(env, env_kwargs)
+    source = with_clips(model.source(env, env_kwargs, body), model, expert, mapping, skip_bad, clip)
+    if source.robot:
+        scores = robot_summary(
+            source, play_robot(source, model.policy.actor, episodes, seed, threads)
+        )
+        return {"env": source.name, "steps": model.saved["steps"]} | scores
     data = model_data(model, source, expert, mapping, skip_bad)
     known = (expert_return, data.return_mean if data else None, model.saved.get("expert_return"))
     expert_return = next((value for value in known if value is not None), None)
@@ -74,11 +86,48 @@ def model_data(
     recorded = model.saved.get("data", [])
     if any("part" in file for file in recorded):
         return recorded_composition(as_sources(expert), source, run, model.saved)
-    sources = load.training_data(as_sources(expert), recorded)
+    sources = training_data(as_sources(expert), recorded)
     if not sources and packaged and [file["name"] for file in recorded] == ["expert.pth"]:
         with contextlib.suppress(InputError):
-            return found if (found := load_expert([], source, run)).files == recorded else None
+            return (
+                found
+                if same_data((found := load_expert([], source, run)).files, recorded)
+                else None
+            )
     return load_expert(sources, source, run) if sources else None
+
+
+def with_clips(
+    source: EnvSource,
+    model: Model,
+    expert: Any,
+    mapping: Path | str | None = None,
+    skip_bad: bool = False,
+    clip: str | None = None,
+) -> EnvSource:
+    """A tracking model's env, with `expert` in place of its own reference, and only that `clip`."""
+    sources, reference = as_sources(expert), source.reference
+    if not model.spec.difference_dim:
+        if clip:
+            raise InputError(
+                f"--clip is for a policy that tracks clips, and {model.path} does not."
+            )
+        return source
+    if sources:
+        stored = RunConfig.pick(model.saved["config"])
+        run = dataclasses.replace(stored, mapping=str(mapping or ""), skip_bad=skip_bad)
+        found = load_expert(
+            training_data(sources, model.saved["data"]), source, run, as_motion=True
+        )
+        reference = reference_of(cast(MotionLibrary, found.data))
+    if reference is None:
+        names = ", ".join(file["name"] for file in model.saved["data"])
+        raise InputError(f"{model.path} does not hold its clips. Pass them as --expert: {names}.")
+    source = source.with_kwargs(
+        reference=reference.only(reference.index(clip)) if clip else reference
+    )
+    source.spec.check_same_spaces(model.spec, str(model.path))
+    return source
 
 
 def motion_of(found: ExpertData | None) -> Composition | None:
@@ -115,7 +164,7 @@ def collect(
     Only the state's columns are kept, unless `full_observation` is set. The rest is as `evaluate`.
     """
     loaded = Model(model)
-    source = loaded.source(env, env_kwargs)
+    source = with_clips(loaded.source(env, env_kwargs), loaded, None)
     kept: list[Episode] = []
     first = seed
     while (missing := episodes - len(kept)) > 0:

@@ -1,31 +1,30 @@
 """From what the user gave as `--expert` to what a method learns from."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from magail.base import storage
+from magail import _moved
 from magail.base.errors import InputError, each_usable
 from magail.buffers import Demonstrations, fit
 from magail.buffers.demos.demonstrations import join
-from magail.buffers.formats.detect import Entry, expand, is_plain_folder, read_any
+from magail.buffers.formats.detect import Entry, expand, read_any
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip, clips_of
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary, check_length
+from magail.buffers.motion.robot import RobotClip, within_limits
 from magail.buffers.motion.skeleton import Motion
-from magail.buffers.motion.walk import NAME as WALK
 from magail.buffers.motion.walk import walk_cycle
 from magail.buffers.retarget.pipeline import clip_for
 from magail.config.run import RunConfig
 from magail.envs.body.rig import Rig
 from magail.envs.source import EnvSource
+from magail.experts.records import as_recorded
 
 Part = Demonstrations | Clip
 ExpertSet = Demonstrations | MotionLibrary | Composition
@@ -66,19 +65,23 @@ def load_expert(
     run: RunConfig,
     use_actions: bool = False,
     as_motion: bool = False,
+    earlier: Sequence[dict[str, str]] = (),
 ) -> ExpertData:
-    """Demonstrations, or a motion library if any source is a clip or `as_motion` asks for one."""
-    mapping = read_mapping(run.mapping)
+    """Demonstrations, or a motion library if any source is a clip or `as_motion` asks for one.
+
+    Files that hold the data of `earlier` records are taken in that order, and keep those hashes.
+    """
+    mapping = read_mapping(run.mapping, run.clip_fps)
     rig = Rig(env.model, env.name, mapping.links) if env.rig and mapping.links else env.rig
-    entries = expand(sources or [_default(env, as_motion)])
     notes: list[str] = []
+    entries = expand(sources or [_default(env, as_motion)], notes)
     kept, refusals = each_usable(
         entries,
         lambda entry: _load(entry, env, rig, run, mapping, use_actions, notes),
         run.skip_bad,
     )
     notes += [f"skipped a file: {refusal}" for refusal in refusals]
-    files = [_record(entry, part) for entry, part in kept]
+    kept, files = as_recorded(kept, earlier)
     recorded = [part for _, part in kept if isinstance(part, Demonstrations)]
     if len(recorded) == len(kept) and not any(entry.weight is not None for entry, _ in kept):
         demos = _first(join(recorded), run.expert_episodes)
@@ -111,7 +114,7 @@ def _load(
     use_actions: bool,
     notes: list[str],
 ) -> Part:
-    found = read_any(entry.source, mapping)
+    found = read_any(entry.source, mapping, env)
     if isinstance(found, Demonstrations):
         return fit(found, env.spec, use_actions=use_actions, action_units=run.expert_actions)
     if use_actions:
@@ -125,8 +128,12 @@ def _load(
             "HumanoidDirection."
         )
     clip = clip_for(found, rig, mapping)
+    if env.robot:
+        speed = run.playback_speed * (run.capture_speed if clip.error else 1)
+        clip = within_limits(clip.played_at(speed), env.robot).played_at(1 / speed)
     check_length(clip, env.spec.dt)
     notes += found.notes if isinstance(found, Motion) else ()
+    notes += (f"{clip.name}: {note}" for note in found.notes if isinstance(found, RobotClip))
     notes += (f"{clip.name}: {note}" for note in clip.notes)
     return clip
 
@@ -162,38 +169,4 @@ def _fitted_clips(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
     return [clip.fitted(rig) for clip in clips_of(demos, rig, dt)]
 
 
-def _record(entry: Entry, part: Part) -> dict[str, str]:
-    weight = {} if entry.weight is None else {"weight": repr(entry.weight)}
-    if isinstance(entry.source, str | os.PathLike):
-        path = Path(entry.source)
-        return {"name": path.resolve().name, "sha256": storage.sha256(path)} | weight
-    if part.name == WALK:  # by name, as its last digits vary between machines
-        return {"name": WALK, "sha256": hashlib.sha256(WALK.encode()).hexdigest()}
-    values = part.qpos if isinstance(part, Clip) else part.state.numpy()
-    digest = hashlib.sha256(np.ascontiguousarray(values).data)
-    return {"name": "arrays", "sha256": digest.hexdigest()}
-
-
-def training_data(
-    sources: list[Any], recorded: Sequence[dict[str, str]], only: bool = False
-) -> list[Any]:
-    """The files that a model was trained on, if the folders `sources` hold them all.
-
-    Failing that it is `sources` themselves, or with `only` nothing.
-    """
-    if [file["name"] for file in recorded] == [WALK] and (only or not sources):
-        return [walk_cycle()]
-    folders = [Path(one) for one in sources if isinstance(one, str | os.PathLike)]
-    searchable = len(folders) == len(sources) and all(map(is_plain_folder, folders))
-    if not (sources and recorded and (only or searchable)):
-        return [] if only else sources
-    names, found = {file["name"] for file in recorded}, {}
-    wanted = {file["sha256"] for file in recorded}
-    everything = [path for folder in folders for path in (folder, *sorted(folder.rglob("*")))]
-    for path in sorted(everything, key=lambda path: path.name not in names):
-        is_data = path.exists() and not is_plain_folder(path)
-        if is_data and (digest := storage.sha256(path)) in wanted:
-            found[digest] = path
-        if len(found) == len(wanted):
-            return list(found.values())
-    return [] if only else sources
+_moved.restore(__name__)

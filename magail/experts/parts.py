@@ -15,11 +15,16 @@ from magail.config.parts import PartSettings, read_parts
 from magail.config.run import RunConfig
 from magail.envs.features.links import LinkGroup
 from magail.envs.source import EnvSource
-from magail.experts.load import ExpertData, load_expert, training_data
+from magail.experts.load import ExpertData, load_expert
+from magail.experts.records import Record, training_data
 
 
 def load_composition(
-    sources: list[Any], env: EnvSource, run: RunConfig, clips: Mapping[str, list[Any]] | None = None
+    sources: list[Any],
+    env: EnvSource,
+    run: RunConfig,
+    clips: Mapping[str, list[Any]] | None = None,
+    recorded: Sequence[Record] = (),
 ) -> ExpertData:
     """`sources` are the clips of a part that names none, and folders to look for named ones in.
 
@@ -38,7 +43,8 @@ def load_composition(
     parts, files, notes = [], [], list[str]()
     for name, part in settings.items():
         own = clips[name] if clips else [_find(clip, sources, name) for clip in part.clips]
-        loaded = load_expert(own or sources, env, run, as_motion=True)
+        earlier = [file for file in recorded if file.get("part") == name]
+        loaded = load_expert(own or sources, env, run, as_motion=True, earlier=earlier)
         assert isinstance(loaded.data, MotionLibrary)
         commanded = part.commanded_speed or (0, math.inf)
         rest = (part.ob_horizon, part.playback_speed, part.weight, commanded)

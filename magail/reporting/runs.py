@@ -1,7 +1,8 @@
 """Reading run folders, and grouping those that differ only in their seed."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,8 +51,15 @@ class Run:
             name: {key: value for key, value in part.items() if key != "clips"}
             for name, part in values["discriminators"].items()
         }
-        values |= {key: Path(values[key]).name for key in ("reward", "mapping")}
+        values |= {key: Path(values[key]).name for key in ("init", "reward", "mapping")}
+        values["init"] = values["init"] or _init_of(self.command)
         return values | {"data": [f"{f['name']} ({f['sha256'][:8]})" for f in self.saved["data"]]}
+
+
+def _init_of(commands: str) -> str:
+    """A checkpoint of version 2 does not keep its --init, but the run's command does."""
+    found = re.search(r"--init[ =]'?([^\s']+)", commands)
+    return Path(found[1]).name if found else ""
 
 
 @dataclass(frozen=True)
@@ -81,11 +89,22 @@ def find_runs(paths: Sequence[Path | str]) -> list[Run]:
 
 
 def _read(folder: Path) -> Run:
-    saved = read_model(folder / "last.pth" if (folder / "last.pth").exists() else folder)
+    gaps: list[str] = []
+
+    def or_else(read: Callable[[], Any], default: Any) -> Any:
+        try:
+            return read()
+        except InputError as error:
+            gaps.append(str(error))
+            return default
+
+    last = folder / "last.pth"
+    saved = (last.exists() and or_else(lambda: read_model(last), None)) or read_model(folder)
     saved = {key: value for key, value in saved.items() if key in DESCRIPTION}
     commands = folder / "command.txt"
     command = commands.read_text("utf-8", "replace").strip() if commands.exists() else ""
-    return Run(folder, saved, read_numbers(folder / "progress.csv"), read_findings(folder), command)
+    log = or_else(lambda: read_numbers(folder / "progress.csv"), [])
+    return Run(folder, saved, log, or_else(lambda: read_findings(folder), []), command, gaps=gaps)
 
 
 def grouped(runs: Sequence[Run]) -> list[Group]:
@@ -118,6 +137,8 @@ def examine(
     try:
         model = Model(run.folder / "model.pth")
         source = model.source(given.get("env"), given.get("env_kwargs"))
+        given["expert"] = None if source.robot else given["expert"]
+        compare &= source.robot is None  # its scores do that
     except InputError as error:
         run.gaps.append(f"The policy was not played: {error}")
         return

@@ -10,7 +10,15 @@ from scipy import stats
 from magail.reporting.runs import Group, Run
 
 LEADING = ("config", "env", "algo", "runs", "seeds")
-MEASURES = ("return_mean", "score", "fall_rate", "speed_mean", "goal_reward", "pose_error/")
+MEASURES: tuple[str, ...] = (
+    "return_mean",
+    "score",
+    "fall_rate",
+    "speed_mean",
+    "goal_reward",
+    "pose_error/",
+)
+MEASURES += ("link_error", "speed_error", "turn_error")
 
 
 def interval(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

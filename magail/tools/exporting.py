@@ -2,10 +2,12 @@
 
 import contextlib
 import io
+import itertools
 import json
 import logging
 import math
 import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +18,15 @@ from torch import Tensor, nn
 import magail
 from magail.algo.networks.actor import Actor
 from magail.base import storage
-from magail.base.errors import InputError, TrainingError, require
+from magail.base.errors import TrainingError, require
 from magail.base.storage import keep_aside
 from magail.envs.columns import column_names
 from magail.envs.gym.spaces import flatten, width
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource
+from magail.evaluation.scoring import with_clips
 from magail.policy import Model
+from magail.tools.robot_export import JoystickGraph, TrackingGraph, controller_steps, robot_metadata
 
 OPSET, TOLERANCE, CHECKED_STEPS = 18, 1e-4, 30
 FORMAT_VERSION = 1
@@ -57,23 +61,44 @@ def export(
     *,
     env: EnvLike | None = None,
     env_kwargs: dict[str, Any] | None = None,
+    clip: str | None = None,
+    expert: Any = None,
+    body: Path | str | None = None,
 ) -> dict[str, Any]:
     """Write the file, once it has given the model's own actions in the model's env.
 
-    `env` and `env_kwargs` are needed only for an env that the model cannot make by itself.
+    `env` and `env_kwargs` are needed only for an env that the model cannot make by itself, and
+    `body` and `expert` only if the model does not hold its robot and clips. `clip` names the one
+    to export, of a policy that tracks several.
     """
-    for module in ("onnxscript", "onnxruntime"):
-        require(module, "export", "magail export")
+    for library in ("onnxscript", "onnxruntime"):
+        require(library, "export", "magail export")
     loaded, out = Model(model), Path(out)
-    if out.is_dir() or out.suffix.lower() in (".pth", ".pt"):
-        raise InputError(f"--out {out} must name the ONNX file, such as policy.onnx.")
-    source = loaded.source(env, env_kwargs)
-    graph = _convert(loaded.policy.actor)
-    for key, value in _metadata(loaded, source).items():
-        text = value if isinstance(value, str) else json.dumps(value)
-        graph.metadata_props.add(key=key, value=text)
+    storage.check_ending(out, (".onnx",), "an ONNX file")
+    source = with_clips(loaded.source(env, env_kwargs, body), loaded, expert, clip=clip)
+    actor, about = loaded.policy.actor, _metadata(loaded, source)
+    if robot := source.robot:
+        module: TrackingGraph | JoystickGraph = JoystickGraph(actor)
+        if source.reference:
+            reference = source.reference.only(source.reference.index(None))
+            module = TrackingGraph(actor, robot, reference)
+        inputs = dict(zip(module.INPUTS, module.example(), strict=True))
+        graph, steps = (
+            _to_onnx(module, inputs, module.OUTPUTS, None),
+            controller_steps(source, loaded.policy),
+        )
+        about = {key: about[key] for key in ("version", "magail", "env_id", "dt")}
+        about |= {"format": "magail-robot-policy"} | robot_metadata(
+            source, loaded.path.resolve().name
+        )
+    else:
+        graph, steps = _convert(actor), _plain_steps(source, loaded)
+    for key, value in about.items():
+        graph.metadata_props.add(
+            key=key, value=value if isinstance(value, str) else json.dumps(value)
+        )
     content = graph.SerializeToString()
-    difference = _difference(content, loaded, source)
+    difference = _difference(content, actor, steps)
     if not difference <= TOLERANCE:
         raise TrainingError(
             f"The exported policy differs from {model} by {difference:.2g}, so it was not written."
@@ -89,15 +114,21 @@ def _convert(actor: Actor) -> Any:
     inputs = {"obs": torch.ones(3, *input_shape(actor.spec))}
     if actor.remembers:
         inputs["memory"] = torch.zeros(3, actor.memory_size)
-    batch = torch.export.Dim("batch")
+    shapes = [{0: torch.export.Dim("batch")}] * len(inputs)
+    return _to_onnx(Deployed(actor), inputs, ("action", "next_memory")[: len(inputs)], shapes)
+
+
+def _to_onnx(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], shapes: Any
+) -> Any:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         program = torch.onnx.export(
-            Deployed(actor).eval(),
+            module.eval(),
             tuple(inputs.values()),
             input_names=list(inputs),
-            output_names=["action", "next_memory"][: len(inputs)],
-            dynamic_shapes=[{0: batch}] * len(inputs),
+            output_names=list(outputs),
+            dynamic_shapes=shapes,
             opset_version=OPSET,
             dynamo=True,
             verbose=False,
@@ -141,20 +172,23 @@ def _bound(value: float) -> float | None:
     return value if math.isfinite(value) else None  # JSON has no infinity
 
 
-def _difference(content: bytes, model: Model, source: EnvSource) -> float:
-    """The largest gap between the two actions over an episode's first steps."""
-    runtime = require("onnxruntime", "export", "magail export")
-    session, actor = runtime.InferenceSession(content), model.policy.actor
-    memory = {"memory": np.zeros((1, actor.memory_size), np.float32)} if actor.remembers else {}
-    gaps = []
+def _plain_steps(source: EnvSource, model: Model) -> Iterator[tuple[dict[str, Any], Any]]:
+    """The input at each step of an episode, and the action that it must give."""
     with source.plain() as env:
-        obs = env.reset(seed=0)[0]
-        for _ in range(CHECKED_STEPS):
+        obs, over = env.reset(seed=0)[0], False
+        while not over:
             row = flatten(model.spec.obs_parts, obs).reshape(1, *input_shape(model.spec))
-            exported, *rest = session.run(None, {"obs": row} | memory)
-            memory, action = dict(zip(memory, rest, strict=True)), model.policy(obs)
-            gaps.append((np.abs(exported[0] - action) / np.maximum(np.abs(action), 1)).max())
-            obs, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                break
+            yield {"obs": row}, (action := model.policy(obs))
+            obs, _, *ends, _ = env.step(action)
+            over = any(ends)
+
+
+def _difference(content: bytes, actor: Actor, steps: Iterator[tuple[dict[str, Any], Any]]) -> float:
+    """The largest gap between the two actions over an episode's first steps."""
+    session, gaps = require("onnxruntime", "export", "magail export").InferenceSession(content), []
+    memory = {"memory": np.zeros((1, actor.memory_size), np.float32)} if actor.remembers else {}
+    for inputs, action in itertools.islice(steps, CHECKED_STEPS):
+        exported, *rest = session.run(None, inputs | memory)
+        memory = dict(zip(memory, rest, strict=False))
+        gaps.append((np.abs(exported[0] - action) / np.maximum(np.abs(action), 1)).max())
     return float(np.max(gaps))

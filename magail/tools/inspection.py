@@ -9,6 +9,7 @@ from magail.buffers.demos.demonstrations import join
 from magail.buffers.formats.detect import expand, read_any
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip
+from magail.buffers.motion.robot import within_limits
 from magail.buffers.motion.skeleton import Motion
 from magail.buffers.retarget.pipeline import clip_for
 from magail.config.run import RunConfig
@@ -19,11 +20,14 @@ from magail.experts.load import load_expert
 
 
 def inspect(
-    path: Path | str, source: EnvSource | None = None, mapping: Path | str | None = None
+    path: Path | str,
+    source: EnvSource | None = None,
+    mapping: Path | str | None = None,
+    clip_fps: float = 0.0,
 ) -> dict[str, Any]:
     """What `inspect --json` prints. The figures are as recorded, before any mending."""
-    joints = read_mapping(mapping)
-    found = [read_any(entry.source, joints) for entry in expand([path])]
+    joints, passed = read_mapping(mapping, clip_fps), list[str]()
+    found = [read_any(entry.source, joints, source) for entry in expand([path], passed)]
     demos = [one for one in found if isinstance(one, Demonstrations)]
     clips = [one for one in found if not isinstance(one, Demonstrations)]
     if (demos and clips) or len({one.width for one in demos}) > 1:
@@ -35,19 +39,21 @@ def inspect(
     if source is not None:
         try:
             notes = [note for one in found for note in _fitting_notes(one, source, joints)]
-            warnings = _warnings(path, source, mapping) if demos or source.rig else []
+            warnings = _warnings(path, source, mapping, clip_fps) if demos or source.rig else []
         except InputError as error:
             result |= {"fits": False, "reason": str(error)}
         else:
             result["fits"] = True
             result["warnings"] = warnings
-    return result | {"notes": notes}
+    return result | {"notes": passed + notes}
 
 
-def _warnings(path: Path | str, source: EnvSource, mapping: Path | str | None) -> list[str]:
+def _warnings(
+    path: Path | str, source: EnvSource, mapping: Path | str | None, clip_fps: float
+) -> list[str]:
     """What the check before training would say of the states."""
-    expert = load_expert([path], source, RunConfig(mapping=str(mapping or "")))
-    return [str(finding) for finding in check_expert(source, expert.data)]
+    expert = load_expert([path], source, RunConfig(mapping=str(mapping or ""), clip_fps=clip_fps))
+    return [] if source.robot else [str(finding) for finding in check_expert(source, expert.data)]
 
 
 def _demonstrations(parts: list[Demonstrations]) -> dict[str, Any]:
@@ -90,5 +96,6 @@ def _fitting_notes(
     if isinstance(found, Demonstrations):
         return list(fit(found, source.spec, use_actions=found.action is not None).notes)
     clip = clip_for(found, Rig(source.model, source.name, mapping.links), mapping)
-    notes = [*clip.notes, f"retargeting leaves {clip.error:.3f} m of error."]
+    clip = within_limits(clip, source.robot) if source.robot else clip
+    notes = [*clip.notes, *[f"retargeting leaves {clip.error:.3f} m of error."] * bool(clip.error)]
     return [*found.notes, *(f"{clip.name}: {note}" for note in notes)]

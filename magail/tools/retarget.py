@@ -1,6 +1,8 @@
 """`retarget`: motion files onto a body, as clips and as a video to check them by."""
 
 import contextlib
+import dataclasses
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,14 +11,16 @@ import numpy as np
 import torch
 
 from magail.base.errors import InputError, each_usable
-from magail.base.storage import keep_aside
+from magail.base.storage import check_ending, keep_aside
 from magail.buffers import Demonstrations, fit
 from magail.buffers.formats.detect import expand, read_any
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip, clips_of
-from magail.buffers.retarget.pipeline import as_source, retarget
+from magail.buffers.retarget.pipeline import as_source, on_body, retarget
 from magail.envs.body.file import CONFIG_SUFFIXES, read_body
-from magail.envs.body.rig import Rig, load_mjcf
+from magail.envs.body.mjcf import load_mjcf
+from magail.envs.body.rig import Rig
+from magail.envs.body.robot import Robot
 from magail.envs.body.servos import Character
 from magail.envs.source import EnvSource
 from magail.evaluation.motion_metrics import foot_sliding
@@ -27,8 +31,10 @@ Drawn = tuple[np.ndarray, Sequence[int]] | None  # a source skeleton's joints, a
 
 def rig_of(env: str, mapping: JointMapping) -> tuple[Rig, EnvSource | None]:
     """The body of an env, or of an MJCF file."""
-    if env.lower().endswith(CONFIG_SUFFIXES):
-        return Character(read_body(env)).rig, None
+    if env.lower().endswith((*CONFIG_SUFFIXES, ".urdf")):
+        body = read_body(env)
+        body = dataclasses.replace(body, links=body.links | mapping.links)
+        return (Character if body.spec().actuators else Robot)(body).rig, None
     if env.lower().endswith(".xml"):
         return Rig(load_mjcf(Path(env)), env, mapping.links), None
     source = EnvSource(env)
@@ -44,20 +50,25 @@ def retarget_files(
     skip_bad: bool = False,
     video: Path | str | None = None,
     video_width: int | None = None,
+    clip_fps: float = 0.0,
 ) -> list[dict[str, Any]]:
     """Write each clip as an .npz: to `out` if that names one, else into the folder `out`."""
-    joints = read_mapping(mapping)
+    if not os.path.isdir(out):
+        check_ending(out, (".npz",), "a clip of ours, or a folder")
+    joints, passed = read_mapping(mapping, clip_fps), list[str]()
     rig, source = rig_of(env, joints)
-    paths = [Path(entry.source) for entry in expand(files)]
+    paths = [Path(entry.source) for entry in expand(files, passed)]
     jobs = list(zip(paths, _destinations(paths, Path(out)), strict=True))
     done, refusals = each_usable(jobs, lambda job: _convert(job[0], rig, source, joints), skip_bad)
     reports: list[dict[str, Any]] = [{"skipped": refusal} for refusal in refusals]
-    for (_, destination), (clip, _) in done:
+    for (_, destination), (clip, _, differences) in done:
         keep_aside(destination)
         clip.save(destination)
-        reports.append({"wrote": str(destination), **measure(clip, rig), "notes": list(clip.notes)})
+        measured = measure(clip, rig) | differences
+        reports.append({"wrote": str(destination), **measured, "notes": list(clip.notes)})
+    reports[-1]["notes"] += passed
     if video:
-        _film([converted for _, converted in done], rig, Path(video), video_width)
+        _film([converted[:2] for _, converted in done], rig, Path(video), video_width)
     return reports
 
 
@@ -89,21 +100,26 @@ def _destinations(paths: list[Path], out: Path) -> list[Path]:
 
 def _convert(
     path: Path, rig: Rig, source: EnvSource | None, mapping: JointMapping
-) -> tuple[Clip, Drawn]:
-    found = read_any(path, mapping)
+) -> tuple[Clip, Drawn, dict[str, float]]:
+    found = read_any(path, mapping, source)
     if isinstance(found, Demonstrations):
         clips = clips_of(fit(found, source.spec), rig, source.spec.dt) if source else []
         if len(clips) != 1:
             raise InputError(
-                f"{path} holds demonstrations, which need no retargeting. Pass it to train as "
-                "--expert."
+                f"{path} holds recorded states ({found.width} values each) and no clip to "
+                "retarget. `magail inspect FILE --env ENV` tells whether they fit an env."
             )
         found = clips[0]
     motion = as_source(found, rig, mapping)
     if isinstance(motion, Clip):
-        return motion.fitted(rig), None
+        return (
+            dataclasses.replace(clip := on_body(motion, rig), notes=motion.notes + clip.notes),
+            None,
+            {},
+        )
     result = retarget(motion, rig, mapping)
-    return result.clip, (result.source, motion.parents)
+    clip = dataclasses.replace(result.clip, notes=(*motion.notes, *result.clip.notes))
+    return clip, (result.source, motion.parents), result.differences
 
 
 def _film(clips: list[tuple[Clip, Drawn]], rig: Rig, path: Path, width: int | None) -> None:

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from magail.algo.learner import read_model
 from magail.base import storage
 from magail.base.errors import InputError
 from magail.config.run import Config
+from magail.diagnosis.findings import FILE, read_findings
+from magail.training.logger import read_numbers
 
 PUBLISHED = Path("weights/model.pth")
 RUN_FILES = ("last.pth", "model.pth", "config.yaml", "progress.csv")
@@ -76,6 +79,20 @@ class RunFolder:
         if saved is not None and "progress" not in saved:
             raise InputError(f"{self.last} is a model, not a full checkpoint. Use it with --init.")
         return saved
+
+    def set_damaged_aside(self) -> list[str]:
+        """Only last.pth is needed to resume. Any other file that cannot be read is begun anew."""
+        readers: dict[str, Callable[[Path], object]] = {"model.pth": read_model}
+        readers |= {"progress.csv": read_numbers, FILE: lambda path: read_findings(path.parent)}
+        notes = []
+        for path in (self.path / name for name in readers if (self.path / name).exists()):
+            try:
+                readers[path.name](path)
+            except InputError:
+                kept = storage.keep_aside(path)
+                notes.append(f"{path} is damaged, so it begins anew. It is kept as {kept}.")
+                path.unlink()
+        return notes
 
     def describe(self, config: Config) -> None:
         storage.write_atomically(self.path / "config.yaml", config.to_yaml().encode())

@@ -3,15 +3,19 @@
 import contextlib
 import csv
 import io
+import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
 from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
 
 from magail.base import storage
+from magail.base.errors import InputError
+from magail.base.text import decode
+from magail.training.events import EventFile
 
 
 class CsvLog:
@@ -24,7 +28,9 @@ class CsvLog:
         if path.exists():
             rows = read_log(path)
             self.columns = list(rows[0]) if rows else self.columns
-            self._rewrite([r for r in rows if keep_until is None or int(r["steps"]) <= keep_until])
+            self._rewrite(
+                [r for r in rows if keep_until is None or float(r["steps"]) <= keep_until]
+            )
 
     def _rewrite(self, rows: list[dict[str, str]]) -> None:
         text = io.StringIO()
@@ -42,16 +48,35 @@ class CsvLog:
 
 
 def read_log(path: Path) -> list[dict[str, str]]:
-    """The whole rows of a log. A killed run may have left half of one at the end."""
-    text = path.read_text("utf-8")
-    return list(csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1])))
+    """The whole rows of a log, also after a spreadsheet has saved it.
+
+    A killed run may have left half a row at the end, and a crashed machine a stretch of NULs.
+    """
+    content = path.read_bytes()
+    text = decode(content) or decode(re.sub(rb"[^\n]*\0+[^\n]*\n?", b"", content)) or ""
+    lines = [line for line in text.split("\n")[:-1] if line.strip(' ,;\t"')]
+    opening = re.search(r'(?im)^"?steps"?([,;\t]|$)', text)
+    if content.strip(b"\0") and not opening:
+        raise InputError(f"{path} is not a run's log: it has no column of steps.")
+    if not lines or not opening:
+        return []
+    lines = list(itertools.dropwhile(lambda line: not line.startswith(opening[0]), lines))
+    rows = csv.DictReader(
+        ["steps" + line[len(opening[0]) - len(opening[1]) :] for line in lines[:1]] + lines[1:],
+        delimiter=opening[1] or ",",
+        restval="",
+    )
+    return [{k.strip(): v.strip().replace(",", ".") for k, v in row.items() if k} for row in rows]
 
 
 def read_numbers(path: Path) -> list[dict[str, float]]:
     """A log's rows without their gaps. There are none before the first is written."""
     with storage.reading(path, "a run's log"):
         rows = read_log(path) if path.exists() else []
-        return [{key: float(value) for key, value in row.items() if value} for row in rows]
+        return [
+            {key: float(text) for key, text in row.items() if text or key == "steps"}
+            for row in rows
+        ]
 
 
 class Logger:
@@ -70,7 +95,7 @@ class Logger:
         self._board = None
         if self.folder is not None:
             purge = None if resume_at is None else resume_at + 1
-            self._board = SummaryWriter(str(self.folder), purge_step=purge, flush_secs=10)
+            self._board = EventFile(self.folder, purge)
             self._tables[""] = CsvLog(self.folder / "progress.csv", resume_at)
 
     def record(self, key: str, value: float) -> None:
@@ -78,7 +103,7 @@ class Logger:
 
     def histogram(self, key: str, values: Tensor, step: int) -> None:
         if self._board is not None:
-            self._board.add_histogram(key, values, step)
+            self._board.histogram(key, values, step)
 
     @contextlib.contextmanager
     def accumulate_means(self, name: str) -> Iterator[None]:
@@ -106,8 +131,7 @@ class Logger:
                 path = self.folder / "raw" / self._scope / "progress.csv"
                 self._tables[self._scope] = CsvLog(path, self._resume_at)
             self._tables[self._scope].write(row)
-            for key, value in values.items():
-                self._board.add_scalar(key, value, step)
+            self._board.scalars(values, step)
         return row
 
     def close(self) -> None:

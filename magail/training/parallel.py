@@ -10,6 +10,7 @@ from magail.algo import distributed
 from magail.algo.learner import Learner, Metrics
 from magail.base.errors import InputError
 from magail.base.options import flag
+from magail.base.storage import on_cpu
 from magail.config.run import PATH_OPTIONS, Config
 
 SHARED_OUT = ("num_envs", "minibatch_size", "rehearse", "batch_size", "replay_size")
@@ -35,7 +36,7 @@ def rank_seed(seed: int, steps: int = 0) -> int:
 def check_agreement(description: Mapping[str, Any]) -> None:
     """Refuse ranks that differ in their options, their data or their body."""
     own = {flag(k): v for k, v in description["config"].items() if k not in OF_A_MACHINE}
-    own["their data"] = [file | {"name": ""} for file in description["data"]]
+    own["their data"] = [file | {"name": "", "content": ""} for file in description["data"]]
     own["their body"] = description["body"] and description["body"] | {"name": ""}
     own["their version of magail"] = description["versions"]["magail"]
     first, *others = distributed.gather(own)
@@ -57,13 +58,6 @@ def broadcast_weights(algo: Learner) -> None:
         module.load_state_dict(state)
     if distributed.rank():
         algo.generator.manual_seed(rank_seed(algo.config.seed))
-
-
-def on_cpu(state: Any) -> Any:
-    """Tensors travel between ranks on the CPU, or each would claim memory on the sender's GPU."""
-    if isinstance(state, Mapping):
-        return {key: on_cpu(value) for key, value in state.items()}
-    return state.cpu() if isinstance(state, torch.Tensor) else state
 
 
 def merged(rows: Sequence[Metrics]) -> Metrics:

@@ -7,6 +7,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from magail.base.terminal import printable
+
 LINE_SECONDS = 10.0
 
 
@@ -28,7 +30,7 @@ class Progress:
 
     def say(self, message: str, always: bool = False) -> None:
         if always or not self.quiet:
-            tqdm.write(message, file=sys.stdout)
+            tqdm.write(printable(message, sys.stdout), file=sys.stdout)
             sys.stdout.flush()
 
     def update(self, row: dict[str, float]) -> None:
@@ -40,7 +42,10 @@ class Progress:
         parts = [f"{steps:,} steps", f"{rate:,.0f} steps/s"]
         for key, label in (("Episode/return", "return"), ("Eval/return", "eval")):
             if key in self._latest:
-                parts.append(f"{label} {self._latest[key]:,.0f}")
+                value = self._latest[key]
+                parts.append(
+                    f"{label} {value:,.0f}" if abs(value) >= 100 else f"{label} {value:.3g}"
+                )
         line = ", ".join([*parts, f"{tqdm.format_interval(left)} left"])
         if self._bar is not None:
             self._bar.n = elapsed / (elapsed + left)

@@ -1,6 +1,7 @@
 """A training run: the loop that logs, evaluates, saves and resumes."""
 
 import contextlib
+import copy
 import math
 import os
 import signal
@@ -19,10 +20,12 @@ from magail.algo.distributed import broadcast, fail_together
 from magail.algo.learner import Metrics, read_model
 from magail.base import storage
 from magail.base.errors import InputError, TrainingError
+from magail.base.terminal import printable
 from magail.config.parts import with_clips
 from magail.diagnosis.findings import Finding
 from magail.envs.source import EnvLike
-from magail.policy import Policy, load_policy
+from magail.experts.records import same_data
+from magail.policy import Policy
 from magail.training import parallel
 from magail.training.folder import PUBLISHED, RunFolder
 from magail.training.logger import Logger
@@ -136,14 +139,11 @@ class Run:
             try:
                 self._open(saved)
                 trained = self._loop(signals)
-            except (OSError, TrainingError) as error:
-                cause = str(error)
-                if isinstance(error, OSError):
-                    file = error.filename or self.folder.path
-                    cause = f"{file} cannot be written: {error.strerror}."
-                if self.folder.last.exists():
-                    cause += f" The last good checkpoint is {self.folder.last}."
-                raise TrainingError(cause) from error
+            except TrainingError as error:
+                if not self.folder.last.exists():
+                    raise
+                advice = f"The last good checkpoint is {self.folder.last}."
+                raise TrainingError(f"{error} {advice}") from error
         if signals and not self._finished():
             advice = f"Continue with: --out {self.folder.path} --resume"
             self.progress.say(f"stopped at step {self.algo.steps}. {advice}")
@@ -158,26 +158,36 @@ class Run:
         if trained and self.writes and not self.options.out:
             self._publish()
         model = self.folder.model
-        policy = broadcast(load_policy(model) if self.writes else None)
-        assert policy is not None
+        policy = Policy(copy.deepcopy(self.algo.policy).cpu())  # with a subclass's own layers
+        policy.actor.load_state_dict(broadcast(read_model(model)["policy"] if self.writes else {}))
         findings = tuple(self.watchdog.findings if self.watchdog else ())
         return Result(self.folder.path, model, policy, self.algo.steps, self.row, findings)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Only around our own files: an OSError of the env or of a callback keeps its traceback."""
+        try:
+            yield
+        except OSError as error:
+            file = error.filename or self.folder.path
+            raise TrainingError(f"{file} cannot be written: {error.strerror}.") from error
 
     def _open(self, saved: dict[str, Any] | None) -> None:
         trainer = self.trainer
         for note in trainer.notes:
             self.progress.say(f"note: {note}")
         for message in trainer.ignored if self.writes else ():
-            print(f"warning: {message}", file=sys.stderr)
+            print(printable(f"warning: {message}", sys.stderr), file=sys.stderr)
         if saved is None:
             self._save()  # first of all, so that a run killed at any moment can be resumed
         else:
             self._restore(saved)
             self.progress.say(f"resumed at step {self.algo.steps}", always=self.writes)
         if self.writes:
-            self.folder.describe(trainer.config)
-            trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
-            self.watchdog = Watchdog(trainer, self.folder.path)
+            with self._writing():
+                self.folder.describe(trainer.config)
+                trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
+                self.watchdog = Watchdog(trainer, self.folder.path)
         ranks = distributed.world_size()
         several = f", with {ranks} ranks" if ranks > 1 else ""
         what = f"{self.options.algo} on {self.options.env}"
@@ -217,7 +227,8 @@ class Run:
             if _crossed(before, self.algo.steps, options.keep_every):
                 self._write(self.folder.path / f"model-{self.algo.steps}.pth")
             if self.watchdog and options.diagnose:
-                metrics |= self.watchdog.watch(metrics, self.algo.steps)
+                with self._writing():
+                    metrics |= self.watchdog.watch(metrics, self.algo.steps)
             self._log(metrics)
             answers = [stops(callback, self.row) for callback in self.callbacks]
             stopped = bool(answers) and any(distributed.gather(any(answers)))
@@ -232,7 +243,8 @@ class Run:
         timing = {"seconds": self.seconds}
         if self.trainer.env is not None:
             timing["Time/physics_seconds"] = self.trainer.env.seconds_simulating
-        self.row = self.trainer.log(timing | metrics, self.algo.updates - 1)
+        with self._writing():
+            self.row = self.trainer.log(timing | metrics, self.algo.updates - 1)
         self.progress.update(self.row)
 
     def _evaluate(self, provisional: bool = False) -> Metrics:
@@ -260,11 +272,12 @@ class Run:
                 raise TrainingError(f"Training stopped: the weights of {name} became non-finite.")
         if self.writes:
             state = self.trainer.model_state() | {"seconds": self.seconds} | extras
-            storage.save(path, storage.MODEL, state)
+            with self._writing():
+                storage.save(path, storage.MODEL, state)
 
     def _save(self) -> None:
         config = self.trainer.description()["config"]
-        config |= {"init": "", "expert": tuple(str(Path(p).resolve()) for p in self.options.expert)}
+        config |= {"expert": tuple(str(Path(p).resolve()) for p in self.options.expert)}
         for key in ("reward", "mapping"):
             config[key] = config[key] and str(Path(getattr(self.options, key)).resolve())
         config["discriminators"] = with_clips(self.options.discriminators, os.path.realpath)
@@ -280,9 +293,7 @@ class Run:
         self._saved = time.monotonic()
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        ours = self.trainer.description()
-        hashes = [[file | {"name": ""} for file in one["data"]] for one in (saved, ours)]
-        if hashes[0] != hashes[1]:
+        if not same_data(saved["data"], self.trainer.description()["data"]):
             names = ", ".join(file["name"] for file in saved["data"]) or "no data"
             raise InputError(
                 f"The run in {self.folder.path} learned from other demonstrations ({names}). "
@@ -293,9 +304,13 @@ class Run:
         self._started = time.monotonic() - saved["seconds"]
         if self.trainer.env is not None:
             self.trainer.env.seconds_simulating = saved.get("physics_seconds", 0.0)
-        if self.writes and self.has_model:  # which may be newer than last.pth
-            self.selection.restore(read_model(self.folder.model))
-        self.selection = broadcast(self.selection)
+        if self.writes:
+            with self._writing():
+                for note in self.folder.set_damaged_aside():
+                    self.progress.say(f"note: {note}", always=True)
+            if self.folder.model.exists():  # which may be newer than last.pth
+                self.selection.restore(read_model(self.folder.model))
+        self.selection, self.has_model = broadcast((self.selection, self.folder.model.exists()))
         self.stalled = saved.get("stalled", False) and self._has_stalled()
 
     def _publish(self) -> None:

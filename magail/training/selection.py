@@ -10,7 +10,7 @@ from magail.evaluation.metrics import FALL_COST
 from magail.training.trainer import Trainer
 
 # The relative gain that counts as an improvement. Less is within the noise of an evaluation.
-GAINS = {"return": 0.005, "imitation": 0.05, "last": 0.0}
+GAINS = {"return": 0.02, "imitation": 0.05, "last": 0.0}
 FEW_FALLS = 0.02  # a run whose model falls more often than this goes on
 
 

@@ -1,5 +1,6 @@
 """Resolving what the user asked for into one checked config, env and method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,17 +17,21 @@ from magail.base.options import flag
 from magail.base.plugins import import_module, qualified_name
 from magail.config.parts import with_clips
 from magail.config.run import PATH_OPTIONS, Config, RunConfig, checked, preset, read_config
+from magail.envs.body.file import MODEL_SUFFIXES
 from magail.envs.source import EnvSource, env_name
 from magail.envs.tasks.goals import GOALS
+from magail.envs.tasks.randomise import Randomisation
+from magail.envs.tasks.registry import ROBOT
 from magail.experts.load import as_sources
 from magail.policy import Model
 
-METHODS = {name.lower(): name for name in ("PPO", "MAGAIL", "GAIL", "AIRL", "BC", "AMP", "ICCGAN")}
+NAMES = ("PPO", "MAGAIL", "GAIL", "AIRL", "BC", "AMP", "ICCGAN", "Track", "ADD")
+METHODS = {name.lower(): name for name in NAMES}
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
 ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
 ADJUSTABLE |= {"physics", "warp_contacts", "check", "diagnose", "discriminators", *PATH_OPTIONS}
 ADJUSTABLE |= {"keep_every", "eval_every", "save_seconds", "patience"}
-OF_THE_ENV = {"physics", "warp_contacts", "reward"}
+OF_THE_ENV = {"physics", "warp_contacts", "reward", *Randomisation.__dataclass_fields__}
 ENDLESS = 2**62
 
 
@@ -58,6 +63,8 @@ class Settings:
     expert: list[Any]  # paths, or data in memory
     steps_done: int = 0  # by the run that is resumed
     ignored: tuple[str, ...] = ()  # a warning for each option that has no effect
+    recorded: Sequence[dict[str, str]] = ()  # the data of the run that is resumed
+    resumes: bool = False
 
 
 def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
@@ -72,6 +79,8 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
             )
     known: dict[str, Any] = vars(RunConfig()) | (stored or {}) | given
     source = _source(request.objects.get("env", known["env"]), known, given, saved)
+    if saved and "spec" in saved:
+        source = source.narrowed(saved["spec"]["state_dim"])
     method = _method(request.objects.get("algo", known["algo"]))
     given["env"] = source.name
     given["algo"] = known["algo"] if ":" in known["algo"] else known["algo"].lower()
@@ -85,14 +94,18 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
         given.setdefault("hold_actions", 1)
-        given.setdefault("hidden", Model(given["init"]).policy.actor.hidden)
+        given.setdefault("hidden", (model := Model(given["init"])).policy.actor.hidden)
+        source = source.narrowed(model.spec.state_dim)
     if "steps" in given:
         given.setdefault("patience", 0)
+    if source.robot and "action_delay" not in given:
+        base["action_delay"] = min(base["action_delay"], source.spec.dt)
     config = Config.of(base | given)
     _check(config, source, method, given)
     expert = request.objects.get("expert", list(config.run.expert))
     ignored = tuple(_ignored(request.values, base, config, method))
-    return Settings(config, source, method, expert, saved.get("steps", 0) if saved else 0, ignored)
+    done, recorded = (saved.get("steps", 0), saved.get("data", ())) if saved else (0, ())
+    return Settings(config, source, method, expert, done, ignored, recorded, saved is not None)
 
 
 def _preset(source: EnvSource, method: type[Learner], size: str) -> dict[str, Any]:
@@ -111,14 +124,20 @@ def _ignored(
 
 
 def _name_body(given: dict[str, Any], fresh: bool) -> None:
-    """Bring each way of giving a body to `body`, and let ICCGAN and bodies default to Character."""
-    if given.get("env", "").lower().endswith(".xml"):
+    """Bring each way of giving a body to `body`, and let a method or a body choose the env."""
+    if given.get("env", "").lower().endswith(MODEL_SUFFIXES):
         given["body"] = given.pop("env")
-    if "body" in given.get("env_kwargs", {}) and given.get("env", "").lower().startswith("charac"):
+    has_body = given.get("env", "").lower().startswith(("character", "robot"))
+    if has_body and "body" in given.get("env_kwargs", {}):
         given["env_kwargs"] = dict(given["env_kwargs"])
         given["body"] = str(given["env_kwargs"].pop("body"))
     if fresh and given.get("discriminators"):
         given.setdefault("algo", "iccgan")
+    tracks = given.get("algo", "").lower() in ("track", "add")
+    if fresh and (tracks or given.get("body", "").lower().endswith(".urdf")):
+        given.setdefault("env", "Robot")
+    if fresh and given.get("env", "").lower() in ("robot", ROBOT.lower()):
+        given.setdefault("algo", "track")
     if fresh and (given.get("body") or given.get("algo", "").lower() == "iccgan"):
         given.setdefault("env", "Character")
 
@@ -129,14 +148,17 @@ def _source(
     embedded = saved and saved.get("body")
     if not (body := given.get("body") or embedded):
         return EnvSource(env, known.get("env_kwargs"))
-    if env_name(env) not in GOALS:
+    if (name := env_name(env)) not in (*GOALS, ROBOT):
         raise InputError(
-            f"--body is for the Character envs, not {env_name(env)}. Use --env Character."
+            f"--body is for Robot and the Character envs, not {name}. Use --env Robot or Character."
         )
-    source = EnvSource(env, known.get("env_kwargs", {}) | {"body": body})
-    assert source.character is not None
-    if saved and source.character.file.to_dict() | {"name": ""} != (embedded or {}) | {"name": ""}:
+    rate = {"control_rate": known["control_rate"]} if name == ROBOT else {}
+    source = EnvSource(env, rate | known.get("env_kwargs", {}) | {"body": body})
+    assert source.own_body is not None
+    if saved and not (embedded and source.own_body.file.is_same(embedded)):
         raise InputError("The run to resume has another body. Leave --body out: it holds its own.")
+    if embedded and given.get("body"):  # as it was read then
+        return EnvSource(env, source.kwargs | {"body": embedded})
     return source
 
 
@@ -186,10 +208,28 @@ def _check(config: Config, source: EnvSource, method: type[Learner], given: dict
             f"of {spec.id}. Use --algo amp."
         )
     _check_policy(config, source, method)
+    _check_task(config, source, method)
     if "discriminators" not in method.options and (run.discriminators or run.preset != "cpu"):
         option = "discriminators" if run.discriminators else "--preset"
         raise InputError(f"{run.algo} has no use for {option}. Use --algo iccgan.")
     method.check(spec, config.disc, given)
+
+
+def _check_task(config: Config, source: EnvSource, method: type[Learner]) -> None:
+    run, spec = config.run, source.spec
+    if method.expert_kind == "reference" and source.robot is None:
+        raise InputError(f"--algo {run.algo} is for --env Robot, with its MJCF or URDF as --body.")
+    if source.robot and (method.expert_kind == "parts" or method.acts_on_expert_states):
+        raise InputError(f"--algo {run.algo} cannot drive a Robot. Use track, add, amp or ppo.")
+    if source.robot and (config.ppo.history > 1 or config.ppo.gru or config.ppo.rehearse):
+        raise InputError("A Robot's policy has no --history, --gru or --rehearse. Leave them out.")
+    if source.robot is None and run.control_rate != RunConfig.control_rate:
+        raise InputError(f"--control-rate is for --env Robot: {spec.id} has its own. Leave it out.")
+    for key in Randomisation.__dataclass_fields__:
+        if getattr(run, key) and not spec.settable:
+            raise InputError(f"{flag(key)} is for the batched MuJoCo envs, not {spec.id}.")
+    if run.action_delay > spec.dt * (1 + 1e-6):
+        raise InputError(f"--action-delay may be one step at most, which is {spec.dt:g} s here.")
 
 
 def _check_policy(config: Config, source: EnvSource, method: type[Learner]) -> None:
@@ -215,6 +255,12 @@ def _check_device(name: str) -> None:
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"--device must be cpu, cuda or cuda:N, but got {name!r}.")
     index = distributed.local_rank_and_size()[0] if device.index is None else device.index
+    shared = distributed.local_rank_and_size()[1] > 1 and torch.cuda.device_count() > 1
+    if device.type == "cuda" and device.index is not None and shared:
+        raise InputError(
+            f"--device {name} would put all of this machine's ranks on one GPU. Use --device cuda, "
+            "which gives each its own."
+        )
     if device.type == "cuda" and index >= torch.cuda.device_count():
         raise InputError(
             f"--device {name} needs a CUDA GPU with the index {index}, and this torch finds "

@@ -1,5 +1,6 @@
 """A method in its env with its data, for driving from Python. `run.py` adds the run folder."""
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -8,7 +9,6 @@ import platform
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Self, cast
 
 import gymnasium
@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 import magail
+from magail import _moved
 from magail.algo import distributed
 from magail.algo.adversarial import Adversarial
 from magail.algo.airl import LearnedReward
@@ -29,7 +30,7 @@ from magail.base import storage
 from magail.base.errors import InputError, TrainingError
 from magail.buffers import Transitions
 from magail.buffers.demos.arrays import as_transitions
-from magail.buffers.motion.composition import Composition
+from magail.buffers.motion.library import MotionLibrary
 from magail.config.parts import with_clips
 from magail.config.run import Config
 from magail.diagnosis.check_body import check_body
@@ -37,21 +38,21 @@ from magail.diagnosis.check_data import check_expert
 from magail.diagnosis.findings import Finding
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
-from magail.evaluation.episodes import Episode, as_demonstrations, play, usable_cores
-from magail.evaluation.metrics import imitation_distance, summary
-from magail.evaluation.motion_metrics import pose_errors
-from magail.evaluation.trials import play_batched
+from magail.envs.tasks.base import Task
+from magail.envs.tasks.randomise import Randomisation
+from magail.evaluation.episodes import usable_cores
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.parts import load_composition
+from magail.experts.reference import reference_of
 from magail.policy import Model, Policy
 from magail.training import parallel
+from magail.training.judge import Judge
 from magail.training.logger import Logger
+from magail.training.memory import check_memory
 from magail.training.settings import Request, Settings, resolve
 
 Callback = Callable[[Metrics], bool | None]  # sees every metric; False stops training
 Samples = Transitions | Mapping[str, Any]
-SELECTION_SEED = 2**31  # `eval` counts its seeds up from 0, and training draws its own above 2**32
-TRIAL_ROUNDS, MANY_FALLS = 4, 0.1  # the trials end early once the policy is out, or falls so often
 HISTOGRAM_EVERY = 20  # optimiser rounds
 
 
@@ -90,13 +91,22 @@ class Trainer:
         self.config, self.source, self.ignored = settings.config, settings.source, settings.ignored
         own = parallel.rank_config(self.config)
         run = own.run
+        check_memory(own, self.source, settings.method)
         self.threads = run.threads or max(usable_cores() // distributed.local_rank_and_size()[1], 1)
         if run.device.startswith("cuda:"):
             torch.cuda.set_device(run.device)
         workers = WorkerPair(self.threads if run.device == "cpu" else 1)
         _configure_torch(workers.width, run.deterministic, self.config.ppo.seed)
-        self.expert = self._load_expert(settings)
+        try:
+            self.expert = self._load_expert(settings)
+        except InputError as refusal:
+            self.expert = self._load_narrower_expert(settings, refusal)
         self.notes = list(self.expert.notes) if self.expert else []
+        if self.source.own_body and "body" in self.source.kwargs:
+            self.notes += self.source.own_body.notes
+        if settings.method.expert_kind == "reference":
+            clips = cast(MotionLibrary, cast(ExpertData, self.expert).data)
+            self.source = self.source.with_kwargs(reference=reference_of(clips))
         if self.source.character:
             self.notes += check_body(self.source.character, self.expert and self.expert.data)
         own = self._without_impossible_hold(own, settings.method)
@@ -104,7 +114,8 @@ class Trainer:
         data = self.expert.data if self.expert else None
         inputs = Inputs(data, self.source.spec, own.ppo, run.device, own.disc, self.source.rig)
         self.algo = settings.method.build(inputs)
-        if run.init:
+        self.algo.mirror_actor()
+        if run.init and not settings.resumes:
             self._warm_start(Model(run.init))
         self.env: BatchedEnv | None = None
         if self.algo.uses_env:
@@ -114,12 +125,25 @@ class Trainer:
     def _load_expert(self, settings: Settings) -> ExpertData | None:
         method, run = settings.method, self.config.run
         if method.expert_kind == "parts":
-            return load_composition(settings.expert, self.source, run)
+            return load_composition(settings.expert, self.source, run, recorded=settings.recorded)
         wanted = settings.expert or self.config.ppo.expert_start_prob
         if method.expert_kind == "none" and not wanted:
             return None
-        as_motion = method.expert_kind == "motion"
-        return load_expert(settings.expert, self.source, run, method.needs_actions, as_motion)
+        as_motion = method.expert_kind in ("motion", "reference")
+        if method.expert_kind == "reference" and not settings.expert:
+            raise InputError(f"--algo {run.algo} needs a clip to track. Pass it as --expert.")
+        return load_expert(
+            settings.expert, self.source, run, method.needs_actions, as_motion, settings.recorded
+        )
+
+    def _load_narrower_expert(self, settings: Settings, refusal: InputError) -> ExpertData | None:
+        """Data of a stock env's positions and velocities also fits that env with keywords."""
+        width = 0 if self.source.task or settings.resumes else self.source.leading_state_width()
+        if 0 < width < self.source.spec.state_dim:
+            self.source = self.source.narrowed(width)
+            with contextlib.suppress(InputError):
+                return self._load_expert(settings)
+        raise refusal
 
     def _without_impossible_hold(self, own: Config, method: type[Learner]) -> Config:
         spaced = getattr(self.expert and self.expert.data, "spaced", None)
@@ -132,7 +156,7 @@ class Trainer:
         return own
 
     def _check(self) -> list[Finding]:
-        if self.expert is None or self.config.run.check == "off":
+        if self.expert is None or self.config.run.check == "off" or self.source.robot:
             return []
         with torch.random.fork_rng(devices=[]):
             findings = check_expert(self.source, self.expert.data)
@@ -157,17 +181,26 @@ class Trainer:
             warp_contacts=run.warp_contacts,
             threads=self.threads,
             device=algo.device,
+            deterministic=run.deterministic,
         )
+        if isinstance(self.env, Task):
+            values = {key: getattr(run, key) for key in Randomisation.__dataclass_fields__}
+            self.env.randomise(Randomisation(**values), parallel.rank_seed(ppo.seed))
 
     def _warm_start(self, model: Model) -> None:
         self.source.spec.check_same_spaces(model.spec, str(model.path))
         theirs = PPOConfig.pick(model.saved["config"])
         differing = [key for key in SHAPE if getattr(theirs, key) != getattr(self.config.ppo, key)]
-        if differing or model.spec.state_dim != self.source.spec.state_dim:
-            values = {key: np.ravel(getattr(theirs, key)) for key in differing or SHAPE[:1]}
+        if differing:
+            values = {key: np.ravel(getattr(theirs, key)) for key in differing}
             flags = " ".join(f"--{key} {' '.join(map(str, v))}" for key, v in values.items())
+            raise InputError(f"{model.path} has other layers than this run. Use {flags}")
+        if (ours := self.algo.actor).frame != (
+            its := model.policy.actor
+        ).frame or ours.inputs != its.inputs:
             raise InputError(
-                f"{model.path} has other layers than this run. Use its env options, and {flags}"
+                f"The policy of {model.path} sees {its.inputs} values, but this run's sees "
+                f"{ours.inputs}. Give it that model's --env, --env-kwargs and --algo."
             )
         for actor in (self.algo.actor, self.algo.policy):
             actor.load_state_dict(model.saved["policy"])
@@ -179,7 +212,15 @@ class Trainer:
 
     def iterate(self) -> Metrics:
         """One rollout and one update of everything."""
-        return _finite(self.algo.iterate())
+        algo, steps, updates = self.algo, self.algo.steps, self.algo.updates
+        metrics = algo.iterate()
+        if algo.steps <= steps:
+            raise TrainingError(
+                f"{type(algo).__name__}.iterate must add to self.steps, or the run would never end."
+            )
+        if algo.updates == updates:  # a subclass need not know of this
+            algo.finish_update()
+        return _finite(metrics)
 
     def train(self, total_timesteps: int, callback: Callback | None = None) -> None:
         """Run whole updates for `total_timesteps` more env steps, logging a row for each."""
@@ -243,55 +284,10 @@ class Trainer:
         A few episodes miss a rare fall, so a result that is `promising` is checked with more, and
         if it still is, with the trials.
         """
-        run = self.config.run
-        seeds = range(SELECTION_SEED, SELECTION_SEED + run.eval_episodes + run.confirm_episodes)
+        data = self.expert.data if self.expert else None
+        judge = Judge(self.source, self.algo, data, self.config.run, self.threads)
         with torch.random.fork_rng(devices=[]):
-            episodes = self._play(seeds[: run.eval_episodes])
-            metrics = distributed.broadcast(self._measure(episodes))
-            hopeless = self.source.spec.settable and metrics["Eval/fall_rate"] == 1
-            if run.confirm_episodes and not hopeless and promising and promising(metrics):
-                episodes += self._play(seeds[run.eval_episodes :])
-                metrics = distributed.broadcast(self._measure(episodes))
-        # Where most episodes fall, a few show it. While actions are held, better is to come.
-        holding = getattr(self.algo, "hold", 1) > 1
-        if self.source.spec.settable and metrics["Eval/fall_rate"] < 0.5 and not holding:
-            rates: list[float] = []
-            while run.trial_episodes and promising and promising(metrics):
-                rates.append(self._trial_fall_rate(len(rates)))
-                metrics["Eval/trial_fall_rate"] = fmean(rates)
-                if len(rates) == TRIAL_ROUNDS or fmean(rates) > MANY_FALLS:
-                    break
-        return metrics
-
-    def _trial_fall_rate(self, round: int) -> float:
-        """On exact physics, over the opening steps, in which most falls come."""
-        run, seed = self.config.run, parallel.rank_seed(SELECTION_SEED + round)
-        count = distributed.per_rank(-(-run.trial_episodes // TRIAL_ROUNDS))
-        options: Any = {"seed": seed, "threads": self.threads, "device": self.algo.device}
-        env = self.source.batched(count, physics="exact", **options)
-        fell = play_batched(env, self.algo.policy, run.trial_steps)[1]
-        return fmean(distributed.gather(float(fell.float().mean())))
-
-    def _play(self, seeds: range) -> list[Episode]:
-        """The ranks share the episodes."""
-        own = seeds[distributed.rank() :: distributed.world_size()]
-        starts = self.expert.data if self.expert else None
-        shares = distributed.gather(play(self.source, self.policy, own, self.threads, starts))
-        return [shares[index % len(shares)][index // len(shares)] for index in range(len(seeds))]
-
-    def _measure(self, episodes: list[Episode]) -> Metrics:
-        result, spec = summary(episodes), self.source.spec
-        names = {"return_mean": "return", "length_mean": "length", "speed_mean": "speed"}
-        names |= {"fall_rate": "fall_rate", "goal_reward": "goal_reward"}
-        metrics = {f"Eval/{name}": result[key] for key, name in names.items() if key in result}
-        if self.expert is not None:
-            played = as_demonstrations(episodes, spec, spec.state_dim, rewards=False)
-            data = self.expert.data
-            metrics["Eval/distance"] = imitation_distance(played, data, self.source)
-            if self.source.character and (motion := Composition.of(data)):
-                errors = pose_errors([episode.qpos for episode in episodes], motion)
-                metrics |= {f"Eval/pose_error/{name}": error for name, error in errors.items()}
-        return metrics
+            return judge.evaluate(promising)
 
     def save(self, folder: Path | str) -> Path:
         """Write `model.pth` into `folder`, and return its path."""
@@ -302,14 +298,15 @@ class Trainer:
 
     def model_state(self) -> dict[str, Any]:
         """What a model file holds."""
-        return self.algo.state_dict() | self.description()
+        tracked = {"reference": self.source.reference.to_dict()} if self.source.reference else {}
+        return self.algo.state_dict() | self.description() | tracked
 
     def description(self) -> dict[str, Any]:
         """The options, data and body. Paths shrink to names, as models get passed around."""
         config: dict[str, Any] = self.config.flat() | {"out": "", "expert": ()}
         config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping", "body")}
         config["discriminators"] = with_clips(config["discriminators"], os.path.basename)
-        custom = self.source.character if "body" in self.source.kwargs else None
+        custom = self.source.own_body if "body" in self.source.kwargs else None
         config["env_kwargs"] = json.loads(json.dumps(config["env_kwargs"], default=str))
         return {
             "config": config,
@@ -357,3 +354,6 @@ def _configure_torch(threads: int, deterministic: bool, seed: int) -> None:
     if deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
+
+
+_moved.restore(__name__)

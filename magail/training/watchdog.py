@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from magail.algo.learner import Metrics
+from magail.base.terminal import printable
 from magail.diagnosis.findings import Finding, read_findings, write_findings
 from magail.diagnosis.measurements import Measurements
 from magail.diagnosis.rules import Diagnosis
@@ -43,6 +44,6 @@ class Watchdog:
     def _report(self, findings: list[Finding]) -> None:
         for finding in findings:
             when = f" at step {finding.steps:,}" if finding.steps else ""
-            tqdm.write(f"warning{when}: {finding}", file=sys.stderr)
+            tqdm.write(printable(f"warning{when}: {finding}", sys.stderr), file=sys.stderr)
         self.findings += findings
         write_findings(self.folder, self.findings)

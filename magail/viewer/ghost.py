@@ -14,6 +14,7 @@ from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
 
 COLOUR = (0.55, 0.85, 0.55, 0.45)
 BESIDE = (-0.7, 0.5)  # metres ahead of the character, and to its left
+ROBOT_BESIDE = (-0.9, -0.1)  # along the world's axes: to the left in a video
 MATCHED = 6  # frames. One alone would not tell a leg that swings forwards from one that swings back
 
 
@@ -42,6 +43,11 @@ class Ghost:
         pose[QPOS_FLOOR] = own[QPOS_FLOOR] + turn_vector(own.new_tensor(BESIDE), heading)
         pose[QPOS_QUAT] = turn_quat(pose[QPOS_QUAT], heading - yaw(pose[QPOS_QUAT]))
         return pose.numpy()
+
+
+def beside(wanted: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """A tracked pose, moved along the floor to the robot, which cannot see its own drift."""
+    return np.concatenate([own[QPOS_FLOOR] + ROBOT_BESIDE, wanted[QPOS_FLOOR.stop :]])
 
 
 def _poses(library: MotionLibrary) -> torch.Tensor:

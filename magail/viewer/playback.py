@@ -20,7 +20,7 @@ from magail.envs.source import Env, EnvSource
 from magail.evaluation.episodes import begin
 from magail.policy import Policy
 from magail.viewer import video
-from magail.viewer.ghost import Ghost, draw_ghost
+from magail.viewer.ghost import Ghost, beside, draw_ghost
 from magail.viewer.steering import draw_goal, steer
 
 Motion = MotionLibrary | Composition | None  # the reference, for a ghost and for starting states
@@ -47,7 +47,9 @@ def _decorator(env: Env, motion: Motion) -> Callable[[mujoco.MjvScene], None]:
 
     def decorate(scene: mujoco.MjvScene) -> None:
         draw_goal(scene, body)
-        if ghost:
+        if (wanted := getattr(body, "reference_pose", None)) is not None:
+            draw_ghost(scene, body.model, beside(wanted, body.data.qpos))
+        elif ghost:
             draw_ghost(scene, body.model, ghost.follow(body.data.qpos))
 
     return decorate

@@ -14,7 +14,8 @@ from magail.buffers.formats.mapping import JointMapping
 from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.walk import walk_cycle
 from magail.buffers.retarget import pipeline
-from magail.envs.body.rig import Rig, load_mjcf
+from magail.envs.body.mjcf import load_mjcf
+from magail.envs.body.rig import Rig
 
 AMP = ["train", "--env", "HumanoidDirection", "--algo", "amp", "--steps", 1, *TINY_FLAGS]
 ODD_NAMES = ("a{}", "b{}", "c{}", "d{}", "e{}", "f{}", "g{}")

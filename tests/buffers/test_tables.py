@@ -74,3 +74,70 @@ def test_an_unclear_table_names_its_fault(content, words):
     Path("t.csv").write_text(content)
     with pytest.raises(InputError, match=words):
         read_demonstrations("t.csv")
+
+
+def table(header, cells=lambda row, episode, step: row, separator=","):
+    steps = [0, 1, 2, 3, 0, 1, 2]
+    rows = map(cells, STATES.tolist(), EPISODE, steps)
+    Path("t.csv").write_text("\n".join([header, *(separator.join(map(str, row)) for row in rows)]))
+    return read_demonstrations("t.csv")
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("1,2,3", lambda row, *_: row),
+        ("0,1,2", lambda row, *_: row),
+        (",0,1,2", lambda row, episode, step: [4 * episode + step, *row]),
+        ("obs[1],obs[10],obs[2]", lambda row, *_: [row[0], row[2], row[1]]),
+        ("s(1),s(10),s(2)", lambda row, *_: [row[0], row[2], row[1]]),
+        ("q1 (m),q10 (m),q2 (m)", lambda row, *_: [row[0], row[2], row[1]]),
+        ("q10,q2,height", lambda row, *_: [row[1], row[0], row[2]]),
+        ("2024\nx,y,z", lambda row, *_: row),
+        ("cart data\nrun one\np,q,r", lambda row, *_: row),
+        ("PK_id,x,y,z", lambda row, episode, step: [4 * episode + step, *row]),
+        (
+            "env,policy,x,y,z,note",
+            lambda row, _, step: ["Hopper-v5", "sac", *row, "ok" * (step % 2)],
+        ),
+        ("time,x,y,z", lambda row, episode, step: [f"2024-05-01T10:0{episode}:0{step}", *row]),
+    ],
+)
+def test_headers_and_text_are_never_taken_for_states(header, cells):
+    demos = table(header, cells)
+    np.testing.assert_allclose(demos.state, STATES[:-1], rtol=1e-6)
+
+
+def test_two_numbered_columns_have_a_header_too():
+    assert len(table("0,1", lambda row, *_: row[:2])) == 6
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [
+        ('"episode" "x" "y" "action"', ""),
+        ('"episode" "x" "y" "action"', '"7"'),
+        ("# episode,x,y,action", ""),
+        ("episode x y action_left_knee", ""),
+    ],
+)
+def test_a_header_as_r_and_numpy_write_it_gives_the_roles(header, name):
+    demos = table(header, lambda row, episode, _: [name, episode, *row], " ")
+    np.testing.assert_allclose(demos.action[:, 0], STATES[[0, 1, 2, 4, 5], 2], rtol=1e-6)
+    assert demos.width == 2
+
+
+def test_only_an_episodes_last_step_may_lack_its_action():
+    def cells(row, episode, step):
+        return [episode, *row[:2], *(["", ""] if (episode, step) in empty else [row[2], 1])]
+
+    empty = [(1, 3), (2, 2)]
+    assert table("episode,x,y,action,reward", cells).returns == (3, 2)
+    empty = [(1, 1)]
+    with pytest.raises(InputError, match="line 3, column 4: the cell is empty"):
+        table("episode,x,y,action,reward", cells)
+
+
+def test_a_column_of_numbers_with_units_is_refused_and_not_dropped():
+    with pytest.raises(InputError, match="is not a number"):
+        table("x,y,z", lambda row, *_: [*row[:2], f"{row[2]} m"])

@@ -9,6 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 import magail
 from magail.envs import EnvSource
+from magail.envs.tasks.randomise import Randomisation
 
 pytest.importorskip("mujoco_warp")
 pytestmark = pytest.mark.xdist_group("warp")
@@ -139,3 +140,36 @@ def test_what_warp_cannot_run_is_refused(cli, monkeypatch, tmp_path):
     assert "Warp cannot run this model" in cli.refuses(*train, "--body", "b.xml")
     monkeypatch.setitem(sys.modules, "mujoco_warp", None)
     assert "pip install '.[warp]'" in cli.refuses(*train)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_deterministic_reaches_warp(device):
+    options = {"physics": "warp", "device": device}
+    envs = (EnvSource("Humanoid").batched(2, deterministic=on, **options) for on in (False, True))
+    assert [bool(env.physics._model.opt.deterministic) for env in envs] == [False, True]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_randomised_models_and_delay_agree_with_mujoco_batch(device):
+    options = {"random_friction": 0.5, "random_mass": 0.4, "random_com": 0.1, "random_gains": 0.5}
+    source, results = EnvSource("Character"), []
+    batch, warp = source.batched(4, threads=1), source.batched(4, physics="warp", device=device)
+    warp.randomise(Randomisation(**options, action_delay=0.03), 0)
+    batch.randomise(Randomisation(action_delay=0.03), 0)
+    batch._delay = warp._delay.cpu().double()
+    for name in (
+        "geom_friction",
+        "body_mass",
+        "body_inertia",
+        "body_ipos",
+        "actuator_gainprm",
+        "actuator_biasprm",
+    ):
+        batch.physics.model_field(name).copy_(warp.physics.model_field(name))
+    batch.physics.model_changed()
+    state = batch.reset(EVERY)[1][:1].expand(4, -1)
+    for env in (batch, warp):
+        env.reset(EVERY, state)
+        steps = [env.step(torch.full((4, source.spec.action_dim), 0.1 * size)) for size in range(4)]
+        results.append(steps[-1].next_state.cpu())
+    assert (results[0] - results[1]).abs().mean() < 0.2 * results[0].std(dim=0).mean()

@@ -6,11 +6,13 @@ import hashlib
 import http.server
 import os
 import re
+import shutil
 import threading
 from pathlib import Path
 
 import pytest
 
+from magail.envs import EnvSource
 from magail.tools import downloads
 
 
@@ -20,8 +22,8 @@ class QuietHandler(http.server.SimpleHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(folder):
-    handler = functools.partial(QuietHandler, directory=folder)
+def serving(folder, kind=QuietHandler):
+    handler = functools.partial(kind, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
@@ -57,7 +59,7 @@ def test_files_are_checked_and_never_overwritten(cli, monkeypatch, tmp_path):
 
 def test_every_source_is_pinned_to_a_commit():
     sources = [source for about in downloads.catalogue().values() for source in about["sources"]]
-    assert len(sources) == 5 and all(
+    assert len(sources) == 10 and all(
         re.match("https://.*/[0-9a-f]{40}/", source) for source in sources
     )
 
@@ -70,3 +72,33 @@ def test_the_checksums_are_those_of_the_real_files(cli, data, name, count, licen
     with serving(data / "motion") as url:
         assert licence in cli("data", name, "--base-url", url)
     assert len(os.listdir(f"data/{name}")) == count
+
+
+def test_a_busy_server_is_asked_again_and_the_file_gets_the_usual_mode(cli, monkeypatch, tmp_path):
+    answers = [503, 429]
+
+    class Busy(QuietHandler):
+        def do_GET(self):
+            self.send_error(answers.pop()) if answers else super().do_GET()
+
+    Path("a.bvh").write_bytes(b"clip")
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    with serving(tmp_path, Busy) as url:
+        about = {"credit": "", "licence": ""}
+        about["sources"] = {url: {"a.bvh": hashlib.sha256(b"clip").hexdigest()}}
+        monkeypatch.setattr(downloads, "catalogue", lambda: {"ours": about})
+        cli("data", "ours")
+    assert not answers and os.stat("data/ours/a.bvh").st_mode == os.stat("a.bvh").st_mode
+
+
+@pytest.mark.parametrize("name", ["g1", "go2"])
+def test_a_downloaded_robot_has_its_makers_gains(cli, data, name, tmp_path):
+    for part in ("clips", "with_meshes" if name == "g1" else ""):
+        shutil.copytree(data / "robots" / name / part, f"mirror/{name}", dirs_exist_ok=True)
+    with serving(tmp_path / "mirror") as url:
+        cli("data", name, "--base-url", url)
+    bodies = (f"data/{name}/{name}.yaml", data / f"robots/{name}/{name}_primitives.xml")
+    ours, theirs = (EnvSource("Robot", {"body": body}).robot for body in bodies)
+    assert ours.joint_names == theirs.joint_names
+    assert ours.stiffness == pytest.approx(theirs.stiffness, rel=1e-3)
+    assert ours.damping == pytest.approx(theirs.damping, rel=1e-3)

@@ -6,10 +6,11 @@ import pytest
 from support import ROOT, TINY, Slider, log_of
 
 import magail
+from magail.training.judge import Judge
 from magail.training.selection import Selection
 
 STEADY = {"Eval/return": 1000.0, "Eval/distance": 0.3, "Eval/fall_rate": 0.0}
-BOLD = {"Eval/return": 1020.0, "Eval/distance": 0.2, "Eval/fall_rate": 0.0}
+BOLD = {"Eval/return": 1030.0, "Eval/distance": 0.2, "Eval/fall_rate": 0.0}
 
 
 @pytest.mark.parametrize("criterion", ["return", "imitation"])
@@ -24,7 +25,11 @@ def test_the_trials_count_falls_as_the_plain_env_does():
     assert trained.evaluate(lambda _: True)["Eval/trial_fall_rate"] == 0
     assert "Eval/trial_fall_rate" not in trained.evaluate(lambda _: False)
     trained.algo.policy.linear.weight.zero_(), trained.algo.policy.linear.bias.zero_()
-    assert trained.evaluate()["Eval/fall_rate"] == trained._trial_fall_rate(0) == 1
+    assert (
+        trained.evaluate()["Eval/fall_rate"]
+        == Judge(trained.source, trained.algo, None, trained.config.run, 1)._trial_fall_rate(0)
+        == 1
+    )
 
 
 def test_only_a_real_gain_or_a_policy_that_falls_keeps_a_run_going():
@@ -33,8 +38,8 @@ def test_only_a_real_gain_or_a_policy_that_falls_keeps_a_run_going():
     selection.accept(1001, STEADY, 200)
     assert selection.has_stalled(300, 200) and not selection.has_stalled(299, 200)
     assert not selection.has_stalled(10**9, 0)
-    selection.accept(1020, BOLD | {"Eval/trial_fall_rate": 0.1}, 300)
-    assert selection.improved == (1020, 300) and not selection.has_stalled(10**9, 200)
+    selection.accept(1030, BOLD | {"Eval/trial_fall_rate": 0.1}, 300)
+    assert selection.improved == (1030, 300) and not selection.has_stalled(10**9, 200)
 
 
 def test_a_stalled_run_ends_says_so_and_goes_on_when_given_steps(capsys):

@@ -1,0 +1,26 @@
+"""Motion tracking (Peng et al. 2018; Liao et al. 2025)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from magail.base.errors import InputError
+from magail.envs.protocol import EnvSpec
+
+from .config import HOLD_OPTIONS, PPO_OPTIONS, DiscConfig
+from .ppo import PPO
+
+# The env draws its own starts, and the reference's own actions are the head start.
+TRACKING_OPTIONS = PPO_OPTIONS - {*HOLD_OPTIONS, "expert_start_prob", "rehearse"}
+
+
+class Track(PPO):
+    """PPO in an env that is given the clips as its reference, and pays for following them."""
+
+    preset_sections = "track"
+    options = TRACKING_OPTIONS
+    expert_kind = "reference"
+
+    @classmethod
+    def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:
+        if given.get("task_weight") == 0:
+            raise InputError("--algo track learns from its reward, so --task-weight cannot be 0.")

@@ -1,0 +1,53 @@
+"""A robot's model, made cheap to step. Gains, armature and torque limits stay as they are."""
+
+import copy
+import itertools
+import math
+
+import mujoco
+import numpy as np
+
+from .rig import GEOM
+
+LONGEST_STEP = 0.01  # seconds
+ITERATIONS, TOLERANCE = 10, 1e-4
+KEPT_CAPSULES = 2  # of a sole that is made of many
+
+
+def cheap_model(model: mujoco.MjModel, dt: float) -> mujoco.MjModel:
+    """Longer steps, the PGS solver, and fewer contacts under each foot.
+
+    Self-collisions stay: they cost little, and a policy that has never met them does not transfer.
+    """
+    model = copy.copy(model)
+    option = model.opt
+    option.timestep = max(dt / math.ceil(dt / LONGEST_STEP - 1e-9), option.timestep)
+    option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    option.solver, option.cone = mujoco.mjtSolver.mjSOL_PGS, mujoco.mjtCone.mjCONE_PYRAMIDAL
+    option.iterations, option.tolerance, option.noslip_iterations = ITERATIONS, TOLERANCE, 0
+    for body in range(1, model.nbody):
+        spare = _spare_capsules(model, body)
+        model.geom_contype[spare] = model.geom_conaffinity[spare] = 0
+    return model
+
+
+def _spare_capsules(model: mujoco.MjModel, body: int) -> np.ndarray:
+    """Of thin capsules side by side in one plane, all but the two that span the largest area."""
+    solid = (model.geom_contype | model.geom_conaffinity) > 0
+    own = solid & (model.geom_bodyid == body) & (model.geom_type == int(GEOM.mjGEOM_CAPSULE))
+    if len(geoms := np.flatnonzero(own)) <= KEPT_CAPSULES:
+        return geoms[:0]
+    ends = np.empty((len(geoms), 2, 3))
+    for pair, geom in zip(ends, geoms, strict=True):
+        half = np.empty(3)
+        mujoco.mju_rotVecQuat(half, model.geom_size[geom, 1] * np.eye(3)[2], model.geom_quat[geom])
+        pair[:] = model.geom_pos[geom] + half, model.geom_pos[geom] - half
+    points = ends.reshape(-1, 3)
+    if np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[2] > 1e-3:
+        return geoms[:0]
+
+    def area(pair: tuple[int, ...]) -> float:
+        (a, b), (c, d) = ends[list(pair)]
+        return float(np.linalg.norm(np.cross([c - a, d - a], [d - b, c - b]), axis=1).max())
+
+    return np.delete(geoms, max(itertools.combinations(range(len(geoms)), 2), key=area))

@@ -1,0 +1,144 @@
+"""The motion that a robot tracks, as tables with a row for each control step."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from magail.base.errors import InputError, suggest
+
+from ..body.kinematics import rotation
+from ..body.robot import Robot
+from .layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
+
+LOOK_AHEAD = (0.0, 0.1, 0.3)  # seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Clips one after another. Loops are already repeated."""
+
+    names: tuple[str, ...]
+    lengths: tuple[int, ...]
+    weights: tuple[float, ...]  # how often training starts in each
+    qpos: Tensor  # [frames, nq]
+    qvel: Tensor  # [frames, nv]
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    @classmethod
+    def of(cls, stored: "Reference | Mapping[str, Any]") -> "Reference":
+        return stored if isinstance(stored, Reference) else cls(**stored)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @functools.cached_property
+    def firsts(self) -> Tensor:
+        """Each clip's first row."""
+        return torch.tensor([0, *self.lengths[:-1]]).cumsum(0)
+
+    @functools.cached_property
+    def clips(self) -> Tensor:
+        """Each row's clip."""
+        return torch.arange(len(self.names)).repeat_interleave(torch.tensor(self.lengths))
+
+    def shifted(self, steps: int) -> Tensor:
+        """For each row, the one that many steps later in its clip, or the nearest that there is."""
+        first = self.firsts[self.clips]
+        last = first + torch.tensor(self.lengths)[self.clips] - 1
+        return (torch.arange(len(self.qpos)) + steps).clamp(first, last)
+
+    def index(self, clip: str | None) -> int:
+        """By name, with or without its ending. Of one clip there is no need to say."""
+        stems = [name.rsplit(".", 1)[0] for name in self.names]
+        for known in (self.names, stems):
+            if clip is not None and clip in known:
+                return known.index(clip)
+        if clip is None and len(self.names) == 1:
+            return 0
+        wrong = f"has no clip {clip}.{suggest(clip, stems)}" if clip else "tracks several clips."
+        raise InputError(f"This policy {wrong} Name one with --clip: {', '.join(stems)}.")
+
+    def only(self, clip: int) -> "Reference":
+        one, rows = slice(clip, clip + 1), self.rows(clip)
+        return Reference(
+            self.names[one], self.lengths[one], (1.0,), self.qpos[rows], self.qvel[rows]
+        )
+
+    def rows(self, clip: int) -> slice:
+        return slice(int(self.firsts[clip]), int(self.firsts[clip]) + self.lengths[clip])
+
+
+def link_places(robot: Robot, qpos: Tensor) -> Tensor:
+    """[..., links, 3] in the world."""
+    pose = robot.rig.pose(qpos)
+    return torch.stack([pose.position[link] for link in robot.links], dim=-2)
+
+
+class TrackingInputs(nn.Module):
+    """From what a controller of the BeyondMimic convention observes, to what the actor sees.
+
+    Training and the exported graph both go through it. It adds what the reference alone tells, and
+    takes the reference from the measurements, as the small differences are what the actor acts on.
+    """
+
+    TERMS = ("command", "motion_anchor_ori_b", "base_ang_vel", "joint_pos", "joint_vel", "actions")
+    command: Tensor  # [frames, 2 x joints]: the reference's angles and speeds
+    nominal: Tensor  # [frames, joints]: the action that follows the reference, were it weightless
+    known: Tensor
+    default: Tensor
+
+    def __init__(self, robot: Robot, reference: Reference) -> None:
+        super().__init__()
+        qpos, qvel, count = reference.qpos.double(), reference.qvel.double(), len(robot.joints)
+        angles, speeds = qpos[:, robot.angles], qvel[:, robot.speeds]
+        # Half a step ahead, and by as much as the servo's damping would hold the joint back.
+        lead = qpos.new_tensor(robot.dt / 2 + robot.damping / robot.stiffness)
+        smooth = (speeds + speeds[reference.shifted(1)]) / 2
+        targets = angles + lead * smooth
+        nominal = (targets - qpos.new_tensor(robot.default)) / qpos.new_tensor(robot.scale)
+        turn, heights = rotation(qpos[:, QPOS_QUAT]), link_places(robot, qpos)[:, robot.ends, 2]
+        cues = [qpos[:, QPOS_HEIGHT]]
+        for seconds in LOOK_AHEAD:
+            later = reference.shifted(round(seconds / robot.dt))
+            velocity = (qvel[later, None, QVEL_LINEAR] @ turn)[:, 0]
+            cues += [velocity, qvel[later, QVEL_SPIN], heights[later]]
+        known = [nominal[reference.shifted(-1)], turn[:, 2], *cues]
+        tables = {"command": [angles, speeds], "nominal": [nominal], "known": known}
+        for name, columns in tables.items():
+            self.register_buffer(name, torch.cat(columns, dim=1).float())
+        self.register_buffer("default", torch.tensor(robot.default).float())
+        self.sizes = [count, count, 6, 3, count, count, count]
+        self.width = sum(self.sizes) + 3 + self.known.shape[1] - count
+
+    def forward(self, obs: Tensor, rows: Tensor) -> Tensor:
+        """[N, width], from the `TERMS` side by side and each one's row of the reference."""
+        angles, speeds, turn, spin, own_angles, own_speeds, last = obs.split(self.sizes, dim=1)
+        known, count = self.known[rows], self.sizes[0]
+        x, y = turn[:, 0::2], turn[:, 1::2]
+        axes = torch.stack([x, y, _cross(x, y)], dim=2)
+        up = (axes * known[:, None, count : count + 3]).sum(dim=2)
+        begun = last.abs().sum(dim=1, keepdim=True) > 0  # a controller starts with zeros
+        errors = [own_angles + self.default - angles, own_speeds - speeds]
+        residual = (last - known[:, :count]) * begun
+        return torch.cat(
+            [angles, speeds, turn, spin, *errors, residual, up, known[:, count:]], dim=1
+        )
+
+
+def _cross(a: Tensor, b: Tensor) -> Tensor:
+    first, second = [1, 2, 0], [2, 0, 1]
+    return a[:, first] * b[:, second] - a[:, second] * b[:, first]
+
+
+def as_columns(indices: Sequence[int] | np.ndarray) -> slice | list[int]:
+    """A slice where the indices allow it, as that copies nothing."""
+    listed = [int(index) for index in indices]
+    whole = listed == list(range(listed[0], listed[-1] + 1))
+    return slice(listed[0], listed[-1] + 1) if whole else listed

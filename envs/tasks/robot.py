@@ -1,0 +1,131 @@
+"""What a robot's tasks share, and the one in which it follows a joystick.
+
+An observation is the state (`qpos[2:]`, `qvel`), what only a simulator knows, then what the actor
+sees. That last part is made from the IMU, the encoders, the last action and the command alone.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..body.kinematics import rotation
+from ..body.robot import Robot
+from ..features.layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
+from ..features.reference import as_columns
+from ..physics.engine import Physics
+from .base import POSITION_NOISE, SPEED_NOISE, Outcome, Task
+from .goals import Joystick
+from .randomise import uniform
+
+ACTION_LIMIT = 10.0
+EPISODE_SECONDS = 10.0
+RESET_NOISE = 0.03  # radians
+TILT_NOISE, GYRO_NOISE = 0.05, 0.2  # the most that --sensor-noise 1 adds
+FALLEN_HEIGHT, FALLEN_UP = 0.55, 0.6  # of the standing height, and the cosine of the tilt
+VELOCITY_WIDTH, TURN_WIDTH = 0.4, 0.5  # m/s and rad/s of error at which the reward halves
+SMOOTHING_SECONDS = 0.2  # a gait sways, so it is the velocity over about this long that counts
+# Each entry of a rotation matrix, times the squared length, as a sum of the quaternion's products.
+_SAMPLES = torch.randn(64, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+_SAMPLES /= _SAMPLES.norm(dim=1, keepdim=True)
+_PRODUCTS = (_SAMPLES[:, :, None] * _SAMPLES[:, None]).flatten(1)
+QUADRATIC = (torch.linalg.pinv(_PRODUCTS) @ rotation(_SAMPLES).flatten(1)).round()
+
+
+class RobotTask(Task):
+    """`Robot` says how an action becomes the joints' targets. The keywords are `Task`'s."""
+
+    CARRIED: tuple[str, ...] = ("last",)
+
+    def __init__(self, robot: Robot, physics: Physics, **options: Any) -> None:
+        super().__init__(physics, robot.dt, robot.stance, QPOS_FLOOR.stop, **options)
+        self.robot, self.randomisers = robot, [self._reset_noise]
+        self._angles, self._speeds = as_columns(robot.angles), as_columns(robot.speeds)
+        self._default, self._scale = map(physics.qpos.new_tensor, (robot.default, robot.scale))
+        self._quadratic = QUADRATIC.to(physics.qpos.device, torch.float32)
+        self.last = torch.zeros_like(physics.qpos[:, self._angles]).float()  # action
+        count = len(robot.joints)
+        noises = [GYRO_NOISE] * 3 + [POSITION_NOISE] * count + [SPEED_NOISE] * count
+        self._noises = self.last.new_tensor(noises)
+
+    def _reset_noise(self, qpos: Tensor, qvel: Tensor, generator: torch.Generator) -> None:
+        qpos[:, self._angles] += uniform(qpos[:, self._angles], RESET_NOISE, generator)
+
+    def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        self.last = self.last.masked_fill(mask.to(self.last.device)[:, None], 0)
+        return super().reset(mask, state)
+
+    def _control(self, action: Tensor) -> Tensor:
+        self.last = action.float()
+        return self._default - self._zeros[:, self._angles] + self._scale * action
+
+    def _root_turn(self) -> Tensor:
+        """The root's rotation [N, 3, 3], in fewer operations than `rotation` takes."""
+        quat = self.physics.qpos[:, QPOS_QUAT].float()
+        products = (quat[:, :, None] * quat[:, None]).flatten(1)
+        return (products @ self._quadratic / products[:, ::5].sum(1, keepdim=True)).view(-1, 3, 3)
+
+    def _state(self) -> Tensor:
+        return torch.cat([self.physics.qpos[:, QPOS_FLOOR.stop :], self.physics.qvel], 1).float()
+
+    def _measured(self, orientation: Tensor) -> list[Tensor]:
+        """`orientation`, then the gyro and the joints' angles and speeds, with their noise."""
+        qpos, qvel = self.physics.qpos, self.physics.qvel
+        angles = qpos[:, self._angles] + self._zeros[:, self._angles] - self._default
+        rest = torch.cat([qvel[:, QVEL_SPIN], angles, qvel[:, self._speeds]], dim=1).float()
+        if noise := self.randomisation.sensor_noise:
+            orientation = orientation + uniform(orientation, noise * TILT_NOISE, self.generator)
+            rest.addcmul_(uniform(rest, noise, self.generator), self._noises)
+        return [orientation, rest]
+
+
+class JoystickTask(RobotTask):
+    """Pays for the commanded forward, sideways and turning speeds, within `limits` [3, 2]."""
+
+    TERMS = ("base_ang_vel", "projected_gravity", "joint_pos", "joint_vel", "actions", "command")
+    CARRIED = ("last", "velocity")
+    PRIVILEGED = 7
+    goal: Joystick
+
+    def __init__(self, robot: Robot, physics: Physics, limits: Any, **options: Any) -> None:
+        super().__init__(robot, physics, **options)
+        self.goal = Joystick(physics.qpos, limits, self.generator)
+        self.reward_terms = [self._velocity_reward]
+        self.velocity = torch.zeros_like(self.last[:, :3])  # as commanded, smoothed
+
+    def _own_velocity(self, turn: Tensor) -> Tensor:
+        """Forward and sideways over the floor, and about the vertical."""
+        qvel = self.physics.qvel.float()
+        x, y = torch.nn.functional.normalize(turn[:, :2, 0], dim=1).T
+        turning = (turn[:, 2] * qvel[:, QVEL_SPIN]).sum(dim=1)
+        return torch.stack(
+            [x * qvel[:, 0] + y * qvel[:, 1], x * qvel[:, 1] - y * qvel[:, 0], turning], 1
+        )
+
+    def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        super().reset(mask, state)
+        fresh = mask.to(self.last.device)[:, None]
+        self.velocity = torch.where(fresh, self._own_velocity(self._root_turn()), self.velocity)
+        return self.observe()
+
+    def _advance(self) -> None:
+        now = self._own_velocity(self._root_turn())
+        self.velocity = self.velocity.lerp(now, min(self.dt / SMOOTHING_SECONDS, 1))
+
+    def _velocity_reward(self, step: Outcome) -> Tensor:
+        errors = (self.velocity - self.goal.command).square()
+        linear, turning = errors[:, :2].sum(dim=1) / VELOCITY_WIDTH**2, errors[:, 2] / TURN_WIDTH**2
+        return 0.6 / (1 + linear) + 0.4 / (1 + turning)
+
+    def _fallen(self) -> Tensor:
+        low = self.physics.qpos[:, 2] < FALLEN_HEIGHT * self._stance[2]
+        return low | (self._root_turn()[:, 2, 2] < FALLEN_UP)
+
+    def observe(self) -> tuple[Tensor, Tensor]:
+        state, turn, physics = self._state(), self._root_turn(), self.physics
+        velocity = (physics.qvel[:, None, QVEL_LINEAR].float() @ turn)[:, 0]
+        privileged = [velocity, self.velocity, physics.qpos[:, QPOS_HEIGHT].float()]
+        gravity, rest = self._measured(-turn[:, 2])
+        sensors = [rest[:, :3], gravity, rest[:, 3:], self.last, self.goal.command.float()]
+        obs = torch.cat([state, *privileged, *sensors], dim=1)
+        return obs.to(self.device), state.to(self.device)

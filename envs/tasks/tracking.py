@@ -1,0 +1,178 @@
+"""A robot follows a reference motion, frame by frame. An action adds to the reference's own."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..body.kinematics import rotation
+from ..body.robot import Robot
+from ..features.heading import turn_vector
+from ..features.layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
+from ..features.reference import Reference, TrackingInputs, link_places
+from ..physics.engine import Physics
+from .base import Outcome
+from .robot import RobotTask
+
+# The reward is the weighted mean of exp(-mean squared error / width^2), as (part, weight, width).
+# No sensor tells where on the floor the robot is, so that does not count.
+TERMS = (
+    ("links", 1.0, 0.12),
+    ("links", 0.7, 0.04),
+    ("velocity", 0.8, 0.4),
+    ("height", 0.2, 0.06),
+    ("spin", 0.3, 1.5),
+    ("orientation", 0.7, 0.4),
+    ("angles", 0.5, 0.2),
+)
+HEIGHT_ERROR = 0.25  # metres, of the root, a hand or a foot: an episode fails beyond it
+TILT_COSINE, TURN_COSINE = 0.7, 0.36  # likewise: 0.8 rad of tilt, and 1.2 rad about any axis
+# Of training's starts: just before where episodes have failed, and at a clip's first frame.
+FAILED_SHARE, OPENING_SHARE = 0.45, 0.04
+LEAD_SECONDS = (0.1, 0.8)  # by which such a start comes before the failure
+FAILURE_DECAY = 0.995  # a step
+FEW_FAILURES = 20.0  # the fewer than this that are remembered, the fewer starts go by them
+
+
+def difference_sizes(robot: Robot) -> dict[str, int]:
+    """The parts of the reference less the robot. The critic sees all but the last two."""
+    sizes = {"links": 3 * (len(robot.links) - 1), "velocity": 3, "height": 1, "spin": 3}
+    return sizes | {"orientation": 9} | dict.fromkeys(("angles", "speeds"), len(robot.joints))
+
+
+class TrackingTask(RobotTask):
+    """Training starts anywhere in the clips, and more often where episodes have failed."""
+
+    CARRIED = ("last", "frame", "failures")
+
+    def __init__(
+        self, robot: Robot, physics: Physics, reference: Reference, **options: Any
+    ) -> None:
+        super().__init__(robot, physics, **options)
+        self.reference, self.reward_terms = reference, [self._tracking_reward]
+        device = physics.qpos.device
+        self.inputs = TrackingInputs(robot, reference).to(device)
+        self.frame = torch.zeros_like(self.age)
+        self.failures = self.last.new_zeros(len(reference.qpos))
+        self.openings: Tensor | None = None  # each simulation's first row, where that is fixed
+
+        qpos, qvel = reference.qpos.double(), reference.qvel.double()
+        places = link_places(robot, qpos)
+        # The engine's link positions lag by one substep, so the reference's must too.
+        places = places.lerp(places[reference.shifted(-1)], physics.model.opt.timestep / robot.dt)
+        parts = [(places[:, 1:] - places[:, :1]).flatten(1), qvel[:, QVEL_LINEAR]]
+        parts += [qpos[:, QPOS_HEIGHT], qvel[:, QVEL_SPIN], rotation(qpos[:, QPOS_QUAT]).flatten(1)]
+        self._table = torch.cat([*parts, self.inputs.command.cpu()], dim=1).to(self.last)
+        start = qpos.clone()
+        start[:, 2] -= robot.rig.lowest(qpos).clamp(max=0)
+        self._start = torch.cat([start, qvel], dim=1).to(physics.qpos)
+        self._next = reference.shifted(1).to(device)
+        self._first = reference.firsts[reference.clips].to(device)
+        self._is_last = self._next == torch.arange(len(qpos), device=device)
+        shares = (torch.tensor(reference.weights) / torch.tensor(reference.lengths))[
+            reference.clips
+        ]
+        self._spread = (shares.to(self.last) * ~self._is_last).cumsum(0)
+
+        self._sizes = difference_sizes(robot)
+        self._to_exponents = self._exponents().to(self.last)
+        weights = self.last.new_tensor([weight for _, weight, _ in TERMS])
+        self._weights, self._identity = weights / weights.sum(), torch.eye(3, device=device)
+        self._compare()
+
+    def _exponents(self) -> Tensor:
+        """The matrix from the squared differences to each term's exponent."""
+        # Half the squared difference of two rotations is about the squared angle between them.
+        counts = {"links": len(self.robot.links) - 1, "angles": len(self.robot.joints)}
+        counts["orientation"] = 2
+        columns = [
+            [-(name == part) / counts.get(name, 1) / width**2 for part, _, width in TERMS]
+            for name, size in self._sizes.items()
+            for _ in range(size)
+        ]
+        return torch.tensor(columns)
+
+    def play_from_first_frames(self, clips: Tensor) -> None:
+        """From now on, simulation i plays the whole of the clip `clips[i]`."""
+        self.openings, self.horizon = self.reference.firsts[clips].to(self.frame), 2**62
+
+    def _drawn_frames(self) -> Tensor:
+        kind, place, lead = torch.rand(
+            3, self.num_envs, generator=self.generator, device=self.frame.device
+        )
+        anywhere = torch.searchsorted(self._spread, place * self._spread[-1])
+        counts = self.failures.cumsum(0)
+        failed = torch.searchsorted(counts, place * counts[-1])
+        steps = (LEAD_SECONDS[0] + lead * (LEAD_SECONDS[1] - LEAD_SECONDS[0])) / self.dt
+        before = torch.maximum(failed - steps.long(), self._first[failed])
+        share = FAILED_SHARE * counts[-1] / (counts[-1] + FEW_FAILURES)
+        frames = torch.where(kind < share, before, anywhere)
+        return torch.where(kind > 1 - OPENING_SHARE, self._first[anywhere], frames)
+
+    def _starts(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        drawn = self._drawn_frames() if self.openings is None else self.openings
+        self.frame = torch.where(mask, drawn, self.frame)
+        qpos, qvel = self._start[self.frame].tensor_split([len(self._stance)], dim=1)
+        return qpos, qvel
+
+    def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """A `state` says nothing of its time in the reference, so it is not used."""
+        self._compared = False
+        return super().reset(mask)
+
+    def _control(self, action: Tensor) -> Tensor:
+        return super()._control(self.inputs.nominal[self.frame] + action)
+
+    def _advance(self) -> None:
+        self.frame = self._next[self.frame]
+        self._compare()
+
+    def _compare(self) -> None:
+        """Set `difference`, with the reference turned to the robot's heading, in its frame."""
+        physics, count, sizes = self.physics, self.num_envs, list(self._sizes.values())
+        wanted, turn, qvel = self._table[self.frame], self._root_turn(), physics.qvel.float()
+        vectors, height, spin, its_turn, joints = wanted.split(
+            [sizes[0] + 3, 1, 3, 9, 2 * sizes[-1]], 1
+        )
+        its_turn = its_turn.view(-1, 3, 3)
+        heading = (turn[:, :2] * its_turn[:, None, 0]).sum(dim=2)
+        places = physics.field("xpos")[:, self.robot.links].float()
+        own = torch.cat([places[:, 1:] - places[:, :1], qvel[:, None, QVEL_LINEAR]], dim=1)
+        angle = torch.atan2(heading[:, 1:], heading[:, :1])
+        gaps = turn_vector(vectors.view(count, -1, 3), angle) - own
+        self._relative, self._own_up, self._its_up = turn.mT @ its_turn, turn[:, 2], its_turn[:, 2]
+        height = height - physics.qpos[:, QPOS_HEIGHT].float()
+        self._height_gaps = (
+            torch.nn.functional.pad(gaps[..., 2], (1, 0))[:, [0, *self.robot.ends]] + height
+        )
+        own_joints = torch.cat(
+            [physics.qpos[:, self._angles].float(), qvel[:, self._speeds]], dim=1
+        )
+        parts = [(gaps @ turn).flatten(1), height, spin - qvel[:, QVEL_SPIN]]
+        parts += [(self._relative - self._identity).flatten(1), joints - own_joints]
+        self.difference, self._compared = torch.cat(parts, dim=1), True
+
+    def _tracking_reward(self, step: Outcome) -> Tensor:
+        return (self.difference.square() @ self._to_exponents).exp() @ self._weights
+
+    def _fallen(self) -> Tensor:
+        failed = self._height_gaps.abs().amax(dim=1) > HEIGHT_ERROR
+        failed |= (self._own_up * self._its_up).sum(dim=1) < TILT_COSINE
+        failed |= self._relative.diagonal(dim1=1, dim2=2).sum(dim=1) < 1 + 2 * TURN_COSINE
+        self.failures = (FAILURE_DECAY * self.failures).index_add_(0, self.frame, failed.float())
+        return failed
+
+    def _out_of_time(self) -> Tensor:
+        return super()._out_of_time() | self._is_last[self.frame]
+
+    def controller_obs(self) -> Tensor:
+        """What a controller gives the exported policy: `TrackingInputs.TERMS`."""
+        measured = self._measured(self._relative[:, :, :2].flatten(1))
+        return torch.cat([self.inputs.command[self.frame], *measured, self.last], dim=1)
+
+    def observe(self) -> tuple[Tensor, Tensor]:
+        if not self._compared:
+            self._compare()
+        state, seen = self._state(), self.inputs(self.controller_obs(), self.frame)
+        obs = torch.cat([state, self.difference, seen], dim=1)
+        return obs.to(self.device), state.to(self.device)

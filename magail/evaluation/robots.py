@@ -1,0 +1,178 @@
+"""Playing and scoring a robot's policy: always in its unchanged model, many episodes at once."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from magail.algo.networks.actor import Actor
+from magail.algo.threads import torch_threads
+from magail.envs.body.kinematics import rotation
+from magail.envs.body.robot import Robot
+from magail.envs.features.heading import turn_vector, yaw
+from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
+from magail.envs.features.reference import Reference, link_places
+from magail.envs.source import EnvSource
+from magail.envs.tasks.randomise import Randomisation
+from magail.envs.tasks.robot import JoystickTask, RobotTask
+from magail.envs.tasks.tracking import TrackingTask
+
+TOGETHER = 256  # episodes played at once
+SPEED_SECONDS = 0.5  # over which a speed is measured, so that a gait's sway does not count
+SETTLING_SECONDS = 1.0  # after a new command, in which its error does not count
+TRIAL_PUSH, TRIAL_DELAY = 0.5, 0.01  # m/s and seconds, at most
+
+
+@dataclass(frozen=True)
+class Played:
+    """One episode. Its rows are the steps, and `qpos` begins with the pose before the first."""
+
+    qpos: Tensor
+    reward: Tensor
+    torque: Tensor  # each servo's, as the step begins, before its limit cuts it
+    target: Tensor
+    command: Tensor  # [steps, 3], of a joystick
+    failed: bool
+    clip: int
+
+
+@torch.no_grad()
+def play_robot(
+    source: EnvSource, actor: Actor, episodes: int, seed: int, threads: int, disturbed: bool = False
+) -> list[Played]:
+    """Episode i tracks clip i, and so on in turn. `disturbed` adds pushes, noise and delay."""
+    count = min(episodes, TOGETHER)
+    options: Any = {"seed": seed, "threads": threads, "device": actor.linear.weight.device}
+    task = cast(RobotTask, source.batched(count, physics="exact", **options))
+    if disturbed:
+        task.randomise(Randomisation(sensor_noise=1, action_delay=TRIAL_DELAY), seed)
+        task.disturb(TRIAL_PUSH, 0)
+    played: list[Played] = []
+    with contextlib.closing(task), torch_threads(1):
+        while len(played) < episodes:
+            played += _play_together(task, actor, torch.arange(count) + len(played))
+    return played[:episodes]
+
+
+def _play_together(task: RobotTask, actor: Actor, numbers: Tensor) -> list[Played]:
+    clips, physics, robot = torch.zeros_like(numbers), task.physics, task.robot
+    if isinstance(task, TrackingTask):
+        task.play_from_first_frames(clips := numbers % len(task.reference.names))
+    alive, failed = torch.ones_like(clips).bool(), torch.zeros_like(clips).bool()
+    obs, lengths = task.reset(alive)[0], torch.zeros_like(clips)
+    poses, rows = [physics.qpos.clone()], []
+    kp, kd = map(physics.qpos.new_tensor, (robot.stiffness, robot.damping))
+    while alive.any():
+        angles, speeds = physics.qpos[:, robot.angles], physics.qvel[:, robot.speeds]
+        command = task.goal.command.clone() if isinstance(task, JoystickTask) else angles[:, :0]
+        step = task.step(actor(obs))
+        ended = (step.terminated | step.diverged).cpu()
+        rows.append(
+            (
+                step.reward[:, 0].cpu(),
+                kp * (task.last_ctrl - angles) - kd * speeds,
+                task.last_ctrl,
+                command,
+            )
+        )
+        poses.append(physics.qpos.clone())
+        lengths, failed = lengths + alive, failed | (alive & ended)
+        alive, obs = alive & ~ended & ~step.truncated.cpu(), step.next_obs
+        if (over := ~alive & ended).any():  # a robot on the floor has many contacts, and is slow
+            obs = task.reset(over)[0]
+    qpos, columns = torch.stack(poses, 1), [torch.stack(one, 1) for one in zip(*rows, strict=True)]
+    played = []
+    for index, steps in enumerate(lengths.tolist()):
+        reward, torque, target, command = (column[index, :steps] for column in columns)
+        ending = bool(failed[index]), int(clips[index])
+        played.append(Played(qpos[index, : steps + 1], reward, torque, target, command, *ending))
+    return played
+
+
+def robot_summary(source: EnvSource, played: list[Played]) -> dict[str, Any]:
+    """docs/robots.md defines these."""
+    robot = source.robot
+    assert robot is not None
+    returns, falls = [float(one.reward.sum()) for one in played], [one.failed for one in played]
+    result: dict[str, Any] = {"episodes": len(played), "return_mean": float(np.mean(returns))}
+    result["return_std"] = float(np.std(returns))
+    result["length_mean"] = float(np.mean([len(one.reward) for one in played]))
+    result |= {"success_rate": 1 - float(np.mean(falls)), "fall_rate": float(np.mean(falls))}
+    result["speed_mean"] = _speed([one.qpos for one in played], robot.dt)
+    result |= (
+        _tracking(robot, source.reference, played) if source.reference else _joystick(robot, played)
+    )
+    asked = torch.cat([one.torque for one in played]).abs() / torch.from_numpy(robot.torque)
+    peak = asked.nan_to_num().amax(dim=0)
+    result["peak_torque"] = {robot.joint_names[int(peak.argmax())]: float(peak.max())}
+    result["torque_saturated"] = float((asked >= 1).double().mean())
+    changes = torch.cat([one.target.diff(dim=0) for one in played])
+    return result | {"action_rate": float(changes.abs().mean()) / robot.dt}
+
+
+def _speed(paths: list[Tensor], dt: float) -> float:
+    def speeds(qpos: Tensor) -> Tensor:
+        steps = min(round(SPEED_SECONDS / dt), len(qpos) - 1)
+        return (qpos[steps:, QPOS_FLOOR] - qpos[:-steps, QPOS_FLOOR]).norm(dim=1) / (steps * dt)
+
+    return float(torch.cat(list(map(speeds, paths))).mean())
+
+
+def link_errors(robot: Robot, qpos: Tensor, wanted: Tensor) -> Tensor:
+    """Each frame's mean distance of the links about the root, with the headings laid together."""
+    own, its = (link_places(robot, poses) for poses in (qpos, wanted))
+    between = rotation(qpos[:, QPOS_QUAT]) @ rotation(wanted[:, QPOS_QUAT]).mT
+    turned = turn_vector(its - its[:, :1], torch.atan2(between[:, 1, :1], between[:, 0, :1]))
+    return (turned - (own - own[:, :1])).norm(dim=2).mean(dim=1)
+
+
+def _tracking(robot: Robot, reference: Reference, played: list[Played]) -> dict[str, Any]:
+    wanted = [reference.qpos[reference.rows(one.clip)][: len(one.qpos)].double() for one in played]
+    pairs = list(zip(played, wanted, strict=True))
+    every = link_errors(robot, torch.cat([one.qpos for one in played]), torch.cat(wanted))
+    errors = every.split([len(poses) for poses in wanted])
+    drifts = [(one.qpos[-1, QPOS_FLOOR] - its[-1, QPOS_FLOOR]).norm() for one, its in pairs]
+    result: dict[str, Any] = {
+        "clip_speed": _speed(wanted, robot.dt),
+        "link_error": float(every.nanmean()),
+    }
+    result["drift"] = float(torch.stack(drifts).mean())
+    if len(reference.names) > 1:
+        own = {
+            name: [i for i, one in enumerate(played) if one.clip == clip]
+            for clip, name in enumerate(reference.names)
+        }
+        own = {name: indices for name, indices in own.items() if indices}
+        result["success_by_clip"] = {
+            k: 1 - float(np.mean([played[i].failed for i in v])) for k, v in own.items()
+        }
+        result["link_error_by_clip"] = {
+            k: float(torch.cat([errors[i] for i in v]).nanmean()) for k, v in own.items()
+        }
+    return result
+
+
+def _joystick(robot: Robot, played: list[Played]) -> dict[str, Any]:
+    window, settling = (round(s / robot.dt) for s in (SPEED_SECONDS, SETTLING_SECONDS))
+    errors = [torch.zeros(0, 3)]
+    for one in (one for one in played if len(one.reward) >= settling + window):
+        heading = yaw(one.qpos[:, QPOS_QUAT])
+        turning = (heading.diff() + torch.pi) % (2 * torch.pi) - torch.pi
+        moves = turn_vector(one.qpos[:, QPOS_FLOOR].diff(dim=0), -heading[:-1] - turning / 2)
+        speeds = (
+            torch.cat([moves, turning[:, None]], dim=1).unfold(0, window, 1).mean(dim=2) / robot.dt
+        )
+        commands = one.command.unfold(0, settling + window, 1)
+        steady = (commands == commands[..., :1]).flatten(1).all(dim=1)
+        errors.append((speeds[settling:] - commands[..., 0])[steady])
+    every = torch.cat(errors)
+    linear, turning = every[:, :2].norm(dim=1).mean(), every[:, 2].abs().mean()
+    reward = torch.cat([one.reward for one in played]).mean()
+    return {
+        "speed_error": float(linear),
+        "turn_error": float(turning),
+        "goal_reward": float(reward),
+    }

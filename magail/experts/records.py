@@ -1,0 +1,104 @@
+"""What a model records of its data, and finding that data again."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from magail.base import storage
+from magail.buffers import Demonstrations
+from magail.buffers.formats.detect import Entry, is_plain_folder
+from magail.buffers.motion.clip import Clip
+from magail.buffers.motion.walk import NAME as WALK
+from magail.buffers.motion.walk import walk_cycle
+
+Record = dict[str, str]  # a file's `name` and `sha256`, the hash of its `content`, and any `weight`
+Loaded = tuple[Entry, Demonstrations | Clip]
+
+
+def _digest(*arrays: Any) -> str:
+    digest = hashlib.sha256()
+    for array in (array for array in arrays if array is not None):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _record(entry: Entry, part: Demonstrations | Clip) -> Record:
+    if isinstance(entry.source, str | os.PathLike):
+        path, weight = (
+            Path(entry.source),
+            {} if entry.weight is None else {"weight": repr(entry.weight)},
+        )
+        if isinstance(part, Clip):
+            content = _digest(part.qpos, part.fps, part.loop)
+        else:
+            content = _digest(
+                part.state, part.next_state, part.action, part.terminated, part.episode
+            )
+        return {
+            "name": path.resolve().name,
+            "sha256": storage.sha256(path),
+            "content": content,
+        } | weight
+    if part.name == WALK:  # by name, as its last digits vary between machines
+        return {"name": WALK, "sha256": hashlib.sha256(WALK.encode()).hexdigest()}
+    return {
+        "name": "arrays",
+        "sha256": _digest(part.qpos if isinstance(part, Clip) else part.state),
+    }
+
+
+def _hashes(entry: Entry, record: Record) -> set[str]:
+    """All by which an earlier run may have known this data."""
+    known = {record["sha256"], record.get("content", "")} - {""}
+    if isinstance(entry.source, str | os.PathLike) and os.path.isdir(entry.source):
+        known.add(storage.sha256(Path(entry.source), system_files=True))
+    return known
+
+
+def as_recorded(
+    loaded: list[Loaded], earlier: Sequence[Record]
+) -> tuple[list[Loaded], list[Record]]:
+    """The data and its records. Neither a file's name nor how it was saved makes it other data."""
+    records = [_record(*one) for one in loaded]
+    places, free = [], dict(enumerate(earlier))
+    for (entry, _), record in zip(loaded, records, strict=True):
+        known = _hashes(entry, record) if free else set()
+        same = (i for i, old in free.items() if known & {old["sha256"], old.get("content")})
+        places.append(place := next(same, len(earlier)))
+        record["sha256"] = free.pop(place, record)["sha256"]
+    order = sorted(range(len(loaded)), key=places.__getitem__)
+    return [loaded[i] for i in order], [records[i] for i in order]
+
+
+def same_data(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
+    keys = [
+        [(f["sha256"], f.get("weight"), f.get("part")) for f in files] for files in (ours, theirs)
+    ]
+    return keys[0] == keys[1]
+
+
+def training_data(sources: list[Any], recorded: Sequence[Record], only: bool = False) -> list[Any]:
+    """The files that a model was trained on, if the folders `sources` hold them all.
+
+    Failing that it is `sources` themselves, or with `only` nothing.
+    """
+    if [file["name"] for file in recorded] == [WALK] and (only or not sources):
+        return [walk_cycle()]
+    folders = [Path(one) for one in sources if isinstance(one, str | os.PathLike)]
+    searchable = len(folders) == len(sources) and all(map(is_plain_folder, folders))
+    if not (sources and recorded and (only or searchable)):
+        return [] if only else sources
+    names, found = {file["name"] for file in recorded}, {}
+    wanted = {file["sha256"] for file in recorded}
+    everything = [path for folder in folders for path in (folder, *sorted(folder.rglob("*")))]
+    for path in sorted(everything, key=lambda path: path.name not in names):
+        is_data = path.exists() and not is_plain_folder(path)
+        if is_data and (digest := storage.sha256(path)) in wanted:
+            found[digest] = path
+        if len(found) == len(wanted):
+            return list(found.values())
+    return [] if only else sources

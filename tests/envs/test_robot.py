@@ -1,0 +1,194 @@
+from pathlib import Path
+
+import gymnasium
+import mujoco
+import numpy as np
+import pytest
+import robots
+import torch
+
+from magail import InputError
+from magail.envs import EnvSource
+from magail.envs.body.cheap import cheap_model
+from magail.envs.features.reference import Reference
+from magail.envs.tasks.randomise import Randomisation, delayed
+
+EVERY = torch.ones(8, dtype=torch.bool)
+
+
+def source_of(text=None, name="dog.xml", **kwargs):
+    Path(name).write_text(text or robots.mjcf())
+    return EnvSource("Robot", {"body": name} | kwargs)
+
+
+def tracking(qpos=None):
+    qpos = torch.tensor(robots.trot()[0] if qpos is None else qpos).float()
+    qvel = torch.gradient(qpos, spacing=0.02, dim=0)[0][:, [0, 1, 2, *range(4, 19)]]
+    return source_of(reference=Reference(("trot",), (len(qpos),), (1.0,), qpos, qvel))
+
+
+def assert_steps_as_its_file(source, path):
+    model, random = mujoco.MjModel.from_xml_path(str(path)), np.random.default_rng(0)
+    data, robot = mujoco.MjData(model), source.robot
+    with source.plain() as env:
+        env.reset(seed=0)
+        data.qpos[:] = env.unwrapped.data.qpos
+        for action in random.normal(size=(10, model.nu)) * 3:  # enough to reach the torque limits
+            env.step(action)
+            data.ctrl[:] = robot.default + robot.scale * action
+            mujoco.mj_step(model, data, round(robot.dt / model.opt.timestep))
+        np.testing.assert_allclose(env.unwrapped.data.qpos, data.qpos, atol=1e-3)
+    assert robot.notes == []
+
+
+@pytest.mark.parametrize("rate", [50, 100])
+def test_a_robot_steps_as_plain_mujoco_steps_its_file(rate):
+    assert_steps_as_its_file(source_of(control_rate=rate), "dog.xml")
+
+
+@pytest.mark.parametrize("path", ["g1/g1_primitives.xml", "go2/go2_primitives.xml"])
+def test_so_do_real_robots(data, path):
+    path = data / "robots" / path
+    assert_steps_as_its_file(EnvSource("Robot", {"body": path}), path)
+
+
+def test_the_g1_is_compared_on_beyondmimics_links_and_keeps_two_capsules_a_foot(data):
+    robot = EnvSource("Robot", {"body": data / "robots/g1/g1_primitives.xml"}).robot
+    parts = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw")
+    wanted = {f"{side}_{part}_link" for side in ("left", "right") for part in parts}
+    assert {robot.model.body(link).name for link in robot.links} == wanted | {
+        "pelvis",
+        "torso_link",
+    }
+    cheap = cheap_model(robot.model, robot.dt)
+    assert cheap.geom_contype[cheap.geom_bodyid == robot.feet[0]].sum() == 2
+    assert (cheap.opt.timestep, robot.model.opt.timestep) == (0.01, 0.005)
+    assert np.array_equal(cheap.actuator_biasprm, robot.model.actuator_biasprm)
+
+
+def test_missing_gains_follow_from_the_armature_and_are_printed():
+    robot = source_of(robots.mjcf(actuator='<motor joint="{}" gear="2" ctrlrange="-10 10"/>')).robot
+    assert robot.stiffness == pytest.approx([0.01 * (20 * np.pi) ** 2] * 12)
+    assert robot.damping == pytest.approx([4 * 0.01 * 20 * np.pi] * 12)
+    assert robot.model.actuator_forcerange.tolist() == [[-20, 20]] * 12
+    assert "stiffness 39.48" in robot.notes[0] and "RR_calf" in robot.notes[0]
+
+
+def test_a_urdf_floats_and_takes_its_configs_gains():
+    Path("dog.urdf").write_text(robots.urdf())
+    config = "urdf: dog.urdf\nstiffness: {'*calf': 50}\npose: {'*thigh': 0.8, '*calf': -1.6}"
+    robot = source_of(config, "dog.yaml").robot
+    assert robot.model.nq == 19 and robot.joint_names == robots.NAMES
+    assert robot.stiffness[2] == 50 and set(robot.torque) == {40} and set(robot.speed) == {21}
+    assert robot.stance[2] == pytest.approx(0.4 * np.cos(0.8) + robots.FOOT)
+    assert "trunk.dae" in robot.notes[0]
+
+
+WELDED = '<link name="world"/><joint name="weld" type="fixed">'
+WELDED += '<parent link="world"/><child link="trunk"/></joint>'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "rate", "words"),
+    [
+        ("a.xml", robots.mjcf(root=""), 50, "fixed base. Give its first <body> a <freejoint/>"),
+        ("a.urdf", robots.urdf(more=WELDED), 50, "fixed base: the joint weld"),
+        (
+            "a.urdf",
+            robots.urdf('<mesh filename="hull.stl"/>'),
+            50,
+            "link trunk needs the mesh hull",
+        ),
+        ("a.xml", robots.mjcf(), 60, "does not divide the 200 .* Use 66.6667 or 50"),
+    ],
+    ids=range(4),
+)
+def test_a_robot_that_cannot_be_simulated_is_refused_in_its_formats_terms(name, text, rate, words):
+    with pytest.raises(InputError, match=words):
+        source_of(text, name, control_rate=rate)
+
+
+def test_a_urdfs_package_paths_are_found_above_it():
+    Path("dog/meshes").mkdir(parents=True), Path("dog/urdf").mkdir()
+    corners = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+    Path("dog/meshes/hull.obj").write_text(corners)
+    text = robots.urdf('<mesh filename="package://dog_description/meshes/hull.obj"/>')
+    assert source_of(text, "dog/urdf/dog.urdf").model.nmesh == 1
+
+
+@pytest.mark.parametrize("make", [source_of, tracking])
+def test_the_actor_sees_neither_place_nor_height_nor_velocity(make):
+    source = make()
+    env, seen = source.batched(8, physics="exact", threads=1), source.spec.sensor_dim
+    before = env.reset(EVERY)[0]
+    env.physics.qpos[:, :3] += 0.1
+    env.physics.qvel[:, :3] += 1
+    env._advance() if make is source_of else env._compare()
+    after = env.observe()[0]
+    assert torch.equal(before[:, -seen:], after[:, -seen:])
+    privileged = slice(source.spec.state_dim, source.spec.state_dim + source.spec.privileged_dim)
+    assert not torch.allclose(before[:, privileged], after[:, privileged])
+
+
+def test_tracking_pays_most_on_the_reference_and_fails_far_from_it():
+    env = tracking().batched(8, physics="exact", threads=1)
+    env.play_from_first_frames(torch.zeros(8, dtype=torch.long))
+    env.reset(EVERY)
+    env.physics.qpos[7, 2] += 0.3
+    step = env.step(torch.arange(8.0)[:, None].expand(8, 12))
+    assert step.reward[0] > 0.8 and (step.reward[:7, 0].diff() < 0).all()
+    assert step.terminated.tolist() == [False] * 7 + [True]
+
+
+def test_episodes_start_more_often_just_before_where_they_fail():
+    env = tracking(robots.trot(seconds=10)[0]).batched(512, threads=1)
+    env.failures[300] = 1000
+    env.reset(torch.ones(512, dtype=torch.bool))
+    assert 0.4 < ((env.frame >= 260) & (env.frame < 300)).float().mean() < 0.6
+
+
+def test_a_delayed_action_arrives_in_its_substep():
+    controls = delayed(torch.ones(2, 1), torch.zeros(2, 1), torch.tensor([[0.0], [1.5]]), 4)
+    assert controls[..., 0].tolist() == [[1, 1, 1, 1], [0, 0.5, 1, 1]]
+
+
+RANDOMISERS = {"random_friction": 0.9, "random_mass": 0.3, "random_com": 0.05, "random_gains": 0.3}
+RANDOMISERS |= {"random_joint_zero": 0.05, "sensor_noise": 1, "action_delay": 0.008}
+
+
+@pytest.mark.parametrize("option", RANDOMISERS)
+@pytest.mark.parametrize("name", ["Robot", "Character", "Hopper"])
+def test_each_randomiser_makes_like_simulations_differ(name, option):
+    source = source_of() if name == "Robot" else EnvSource(name)
+
+    def spread(randomisation):
+        env, generator = source.batched(8, threads=1), torch.Generator().manual_seed(0)
+        env.randomise(randomisation, 0)
+        env.reset(EVERY, env.reset(EVERY)[1][:1].expand(8, -1))
+        for _ in range(25):
+            obs = env.step(
+                torch.randn(1, source.spec.action_dim, generator=generator).expand(8, -1)
+            ).next_obs
+        return float(obs[:, : -3 if name == "Robot" else None].std(dim=0).max())
+
+    assert spread(Randomisation()) < 1e-5 < spread(Randomisation(**{option: RANDOMISERS[option]}))
+
+
+def test_jerky_actions_and_joints_at_their_limits_cost():
+    env = source_of().batched(8, threads=1)
+    env.randomise(Randomisation(action_rate_coef=2, joint_limit_coef=1), 0)
+    env.reset(EVERY)
+    assert not env.step(torch.zeros(8, 12)).penalty.any()
+    env.physics.qpos[0, 7] = 0.9
+    penalty = env.step(torch.full((8, 12), 0.5)).penalty
+    assert penalty[1:].tolist() == [0.5] * 7 and penalty[0] > 0.55
+
+
+def test_a_held_command_is_seen_and_outlasts_the_time_limit():
+    source_of()
+    with gymnasium.make("Robot-v0", body="dog.xml").unwrapped as env:
+        env.reset(seed=0)
+        assert env.set_command((0.5, 0, -1))[-3:].tolist() == [0.5, 0, -1]
+        env.task.age += 10_000
+        obs, _, _, truncated, _ = env.step(np.zeros(12))
+        assert obs[-3:].tolist() == [0.5, 0, -1] and not truncated

@@ -1,0 +1,146 @@
+"""From a robot's file and a clip to an exported policy."""
+
+import shutil
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+import robots
+import torch
+from support import ROOT, TINY, TINY_FLAGS, same_weights
+
+import magail
+
+DOG = {"body": "dog.xml", "trial_episodes": 0, "minibatch_size": 32} | TINY
+TRACK = ["train", "--env", "Robot", "--body", "dog.xml", "--steps", 1, *TINY_FLAGS]
+
+
+@pytest.fixture(autouse=True)
+def files():
+    Path("dog.xml").write_text(robots.mjcf())
+    Path("clips").mkdir()
+    robots.write_mimickit("clips/trot.pkl", robots.trot()[0])
+    robots.write_mimickit("clips/amble.pkl", robots.trot(seconds=0.6, speed=0.2)[0])
+
+
+@pytest.mark.parametrize("algo", ["track", "add", "amp"])
+def test_a_resumed_run_ends_as_one_left_alone(algo):
+    for out, counts in (("whole", [192]), ("parts", [64, 192])):
+        for steps in counts:
+            magail.train("Robot", "clips/trot.pkl", algo, out=out, resume=True, steps=steps, **DOG)
+    assert same_weights("whole/last.pth", "parts/last.pth", ("actor", "critic"))
+
+
+@pytest.mark.parametrize("algo", ["track", "add"])
+def test_tracking_is_learned(algo):
+    options = {"body": "dog.xml", "num_envs": 64, "minibatch_size": 256, "hidden": 64, "threads": 1}
+    with magail.Trainer("Robot", "clips/trot.pkl", algo, **options) as trainer:
+        before = trainer.evaluate()
+        trainer.train(40_000)
+        assert trainer.evaluate()["Eval/link_error"] < 0.8 * before["Eval/link_error"]
+
+
+def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
+    cli(*TRACK, "--expert", "clips", "--out", "run")
+    shutil.rmtree("clips"), Path("dog.xml").unlink()  # the model holds both
+    scores = cli("eval", "--model", "run", "--episodes", 2, "--json")
+    assert list(scores["link_error_by_clip"]) == ["amble.pkl", "trot.pkl"]
+    one = cli("eval", "--model", "run", "--episodes", 1, "--clip", "trot", "--json")
+    assert one["clip_speed"] == pytest.approx(0.4, abs=1e-3)
+    assert {"success_rate", "link_error", "drift", "peak_torque", "action_rate"} < one.keys()
+    assert "--clip: amble, trot" in cli.refuses("export", "--model", "run")
+    assert cli("collect", "--model", "run", "--episodes", 1, "--out", "d.pth")
+    assert cli("report", "run", "--episodes", 1, "--no-video")
+
+
+def test_the_exported_file_alone_drives_plain_mujoco_as_the_policy_drives_the_env():
+    runtime = pytest.importorskip("onnxruntime")
+    robots.write_mimickit("loop.pkl", robots.trot()[0], loop=True)
+    trainer = magail.Trainer("Robot", "loop.pkl", **DOG)
+    trainer.iterate()
+    trainer.algo.policy.linear.weight *= 20
+    magail.export(trainer.save("run"), "dog.onnx")
+    session, model = runtime.InferenceSession("dog.onnx"), mujoco.MjModel.from_xml_path("dog.xml")
+    meta = {
+        key: text.split(",") for key, text in session.get_modelmeta().custom_metadata_map.items()
+    }
+    assert meta["joint_names"] == robots.NAMES and meta["joint_stiffness"] == ["40.000"] * 12
+    default, scale = (np.array(meta[key], float) for key in ("default_joint_pos", "action_scale"))
+
+    def run(obs, step):
+        outputs = session.run(None, {"obs": np.float32([obs]), "time_step": np.float32([[step]])})
+        return {
+            one.name: value[0] for one, value in zip(session.get_outputs(), outputs, strict=True)
+        }
+
+    assert run(np.zeros(69), 1e6)["body_pos_w"][0, 0] == pytest.approx(4)  # 10 s of cycles
+    data, action, policy = mujoco.MjData(model), np.zeros(12), magail.load_policy("run")
+    with trainer.source.plain() as env:
+        obs = env.reset(seed=0)[0]
+        data.qpos[:], data.qvel[:] = env.unwrapped.data.qpos, env.unwrapped.data.qvel
+        for step in range(10):
+            mujoco.mj_kinematics(model, data)
+            frame, turn = run(np.zeros(69), step), np.zeros(9)
+            mujoco.mju_quat2Mat(turn, frame["body_quat_w"][0].astype(float))
+            terms = {
+                "command": np.append(frame["joint_pos"], frame["joint_vel"]),
+                "motion_anchor_ori_b": (data.xmat[1].reshape(3, 3).T @ turn.reshape(3, 3))[
+                    :, :2
+                ].ravel(),
+                "base_ang_vel": data.qvel[3:6],
+                "joint_pos": data.qpos[7:] - default,
+                "joint_vel": data.qvel[6:],
+                "actions": action,
+            }
+            action = run(np.concatenate([terms[name] for name in meta["observation_names"]]), step)[
+                "actions"
+            ]
+            data.ctrl[:] = default + scale * action
+            mujoco.mj_step(model, data, 4)
+            obs = env.step(policy(obs))[0]
+        np.testing.assert_allclose(data.qpos, env.unwrapped.data.qpos, atol=1e-3)
+
+
+def test_a_joystick_policy_exports_with_the_same_metadata(cli):
+    runtime = pytest.importorskip("onnxruntime")
+    cli(*TRACK, "--algo", "amp", "--expert", "clips", "--out", "run")
+    cli("export", "--model", "run", "--out", "dog.onnx")
+    session = runtime.InferenceSession("dog.onnx")
+    meta = session.get_modelmeta().custom_metadata_map
+    assert session.get_inputs()[0].shape == [1, 45] and meta["command_names"] == "twist"
+    assert meta["observation_names"].endswith("joint_pos,joint_vel,actions,command")
+
+
+def test_the_critic_sees_what_the_actor_does_not():
+    algo = magail.Trainer("Robot", "clips", **DOG).algo
+    algo.collect()
+    obs = algo.buffer.obs[0]
+    moved = obs.clone()
+    moved[:, : -algo.spec.sensor_dim] += 1
+    assert torch.equal(algo.actor(obs), algo.actor(moved))
+    values = [
+        algo.critic(algo.critic.network_input(algo.actor.network_input(o), o)) for o in (obs, moved)
+    ]
+    assert not torch.allclose(*values)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ([], "needs a clip to track"),
+        (["--expert", "clips", "--algo", "iccgan"], "cannot drive a Robot"),
+        (["--expert", "clips", "--history", 3], "no --history"),
+        (["--expert", "clips", "--action-delay", 0.5], "one step at most"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(cli, flags, words):
+    assert words in cli.refuses(*TRACK, *flags)
+
+
+def test_the_shipped_spin_kick_succeeds(cli, data):
+    g1, model = data / "robots/g1", ROOT / "weights/g1_spinkick.pth"
+    given = ["--body", g1 / "g1_primitives.xml", "--expert", g1 / "clips/g1_spinkick.pkl"]
+    assert "--expert: g1_spinkick.pkl" in cli.refuses("eval", "--model", model, *given[:2])
+    scores = cli("eval", "--model", model, *given, "--episodes", 2, "--json")
+    assert scores["success_rate"] == 1 and scores["link_error"] < 0.045
