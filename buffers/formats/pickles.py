@@ -1,5 +1,6 @@
 """Pickles, .npy and .npz, read without running code from them."""
 
+import io
 import math
 import pickle
 import zipfile
@@ -50,9 +51,18 @@ ADMITTED: dict[str, Any] = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+def _load_bytearray(unpickler: Any) -> None:
+    unpickler.load_binbytes8()
+    unpickler.append(bytearray(unpickler.stack.pop()))
+
+
+class _Unpickler(pickle._Unpickler):
+    """Allocates only for bytes that are there. The C one fills as much as a damaged index asks."""
+
+    dispatch = pickle._Unpickler.dispatch | {pickle.BYTEARRAY8[0]: _load_bytearray}
+
     def __init__(self, stream: IO[bytes], name: str) -> None:
-        super().__init__(stream, encoding="latin1")
+        super().__init__(io.BytesIO(stream.read()), encoding="latin1")
         self.name = name
 
     def find_class(self, module: str, name: str) -> Any:

@@ -98,6 +98,8 @@ def has_rows(path: Path) -> bool:
 def read_table(path: Path) -> Table:
     lines = _lines(path)
     if (found := _find_numbers(lines)) is None:
+        for number, text in lines[:LOOK_AHEAD]:
+            _check_cells(re.split(f"[{SEPARATORS}]", text), path, number)
         raise InputError(
             f"{path} is not a file of demonstrations or a clip: it is text, but no table of "
             f"numbers begins in its first {LOOK_AHEAD} lines."
@@ -150,6 +152,11 @@ def _cells(text: str, separator: str) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def _check_cells(cells: list[str], path: Path, line: int) -> None:
+    longest, where = max(map(len, cells), default=0), f"{path}, line {line},"
+    limits.check(where, longest, limits.CELL_CHARACTERS, "characters in a cell", "")
 
 
 def _is_number(cell: str) -> bool:
@@ -246,10 +253,7 @@ def _values(
     special = [(column, role) for column, role in enumerate(roles) if role in ("episode", "text")]
     for number, text in body:
         cells = _cells(text, separator)
-        longest = max(map(len, cells), default=0)
-        limits.check(
-            f"{path}, line {number},", longest, limits.CELL_CHARACTERS, "characters in a cell", ""
-        )
+        _check_cells(cells, path, number)
         if len(cells) > len(roles) or not all(optional[len(cells) :]):
             raise InputError(
                 f"{path} has {len(cells)} values on line {number}, but {len(roles)} columns. "

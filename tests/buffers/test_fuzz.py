@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 import re
+import tracemalloc
 from pathlib import Path
 
 import mocap
@@ -18,6 +19,7 @@ from hypothesis import strategies as st
 from magail import InputError
 from magail.buffers.formats.detect import expand, read_any
 from magail.buffers.formats.mapping import JointMapping
+from magail.buffers.formats.pickles import load_pickle
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.robot import within_limits
 from magail.buffers.retarget.pipeline import on_body
@@ -106,3 +108,22 @@ def test_the_samples_themselves_are_read(dog, name):
     for other, sample in SAMPLES.items():
         Path(other).write_bytes(as_bytes(sample))
     read(name, dog)
+
+
+@pytest.mark.parametrize("opcode", [b"\x96", b"\x8e", b"\x8d", b"\x95", b"]r"])
+def test_a_damaged_length_or_index_in_a_pickle_claims_no_memory(opcode):
+    size = (1 << 26).to_bytes(4 if opcode == b"]r" else 8, "little")
+    Path("a.pkl").write_bytes(b"\x80\x05" + opcode + size + b"\xff")
+    tracemalloc.start()
+    with pytest.raises(InputError, match="damaged"):
+        load_pickle(Path("a.pkl"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 22
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_arrays_come_back_from_every_pickle_protocol(protocol):
+    Path("a.pkl").write_bytes(pickle.dumps({"a": TROT}, protocol))
+    found = load_pickle(Path("a.pkl"))["a"]
+    assert np.array_equal(found, TROT) and found.flags.writeable

@@ -93,10 +93,14 @@ def test_observations_in_the_envs_own_shape():
 def test_minari_with_matrices_in_each_storage(storage, monkeypatch, tmp_path):
     minari = pytest.importorskip("minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    env = minari.DataCollector(square_pole(), data_format=storage)
+    env = square_pole()
     first = env.reset(seed=0)[0]
-    for _ in range(5):
-        env.step(0)
-    env.create_dataset("pole-v0")
+    seen = np.stack([first, *(env.step(0)[0] for _ in range(5))])
+    ends = {"terminations": np.zeros(5, bool), "truncations": np.arange(5) == 4}
+    episode = minari.data_collector.EpisodeBuffer(
+        observations=seen, actions=np.zeros(5, int), rewards=np.ones(5), infos={}, **ends
+    )
+    spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
+    minari.create_dataset_from_buffers("pole-v0", [episode], data_format=storage, **spaces)
     demos = read_demonstrations("pole-v0")
     assert len(demos) == 5 and demos.state[0].tolist() == first.ravel().tolist()

@@ -119,7 +119,7 @@ def test_a_urdfs_speed_limit_holds():
     Path("dog.urdf").write_text(robots.urdf())
     csv(robots.xyzw(QPOS))
     with pytest.raises(
-        InputError, match="_calf turns at .* rad/s in frame .* limit is 21.*--clip-fps"
+        InputError, match="FR_thigh turns at .* rad/s in frame .* limit is 21.*--clip-fps"
     ):
         loaded("clip", "dog.urdf", clip_fps=400)
 

@@ -94,7 +94,7 @@ SIDES = " ".join(
             "a.xml",
             with_part(
                 '<default><default class="k"><geom material="skin"/></default></default>'
-            ).replace("<freejoint", '<geom class="k" size="0.01" mass="0"/><freejoint'),
+            ).replace("<freejoint", '<geom class="k" size=".01 .01" mass="0"/><freejoint'),
         ),
     ],
     ids=range(6),

@@ -181,7 +181,8 @@ def test_jerky_actions_and_joints_at_their_limits_cost():
     assert not env.step(torch.zeros(8, 12)).penalty.any()
     env.physics.qpos[0, 7] = 0.9
     penalty = env.step(torch.full((8, 12), 0.5)).penalty
-    assert penalty[1:].tolist() == [0.5] * 7 and penalty[0] > 0.55
+    beyond = float(env.physics.qpos[0, 7] - 0.98 * env.physics.model.jnt_range[1, 1])
+    assert beyond > 0.01 and penalty.tolist() == pytest.approx([0.5 + beyond] + [0.5] * 7)
 
 
 def test_a_held_command_is_seen_and_outlasts_the_time_limit():
