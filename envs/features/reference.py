@@ -13,6 +13,7 @@ from magail.base.errors import InputError, suggest
 
 from ..body.kinematics import rotation
 from ..body.robot import Robot
+from .dynamics import Dynamics, dynamics_of
 from .layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
 
 LOOK_AHEAD = (0.0, 0.1, 0.3)  # seconds
@@ -81,6 +82,14 @@ def link_places(robot: Robot, qpos: Tensor) -> Tensor:
     return torch.stack([pose.position[link] for link in robot.links], dim=-2)
 
 
+@functools.lru_cache(2)  # every evaluation of a run makes its envs anew
+def _dynamics(robot: Robot, reference: Reference) -> Dynamics:
+    clips = map(reference.rows, range(len(reference.names)))
+    qpos, qvel = reference.qpos.double(), reference.qvel.double()
+    each = [vars(dynamics_of(robot, qpos[rows], qvel[rows])).values() for rows in clips]
+    return Dynamics(*map(np.concatenate, zip(*each, strict=True)))
+
+
 class TrackingInputs(nn.Module):
     """From what a controller of the BeyondMimic convention observes, to what the actor sees.
 
@@ -90,8 +99,9 @@ class TrackingInputs(nn.Module):
 
     TERMS = ("command", "motion_anchor_ori_b", "base_ang_vel", "joint_pos", "joint_vel", "actions")
     command: Tensor  # [frames, 2 x joints]: the reference's angles and speeds
-    nominal: Tensor  # [frames, joints]: the action that follows the reference, were it weightless
+    nominal: Tensor  # [frames, joints]: the action that follows the reference, were it balanced
     known: Tensor
+    sway: Tensor  # see `Dynamics`
     default: Tensor
 
     def __init__(self, robot: Robot, reference: Reference) -> None:
@@ -101,35 +111,40 @@ class TrackingInputs(nn.Module):
         # Half a step ahead, and by as much as the servo's damping would hold the joint back.
         lead = qpos.new_tensor(robot.dt / 2 + robot.damping / robot.stiffness)
         smooth = (speeds + speeds[reference.shifted(1)]) / 2
-        targets = angles + lead * smooth
+        dynamics = _dynamics(robot, reference)
+        targets = angles + lead * smooth + torch.from_numpy(dynamics.torque / robot.stiffness)
         nominal = (targets - qpos.new_tensor(robot.default)) / qpos.new_tensor(robot.scale)
         turn, heights = rotation(qpos[:, QPOS_QUAT]), link_places(robot, qpos)[:, robot.ends, 2]
-        cues = [qpos[:, QPOS_HEIGHT]]
+        cues = [qpos[:, QPOS_HEIGHT], torch.from_numpy(dynamics.bearing)]
         for seconds in LOOK_AHEAD:
             later = reference.shifted(round(seconds / robot.dt))
             velocity = (qvel[later, None, QVEL_LINEAR] @ turn)[:, 0]
             cues += [velocity, qvel[later, QVEL_SPIN], heights[later]]
-        known = [nominal[reference.shifted(-1)], turn[:, 2], *cues]
+        known = [nominal[reference.shifted(-1)], qvel[:, QVEL_SPIN], turn[:, 2], *cues]
         tables = {"command": [angles, speeds], "nominal": [nominal], "known": known}
         for name, columns in tables.items():
             self.register_buffer(name, torch.cat(columns, dim=1).float())
         self.register_buffer("default", torch.tensor(robot.default).float())
+        self.register_buffer("sway", torch.from_numpy(dynamics.sway))
         self.sizes = [count, count, 6, 3, count, count, count]
-        self.width = sum(self.sizes) + 3 + self.known.shape[1] - count
+        self.width = sum(self.sizes) + self.known.shape[1] - count + 2 * self.sway.shape[1]
 
     def forward(self, obs: Tensor, rows: Tensor) -> Tensor:
         """[N, width], from the `TERMS` side by side and each one's row of the reference."""
         angles, speeds, turn, spin, own_angles, own_speeds, last = obs.split(self.sizes, dim=1)
-        known, count = self.known[rows], self.sizes[0]
+        widths = [self.sizes[0], 3, self.known.shape[1] - self.sizes[0] - 3]
+        last_nominal, its_spin, cues = self.known[rows].split(widths, dim=1)
         x, y = turn[:, 0::2], turn[:, 1::2]
         axes = torch.stack([x, y, _cross(x, y)], dim=2)
-        up = (axes * known[:, None, count : count + 3]).sum(dim=2)
+        up = (axes * cues[:, None, :3]).sum(dim=2)
         begun = last.abs().sum(dim=1, keepdim=True) > 0  # a controller starts with zeros
         errors = [own_angles + self.default - angles, own_speeds - speeds]
-        residual = (last - known[:, :count]) * begun
-        return torch.cat(
-            [angles, speeds, turn, spin, *errors, residual, up, known[:, count:]], dim=1
-        )
+        # To first order, where the centre of mass is and how it moves, against the reference's.
+        of_root = [_cross(up, cues[:, :3]), spin - its_spin]
+        turns = torch.stack([torch.cat(both, 1) for both in zip(of_root, errors, strict=True)], 1)
+        sway = (turns @ self.sway[rows].mT).flatten(1)
+        residual = (last - last_nominal) * begun
+        return torch.cat([angles, speeds, turn, spin, *errors, residual, up, sway, cues], dim=1)
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:

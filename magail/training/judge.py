@@ -103,7 +103,10 @@ class Judge:
 
         metrics = _logged(result := scores(run.eval_episodes, False))
         error = result.get("link_error", 0) * LINK_ERROR_COST + 1 - result.get("goal_reward", 1)
-        metrics["Eval/distance"] = error + FALL_COST * result["fall_rate"]
-        if run.trial_episodes and result["fall_rate"] < 1 and promising and promising(metrics):
-            metrics["Eval/trial_fall_rate"] = scores(run.trial_episodes, True)["fall_rate"]
+        lost = 1 - result["length_mean"] / source.spec.horizon / 2  # a later fall is a lesser one
+        metrics["Eval/distance"] = error + FALL_COST * lost * result["fall_rate"]
+        if run.trial_episodes and promising and promising(metrics):
+            # One that always falls needs no trials, but must not gain by being spared them.
+            tried = result if result["fall_rate"] == 1 else scores(run.trial_episodes, True)
+            metrics["Eval/trial_fall_rate"] = tried["fall_rate"]
         return metrics

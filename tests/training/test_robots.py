@@ -35,10 +35,13 @@ def test_a_resumed_run_ends_as_one_left_alone(algo):
 @pytest.mark.parametrize("algo", ["track", "add"])
 def test_tracking_is_learned(algo):
     options = {"body": "dog.xml", "num_envs": 64, "minibatch_size": 256, "hidden": 64, "threads": 1}
+    # The reference's own actions nearly suffice, so the policy begins with a fault.
     with magail.Trainer("Robot", "clips/trot.pkl", algo, **options) as trainer:
+        for actor in (trainer.algo.actor, trainer.algo.policy):
+            actor.linear.bias.data[1::3] = 1
         before = trainer.evaluate()
         trainer.train(40_000)
-        assert trainer.evaluate()["Eval/link_error"] < 0.8 * before["Eval/link_error"]
+        assert trainer.evaluate()["Eval/link_error"] < 0.7 * before["Eval/link_error"]
 
 
 def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
@@ -144,3 +147,10 @@ def test_the_shipped_spin_kick_succeeds(cli, data):
     assert "--expert: g1_spinkick.pkl" in cli.refuses("eval", "--model", model, *given[:2])
     scores = cli("eval", "--model", model, *given, "--episodes", 2, "--json")
     assert scores["success_rate"] == 1 and scores["link_error"] < 0.045
+
+
+def test_a_policy_that_always_falls_does_not_gain_by_having_no_trials():
+    with magail.Trainer("Robot", "clips/trot.pkl", **DOG | {"trial_episodes": 2}) as trainer:
+        trainer.algo.policy.linear.bias.data[:] = 8
+        metrics = trainer.evaluate(lambda _: True)
+    assert metrics["Eval/fall_rate"] == metrics["Eval/trial_fall_rate"] == 1
