@@ -92,7 +92,10 @@ def read_csv(path: Path) -> Demonstrations:
 def has_rows(path: Path) -> bool:
     """Whether a text file is mostly rows of numbers."""
     lines = _lines(path)[: 2 * LOOK_AHEAD]
-    return (found := _find_numbers(lines)) is not None and 2 * found[1] < len(lines) - 1
+    if (found := _find_numbers(lines)) is None or 2 * found[1] >= len(lines) - 1:
+        return False
+    cells = _cells(lines[-1][1], found[0])  # a numbered list is no table
+    return 2 * sum(map(_is_number, cells)) > len(cells) or sum(map(_is_number, cells)) > 2
 
 
 def read_table(path: Path) -> Table:

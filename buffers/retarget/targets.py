@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.ndimage import binary_opening, gaussian_filter1d, label
+from scipy.ndimage import binary_opening, gaussian_filter1d, label, maximum_filter1d
 
 from magail.envs.body.rig import Rig
 from magail.envs.body.roles import SIDES
@@ -20,14 +20,13 @@ JOINT_HEIGHT = 0.035  # of any other joint that lies on the floor
 FEET = ("ankle", "toe")
 CLEARANCE = 0.02  # of a foot at full swing
 STANCE_SECONDS = 0.06  # the shortest stance
+SINKING_SECONDS = 0.06  # over which a body's sinking onto its hands is smoothed
 
 
 @dataclass(frozen=True)
 class Targets:
     paths: Paths  # in metres, with the floor at 0
-    standing: dict[
-        str, np.ndarray
-    ]  # for each point of the feet and hands, the frames in which it is planted
+    standing: dict[str, np.ndarray]  # the frames in which each point of a foot or hand is planted
     scale: float  # metres on the body for one unit of the source
     floor: float  # the source's, in its units
 
@@ -80,12 +79,31 @@ def targets_for(rig: Rig, source: Paths, fps: float) -> Targets:
             clear = CLEARANCE * (speed - STANCE_SPEED * leg).clip(0, leg / 2) * 2
             lowest = rest[point][0, 2] + clear
             paths[point] = _plant(paths[point], standing[point], lowest, 0.1 * leg)
-        hand = source[wrist := f"{side}_wrist"]
-        down = (hand[:, 2] < HAND_HEIGHT * leg) & (rate(hand, fps) < 2 * STANCE_SPEED * leg)
-        if (down := binary_opening(down, shortest)).any():
-            standing[wrist], lowest = down, np.full(len(hand), JOINT_HEIGHT * leg)
-            paths[wrist] = _plant(paths[wrist], down, lowest, 0.1 * leg)
+    standing |= _plant_hands(paths, source, leg, fps)
     return Targets(paths, standing, scale, floor / scale)
+
+
+def _plant_hands(paths: Paths, source: Paths, leg: float, fps: float) -> dict[str, np.ndarray]:
+    """Moves `paths`. Where the arms are shorter than the source's, the body sinks onto them."""
+    standing, lowest = {}, np.full(len(paths["left_wrist"]), JOINT_HEIGHT * leg)
+    for wrist in (f"{side}_wrist" for side in SIDES):
+        hand = source[wrist]
+        down = (hand[:, 2] < HAND_HEIGHT * leg) & (rate(hand, fps) < 2 * STANCE_SPEED * leg)
+        if (down := binary_opening(down, np.ones(max(round(STANCE_SECONDS * fps), 1)))).any():
+            standing[wrist] = down
+    if not standing:
+        return {}
+    gaps = np.max([down * (paths[hand][:, 2] - lowest) for hand, down in standing.items()], axis=0)
+    spread = max(round(SINKING_SECONDS * fps), 1)
+    sink = gaussian_filter1d(maximum_filter1d(gaps.clip(min=0), 4 * spread), spread, mode="nearest")
+    legs = [role for role in paths if role.endswith(("hip", "knee", *FEET))]
+    room = np.min([paths[role][:, 2] for role in legs], axis=0) - HAND_HEIGHT * leg
+    for role in paths:
+        drop = np.minimum(sink, room.clip(min=0)) if role in legs else sink
+        paths[role] = paths[role] - np.outer(drop, (0, 0, 1))
+    for wrist, down in standing.items():
+        paths[wrist] = _plant(paths[wrist], down, lowest, 0.1 * leg)
+    return standing
 
 
 def _lower(source: Paths, joint: str) -> np.ndarray:

@@ -147,7 +147,8 @@ def _check_range(
     with source.plain() as env:
         box = spaces.flatten_space(env.observation_space)
     assert isinstance(box, spaces.Box)
-    low, high, state = torch.tensor(box.low).float(), torch.tensor(box.high).float(), steps.state
+    state = steps.state
+    low, high = (torch.tensor(side[: state.shape[1]]).float() for side in (box.low, box.high))
     slack = 0.05 * (high - low).nan_to_num(posinf=0.0) + 1e-4
     past = (state - state.clamp(low, high)).abs() > slack
     if len(own):  # only a column that the expert never brings near the env's own values

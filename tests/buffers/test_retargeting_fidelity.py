@@ -118,7 +118,7 @@ def test_a_body_with_left_and_right_exchanged_is_refused():
 def test_a_geoms_name_does_not_hide_a_links():
     def rename(spec):
         for side in ("left", "right"):
-            spec.body(f"{side}_shin").add_geom(name=f"{side}_calf", size=(0.01, 0, 0))
+            spec.body(f"{side}_shin").add_geom(name=f"{side}_calf", size=(0.01, 0.01, 0))
             spec.body(f"{side}_shin").name = f"{side}_tibia"
 
     assert onto(WALK, rig_of(rename)).clip.error < 0.01

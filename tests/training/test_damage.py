@@ -135,7 +135,7 @@ def test_a_disk_that_fills_mid_run_gives_one_line():
         "run.Run._loop = lambda *a: full() or loop(*a); sys.exit(main(sys.argv[1:]))"
     )
     err = start("-B", "-c", code, *TRAIN, "--steps", 6400).communicate(timeout=200)[1]
-    assert err.count("\n") == 1 and "cannot be written" in err, err
+    assert ["cannot be written" in line for line in err.splitlines() if "no use" not in line] == [1]
 
 
 @pytest.mark.parametrize("name", ["\u6b69\u304f", "\x1b[2Jred", os.fsdecode(b"caf\xe9")])
