@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import robots
 from mocap import bvh
 from support import ROOT, TINY_FLAGS, random_episodes
 
@@ -56,6 +57,11 @@ def own_files():
         Path(name).write_text(walk)
     for name in ("humanoid.xml", "my_robot.xml"):
         shutil.copy(ROOT / "envs/assets/character.xml", name)
+    for robot, clip in (("g1", "spinkick"), ("go2", "trot")):
+        (folder := Path("data", robot)).mkdir()
+        (folder / "dog.urdf").write_text(robots.urdf())
+        (folder / f"{robot}.yaml").write_text("urdf: dog.urdf")
+        robots.write_mimickit(folder / f"{robot}_{clip}.pkl", robots.trot()[0])
     shutil.copytree(ROOT / "docs/examples", "docs/examples")
     Path("my_demos.pkl").write_bytes(pickle.dumps(random_episodes("Hopper-v5")))
 

@@ -1,0 +1,120 @@
+"""Trains the G1 and the Go2, and prints a table row for each run. Runs are kept under --out.
+
+With --player, a tracking policy is also exported and scored by that script, which is run as
+`PLAYER policy.onnx robot.xml [--push M/S --delay SECONDS]` and prints `success` and `error_m` as
+JSON. `speed` needs a quiet machine.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+import magail
+from magail.envs.body.file import read_body
+from magail.envs.body.robot import Robot
+
+from .common import data_folder, hardware, print_table
+
+G1, GO2 = "robots/g1/g1_primitives.xml", "robots/go2/go2_primitives.xml"
+WALK, KICK = "robots/g1/clips/g1_walk.pkl", "robots/g1/clips/g1_spinkick.pkl"
+KARATE = "robots/g1/clips/M_ShortMove14.npz"
+CASES: dict[str, dict[str, Any]] = {
+    "kick": {"expert": [KICK]},
+    "walk": {"expert": [WALK]},
+    "karate": {"expert": [KARATE]},
+    "fence": {"expert": ["robots/g1/clips/B_Fence1.csv"], "clip_fps": 50, "steps": "10M"},
+    "cartwheel": {"expert": ["robots/g1/clips/g1_cartwheel.pkl"], "steps": "15M"},
+    "add": {"expert": [KICK], "algo": "add"},
+    "three": {"expert": [WALK, KICK, KARATE], "steps": "15M"},
+    "human": {"expert": ["motion/accad/Male1_B3_Walk.bvh"]},
+    "go2": {"expert": ["robots/go2/clips/go2_trot.pkl"], "algo": "amp", "body": GO2},
+}
+SHOWN = ("success_rate", "link_error", "speed_mean", "clip_speed", "speed_error", "turn_error")
+DISTURBED = ["--push", "0.4", "--delay", "0.01"]
+
+
+def options_of(case: str) -> dict[str, Any]:
+    options, data = {"env": "Robot", "algo": "track", "body": G1} | CASES[case], data_folder()
+    return options | {"body": data / options["body"], "expert": [data / f for f in options["expert"]]}
+
+
+def played(player: Path, policy: Path, body: Path) -> str:
+    def scores(*flags: str) -> dict[str, float]:
+        return json.loads(subprocess.check_output([sys.executable, player, policy, body, *flags]))
+
+    plain, disturbed = scores(), scores(*DISTURBED)
+    return f"{plain['success']:.2f}, {plain['error_m']:.4f} m, disturbed {disturbed['success']:.2f}"
+
+
+def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]]:
+    options = options_of(case) | ({"steps": args.steps} if args.steps else {})
+    folder, rows = args.out / f"{case}-{seed}", []
+    run = magail.train(**options, seed=seed, out=folder, resume=True, threads=args.threads)
+    tracks = options["algo"] != "amp"
+    for clip in [file.name for file in options["expert"]] if tracks else [None]:
+        own, by_player = magail.evaluate(run.model, clip=clip, threads=args.threads), ""
+        if args.player and tracks:
+            magail.export(run.model, policy := folder / "policy.onnx", clip=clip)
+            by_player = played(args.player, policy, options["body"])
+        scores = ", ".join(f"{key} {own[key]:.3f}" for key in SHOWN if key in own)
+        steps = f"{own['steps'] / 1e6:.1f}M of {run.steps / 1e6:.1f}M"
+        rows.append([case, clip or "", seed, steps, scores, by_player])
+    return rows
+
+
+def plain_rate(body: Path, episodes: int = 200) -> float:
+    """Control steps a second of the unchanged model, standing with 0.1 rad of noise on its targets."""
+    robot, random = Robot(read_body(body)), np.random.default_rng(0)
+    model = mujoco.MjModel.from_xml_path(str(body))
+    data, substeps = mujoco.MjData(model), round(robot.dt / model.opt.timestep)
+    targets = robot.default + random.normal(0, 0.1, (episodes, 30, model.nu))
+    started = time.perf_counter()
+    for episode in targets:
+        mujoco.mj_resetData(model, data)
+        data.qpos[:] = robot.stance
+        for data.ctrl[:] in episode:
+            mujoco.mj_step(model, data, substeps)
+    return targets[..., 0].size / (time.perf_counter() - started)
+
+
+def speed(steps: str) -> None:
+    options = options_of("kick")
+    before = plain_rate(options["body"])
+    with tempfile.TemporaryDirectory() as folder:
+        run = magail.train(**options, steps=steps, out=folder, quiet=True)
+    plain, ours = (before + plain_rate(options["body"])) / 2, run.steps / run.metrics["seconds"]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    row = [f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.2f}", f"{peak:.0f}"]
+    print_table(["Training, steps/s", "Plain MuJoCo on one core", "Ratio", "Peak MB"], [row])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("cases", nargs="+", choices=[*CASES, "speed"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--steps", help="By default each case's own.")
+    parser.add_argument("--player", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("runs/robots"))
+    parser.add_argument("--threads", type=int, default=0)
+    args = parser.parse_args()
+    print(hardware())
+    if "speed" in args.cases:
+        speed(args.steps or "1M")
+    cases = [case for case in args.cases if case != "speed"]
+    if rows := [row for case in cases for seed in args.seeds for row in rows_of(case, seed, args)]:
+        print_table(["Case", "Clip", "Seed", "Selected at", "eval", "Player"], rows)
+
+
+if __name__ == "__main__":
+    main()
