@@ -94,7 +94,7 @@ def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
             f"generic/{env}",
             Case({"env": env, "expert": expert, "task_weight": 0, "steps": steps}),
         )
-    ant = own_demonstrations(out / "ant-expert", 4, threads, 1000, env="Ant", steps="2M")
+    ant = own_demonstrations(out / "ant-expert", 2, threads, 1000, env="Ant", steps="2M")
     yield "generic/Ant", Case({"env": "Ant", "expert": ant, "task_weight": 0})
     swing = own_demonstrations(
         out / "acrobot-expert", 20, threads, -150, env="Acrobot", steps="100k"

@@ -10,7 +10,8 @@ from magail.evaluation.metrics import FALL_COST
 from magail.training.trainer import Trainer
 
 # The relative gain that counts as an improvement. Less is within the noise of an evaluation.
-GAINS = {"return": 0.02, "imitation": 0.05, "last": 0.0}
+GAINS = {"return": 0.03, "imitation": 0.05, "last": 0.0}
+WORTH_TRIALS = 0.02  # the least gain in return for which a run with --patience pays for trials
 FEW_FALLS = 0.02  # a run whose model falls more often than this goes on
 
 
@@ -43,6 +44,12 @@ class Selection:
             "last": float(steps),
         }[self.criterion]
         return -math.inf if math.isnan(rank) else rank
+
+    def rank_to_beat(self, thrifty: bool) -> float:
+        """Trials cost as much as 100k steps, which a `thrifty` run spends only on a clear gain."""
+        if thrifty and self.criterion == "return" and self.fall_rate <= FEW_FALLS:
+            return self.rank + WORTH_TRIALS * abs(self.rank)
+        return self.rank
 
     def accept(self, rank: float, metrics: Metrics, steps: int) -> dict[str, Any]:
         """Note a new model, and return what its file should say of the choice."""

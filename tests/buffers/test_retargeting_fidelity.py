@@ -7,6 +7,7 @@ import mocap
 import mujoco
 import numpy as np
 import pytest
+import torch
 from scipy.spatial.transform import Rotation
 from support import ROOT, TINY
 
@@ -54,8 +55,11 @@ def tilt(clip):
 
 @pytest.mark.parametrize("degrees", [68, 170])
 def test_a_push_up_and_a_handstand_are_not_stood_upright(degrees):
-    result = onto(on_hands(degrees))
-    assert tilt(result.clip) == pytest.approx(degrees, abs=10)
+    result, rig = onto(on_hands(degrees)), EnvSource("Character").rig
+    ends = [rig.landmarks[f"{s}_{part}"] for part in ("hip", "shoulder") for s in ("left", "right")]
+    places = rig.pose(torch.tensor(result.clip.qpos)).locate(ends).mean(dim=0).numpy()
+    trunk = places[2:].mean(axis=0) - places[:2].mean(axis=0)
+    assert np.degrees(np.arctan2(trunk[0], trunk[2])) == pytest.approx(degrees, abs=10)
     assert result.differences["contact_m"] < 0.03
 
 

@@ -193,3 +193,18 @@ def test_a_held_command_is_seen_and_outlasts_the_time_limit():
         env.task.age += 10_000
         obs, _, _, truncated, _ = env.step(np.zeros(12))
         assert obs[-3:].tolist() == [0.5, 0, -1] and not truncated
+
+
+def test_the_references_own_targets_carry_the_robots_weight():
+    standing = robots.trot()[0][:1].repeat(60, axis=0)
+    source = tracking(standing)
+    with source.plain() as env:
+        env.reset(seed=0)
+        for _ in range(50):
+            env.step(np.zeros(12))
+        held = env.unwrapped.data.qpos[2]
+    model = mujoco.MjModel.from_xml_path("dog.xml")
+    data = mujoco.MjData(model)
+    data.qpos[:], data.ctrl[:] = standing[0], standing[0, 7:]
+    mujoco.mj_step(model, data, 200)
+    assert abs(held - robots.HEIGHT) < (robots.HEIGHT - data.qpos[2]) / 3

@@ -10,7 +10,7 @@ from magail.training.judge import Judge
 from magail.training.selection import Selection
 
 STEADY = {"Eval/return": 1000.0, "Eval/distance": 0.3, "Eval/fall_rate": 0.0}
-BOLD = {"Eval/return": 1030.0, "Eval/distance": 0.2, "Eval/fall_rate": 0.0}
+BOLD = {"Eval/return": 1040.0, "Eval/distance": 0.2, "Eval/fall_rate": 0.0}
 
 
 @pytest.mark.parametrize("criterion", ["return", "imitation"])
@@ -38,8 +38,17 @@ def test_only_a_real_gain_or_a_policy_that_falls_keeps_a_run_going():
     selection.accept(1001, STEADY, 200)
     assert selection.has_stalled(300, 200) and not selection.has_stalled(299, 200)
     assert not selection.has_stalled(10**9, 0)
-    selection.accept(1030, BOLD | {"Eval/trial_fall_rate": 0.1}, 300)
-    assert selection.improved == (1030, 300) and not selection.has_stalled(10**9, 200)
+    selection.accept(1040, BOLD | {"Eval/trial_fall_rate": 0.1}, 300)
+    assert selection.improved == (1040, 300) and not selection.has_stalled(10**9, 200)
+
+
+def test_a_thrifty_run_tries_only_a_clear_gain_over_a_model_that_stays_up():
+    selection = Selection("return")
+    assert selection.rank_to_beat(True) == -float("inf")
+    selection.accept(1000, STEADY, 100)
+    assert (selection.rank_to_beat(True), selection.rank_to_beat(False)) == (1020, 1000)
+    selection.accept(1000, STEADY | {"Eval/trial_fall_rate": 0.1}, 200)
+    assert selection.rank_to_beat(True) == 1000
 
 
 def test_a_stalled_run_ends_says_so_and_goes_on_when_given_steps(capsys):
