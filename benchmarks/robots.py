@@ -44,7 +44,10 @@ DISTURBED = ["--push", "0.4", "--delay", "0.01"]
 
 def options_of(case: str) -> dict[str, Any]:
     options, data = {"env": "Robot", "algo": "track", "body": G1} | CASES[case], data_folder()
-    return options | {"body": data / options["body"], "expert": [data / f for f in options["expert"]]}
+    return options | {
+        "body": data / options["body"],
+        "expert": [data / f for f in options["expert"]],
+    }
 
 
 def played(player: Path, policy: Path, body: Path) -> str:
@@ -72,7 +75,7 @@ def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]
 
 
 def plain_rate(body: Path, episodes: int = 200) -> float:
-    """Control steps a second of the unchanged model, standing with 0.1 rad of noise on its targets."""
+    """Control steps a second of the unchanged model, as it stands with noise on its targets."""
     robot, random = Robot(read_body(body)), np.random.default_rng(0)
     model = mujoco.MjModel.from_xml_path(str(body))
     data, substeps = mujoco.MjData(model), round(robot.dt / model.opt.timestep)

@@ -24,6 +24,8 @@ NUMBER = re.compile(
     r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)|true|false", re.IGNORECASE | re.ASCII
 )
 COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A|#)")  # but not a spreadsheet's error
+# As a spreadsheet writes a negative number, and Python an array or a tensor.
+BRACKETED = re.compile(r"(tensor|array|np\.\w+)?[(\[]+ *[-+]?\.?\d.*[)\]]")
 TRUTH = {"true": 1.0, "false": 0.0}
 SEPARATORS = ";\t| ,"  # the surest first
 LOOK_AHEAD = 50  # lines in which the numbers must begin
@@ -167,10 +169,9 @@ def _is_number(cell: str) -> bool:
 
 
 def _holds_a_number(cell: str) -> bool:
-    """Also with a unit or with grouped digits, which are refused. A date or a time is text."""
-    return _is_number(cell) or bool(
-        re.fullmatch(r"[-+]?(?!\d\d?\.\d\d?\.\d{4})[\d.,' ]{1,40}[^\d:]{0,8}", cell)
-    )
+    """Also with a unit, brackets or grouped digits, which are refused. A date or a time is text."""
+    with_unit = re.fullmatch(r"[-+]?(?!\d\d?\.\d\d?\.\d{4})[\d.,' ]{1,40}[^\d:]{0,8}", cell)
+    return _is_number(cell) or bool(with_unit or BRACKETED.fullmatch(cell))
 
 
 def _is_header(cells: list[str], below: Iterable[list[str]]) -> bool:

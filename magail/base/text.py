@@ -157,7 +157,7 @@ def keyed(content: Any, known: Collection[str], where: object, version: int = 0)
     for key, value in content.items():
         name = option_name(key)
         if version and name == "version":
-            if str(value) not in map(str, range(1, version + 1)):
+            if value is not None and str(value) not in map(str, range(1, version + 1)):
                 raise InputError(
                     f"{where} has format version {value}, but this magail reads {version}. "
                     "Upgrade magail."

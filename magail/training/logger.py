@@ -17,6 +17,8 @@ from magail.base.errors import InputError
 from magail.base.text import decode
 from magail.training.events import EventFile
 
+STEPS_HEADING = re.compile(r'(^|[,;\t])[ "]*steps[ "]*([,;\t]|$)', re.IGNORECASE)
+
 
 class CsvLog:
     """A table that grows a column when a new key appears, and leaves gaps blank."""
@@ -54,19 +56,19 @@ def read_log(path: Path) -> list[dict[str, str]]:
     """
     content = path.read_bytes()
     text = decode(content) or decode(re.sub(rb"[^\n]*\0+[^\n]*\n?", b"", content)) or ""
-    lines = [line for line in text.split("\n")[:-1] if line.strip(' ,;\t"')]
-    opening = re.search(r'(?im)^"?steps"?([,;\t]|$)', text)
-    if content.strip(b"\0") and not opening:
-        raise InputError(f"{path} is not a run's log: it has no column of steps.")
-    if not lines or not opening:
+    lines = [line for line in text.split("\n") if line.strip(' ,;\t"')]
+    lines = list(itertools.dropwhile(lambda line: not STEPS_HEADING.search(line), lines))
+    if not lines:
+        if content.strip(b"\0"):
+            raise InputError(f"{path} is not a run's log: it has no column of steps.")
         return []
-    lines = list(itertools.dropwhile(lambda line: not line.startswith(opening[0]), lines))
-    rows = csv.DictReader(
-        ["steps" + line[len(opening[0]) - len(opening[1]) :] for line in lines[:1]] + lines[1:],
-        delimiter=opening[1] or ",",
-        restval="",
-    )
-    return [{k.strip(): v.strip().replace(",", ".") for k, v in row.items() if k} for row in rows]
+    header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
+    names = [name.strip() for name in header]
+    names = ["steps" if name.lower() == "steps" else name for name in names]
+    if rows and not text.endswith("\n") and len(rows[-1]) < len(names):
+        rows.pop()
+    cells = (itertools.zip_longest(names, row, fillvalue="") for row in rows)
+    return [{name: cell.strip().replace(",", ".") for name, cell in row if name} for row in cells]
 
 
 def read_numbers(path: Path) -> list[dict[str, float]]:

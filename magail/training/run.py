@@ -253,7 +253,9 @@ class Run:
         A provisional model yields to any later one, so an interruption cannot change the choice.
         """
         selection, steps = self.selection, self.algo.steps
-        to_beat = selection.rank_to_beat(bool(self.options.patience and self.options.trial_episodes))
+        to_beat = selection.rank_to_beat(
+            bool(self.options.patience and self.options.trial_episodes)
+        )
 
         def is_best(metrics: Metrics) -> bool:
             return selection.rank_of(metrics, steps) >= to_beat

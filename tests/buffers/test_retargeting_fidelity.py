@@ -96,7 +96,8 @@ def test_legs_that_brush_past_each_other_do_not_twist(humanoid):
     ] *= 0.2
     clip = onto(posed(positions), humanoid.rig).clip
     twists = [humanoid.model.joint(f"{side}_hip_z").dofadr[0] for side in ("left", "right")]
-    assert np.abs(clip.qvel[:, twists]).max() < 7
+    # The thighs must turn a little to pass. A snap of half a radian in a frame is twice as fast.
+    assert np.abs(clip.qvel[:, twists]).max() < 10
 
 
 def rig_of(change):

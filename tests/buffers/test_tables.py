@@ -138,6 +138,7 @@ def test_only_an_episodes_last_step_may_lack_its_action():
         table("episode,x,y,action,reward", cells)
 
 
-def test_a_column_of_numbers_with_units_is_refused_and_not_dropped():
+@pytest.mark.parametrize("form", ["{} m", "({})", "tensor({})", "np.float32({})", "[{} 0.5]"])
+def test_a_column_of_numbers_with_units_or_brackets_is_refused_and_not_dropped(form):
     with pytest.raises(InputError, match="is not a number"):
-        table("x,y,z", lambda row, *_: [*row[:2], f"{row[2]} m"])
+        table("x,y,z", lambda row, *_: [*row[:2], form.format(row[2])])
