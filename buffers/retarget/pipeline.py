@@ -24,7 +24,7 @@ from .landmarks import landmarks_of
 from .targets import targets_for
 from .verify import verify
 
-REVISION = 3  # of the method: raise it with any change to its results, to retire cached clips
+REVISION = 4  # of the method: raise it with any change to its results, to retire cached clips
 
 
 @dataclass(frozen=True)

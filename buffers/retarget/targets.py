@@ -16,6 +16,7 @@ from .paths import Paths, leg_length, length, middle, rate
 STANCE_HEIGHT, STANCE_SPEED = 0.07, 0.45
 HEEL_HEIGHT = 0.02  # a heel that can lift on its toes stands only below this
 HAND_HEIGHT = 0.14  # likewise a hand
+SLIDING_HEIGHT = 0.08  # a hand below this is on the floor at any speed
 JOINT_HEIGHT = 0.035  # of any other joint that lies on the floor
 FEET = ("ankle", "toe")
 CLEARANCE = 0.02  # of a foot at full swing
@@ -85,12 +86,12 @@ def targets_for(rig: Rig, source: Paths, fps: float) -> Targets:
 
 def _plant_hands(paths: Paths, source: Paths, leg: float, fps: float) -> dict[str, np.ndarray]:
     """Moves `paths`. Where the arms are shorter than the source's, the body sinks onto them."""
-    standing, lowest = {}, np.full(len(paths["left_wrist"]), JOINT_HEIGHT * leg)
+    standing, reach, lowest = {}, {}, np.full(len(paths["left_wrist"]), JOINT_HEIGHT * leg)
     for wrist in (f"{side}_wrist" for side in SIDES):
-        hand = source[wrist]
-        down = (hand[:, 2] < HAND_HEIGHT * leg) & (rate(hand, fps) < 2 * STANCE_SPEED * leg)
+        slow = rate(source[wrist], fps) < 2 * STANCE_SPEED * leg
+        down = source[wrist][:, 2] < np.where(slow, HAND_HEIGHT, SLIDING_HEIGHT) * leg
         if (down := binary_opening(down, np.ones(max(round(STANCE_SECONDS * fps), 1)))).any():
-            standing[wrist] = down
+            standing[wrist], reach[wrist] = down, 0.1 * leg * (slow[down].mean() > 0.5)
     if not standing:
         return {}
     gaps = np.max([down * (paths[hand][:, 2] - lowest) for hand, down in standing.items()], axis=0)
@@ -102,7 +103,7 @@ def _plant_hands(paths: Paths, source: Paths, leg: float, fps: float) -> dict[st
         drop = np.minimum(sink, room.clip(min=0)) if role in legs else sink
         paths[role] = paths[role] - np.outer(drop, (0, 0, 1))
     for wrist, down in standing.items():
-        paths[wrist] = _plant(paths[wrist], down, lowest, 0.1 * leg)
+        paths[wrist] = _plant(paths[wrist], down, lowest, reach[wrist])
     return standing
 
 

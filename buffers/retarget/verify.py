@@ -16,6 +16,7 @@ from magail.envs.body.roles import LIMBS, SIDES
 
 from ..motion.clip import Clip
 from .paths import Paths, across, direction, leg_length, rate, trunk
+from .targets import SLIDING_HEIGHT
 
 SUSTAINED_SECONDS = 0.25  # a difference counts by its mean over this long
 RESTING_HEIGHT, RESTING_SPEED = 0.14, 0.45  # in leg lengths: a joint is on the floor below these
@@ -57,6 +58,7 @@ def differences(source: Paths, clip: Clip, rig: Rig) -> dict[str, np.ndarray]:
     def lifted(role: str) -> np.ndarray:
         path, own = source[role], np.isin(links, rig.below(rig.landmarks[role].body))
         resting = (path[:, 2] < RESTING_HEIGHT * leg) & (rate(path, clip.fps) < RESTING_SPEED * leg)
+        resting |= role.endswith("wrist") & (path[:, 2] < SLIDING_HEIGHT * leg)
         return resting * (heights.numpy()[:, own].min(axis=1) if own.any() else 0)
 
     limbs = [[f"{side}_{joint}" for joint in limb] for side in SIDES for limb in LIMBS]

@@ -70,9 +70,16 @@ def test_where_the_floor_does_not_tell_the_up_axis_it_asks():
     assert tilt(onto(motion, up="y").clip) == pytest.approx(80, abs=10)
 
 
-def test_hands_on_the_floor_are_named_before_training():
+@pytest.mark.parametrize("speed", [0, 3])
+def test_hands_on_the_floor_are_named_before_training(speed):
+    positions = on_hands(170).positions.copy()
+    positions[..., 0] += speed * WALK.times[:, None]
+    for side in ("left", "right"):  # arms that are longer than the body's
+        positions[:, column(f"{side}_wrist"), 1] -= 0.12
+    motion = posed(positions - (0, positions[..., 1].min() - 0.03, 0), up="y")
+    assert onto(motion).differences["contact_m"] < 0.03
     with pytest.raises(InputError, match="hand.*ground_links"):
-        magail.Trainer("Character", [on_hands(170)], "amp", **TINY)
+        magail.Trainer("Character", [motion], "amp", **TINY)
 
 
 @pytest.mark.parametrize("held", [0, 10])
@@ -96,7 +103,7 @@ def test_legs_that_brush_past_each_other_do_not_twist(humanoid):
     ] *= 0.2
     clip = onto(posed(positions), humanoid.rig).clip
     twists = [humanoid.model.joint(f"{side}_hip_z").dofadr[0] for side in ("left", "right")]
-    # The thighs must turn a little to pass. A snap of half a radian in a frame is twice as fast.
+    # The thighs must turn a little to pass each other. A snap is faster than 15 rad/s.
     assert np.abs(clip.qvel[:, twists]).max() < 10
 
 
