@@ -21,6 +21,8 @@ import numpy as np
 import magail
 from magail.envs.body.file import read_body
 from magail.envs.body.robot import Robot
+from magail.evaluation.robots import play_robot
+from magail.policy import Model
 
 from .common import data_folder, hardware, print_table
 
@@ -39,6 +41,7 @@ CASES: dict[str, dict[str, Any]] = {
     "go2": {"expert": ["robots/go2/clips/go2_trot.pkl"], "algo": "amp", "body": GO2},
 }
 SHOWN = ("success_rate", "link_error", "speed_mean", "clip_speed", "speed_error", "turn_error")
+ON_FLOOR = 0.003  # metres
 DISTURBED = ["--push", "0.4", "--delay", "0.01"]
 
 
@@ -58,19 +61,37 @@ def played(player: Path, policy: Path, body: Path) -> str:
     return f"{plain['success']:.2f}, {plain['error_m']:.4f} m, disturbed {disturbed['success']:.2f}"
 
 
+def gait(model: Path, speed: float) -> str:
+    """The time from each landing to the nearest of the diagonal foot, and of the foot beside it."""
+    stored = Model(model)
+    source = stored.source(None, {"commands": [[speed, speed], [0, 0], [0, 0]]})
+    robot, diagonal, beside = source.robot, [], []
+    for one in play_robot(source, stored.policy.actor, episodes=8, seed=0, threads=1):
+        heights, links = robot.rig.heights(one.qpos[1:])
+        moving = (one.command[:, 0] > 0).numpy() & (np.arange(len(heights)) * robot.dt > 1)
+        down = [heights[:, links == foot].amin(dim=1).numpy() < ON_FLOOR for foot in robot.feet]
+        landings = [np.flatnonzero(foot & ~np.roll(foot, 1) & moving) for foot in down]
+        for foot, own in enumerate(landings):  # FL, FR, RL, RR
+            for lags, other in ((diagonal, landings[3 - foot]), (beside, landings[foot ^ 1])):
+                lags += [abs(other - step).min(initial=len(heights)) * robot.dt for step in own]
+    return f"at {speed} m/s, diagonal {np.mean(diagonal):.3f} s, beside {np.mean(beside):.3f} s"
+
+
 def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]]:
     options = options_of(case) | ({"steps": args.steps} if args.steps else {})
     folder, rows = args.out / f"{case}-{seed}", []
     run = magail.train(**options, seed=seed, out=folder, resume=True, threads=args.threads)
     tracks = options["algo"] != "amp"
     for clip in [file.name for file in options["expert"]] if tracks else [None]:
-        own, by_player = magail.evaluate(run.model, clip=clip, threads=args.threads), ""
+        own, more = magail.evaluate(run.model, clip=clip, threads=args.threads), ""
         if args.player and tracks:
             magail.export(run.model, policy := folder / "policy.onnx", clip=clip)
-            by_player = played(args.player, policy, options["body"])
+            more = played(args.player, policy, options["body"])
+        elif not tracks:
+            more = "; ".join(gait(run.model, speed) for speed in (0.5, 1.0, 1.5))
         scores = ", ".join(f"{key} {own[key]:.3f}" for key in SHOWN if key in own)
         steps = f"{own['steps'] / 1e6:.1f}M of {run.steps / 1e6:.1f}M"
-        rows.append([case, clip or "", seed, steps, scores, by_player])
+        rows.append([case, clip or "", seed, steps, scores, more])
     return rows
 
 
@@ -116,7 +137,7 @@ def main() -> None:
         speed(args.steps or "1M")
     cases = [case for case in args.cases if case != "speed"]
     if rows := [row for case in cases for seed in args.seeds for row in rows_of(case, seed, args)]:
-        print_table(["Case", "Clip", "Seed", "Selected at", "eval", "Player"], rows)
+        print_table(["Case", "Clip", "Seed", "Selected at", "eval", "Player, or gait"], rows)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from .floor import lay_floor
 from .kinematics import SLIDE, has_free_root
 from .mjcf import compiling
 from .rig import Rig
-from .stance import feet_of, standing_pose
+from .stance import feet_of, soles_of, standing_pose
 
 CONTROL_RATE = 50.0
 # BeyondMimic's rule: the rotor alone would swing at 10 Hz, with a damping ratio of 2.
@@ -61,7 +61,7 @@ class Robot:
                 notes.append(f"these links overlap as it stands, and do not collide: {overlaps}.")
                 self.model = self.rig.model = model = spec.compile()
         self.angles, self.speeds = model.jnt_qposadr[self.joints], model.jnt_dofadr[self.joints]
-        self.feet = feet_of(self.rig, self.stance, file.revision)
+        self.feet = soles_of(self.rig, self.stance, feet_of(self.rig, self.stance, file.revision))
         self.default = self.stance[self.angles].round(DECIMALS)
         reach = np.where(np.isfinite(self.torque), self.torque / self.stiffness, 1.0)
         self.scale = (ACTION_TORQUE * reach).round(DECIMALS).clip(min=10**-DECIMALS)

@@ -44,3 +44,10 @@ def feet_of(rig: Rig, stance: np.ndarray, revision: int) -> list[int]:
         return raised and hangs and any(other in low for other in rig.below(link)[1:])
 
     return [link for link in low if revision == 1 or not is_shin(link)]
+
+
+def soles_of(rig: Rig, stance: np.ndarray, feet: list[int]) -> list[int]:
+    """The feet that bear weight: not the small link between an ankle's two joints."""
+    heights, bodies = rig.heights(torch.from_numpy(stance))
+    reach = np.unique(bodies[heights.numpy() < SOLE_HEIGHT * stance[2]])
+    return [foot for foot in feet if foot in reach or not set(rig.below(foot)[1:]) & set(feet)]

@@ -24,6 +24,7 @@ RESET_NOISE = 0.03  # radians
 TILT_NOISE, GYRO_NOISE = 0.05, 0.2  # the most that --sensor-noise 1 adds
 FALLEN_HEIGHT, FALLEN_UP = 0.55, 0.6  # of the standing height, and the cosine of the tilt
 VELOCITY_WIDTH, TURN_WIDTH = 0.4, 0.5  # m/s and rad/s of error at which the reward halves
+ROCKING = 0.1  # what roll and pitch count for there. Were bouncing free, a robot would hop.
 SMOOTHING_SECONDS = 0.2  # a gait sways, so it is the velocity over about this long that counts
 # Each entry of a rotation matrix, times the squared length, as a sum of the quaternion's products.
 _SAMPLES = torch.randn(64, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
@@ -92,6 +93,7 @@ class JoystickTask(RobotTask):
         self.goal = Joystick(physics.qpos, limits, self.generator)
         self.reward_terms = [self._velocity_reward]
         self.velocity = torch.zeros_like(self.last[:, :3])  # as commanded, smoothed
+        self._lag = physics.qpos.new_tensor(robot.damping / robot.stiffness)  # of each servo
 
     def _own_velocity(self, turn: Tensor) -> Tensor:
         """Forward and sideways over the floor, and about the vertical."""
@@ -106,7 +108,18 @@ class JoystickTask(RobotTask):
         super().reset(mask, state)
         fresh = mask.to(self.last.device)[:, None]
         self.velocity = torch.where(fresh, self._own_velocity(self._root_turn()), self.velocity)
+        if state is not None:
+            self._go_on(fresh)
         return self.observe()
+
+    def _go_on(self, fresh: Tensor) -> None:
+        """A start in mid-stride is told to keep its speed, and has a last action that fits."""
+        physics, forward = self.physics, self.goal.command[:, :1]
+        own = self.velocity[:, :1].clamp(*self.goal.limits[0]).to(forward)
+        forward.copy_(torch.where(fresh, own, forward))
+        targets = physics.qpos[:, self._angles] + self._lag * physics.qvel[:, self._speeds]
+        last = (targets - self._default) / self._scale
+        self.last = torch.where(fresh, last.float(), self.last)
 
     def _advance(self) -> None:
         now = self._own_velocity(self._root_turn())
@@ -114,7 +127,9 @@ class JoystickTask(RobotTask):
 
     def _velocity_reward(self, step: Outcome) -> Tensor:
         errors = (self.velocity - self.goal.command).square()
-        linear, turning = errors[:, :2].sum(dim=1) / VELOCITY_WIDTH**2, errors[:, 2] / TURN_WIDTH**2
+        own = self.physics.qvel[:, 2:5].float().square()  # the root's rising, roll and pitch
+        linear = (errors[:, :2].sum(dim=1) + own[:, 0]) / VELOCITY_WIDTH**2
+        turning = (errors[:, 2] + ROCKING * own[:, 1:].sum(dim=1)) / TURN_WIDTH**2
         return 0.6 / (1 + linear) + 0.4 / (1 + turning)
 
     def _fallen(self) -> Tensor:

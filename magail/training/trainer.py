@@ -43,7 +43,7 @@ from magail.envs.tasks.randomise import Randomisation
 from magail.evaluation.episodes import usable_cores
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.parts import load_composition
-from magail.experts.reference import reference_of
+from magail.experts.reference import for_a_joystick, reference_of
 from magail.policy import Model, Policy
 from magail.training import parallel
 from magail.training.judge import Judge
@@ -101,6 +101,8 @@ class Trainer:
             self.expert = self._load_expert(settings)
         except InputError as refusal:
             self.expert = self._load_narrower_expert(settings, refusal)
+        if self.source.robot and self.expert and settings.method.expert_kind == "motion":
+            self.expert = for_a_joystick(self.expert, self.source.robot, run.mirror)
         self.notes = list(self.expert.notes) if self.expert else []
         if self.source.own_body and "body" in self.source.kwargs:
             self.notes += self.source.own_body.notes

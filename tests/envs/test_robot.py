@@ -66,6 +66,17 @@ def test_the_g1_is_compared_on_beyondmimics_links_and_keeps_two_capsules_a_foot(
     assert np.array_equal(cheap.actuator_biasprm, robot.model.actuator_biasprm)
 
 
+def test_an_ankles_small_link_is_no_foot():
+    ankle = (
+        '<body pos="0 0 -0.19"><geom size="0.02" pos="0 0 -0.004"/>'
+        '<body name="{}"><geom size="0.02" pos="0 0 -0.01"/></body></body>'
+    )
+    text = robots.mjcf().replace('<geom size="0.02" pos="0 0 -0.2"/>', ankle)
+    Path("dog.xml").write_text(text.format(*"abcd"))
+    robot = EnvSource("Robot", {"body": "dog.xml"}).robot
+    assert [robot.model.body(foot).name for foot in robot.feet] == list("abcd")
+
+
 def test_missing_gains_follow_from_the_armature_and_are_printed():
     robot = source_of(robots.mjcf(actuator='<motor joint="{}" gear="2" ctrlrange="-10 10"/>')).robot
     assert robot.stiffness == pytest.approx([0.01 * (20 * np.pi) ** 2] * 12)

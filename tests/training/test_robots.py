@@ -38,10 +38,12 @@ def test_tracking_is_learned(algo):
     # The reference's own actions nearly suffice, so the policy begins with a fault.
     with magail.Trainer("Robot", "clips/trot.pkl", algo, **options) as trainer:
         for actor in (trainer.algo.actor, trainer.algo.policy):
-            actor.linear.bias.data[1::3] = 1
+            actor.linear.bias.data[::3] = 1.5
         before = trainer.evaluate()
-        trainer.train(40_000)
-        assert trainer.evaluate()["Eval/link_error"] < 0.7 * before["Eval/link_error"]
+        trainer.train(60_000)
+        after = trainer.evaluate()
+    assert (before["Eval/fall_rate"], after["Eval/fall_rate"]) == (1, 0)
+    assert after["Eval/return"] > 1.7 * before["Eval/return"]
 
 
 def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
@@ -154,3 +156,13 @@ def test_a_policy_that_always_falls_does_not_gain_by_having_no_trials():
         trainer.algo.policy.linear.bias.data[:] = 8
         metrics = trainer.evaluate(lambda _: True)
     assert metrics["Eval/fall_rate"] == metrics["Eval/trial_fall_rate"] == 1
+
+
+def test_a_joystick_gets_the_gait_at_lower_speeds_too():
+    robots.write_mimickit("fast.pkl", robots.trot(speed=0.8)[0], loop=True)
+    trainer = magail.Trainer("Robot", "fast.pkl", "amp", **DOG)
+    clips, rig = trainer.expert.data.clips, trainer.source.rig
+    assert [clip.qvel[:, 0].mean() for clip in clips] == pytest.approx([0.8, 0.6, 0.4, 0.2])
+    assert all(rig.lowest(torch.tensor(clip.qpos)).abs().max() < 1e-3 for clip in clips)
+    assert any("shorter strides" in note for note in trainer.notes)
+    assert len(magail.Trainer("Robot", "fast.pkl", "track", **DOG).expert.data.clips) == 1
