@@ -15,7 +15,7 @@ from magail.base.text import MAX_YAML_BYTES, decode, keyed, read_text, read_yaml
 from ..demos.arrays import ALIASES
 from ..motion.clip import Clip, read_state_clip
 from ..motion.skeleton import MAX_BYTES, Motion
-from . import acclaim, deepmimic, robots
+from . import acclaim, deepmimic, robots, smpl
 from .bvh import read_bvh
 from .mapping import JointMapping
 
@@ -31,7 +31,6 @@ SIGNS = {
 }
 SIGN_BYTES = 1 << 16  # in which they are looked for
 MOTION_ENDINGS = {".bvh": "bvh", ".amc": "amc"}  # so that a damaged one is not taken for a table
-SMPL_KEYS = {"poses", "smpl_poses", "pose_body", "body_pose"}
 
 
 def text_kind(path: Path) -> str:
@@ -65,32 +64,33 @@ def read_motion_text(path: Path, kind: str, mapping: JointMapping) -> Motion | C
             content = json.loads(text)
         except RecursionError:
             raise InputError(f"{path} nests its values past the limit of JSON readers.") from None
-    if (motion := from_mapping(content, name)) is None:
+    if (motion := from_mapping(content, name, fps=mapping.fps)) is None:
         raise InputError(
             f"{path} is JSON, but no clip: it holds {', '.join(list(content)[:12]) or 'nothing'}."
         )
     return motion
 
 
-def from_mapping(content: Any, name: str, own_joints: int = 0) -> Motion | Clip | None:
+def from_mapping(
+    content: Any, name: str, own_joints: int = 0, fps: float = 0.0
+) -> Motion | Clip | None:
     """The clip that a file's contents are, or None if they are something else.
 
     A MimicKit clip is of their humanoid if it has as many joints, unless `own_joints` are as many.
     """
     if not isinstance(content, Mapping) or any(key in content for key in ALIASES["state"]):
         return None
-    if smpl := sorted(SMPL_KEYS.intersection(map(str, content))):
-        raise InputError(
-            f"{name} holds SMPL motion ({smpl[0]}), as AMASS does, which magail cannot read. "
-            "Convert it to BVH, as Blender's SMPL-X add-on can, or to a robot's clip with GMR."
-        )
     with storage.reading(name, "a motion clip"):
+        if "skeleton_tree" in content:
+            return smpl.read_poselib(content, name)
         if "qpos" in content:
             return read_state_clip(content, name)
         if "dof_pos" in content:
             return robots.read_gmr(content, name)
         if "joint_pos" in content and "body_pos_w" in content:
             return robots.read_mjlab(content, name)
+        if any(key in content for key in smpl.POSE_KEYS):
+            return smpl.read_smpl(content, name, fps)
         if "Frames" in content:
             reader = robots.read_dog if "FrameDuration" in content else deepmimic.read_deepmimic
             return reader(content, name)

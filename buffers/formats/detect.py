@@ -52,6 +52,7 @@ PAPERWORK: tuple[str, ...] = (
 )
 PAPERWORK += (".xml", ".urdf", ".asf")
 UNREAD_MOTION = (".fbx", ".c3d", ".glb", ".gltf", ".dae", ".blend", ".trc", ".htr")
+SHAPE_FILE = re.compile(r"(shape|\w+_stagei)\.npz")
 BACKUP = re.compile(
     r"\.previous-\d+(\.|$)|(~|\.(bak|backup|old|orig|tmp|swp|partial))\d*$", re.IGNORECASE
 )
@@ -72,14 +73,14 @@ def read_any(
     joints = len(env.robot.joints) if env and env.robot else 0
     shape = env.spec.obs_parts[0].shape if env else ()
     if not isinstance(source, str | os.PathLike):
-        found = motion.from_mapping(source, "the expert's arrays", joints)
+        found = motion.from_mapping(source, "the expert's arrays", joints, mapping.fps)
         return found or from_object(source, "the expert's arrays", "arrays", shape)
     path = Path(source)
     if path.is_dir():
         return read_demonstrations(path)
     if (loaded := load_container(path)) is not None:
         content, format = loaded
-        found = motion.from_mapping(content, str(path), joints)
+        found = motion.from_mapping(content, str(path), joints, mapping.fps)
         return found or from_object(content, str(path), format, shape)
     if kind := motion.text_kind(path):
         return motion.read_motion_text(path, kind, mapping)
@@ -148,6 +149,8 @@ def _reason(path: Path) -> str:
         return "hidden and system files"
     if BACKUP.search(path.name):
         return "backups"
+    if SHAPE_FILE.fullmatch(path.name):
+        return "AMASS's files of body shapes"
     if path.is_dir() or ending in DATA:
         return ""
     if ending in UNREAD_MOTION:

@@ -79,9 +79,9 @@ SHARED = FIELDS | {field.name: field for field in dataclasses.fields(_Shared)}
 COMMANDS = {
     "train": "Train a policy. Unset options come from --config, then from the env's preset.",
     "eval": "Score a model in the plain Gymnasium env, and show it.",
-    "collect": "Record demonstrations from a model.",
+    "collect": "Record demonstrations from a model, or its motion as an animation.",
     "inspect": "Say what a data file holds, and whether it fits an env.",
-    "retarget": "Put motion files onto a body, and write them as .npz clips.",
+    "retarget": "Put motion files onto a body, and write them as clips or as an animation.",
     "export": "Write a model's policy as one ONNX file.",
     "report": "Write one HTML page on one or several runs.",
     "data": "Download public motion capture clips, and robots.",
@@ -107,7 +107,7 @@ def parser_for(command: str) -> Parser:
     if command in ("eval", "collect"):
         add("--seed", metavar="N", help="The first episode's seed (0).")
         shared("episodes", "env", "env_kwargs")
-    if command in ("eval", "export"):
+    if command in ("eval", "collect", "export"):
         add("--expert", nargs="+", metavar="PATH", help="Data to compare with, or clips to track.")
         add("--clip", metavar="NAME", help="One of the clips that a robot tracks.")
         shared("body")
@@ -116,7 +116,7 @@ def parser_for(command: str) -> Parser:
         add("--view", action="store_true", help="Play in a window until it closes.")
         shared("expert_return", "video_seconds", "video_width", "threads", "mapping", "skip_bad")
     if command == "collect":
-        add("--out", metavar="FILE", required=True, help="The file to write.")
+        add("--out", metavar="FILE", required=True, help="A .pth, or a .bvh or .glb.")
         shared("min_return", "full_observation")
     if command == "inspect":
         add("file", metavar="FILE")
@@ -124,7 +124,7 @@ def parser_for(command: str) -> Parser:
     if command == "retarget":
         add("files", nargs="+", metavar="FILE", help="Clips, folders or clip lists.")
         add("--env", help="An env (HumanoidDirection), or a body's MJCF, URDF or config.")
-        add("--out", metavar="PATH", required=True, help="An .npz, or a folder.")
+        add("--out", metavar="PATH", required=True, help="An .npz, a .bvh, a .glb or a folder.")
         add("--video", metavar="FILE", help="Film source and result side by side.")
         shared("mapping", "clip_fps", "skip_bad", "video_width")
     if command == "export":

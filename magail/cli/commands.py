@@ -105,15 +105,9 @@ def _eval(
 
 
 def _collect(model: str, out: str, **options: Any) -> dict[str, Any]:
-    from magail.base.storage import check_ending, keep_aside
-    from magail.evaluation.scoring import collect
+    from magail.tools.collecting import collect_file
 
-    check_ending(out, (".pth", ".pt"), "a PyTorch file of demonstrations")
-    demos = collect(model, **options)
-    kept = keep_aside(Path(out))
-    demos.save(out)
-    result = {"wrote": out, "episodes": len(demos.lengths), "return_mean": demos.return_mean}
-    return result | ({"kept the earlier file as": str(kept)} if kept else {})
+    return collect_file(model, out, **options)
 
 
 def _retarget(files: list[str], out: str, **options: Any) -> dict[str, Any]:

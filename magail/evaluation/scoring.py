@@ -158,13 +158,40 @@ def collect(
     env_kwargs: dict[str, Any] | None = None,
     min_return: float | None = None,
     full_observation: bool = False,
+    body: Path | str | None = None,
+    expert: Any = None,
+    clip: str | None = None,
 ) -> Demonstrations:
     """Record a model's deterministic policy, keeping the episodes that earn `min_return`.
 
     Only the state's columns are kept, unless `full_observation` is set. The rest is as `evaluate`.
     """
+    source, kept = record(model, episodes, seed, env, env_kwargs, min_return, body, expert, clip)
+    spec = source.spec
+    demos = as_demonstrations(kept, spec, None if full_observation else spec.state_dim)
+    return dataclasses.replace(demos, env_id=spec.id, dt=spec.dt, format="magail demonstrations")
+
+
+def record(
+    model: Path | str,
+    episodes: int,
+    seed: int = 0,
+    env: EnvLike | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    min_return: float | None = None,
+    body: Path | str | None = None,
+    expert: Any = None,
+    clip: str | None = None,
+    needs_body: bool = False,
+) -> tuple[EnvSource, list[Episode]]:
+    """The model's env, and `collect`'s episodes as they were played."""
     loaded = Model(model)
-    source = with_clips(loaded.source(env, env_kwargs), loaded, None)
+    source = with_clips(loaded.source(env, env_kwargs, body), loaded, expert, clip=clip)
+    if needs_body and source.rig is None:
+        raise InputError(f"{source.name} has no body with a free root to animate. Write a .pth.")
+    starts = (
+        model_data(loaded, source, expert, None, False) if expert and source.character else None
+    )
     kept: list[Episode] = []
     first = seed
     while (missing := episodes - len(kept)) > 0:
@@ -173,9 +200,9 @@ def collect(
                 f"Only {len(kept)} of {first - seed} episodes of {model} earned --min-return "
                 f"{min_return:g}. Lower it, or train the model further."
             )
-        played = play(source, loaded.policy, range(first, first + missing))
+        played = play(
+            source, loaded.policy, range(first, first + missing), 0, starts and starts.data
+        )
         kept += [one for one in played if min_return is None or sum(one.rewards) >= min_return]
         first += missing
-    spec = source.spec
-    demos = as_demonstrations(kept, spec, None if full_observation else spec.state_dim)
-    return dataclasses.replace(demos, env_id=spec.id, dt=spec.dt, format="magail demonstrations")
+    return source, kept

@@ -24,6 +24,7 @@ from magail.envs.body.robot import Robot
 from magail.envs.body.servos import Character
 from magail.envs.source import EnvSource
 from magail.evaluation.motion_metrics import foot_sliding
+from magail.tools.animation import WRITERS, is_animation, write_animation
 
 BONE_COLOUR = (0.2, 0.45, 0.85, 1.0)
 Drawn = tuple[np.ndarray, Sequence[int]] | None  # a source skeleton's joints, and their parents
@@ -52,9 +53,9 @@ def retarget_files(
     video_width: int | None = None,
     clip_fps: float = 0.0,
 ) -> list[dict[str, Any]]:
-    """Write each clip as an .npz: to `out` if that names one, else into the folder `out`."""
+    """Write a clip to `out`, an .npz, a .bvh or a .glb; or each as an .npz into that folder."""
     if not os.path.isdir(out):
-        check_ending(out, (".npz",), "a clip of ours, or a folder")
+        check_ending(out, (".npz", *WRITERS), "a clip of ours, an animation or a folder")
     joints, passed = read_mapping(mapping, clip_fps), list[str]()
     rig, source = rig_of(env, joints)
     paths = [Path(entry.source) for entry in expand(files, passed)]
@@ -63,7 +64,10 @@ def retarget_files(
     reports: list[dict[str, Any]] = [{"skipped": refusal} for refusal in refusals]
     for (_, destination), (clip, _, differences) in done:
         keep_aside(destination)
-        clip.save(destination)
+        if is_animation(destination):
+            write_animation(destination, rig, clip.qpos, clip.fps)
+        else:
+            clip.save(destination)
         measured = measure(clip, rig) | differences
         reports.append({"wrote": str(destination), **measured, "notes": list(clip.notes)})
     reports[-1]["notes"] += passed
@@ -83,7 +87,7 @@ def measure(clip: Clip, rig: Rig) -> dict[str, float]:
 
 
 def _destinations(paths: list[Path], out: Path) -> list[Path]:
-    if out.suffix.lower() == ".npz":
+    if out.suffix.lower() == ".npz" or (is_animation(out) and not out.is_dir()):
         if len(paths) > 1:
             raise InputError(
                 f"--out {out} names one file, but there are {len(paths)} clips. Name a folder."

@@ -54,6 +54,7 @@ SAMPLES = {
         }
     ),
     "mjlab.npz": NPZ.getvalue(),
+    "smpl.json": json.dumps({"poses": [[0.1] * 72] * 2, "trans": [[0, 1, 0]] * 2, "fps": 30}),
     "steps.pkl": pickle.dumps([STEP] * 3, 0),
     "list.yaml": "version: 1\nmotions:\n  - {file: a.bvh, weight: 2}\n  - a.bvh\n",
     "config.yaml": "out: a\nsteps: 2M\nhidden: [3, 4]\nenv_kwargs: {a: 1.5}\nexpert: [a.bvh]\n",

@@ -136,9 +136,9 @@ def test_the_manual_has_every_limit():
 @pytest.mark.parametrize(
     "words",
     [
-        ["collect", "--model", ROOT / "weights/model.pth", "--out", "a.bvh"],
+        ["collect", "--model", ROOT / "weights/model.pth", "--out", "a.fbx"],
         ["export", "--model", ROOT / "weights/model.pth", "--out", "a.glb"],
-        ["retarget", "walk.bvh", "--out", "a.bvh"],
+        ["retarget", "walk.bvh", "--out", "a.gltf"],
     ],
     ids=lambda words: words[0],
 )

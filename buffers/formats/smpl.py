@@ -1,0 +1,126 @@
+"""Motion on SMPL's skeleton (AMASS and AIST++), and poselib's clips, which bring their own."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from magail.base.errors import InputError
+
+from ..motion.skeleton import (
+    Motion,
+    check_finite,
+    check_size,
+    frame_rate,
+    unit_quaternions,
+    world_positions,
+)
+
+# The joints that SMPL, SMPL-H and SMPL-X share, in their order: each one's parent, and its offset
+# in metres on an average adult, with x to the left, y up and z forwards. Retargeting takes only
+# directions and the legs' length from a skeleton, so no body model is needed.
+SKELETON = {
+    "pelvis": (-1, 0, -0.22, 0.03),
+    "left_hip": (0, 0.07, -0.09, -0.005),
+    "right_hip": (0, -0.07, -0.09, -0.005),
+    "spine1": (0, 0, 0.11, -0.025),
+    "left_knee": (1, 0.035, -0.38, -0.005),
+    "right_knee": (2, -0.035, -0.38, -0.005),
+    "spine2": (3, 0, 0.135, 0),
+    "left_ankle": (4, -0.015, -0.4, -0.045),
+    "right_ankle": (5, 0.015, -0.4, -0.045),
+    "spine3": (6, 0, 0.055, 0.025),
+    "left_foot": (7, 0.025, -0.055, 0.12),
+    "right_foot": (8, -0.025, -0.055, 0.12),
+    "neck": (9, 0, 0.215, -0.04),
+    "left_collar": (9, 0.08, 0.12, -0.035),
+    "right_collar": (9, -0.08, 0.12, -0.035),
+    "head": (12, 0, 0.065, 0.05),
+    "left_shoulder": (13, 0.09, 0.03, -0.01),
+    "right_shoulder": (14, -0.09, 0.03, -0.01),
+    "left_elbow": (16, 0.26, -0.015, -0.03),
+    "right_elbow": (17, -0.26, -0.015, -0.03),
+    "left_wrist": (18, 0.25, 0.01, 0),
+    "right_wrist": (19, -0.25, 0.01, 0),
+}
+MODELS = {66: "SMPL", 72: "SMPL", 156: "SMPL-H", 165: "SMPL-X"}  # by the values in a frame
+POSES = (("poses",), ("smpl_poses",), ("root_orient", "pose_body"), ("global_orient", "body_pose"))
+POSE_KEYS = {keys[-1] for keys in POSES}
+TRAVEL_KEYS, RATE_KEYS = ("trans", "smpl_trans", "transl"), ("mocap_framerate", "mocap_frame_rate")
+AIST_FPS, ASSUMED_FPS = 60.0, 30.0
+FLOOR_MARGIN = 0.15  # metres between the lowest joint and a floor at 0
+SKELETON_PARTS = ("node_names", "parent_indices", "local_translation")
+
+
+def read_smpl(content: Mapping[str, Any], name: str, fps: float = 0.0) -> Motion:
+    """`fps` is for a file that does not say."""
+    keys = next((keys for keys in POSES if all(key in content for key in keys)), None)
+    travel_key = next((key for key in TRAVEL_KEYS if key in content), None)
+    if keys is None or travel_key is None:
+        raise InputError(
+            f"{name} seems to be SMPL motion, but lacks the root's "
+            f"{'travel (trans)' if keys else 'orientation (root_orient)'}. Export it with that."
+        )
+    parts = [np.asarray(content[key], float) for key in keys]
+    poses = np.hstack([part.reshape(len(part), int(np.prod(part.shape[1:]))) for part in parts])
+    travel = np.asarray(content[travel_key], float)
+    if poses.shape[1] not in MODELS or travel.shape != (len(poses), 3):
+        raise InputError(
+            f"{name} has {poses.shape} for {keys[-1]} and {travel.shape} for {travel_key}. SMPL "
+            "motion has 72, 156 or 165 values a frame, as rotation vectors, and 3 of travel."
+        )
+    frames, joints, kind = len(poses), tuple(SKELETON), MODELS[poses.shape[1]]
+    check_size(name, frames, len(joints))
+    poses = poses[:, : 3 * len(joints)]
+    check_finite(name, poses, np.repeat(joints, 3).tolist())
+    scale = frame_rate(content.get("smpl_scaling", 1), name, "a smpl_scaling")
+    parents = tuple(int(row[0]) for row in SKELETON.values())
+    offsets = [np.array(row[1:], float) for row in SKELETON.values()]
+    offsets[0] = offsets[0] + travel / scale
+    turns = [Rotation.from_rotvec(one) for one in np.hsplit(poses.copy(), len(joints))]
+    positions = world_positions(parents, offsets, turns, frames)
+
+    is_aist = "smpl_scaling" in content
+    stated = next((content[key] for key in (*RATE_KEYS, "fps") if key in content), None)
+    rate = fps or (AIST_FPS if is_aist else ASSUMED_FPS)
+    times = np.arange(frames) / (rate if stated is None else frame_rate(stated, name))
+    motion = Motion(name, kind, joints, parents, positions, times)
+    if is_aist:
+        return dataclasses.replace(motion, format="AIST++", up="y")
+    if stated is None and not fps:
+        note = f"{name} states no rate, so it plays at {rate:g} frames a second. See --clip-fps."
+        return dataclasses.replace(motion, notes=(note,))
+    return _z_up(motion) if any(key in content for key in RATE_KEYS) else motion
+
+
+def read_poselib(content: Mapping[str, Any], name: str) -> Motion:
+    """A SkeletonMotion, as ASE and IsaacGymEnvs save it."""
+    if "fps" not in content:
+        raise InputError(f"{name} is one pose of poselib's, such as a T-pose, and no motion.")
+    names, above, offsets = (content["skeleton_tree"][key] for key in SKELETON_PARTS)
+    joints, parents = tuple(map(str, names)), tuple(map(int, above["arr"]))
+    quats, travel = (np.array(content[k]["arr"], float) for k in ("rotation", "root_translation"))
+    frames, ordered = len(travel), all(-1 <= up < own for own, up in enumerate(parents))
+    if not ordered or quats.shape != (frames, len(joints), 4) or len(parents) != len(joints):
+        raise ValueError("its rotations do not fit its skeleton")
+    check_size(name, frames, len(joints))
+    check_finite(name, quats.reshape(frames, -1), np.repeat(joints, 4).tolist())
+    each = zip(quats.swapaxes(0, 1), joints, strict=True)
+    turns = [Rotation.from_quat(unit_quaternions(name, one, joint)) for one, joint in each]
+    if not content["is_local"]:
+        pairs = zip(turns, parents, strict=True)
+        turns = [own if up < 0 else turns[up].inv() * own for own, up in pairs]
+    places = [travel, *np.array(offsets["arr"], float)[1:]]
+    positions = world_positions(parents, places, turns, frames)
+    times = np.arange(frames) / frame_rate(content["fps"], name)
+    return _z_up(Motion(name, "poselib", joints, parents, positions, times))
+
+
+def _z_up(motion: Motion) -> Motion:
+    """These formats mostly have z up. Where y may be, as some converters have it, it is guessed."""
+    _, along_y, along_z = np.ptp(motion.positions, axis=1).mean(axis=0)
+    _, on_y, on_z = np.abs(np.median(motion.positions.min(axis=1), axis=0)) < FLOOR_MARGIN
+    lies = on_z and not on_y
+    return motion if along_y > along_z and not lies else dataclasses.replace(motion, up="z")
