@@ -66,7 +66,7 @@ def glb_of(armature: Armature) -> bytes:
 
 def _primitives(document: _Document, model: mujoco.MjModel, bone: Bone) -> list[gltf.Primitive]:
     primitives, drawn = [], set()
-    for geom in np.flatnonzero(model.geom_bodyid == bone.link):
+    for geom in np.flatnonzero(model.geom_bodyid == bone.link).tolist():
         rgba, material = model.geom_rgba[geom], model.geom_matid[geom]
         if material >= 0 and np.array_equal(rgba, DEFAULT_RGBA):
             rgba = model.mat_rgba[material]
