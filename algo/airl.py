@@ -18,12 +18,7 @@ from .magail import MAGAIL
 from .networks.distributions import distribution_for
 from .networks.trunks import Trunk
 from .normalizer import Normalizer
-from .objectives import Logistic
-
-
-class LogitReward(Logistic):
-    def reward(self, scores: Tensor) -> Tensor:
-        return scores
+from .objectives import LogitReward
 
 
 class AIRLDiscrim(GAILDiscrim):
@@ -82,7 +77,7 @@ class AIRL(MAGAIL):
 
     @torch.no_grad()
     def _log_prob(self, state: Tensor, action: Tensor) -> Tensor:
-        sample = action.argmax(dim=-1, keepdim=True) if self.spec.discrete else action
+        sample = self.actor.distribution.from_features(action)
         params = self.actor.params(self.actor.network_input(state))
         return self.actor.distribution.log_prob(params, sample)[:, None]
 

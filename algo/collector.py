@@ -20,7 +20,7 @@ from .threads import torch_threads
 class Collector:
     """Keeps the episodes that are under way from one rollout to the next."""
 
-    CARRIED = ("obs", "state", "returns", "lengths", "head_start", "goal")
+    CARRIED = ("obs", "state", "returns", "lengths", "head_start", "goal", "succeeded")
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Collector:
         self.env, self.config, self.generator, self.expert = env, config, generator, expert
         self.device = getattr(env, "device", torch.device("cpu"))
         self.asynchronous = getattr(env, "asynchronous", False)
-        self.diverged, self.hold = 0, 1
+        self.diverged, self.hold, self.has_goal = 0, 1, False
         self.restart()
 
     def set_hold(self, steps: int) -> None:
@@ -50,6 +50,7 @@ class Collector:
         obs, self.state = self._reset(torch.ones_like(coins), coins, starts)
         self.obs, self.goal = self.stack_frames(obs), self._goal(obs)
         self.returns, self.lengths = self.obs.new_zeros(count), self.obs.new_zeros(count)
+        self.succeeded = self.obs.new_zeros(count)
         # First episodes are cut at random lengths, or the envs would all restart together forever.
         spread = max(self.config.episode_steps, 1)
         self.head_start = torch.randint(spread, (count,), generator=self.generator).to(self.obs)
@@ -91,7 +92,7 @@ class Collector:
             totals = sum(self._step(actor, buffer, *drawn) for drawn in steps)
         if check := getattr(self.env, "check", None):
             check()
-        episodes, returns, lengths, falls = torch.as_tensor(totals).tolist()
+        episodes, returns, lengths, falls, successes = torch.as_tensor(totals).tolist()
         self.diverged += int((~buffer.valid).sum())
         if not buffer.valid.any():
             raise TrainingError(f"Every step of a rollout in {self.env.spec.id} was not finite.")
@@ -100,6 +101,8 @@ class Collector:
             metrics["Episode/return"] = returns / episodes
             metrics["Episode/length"] = lengths / episodes
             metrics["Episode/terminated"] = falls / episodes
+        if episodes and self.has_goal:
+            metrics["Episode/success_rate"] = successes / episodes
         return metrics
 
     def _step(
@@ -135,13 +138,16 @@ class Collector:
             penalty=torch.where(valid, 0.0 if step.penalty is None else step.penalty, 0.0),
         )
         done = terminated | truncated
-        totals = torch.stack([done, self.returns, self.lengths, terminated]) @ done.float()
+        if step.success is not None:
+            self.has_goal, self.succeeded = True, self.succeeded.maximum(step.success)
+        counted = [done, self.returns, self.lengths, terminated, self.succeeded]
+        totals = torch.stack(counted) @ done.float()
         self.obs, self.state, self.goal = next_obs, next_state, self._goal(step.next_obs)
         if self._any(done):
             obs, self.state = self._reset(done, coins, starts)
             self.obs = torch.where(done[:, None], self.stack_frames(obs), next_obs)
             self.goal = self._goal(obs)
-            for counter in (self.returns, self.lengths, self.head_start):
+            for counter in (self.returns, self.lengths, self.head_start, self.succeeded):
                 counter.masked_fill_(done, 0)
         return totals
 
@@ -158,7 +164,8 @@ class Collector:
         if saved.get("hold", 1) != self.hold:
             self.set_hold(saved.get("hold", 1))
         if self.env.load_state_dict(saved["env"]):
-            saved = {"goal": self._goal(saved["obs"])} | saved  # which version 1 lacks
+            # Version 1 lacks both of these, and version 2 the second.
+            saved = {"goal": self._goal(saved["obs"]), "succeeded": self.succeeded} | saved
             for name in self.CARRIED:
                 setattr(self, name, saved[name].to(self.obs.device))
         else:

@@ -1,6 +1,7 @@
 """The learners' options. They stand apart from the learners so that `--help` needs no torch."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from magail.base import limits
 from magail.base.options import Options, option
@@ -66,6 +67,7 @@ class PPOConfig(Options):
     fall_penalty: float = option(0.0, "The cost of terminating, once no action is held.", low=0)
     push_speed: float = option(0.0, "Pushes from then on: their most in m/s.", low=0)
     start_noise: float = option(0.0, "More noise on its starts then, in radians.", low=0)
+    method_options: dict[str, Any] = option({}, "Those that your --algo declares, as JSON.")
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,11 @@ class DiscConfig(Options):
     critic_heads: bool = option(True, "ICCGAN: a critic head for each reward, not for their sum.")
     disc_optimizer: str = option(
         "same", "By default --optimizer.", choices=("same", "adam", "soap")
+    )
+    objective: str = option(
+        "auto",
+        "The discriminator's loss and reward; by default the method's own.",
+        choices=("auto", "logistic", "logit", "fairl", "least-squares", "hinge"),
     )
 
 

@@ -1,14 +1,16 @@
 """The discriminator, and the reward that it pays."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
 from magail import _moved
 
 from .config import DiscConfig
-from .networks.trunks import Trunk
+from .networks.trunks import Trunk, output_width
 from .normalizer import Normalizer, moments
-from .objectives import Logistic, Objective
+from .objectives import OBJECTIVES, Logistic, Objective
 
 
 class Scorer(nn.Module):
@@ -27,7 +29,8 @@ class GAILDiscrim(Scorer):
     """Scores raw rows. It normalises them itself, so training and reward cannot disagree.
 
     A row has `inputs` columns, and with `config.absorbing` one more, which marks that state.
-    `objective` turns scores into a loss and a reward; by default it is GAIL's.
+    `objective` turns scores into a loss and a reward; by default it is GAIL's, and one that the
+    config names comes first.
     """
 
     power: Tensor
@@ -40,12 +43,17 @@ class GAILDiscrim(Scorer):
         self, inputs: int, config: DiscConfig | None = None, objective: Objective | None = None
     ) -> None:
         super().__init__()
-        self.config, self.objective = config or DiscConfig(), objective or Logistic()
+        self.config, self.inputs = config or DiscConfig(), inputs
+        self.objective = OBJECTIVES.get(self.config.objective) or objective or Logistic()
         self.normalizer = Normalizer(inputs)
-        self.trunk = Trunk(inputs, self.config.disc_hidden, nn.ReLU)
-        self.linear = nn.Linear(self.trunk.width, 1)
+        self.use_trunk(Trunk(inputs, self.config.disc_hidden, nn.ReLU))
         self.absorbing = nn.Parameter(torch.zeros(())) if self.config.absorbing else None
         self.register_buffer("power", torch.zeros(2))
+
+    def use_trunk(self, trunk: nn.Module) -> Self:
+        """Take these hidden layers, for `inputs` normalised columns, and a new output layer."""
+        self.trunk, self.linear = trunk, nn.Linear(output_width(trunk, self.inputs), 1)
+        return self
 
     def update_normalizer(self, rows: Tensor) -> None:
         """Let the normaliser see raw rows."""

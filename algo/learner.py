@@ -3,8 +3,8 @@
 import abc
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import Field, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,7 +14,8 @@ from torch import Tensor
 from magail.base import storage
 from magail.base.errors import InputError
 from magail.base.migration import upgraded
-from magail.envs.protocol import EnvSpec
+from magail.base.options import declared_options
+from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from .config import DISC_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
 from .networks.actor import Actor
@@ -58,10 +59,26 @@ class Inputs:
     rig: Any  # the body, if clips can be played on it
 
 
+@dataclass(frozen=True)
+class _OwnOption:
+    """Stands in a class for an option that it declared, and gives an instance its run's value."""
+
+    field: Field[Any]
+
+    def __get__(self, learner: "Learner | None", owner: type) -> Any:
+        values = learner.config.method_options if learner else {}
+        return values.get(self.field.name, self.field.default)
+
+
+def _declared_by(owner: type) -> dict[str, Field[Any]]:
+    return {name: one.field for name, one in vars(owner).items() if isinstance(one, _OwnOption)}
+
+
 class Learner(abc.ABC):
     """The base of every method. Its class attributes are all that the application knows of one.
 
     `spec` describes the env, `config` holds the options, and `device` is where the networks run.
+    A subclass declares an option of its own as `name: float = option(...)`, and reads `self.name`.
     """
 
     preset_sections = ""  # of presets.yaml, in the order that they apply, with spaces between
@@ -70,9 +87,25 @@ class Learner(abc.ABC):
     expert_kind = "none"  # or "steps", "motion" clips, or clips by body "parts"
     needs_actions = False  # of the expert
     acts_on_expert_states = False  # which have no goal, links or history
-    uses_env = False  # if so, it has `attach`, and a `buffer` with the latest rollout
+    uses_env = False  # if so, it is given a batched one
     uses_task_reward = False
     reward_terms: Sequence[Any] = ()  # its learned rewards
+    declared: ClassVar[dict[str, Field[Any]]] = {}  # its own options, and its bases'
+    # A run sets these before the first update, unless the subclass has.
+    expert: Any  # the data, or None
+    env: BatchedEnv | None
+    make_env: Callable[[], Any]  # a plain Gymnasium env
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        inherited = {k: v for base in cls.__mro__[::-1] for k, v in _declared_by(base).items()}
+        for name in inherited.keys() & vars(cls).keys():
+            if not isinstance(default := vars(cls)[name], Field):  # only another default
+                (field := copy.copy(inherited[name])).default = default
+                setattr(cls, name, _OwnOption(field))
+        for name, field in declared_options(cls).items():
+            setattr(cls, name, _OwnOption(field))
+        cls.declared = {k: v for base in cls.__mro__[::-1] for k, v in _declared_by(base).items()}
 
     def __init__(
         self, spec: EnvSpec, config: PPOConfig | None = None, device: torch.device | str = "cpu"
@@ -82,9 +115,24 @@ class Learner(abc.ABC):
         self.steps = self.updates = 0
         self.histograms: dict[str, Tensor] = {}
         with self.seeded():
-            self.actor = Actor.of(spec, self.config).to(self.device)
-        self.policy = copy.deepcopy(self.actor).requires_grad_(False)  # the running average
+            self.actor = self.make_actor().to(self.device)
+        self.policy = copy.deepcopy(self.actor).requires_grad_(False).eval()  # the running average
         self.optim_actor = self.make_optimizer(self.actor.parameters(), self.config.lr_actor)
+
+    def make_actor(self) -> Actor:
+        """It also rebuilds a saved policy, so it may read only `spec`, `config` and options."""
+        return Actor.of(self.spec, self.config)
+
+    @classmethod
+    def actor_for(cls, spec: EnvSpec, config: PPOConfig) -> Actor:
+        """`make_actor` without the rest of a learner."""
+        bare = cls.__new__(cls)
+        bare.spec, bare.config = spec, config
+        return bare.make_actor()
+
+    def attach(self, env: BatchedEnv, starts: Any = None) -> None:
+        """Train in `env`."""
+        self.env = env
 
     def make_optimizer(self, weights: Iterable[Any], lr: float) -> Optimizer:
         return OPTIMIZERS[self.config.optimizer](weights, lr, self.config.max_grad_norm)
@@ -117,12 +165,15 @@ class Learner(abc.ABC):
         self.updates += 1
         live = self.actor.state_dict()
         for name, averaged in self.policy.state_dict().items():
-            averaged.lerp_(live[name], 1 - decay)
+            if averaged.is_floating_point():
+                averaged.lerp_(live[name], 1 - decay)
+            else:
+                averaged.copy_(live[name])
 
     def mirror_actor(self) -> None:
         """Give the averaged policy the actor's layers, if a subclass has changed only those."""
         if repr(self.actor) != repr(self.policy) or type(self.actor) is not type(self.policy):
-            self.policy = copy.deepcopy(self.actor).requires_grad_(False)
+            self.policy = copy.deepcopy(self.actor).requires_grad_(False).eval()
 
     def parts(self) -> dict[str, Any]:
         """The networks and optimisers, under their checkpoint keys. Subclasses add theirs."""
@@ -137,6 +188,7 @@ class Learner(abc.ABC):
             "generator": self.generator.get_state(),
             "activations": self.policy.activations(),
             "probe": self.policy.probe(),
+            "own_actor": type(self).make_actor is not Learner.make_actor,
         }
 
     def load_state_dict(self, saved: dict[str, Any], load_optimizer: bool = True) -> None:

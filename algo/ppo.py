@@ -72,16 +72,18 @@ class PPO(Learner):
     ) -> None:
         super().__init__(spec, config, device)
         with self.seeded():
-            trunk = self.actor.new_trunk(spec.privileged_dim)
-            privileged = range(spec.state_dim, spec.state_dim + spec.privileged_dim)
-            critic = Critic(self.actor.inputs, self.config.hidden, heads, trunk, privileged)
-        self.critic = critic.to(self.device)
+            self.critic = self.make_critic(heads).to(self.device)
         self.optim_critic = self.make_optimizer(self.critic.parameters(), self.config.lr_critic)
         self.buffer = RolloutBuffer(self.config.rollout_steps)
         self.collector: Collector | None = None
         self.workers = WorkerPair()
         self.reward_model: Callable[[Transitions], Tensor] | None = None
         self.rehearsal = Rehearsal()
+
+    def make_critic(self, heads: int) -> Critic:
+        spec, trunk = self.spec, self.actor.new_trunk(self.spec.privileged_dim)
+        privileged = range(spec.state_dim, spec.state_dim + spec.privileged_dim)
+        return Critic(self.actor.inputs, self.config.hidden, heads, trunk, privileged)
 
     @classmethod
     def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:

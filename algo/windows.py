@@ -13,7 +13,7 @@ from .discriminator import Scorer
 from .networks.recurrent import WindowEncoder, valid_first
 from .networks.trunks import Trunk
 from .normalizer import Normalizer
-from .objectives import Hinge
+from .objectives import OBJECTIVES, Ensemble, Margin
 from .rewards import RewardTerm
 
 OUTPUTS = 32
@@ -24,7 +24,7 @@ class WindowDiscrim(Scorer):
 
     def __init__(self, inputs: int, config: DiscConfig) -> None:
         super().__init__()
-        self.config, self.objective = config, Hinge()
+        self.config, self.objective = config, Ensemble(OBJECTIVES.get(config.objective, Margin()))
         self.normalizer = Normalizer(inputs)
         self.encoder = WindowEncoder(inputs, config.disc_gru)
         self.trunk = Trunk(config.disc_gru, config.disc_hidden, nn.ReLU)

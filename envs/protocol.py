@@ -42,6 +42,9 @@ class EnvSpec:
     sensor_dim: int = 0  # the trailing observation columns, which are all that a robot's actor sees
     privileged_dim: int = 0  # the columns after the state that its critic sees too
     difference_dim: int = 0  # the columns after the state that hold the reference less the robot
+    action_counts: tuple[int, ...] = ()  # the choices of each part of a MultiDiscrete action
+    action_starts: tuple[int, ...] = ()
+    action_dtype: str = "int64"
 
     @property
     def turns(self) -> bool:
@@ -49,17 +52,27 @@ class EnvSpec:
         return bool(self.goal_dim or self.link_dim or self.sensor_dim)
 
     @property
+    def choices(self) -> tuple[int, ...]:
+        """How many each column of a discrete action has."""
+        return (self.action_count,) if self.action_count else self.action_counts
+
+    @property
+    def first_choices(self) -> tuple[int, ...]:
+        """The env's value for index 0 in each column of an action."""
+        return self.action_starts or (self.action_start,) * self.action_dim
+
+    @property
     def discrete(self) -> bool:
-        return self.action_count > 0
+        return bool(self.choices)
 
     @property
     def action_dim(self) -> int:
-        """Columns of an action tensor. A discrete action is one column holding its index."""
-        return 1 if self.discrete else len(self.action_low)
+        """Columns of an action tensor. Those of a discrete action hold indices."""
+        return len(self.choices or self.action_low)
 
     def check_same_spaces(self, other: "EnvSpec", name: str) -> None:
         """Refuse the file `name`, made for `other`, if it cannot work in this env."""
-        spaces = [(s.obs_parts, s.action_dim, s.action_count) for s in (self, other)]
+        spaces = [(s.obs_parts, s.action_dim, s.choices) for s in (self, other)]
         if spaces[0] != spaces[1] and self.id == other.id:
             raise InputError(
                 f"{name} was trained in {self.id} with other observations or actions than it has "
@@ -89,6 +102,7 @@ class Step:
     truncated: Tensor  # [N], out of time: bootstrap from next_obs
     diverged: Tensor  # [N], the simulation blew up: the other fields mean nothing
     penalty: Tensor | None = None  # [N], taken from whatever reward the method learns from
+    success: Tensor | None = None  # [N], in an env that says when its goal is reached
 
 
 class BatchedEnv(Protocol):

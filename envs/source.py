@@ -122,6 +122,12 @@ class EnvSource:
         return Rig(self.model, self.name) if self.body and has_free_root(self.model) else None
 
     @functools.cached_property
+    def is_mujoco(self) -> bool:
+        with self.plain() as env:
+            model = getattr(env.unwrapped, "model", None)
+        return isinstance(model, mujoco.MjModel)
+
+    @functools.cached_property
     def model(self) -> mujoco.MjModel:
         with self.plain() as env:
             model = getattr(env.unwrapped, "model", None)

@@ -10,11 +10,15 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     ".algo": "ADD AIRL AMP BC GAIL GAILDiscrim ICCGAN MAGAIL Normalizer PPO Track",
+    ".algo.learner": "Learner",
+    ".algo.networks.actor": "Actor",
+    ".base.options": "option",
     ".base.errors": "InputError TrainingError",
     ".buffers": "Transitions read_demonstrations",
     ".evaluation.scoring": "collect evaluate",
     ".policy": "load_policy",
     ".reporting": "report",
+    ".sweeping": "sweep",
     ".tools.exporting": "export",
     ".tools.reward_wrapper": "LearnedRewardWrapper",
     ".training.logger": "Logger",

@@ -61,6 +61,7 @@ SPLIT = {
     "envs.physics": "envs.physics.engine envs.physics.cpu",
     "evaluation": "evaluation.scoring",
     "experts.load": "experts.records",
+    "training.settings": "config.methods",
     "training.trainer": "training.judge",
     "training.folder": "base.storage",
 }

@@ -11,6 +11,7 @@ from magail.algo.learner import read_model
 from magail.algo.networks.actor import Actor
 from magail.base import storage
 from magail.base.errors import InputError
+from magail.config.methods import method_of
 from magail.envs.gym.spaces import env_action, flatten
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource, env_name
@@ -19,13 +20,16 @@ from magail.envs.tasks.registry import ROBOT
 
 
 class Policy:
-    """Deterministic. Takes one NumPy observation or a batch, and answers in the env's units.
+    """Takes one NumPy observation or a batch, and answers in the env's units.
 
+    A call gives the most likely action, unless it is not `deterministic`. `seed` is for samples.
     One with a history remembers what it was given, so call `reset` when an episode begins.
     """
 
-    def __init__(self, actor: Actor) -> None:
-        self.actor, self.spec = actor, actor.spec
+    def __init__(self, actor: Actor, deterministic: bool = True, seed: int | None = None) -> None:
+        self.actor, self.spec, self.deterministic = actor, actor.spec, deterministic
+        self.generator = torch.Generator()
+        self.generator.seed() if seed is None else self.generator.manual_seed(seed)
         self._memory: torch.Tensor | None = None
 
     def reset(self, mask: Any = None) -> None:
@@ -35,31 +39,45 @@ class Policy:
         else:
             self._memory[torch.as_tensor(mask, dtype=torch.bool).reshape(-1)] = 0
 
-    def __call__(self, obs: Any) -> Any:
+    def __call__(self, obs: Any, deterministic: bool | None = None) -> Any:
         rows = flatten(self.spec.obs_parts, obs)
-        actions = self.act(rows.reshape(-1, rows.shape[-1]))
+        actions = self.act(rows.reshape(-1, rows.shape[-1]), deterministic)
         return env_action(self.spec, actions.reshape(*rows.shape[:-1], self.spec.action_dim))
 
+    def sample(self, obs: Any) -> Any:
+        """An action with the noise that the policy had in training."""
+        return self(obs, deterministic=False)
+
     @torch.no_grad()
-    def act(self, rows: np.ndarray) -> np.ndarray:
+    def act(self, rows: np.ndarray, deterministic: bool | None = None) -> np.ndarray:
         """Action rows [N, action] for flat observations [N, obs]."""
         if self._memory is not None and len(self._memory) != len(rows):
             self.reset()  # another number of rows is another set of episodes
         obs = torch.from_numpy(rows).to(self.actor.linear.weight.device)
         seen = self.actor.stack_frames(obs, self._memory)
         self._memory = seen if self.actor.remembers else None
-        return self.actor(seen).cpu().numpy()
+        if self.deterministic if deterministic is None else deterministic:
+            return self.actor(seen).cpu().numpy()
+        params, noisy = self.actor.params(self.actor.network_input(seen)), self.actor.distribution
+        return noisy.to_env(noisy.sample(params, self.generator)).cpu().numpy()
 
 
 class Model:
-    """A checkpoint: its policy, and what it remembers of its env and its data."""
+    """A checkpoint: its policy, and what it remembers of its env and its data.
 
-    def __init__(self, path: Path | str) -> None:
+    `algo` is the class that trained it, or `module:Class`. Only one with its own actor needs that.
+    """
+
+    def __init__(self, path: Path | str, algo: Any = None) -> None:
         self.path = Path(path)
         self.saved = read_model(self.path)
-        with storage.reading(path, "a model"), torch.random.fork_rng(devices=[]):
+        with storage.reading(path, "a model"):
             self.spec = EnvSpec.from_dict(self.saved["spec"])
-            actor = Actor.of(self.spec, PPOConfig.pick(self.saved["config"]))
+            config = PPOConfig.pick(self.saved["config"])
+        with torch.random.fork_rng(devices=[]):
+            own = self.saved.get("own_actor") and self._own_actor(algo, config)
+        with storage.reading(path, "a model"), torch.random.fork_rng(devices=[]):
+            actor = (own or Actor.of(self.spec, config)).eval()
             actor.use_activations(self.saved.get("activations", {}))
             actor.load_state_dict(self.saved["policy"])
         if not all(weights.isfinite().all() for weights in actor.state_dict().values()):
@@ -68,10 +86,29 @@ class Model:
             actor.probe(), self.saved["probe"], 1e-3, 1e-4
         ):
             raise InputError(
-                f"{path} has the actor of a subclass, which the file cannot rebuild. Make a "
-                "Trainer with that class, and call its algo.load_models."
+                f"{path} has the actor of a subclass, and the rebuilt one acts otherwise. Pass "
+                "that class, as it was, as --algo. It must build its actor in make_actor."
             )
         self.policy = Policy(actor.requires_grad_(False))
+
+    def _own_actor(self, algo: Any, config: PPOConfig) -> Actor:
+        name = self.saved["config"].get("algo", "module:Class")
+        if not algo:
+            raise InputError(
+                f"{self.path} has the actor of {name}, and a model never causes an import. "
+                f"Pass --algo {name}"
+            )
+        actor = method_of(algo).actor_for(self.spec, config)
+        shapes = [
+            {k: v.shape for k, v in one.items()}
+            for one in (actor.state_dict(), self.saved["policy"])
+        ]
+        if shapes[0] != shapes[1]:
+            raise InputError(
+                f"{self.path} has the actor of {name}, and --algo builds another. Pass that class, "
+                "as it was."
+            )
+        return actor
 
     def source(
         self,
@@ -102,6 +139,8 @@ class Model:
         return source
 
 
-def load_policy(path: Path | str) -> Policy:
-    """The policy of a model file, or of a run folder's model.pth."""
-    return Model(path).policy
+def load_policy(
+    path: Path | str, algo: Any = None, *, deterministic: bool = True, seed: int | None = None
+) -> Policy:
+    """The policy of a model file, or of a run folder's model.pth. See `Model` and `Policy`."""
+    return Policy(Model(path, algo).policy.actor, deterministic, seed)

@@ -12,7 +12,8 @@ from mocap import bvh
 from support import ROOT, TINY_FLAGS, random_episodes
 
 from magail.cli.arguments import parse
-from magail.config.run import read_config
+from magail.config.run import FIELDS, read_config
+from magail.sweeping.grid import Grid
 from magail.tools.downloads import catalogue
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -44,11 +45,12 @@ def commands(page):
     """Each of our commands, also after `&&` or a launcher, as its name and the rest."""
     text = "".join(blocks(page, "(?:sh|text)")).replace("\\\n", "")
     found = re.findall(r"(?:(?:^ *|&& )magail (\w+)|\b(train|eval)\.py)(.*?)(?= &&|$)", text, re.M)
-    return [(ours or script, rest) for ours, script, rest in found]
+    # The shipped kick needs the real G1, and has a test of its own.
+    return [(ours or script, rest) for ours, script, rest in found if "weights/g1" not in rest]
 
 
 @pytest.fixture
-def own_files():
+def own_files(monkeypatch):
     """Stand-ins for the reader's files, and for those that `magail data` downloads."""
     walk = bvh()
     clips = ["walk.bvh", "my_clip.bvh", "my_clips/a.bvh", "data/accad/a.bvh", "data/cmu/141_16.bvh"]
@@ -63,6 +65,7 @@ def own_files():
         (folder / f"{robot}.yaml").write_text("urdf: dog.urdf")
         robots.write_mimickit(folder / f"{robot}_{clip}.pkl", robots.trot()[0])
     shutil.copytree(ROOT / "docs/examples", "docs/examples")
+    monkeypatch.syspath_prepend(ROOT / "docs/examples")
     Path("my_demos.pkl").write_bytes(pickle.dumps(random_episodes("Hopper-v5")))
 
 
@@ -74,7 +77,11 @@ def test_commands(cli, clone, own_files, page):
         options = parse([command, *words])[1]
         if command == "data":  # which would need the network
             assert options["name"] in catalogue()
-        elif options.get("device") != "cuda":
+        elif command == "sweep":  # which has tests of its own, as have the trackers
+            assert (
+                len(Grid({k: options[k] for k in options.keys() & FIELDS}, None, None).points) > 1
+            )
+        elif options.get("device") != "cuda" and "tracker" not in options:
             cli(command, *words, *BUDGETS[command])
 
 
@@ -96,6 +103,8 @@ def test_snippets(clone, code):
 def test_the_example_config_is_valid():
     Path("c.yaml").write_text(blocks(ROOT / "docs/training.md", "yaml")[0])
     assert read_config(Path("c.yaml"))["steps"] == 2_000_000
+    Path("c.yaml").write_text(blocks(ROOT / "docs/studies.md", "yaml")[0])
+    assert len(Grid({}, None, "c.yaml").points) == 36
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,7 @@
 """The policy network."""
 
 import math
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from magail.envs.protocol import EnvSpec
 from ..config import PPOConfig
 from ..normalizer import Normalizer
 from .distributions import distribution_for
-from .trunks import RecurrentTrunk, Trunk
+from .trunks import RecurrentTrunk, Trunk, output_width
 
 OTHER_ACTIVATIONS = (nn.Tanh, nn.ReLU, nn.ELU, nn.GELU, nn.LeakyReLU, nn.SELU, nn.Mish, nn.Sigmoid)
 SHAPE = ("hidden", "observe", "history", "gru")  # the options that an actor's weights depend on
@@ -41,14 +42,19 @@ class Actor(nn.Module):
         self.inputs = history * self.frame + spec.goal_dim + self.remembers
         self.normalizer = Normalizer(self.frame + spec.goal_dim)
         self.distribution = distribution_for(spec, log_std)
-        self.trunk = self.new_trunk()
-        self.linear = nn.Linear(self.trunk.width, self.distribution.size)
+        self.use_trunk(self.new_trunk())
+
+    def use_trunk(self, trunk: nn.Module) -> Self:
+        """Take these hidden layers, for `inputs` normalised columns, and a new output layer."""
+        self.trunk = trunk
+        self.linear = nn.Linear(output_width(trunk, self.inputs), self.distribution.size)
         with torch.no_grad():
             self.linear.weight *= 0.01
             self.linear.bias.zero_()
+        return self
 
     @classmethod
-    def of(cls, spec: EnvSpec, config: PPOConfig) -> "Actor":
+    def of(cls, spec: EnvSpec, config: PPOConfig) -> Self:
         return cls(spec, config.hidden, config.log_std, config.observe, config.history, config.gru)
 
     def new_trunk(self, more_inputs: int = 0) -> Trunk | RecurrentTrunk:

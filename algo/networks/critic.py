@@ -1,10 +1,12 @@
 """The value function."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
 from ..normalizer import Normalizer, moments
-from .trunks import RecurrentTrunk, Trunk
+from .trunks import Trunk, output_width
 
 
 class Critic(nn.Module):
@@ -23,17 +25,22 @@ class Critic(nn.Module):
         inputs: int,
         hidden: tuple[int, ...],
         heads: int = 1,
-        trunk: Trunk | RecurrentTrunk | None = None,
+        trunk: nn.Module | None = None,
         privileged: range = range(0),
     ) -> None:
         super().__init__()
-        self.trunk = Trunk(inputs, hidden, nn.SiLU) if trunk is None else trunk
+        self.inputs, self.heads = inputs + len(privileged), heads
+        self.use_trunk(Trunk(self.inputs, hidden, nn.SiLU) if trunk is None else trunk)
         self.columns = slice(privileged.start, privileged.stop)
         self.normalizer = Normalizer(len(privileged)) if privileged else None
-        self.linear = nn.Linear(self.trunk.width, heads)
         self.register_buffer("mean", torch.zeros(heads, dtype=torch.float64))
         self.register_buffer("square", torch.ones(heads, dtype=torch.float64))
         self.register_buffer("weight", torch.zeros((), dtype=torch.float64))
+
+    def use_trunk(self, trunk: nn.Module) -> Self:
+        """Take these hidden layers, for `inputs` normalised columns, and a new output layer."""
+        self.trunk, self.linear = trunk, nn.Linear(output_width(trunk, self.inputs), self.heads)
+        return self
 
     @property
     def std(self) -> Tensor:

@@ -83,6 +83,10 @@ class Gaussian(nn.Module):
         """An executed action as a network's input [..., size]."""
         return self.from_env(action)
 
+    def from_features(self, features: Tensor) -> Tensor:
+        """The sample that has these `features`."""
+        return features
+
 
 class Categorical(nn.Module):
     """Parameters: the log probabilities. An action is one column holding its index."""
@@ -127,6 +131,53 @@ class Categorical(nn.Module):
     def features(self, action: Tensor) -> Tensor:
         return nn.functional.one_hot(action[..., 0].long(), self.size).float()
 
+    def from_features(self, features: Tensor) -> Tensor:
+        return self.mode(features)
+
+
+class MultiCategorical(Categorical):
+    """Independent choices, with a column of the action for each.
+
+    Parameters: the log probabilities of each in turn, padded to the same number.
+    """
+
+    places: Tensor  # [columns, most choices], in a network's output with one more entry
+    real: Tensor  # [size], among those places
+    NEVER = -1e9  # not infinite, which would make a NaN of the entropy
+
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__(spec)
+        counts = torch.tensor(spec.choices)
+        self.size, self.shape = sum(spec.choices), (len(counts), max(spec.choices))
+        real = torch.arange(self.shape[1]) < counts[:, None]
+        places = torch.full(self.shape, self.size).masked_scatter(real, torch.arange(self.size))
+        self.register_buffer("places", places, persistent=False)
+        self.register_buffer("real", real.flatten().nonzero()[:, 0], persistent=False)
+
+    def _padded(self, values: Tensor) -> Tensor:
+        return nn.functional.pad(values, (0, 1), value=self.NEVER)[..., self.places]
+
+    def forward(self, output: Tensor) -> Tensor:
+        return self._padded(output).log_softmax(dim=-1).flatten(-2)
+
+    def noise(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        return -torch.empty((*shape, self.places.numel())).exponential_(generator=generator).log()
+
+    def mode(self, params: Tensor) -> Tensor:
+        return params.unflatten(-1, self.shape).argmax(dim=-1).float()
+
+    def log_prob(self, params: Tensor, sample: Tensor) -> Tensor:
+        return params.unflatten(-1, self.shape).gather(-1, sample.long()[..., None]).sum((-2, -1))
+
+    def features(self, action: Tensor) -> Tensor:
+        one_hot = nn.functional.one_hot(action.long(), self.shape[1])
+        return one_hot.flatten(-2)[..., self.real].float()
+
+    def from_features(self, features: Tensor) -> Tensor:
+        return self._padded(features).argmax(dim=-1).float()
+
 
 def distribution_for(spec: EnvSpec, log_std: float = 0.0) -> Gaussian | Categorical:
+    if spec.action_counts:
+        return MultiCategorical(spec)
     return Categorical(spec) if spec.discrete else Gaussian(spec, log_std)

@@ -1,5 +1,6 @@
 """Hidden layers."""
 
+import copy
 import itertools
 
 import torch
@@ -35,3 +36,12 @@ class RecurrentTrunk(nn.Module):
         lengths = self.history - missing[:, 0].long()
         read = self.encoder(valid_first(frames.unflatten(1, (self.history, -1)), lengths), lengths)
         return self.layers(torch.cat([read, goal], dim=1)).reshape(*encoded.shape[:-1], self.width)
+
+
+@torch.no_grad()
+def output_width(trunk: nn.Module, inputs: int) -> int:
+    """Found by a trial, which leaves no trace in the layers."""
+    if isinstance(trunk, Trunk | RecurrentTrunk):
+        return trunk.width
+    with torch.random.fork_rng(devices=[]):
+        return copy.deepcopy(trunk).cpu()(torch.zeros(2, inputs)).shape[-1]

@@ -123,7 +123,8 @@ def as_transitions(arrays: Mapping[str, Any], spec: EnvSpec) -> Transitions:
         )
     states = (columns[role][:, : spec.state_dim] for role in ("state", "next_state"))
     ended = columns["done"] > 0 if "done" in columns else None
-    return Transitions(*states, None if action is None else action - spec.action_start, ended)  # type: ignore[call-arg]
+    action = None if action is None else action - torch.tensor(spec.first_choices)
+    return Transitions(*states, action, ended)  # type: ignore[call-arg]
 
 
 def by_role(arrays: Mapping[str, Any], name: str) -> dict[str, str]:

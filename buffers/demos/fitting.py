@@ -138,12 +138,14 @@ def _from_one_hot(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
 
 def _check_choices(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
     assert demos.action is not None
-    index = demos.action - spec.action_start
-    if (wrong := (index != index.round()) | (index < 0) | (index >= spec.action_count)).any():
-        row = int(wrong.nonzero()[0, 0])
+    index = demos.action - torch.tensor(spec.first_choices)
+    wrong = (index != index.round()) | (index < 0) | (index >= torch.tensor(spec.choices))
+    if wrong.any():
+        row, column = wrong.nonzero()[0].tolist()
         raise InputError(
-            f"{demos.name} has the action {float(demos.action[row]):g} in row {row}, which is not "
-            f"one of the {spec.action_count} choices of {spec.id}. Pass its own env as --env."
+            f"{demos.name} has the action {float(demos.action[row, column]):g} in row {row}, "
+            f"which is not one of the {spec.choices[column]} choices of {spec.id}. Pass its own "
+            "env as --env."
         )
     return dataclasses.replace(demos, action=index)
 

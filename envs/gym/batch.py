@@ -12,7 +12,7 @@ from torch import Tensor
 from magail.base.errors import in_env
 
 from ..protocol import EnvSpec, Step
-from .spaces import env_action, flatten, width
+from .spaces import env_action, flatten, success_of, width
 
 
 class GymBatch:
@@ -50,13 +50,15 @@ class GymBatch:
         self._held = steps
 
     def _held_step(self, env: gymnasium.Env[Any, Any], action: Any) -> tuple[Any, ...]:
-        total = 0.0
+        total, success = 0.0, None
         for _ in range(self._held):
-            obs, reward, terminated, truncated, _ = env.step(action)
+            obs, reward, terminated, truncated, info = env.step(action)
             total += float(np.asarray(reward).item())
+            if (said := success_of(info)) is not None:
+                success = success or said
             if terminated or truncated:
                 break
-        return obs, total, terminated, truncated
+        return obs, total, terminated, truncated, success
 
     def step(self, action: Tensor) -> Step:
         actions = env_action(self.spec, action.cpu().numpy())
@@ -70,8 +72,11 @@ class GymBatch:
         rows = [[float(np.asarray(value).item()) for value in result[1:4]] for result in results]
         reward, terminated, truncated = torch.tensor(rows, device=self.device).T
         diverged = ~obs.isfinite().all(dim=1)
-        state = obs[:, : self.spec.state_dim]
-        return Step(obs, state, reward[:, None], terminated > 0, truncated > 0, diverged)
+        state, said = obs[:, : self.spec.state_dim], [result[4] for result in results]
+        reported = any(one is not None for one in said)
+        success = torch.tensor(list(map(bool, said)), device=self.device) if reported else None
+        ends = terminated > 0, truncated > 0, diverged
+        return Step(obs, state, reward[:, None], *ends, success=success)
 
     def state_dict(self) -> dict[str, Any]:
         return {"seed": int(np.random.default_rng(self._seeds.spawn(1)[0]).integers(2**62))}

@@ -1,6 +1,9 @@
 """From Gymnasium's spaces to flat rows, and back."""
 
+import dataclasses
 import math
+import reprlib
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -14,27 +17,38 @@ from ..protocol import EnvSpec, ObsPart
 
 def describe(name: str, env: gymnasium.Env[Any, Any]) -> EnvSpec:
     """The spec of an env of which nothing is known but its spaces."""
-    if not isinstance(env.observation_space, spaces.Box | spaces.Dict):
-        raise _unsupported(name, env.observation_space)
-    parts = tuple(_parts(name, env.observation_space, ()))
-    action = env.action_space
-    actions: dict[str, Any]
-    if isinstance(action, spaces.Discrete):
-        actions = {"action_count": int(action.n), "action_start": int(action.start)}
-    elif isinstance(action, spaces.Box) and action.dtype.kind == "f":
-        actions = {
-            "action_low": tuple(action.low.ravel().tolist()),
-            "action_high": tuple(action.high.ravel().tolist()),
-            "action_shape": tuple(map(int, action.shape)),
-        }
-    else:
-        raise InputError(
-            f"{name} has the unsupported action space {action}. "
-            "Wrap the env so that its actions are a Box of floats or Discrete."
-        )
     dt = float(getattr(env.unwrapped, "dt", 0.0))
     horizon = int((env.spec and env.spec.max_episode_steps) or 0)
-    return EnvSpec(name, width(parts), parts, dt=dt, horizon=horizon, **actions)
+    spec = spec_of(name, env.observation_space, env.action_space)
+    return dataclasses.replace(spec, dt=dt, horizon=horizon)
+
+
+def spec_of(name: str, observed: spaces.Space[Any], action: spaces.Space[Any]) -> EnvSpec:
+    if not isinstance(observed, spaces.Box | spaces.Dict):
+        raise _unsupported(name, observed)
+    parts = tuple(_parts(name, observed, ()))
+    return EnvSpec(name, width(parts), parts, **_actions(name, action))
+
+
+def _actions(name: str, space: spaces.Space[Any]) -> dict[str, Any]:
+    if isinstance(space, spaces.Discrete):
+        return {"action_count": int(space.n), "action_start": int(space.start)}
+    if isinstance(space, spaces.MultiBinary):
+        space = spaces.MultiDiscrete(np.full(space.shape, 2), space.dtype)
+    shape = {"action_shape": tuple(map(int, space.shape or ()))}
+    if isinstance(space, spaces.MultiDiscrete):
+        return shape | {
+            "action_counts": tuple(space.nvec.ravel().tolist()),
+            "action_starts": tuple(space.start.ravel().tolist()),
+            "action_dtype": str(space.dtype),
+        }
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        low, high = (tuple(side.ravel().tolist()) for side in (space.low, space.high))
+        return shape | {"action_low": low, "action_high": high, "action_dtype": str(space.dtype)}
+    raise InputError(
+        f"{name} has the unsupported action space {space}. Wrap the env so that its actions are "
+        "a Box of floats, Discrete, MultiDiscrete or MultiBinary."
+    )
 
 
 def _unsupported(name: str, space: spaces.Space[Any]) -> InputError:
@@ -83,5 +97,29 @@ def flatten(parts: tuple[ObsPart, ...], obs: Any) -> np.ndarray:
 def env_action(spec: EnvSpec, action: np.ndarray) -> Any:
     """Action rows [..., action] as the plain env takes them."""
     if spec.discrete:
-        return (action[..., 0].astype(np.int64) + spec.action_start)[()]
-    return action.reshape(action.shape[:-1] + spec.action_shape)
+        action = (action + spec.first_choices).astype(spec.action_dtype)
+    shaped = action.reshape(action.shape[:-1] + spec.action_shape)
+    return shaped[()] if spec.discrete else shaped
+
+
+def action_row(spec: EnvSpec, action: Any) -> np.ndarray:
+    """The reverse of `env_action`, for one action."""
+    try:
+        row = np.asarray(action, float).reshape(spec.action_dim)
+    except (ValueError, TypeError):
+        raise InputError(
+            f"The policy answered {reprlib.repr(action)}, but an action of {spec.id} is an "
+            f"array of the shape {spec.action_shape}."
+        ) from None
+    if not spec.discrete:
+        return row.astype(spec.action_dtype)
+    index = row - np.array(spec.first_choices)
+    if ((index % 1 != 0) | (index < 0) | (index >= spec.choices)).any():
+        raise InputError(f"The policy answered {row.tolist()}, which is no action of {spec.id}.")
+    return index
+
+
+def success_of(info: Mapping[str, Any]) -> bool | None:
+    """Whether a step reached the goal, if the env says."""
+    said = info.get("is_success", info.get("success"))
+    return None if said is None else bool(np.all(said))

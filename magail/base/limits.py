@@ -15,7 +15,7 @@ CLIP_SECONDS, FRAME_RATES = 3600.0, (1.0, 10_000.0)
 PHYSICS_RATE = 30_000
 ENVS, ROLLOUT_STEPS, BATCH, REPLAY = 1 << 18, 1 << 20, 1 << 24, 1 << 27
 LAYER_WIDTH, LAYERS, THREADS, EPISODES, CONTACTS = 1 << 14, 32, 1024, 1_000_000, 4096
-EPOCHS = 10_000
+EPOCHS = SWEEP_RUNS = 10_000
 
 
 def check(name: object, count: float, limit: float, what: str, remedy: str = "Split it.") -> None:

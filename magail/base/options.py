@@ -1,6 +1,7 @@
 """Declaring options on frozen dataclasses, and reading their values from text. No torch here."""
 
 import dataclasses
+import inspect
 import math
 import numbers
 import os
@@ -14,6 +15,7 @@ from magail.base.errors import InputError, suggest
 from magail.base.text import as_typed, parse, plain
 
 T = TypeVar("T")
+KINDS = (bool, int, float, str)
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
@@ -32,6 +34,23 @@ def option(
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=about)  # type: ignore[return-value]
     return dataclasses.field(default=default, metadata=about)
+
+
+def declared_options(owner: type) -> dict[str, dataclasses.Field[Any]]:
+    """The `option`s in the body of a class that is no dataclass, with their names and types."""
+    found = {k: v for k, v in vars(owner).items() if isinstance(v, dataclasses.Field)}
+    hints = inspect.get_annotations(owner, eval_str=True) if found else {}
+    for name, field in found.items():
+        if field.default_factory is not dataclasses.MISSING:
+            field.default = field.default_factory()
+        field.name, field.type = name, hints.get(name, type(field.default))
+        if field.type not in KINDS and typing.get_origin(field.type) not in (tuple, dict):
+            raise InputError(
+                f"The option {name} of {owner.__name__} must be annotated as bool, int, float, "
+                "str, tuple[int, ...] or dict[str, Any]."
+            )
+        field.default = read_value(field, field.default)
+    return found
 
 
 def flag(name: str) -> str:

@@ -3,33 +3,30 @@
 import argparse
 import dataclasses
 import os
+import re
 import typing
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NoReturn
 
 import magail
 from magail.base import limits
 from magail.base.errors import InputError, suggest
 from magail.base.options import flag, option, read_value
-from magail.config.run import FIELDS, SECTIONS
+from magail.base.text import read_yaml
+from magail.config.methods import declared_by
+from magail.config.run import FIELDS, SECTIONS, algo_in
 
-PATHS = {
-    "config",
-    "model",
-    "out",
-    "expert",
-    "video",
-    "mapping",
-    "body",
-    "csv",
-    "file",
-    "files",
-    "runs",
-}
+PATHS = {"config", "model", "out", "expert", "video", "mapping", "body", "file", "files", "runs"}
+PATHS |= {"csv", "markdown", "latex"}
+SINGLE = ("out", "resume", "quiet")  # the options of train that a sweep does not vary
 METAVARS: dict[Any, str] = {int: "N", float: "X"}
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if self.prog == "magail train" and re.match("unrecognized arguments: [^-]", message):
+            message += ". For several values of an option, use magail sweep"
         raise InputError(f"{message}. See {self.prog} --help.")
 
     def parse(self, argv: list[str]) -> dict[str, Any]:
@@ -48,15 +45,18 @@ class Parser(argparse.ArgumentParser):
         return vars(self.parse_args(words))
 
 
-def _add(group: Any, field: dataclasses.Field[Any]) -> None:
+def _add(group: Any, field: dataclasses.Field[Any], several: bool = False) -> None:
+    """With `several` the flag takes a list of values, and one that is a list is repeated."""
     settings: dict[str, Any] = {"help": field.metadata["help"].replace("%", "%%")}
     if field.type is bool:
-        group.add_argument(flag(field.name), nargs="?", const=True, metavar="BOOL", **settings)
+        settings |= {"nargs": "*"} if several else {"nargs": "?", "const": True}
+        group.add_argument(flag(field.name), metavar="BOOL", **settings)
         off = flag(f"no_{field.name}")
         group.add_argument(off, dest=field.name, action="store_false", help=argparse.SUPPRESS)
         return
-    if typing.get_origin(field.type) is tuple:
-        settings |= {"nargs": "+", "action": "extend"}
+    listed = typing.get_origin(field.type) is tuple
+    if listed or several:
+        settings |= {"nargs": "+", "action": "append" if listed and several else "extend"}
     choices = "|".join(field.metadata["choices"])
     group.add_argument(flag(field.name), metavar=choices or METAVARS.get(field.type), **settings)
 
@@ -73,22 +73,31 @@ class _Shared:
         0.0, "The video's greatest length (10).", positive=True, high=limits.CLIP_SECONDS
     )
     video_width: int = option(0, "Its width in pixels (640, or 320 for a GIF).", low=16, high=4096)
+    sample: bool = option(False, "Act with the noise that the policy had in training.")
+    jobs: int = option(
+        0, "Runs at once; by default they fill the cores.", low=0, high=limits.THREADS
+    )
+    cluster: str = option("local", "Submit the runs with submitit.", choices=("slurm", "local"))
+    cluster_options: dict[str, Any] = option({}, 'For submitit, such as {"timeout_min": 600}.')
+    robustness: dict[str, Any] = option({}, "Also try pushes, mass, friction, noise and delay.")
 
 
 SHARED = FIELDS | {field.name: field for field in dataclasses.fields(_Shared)}
 COMMANDS = {
     "train": "Train a policy. Unset options come from --config, then from the env's preset.",
+    "sweep": "Train every combination of the options, each of which may have several values.",
     "eval": "Score a model in the plain Gymnasium env, and show it.",
     "collect": "Record demonstrations from a model, or its motion as an animation.",
     "inspect": "Say what a data file holds, and whether it fits an env.",
     "retarget": "Put motion files onto a body, and write them as clips or as an animation.",
     "export": "Write a model's policy as one ONNX file.",
-    "report": "Write one HTML page on one or several runs.",
+    "report": "Write one HTML page and tables on one or several runs.",
     "data": "Download public motion capture clips, and robots.",
 }
 
 
-def parser_for(command: str) -> Parser:
+def parser_for(command: str, own: Mapping[str, dataclasses.Field[Any]] | None = None) -> Parser:
+    """`own` are the options that the user's method declares."""
     parser = Parser(f"magail {command}", None, COMMANDS[command], allow_abbrev=False)
     parser.argument_default, add = argparse.SUPPRESS, parser.add_argument
 
@@ -96,17 +105,24 @@ def parser_for(command: str) -> Parser:
         for name in names:
             _add(parser, SHARED[name])
 
-    if command == "train":
+    if command in ("train", "sweep"):
         add("--config", metavar="FILE", help="Options in YAML, JSON or TOML.")
-        for section in SECTIONS:
-            group = parser.add_argument_group(str(section.__doc__).rstrip("."))
-            for field in dataclasses.fields(section):
-                _add(group, field)
+        sections = {str(one.__doc__).rstrip("."): dataclasses.fields(one) for one in SECTIONS}
+        for title, fields in (sections | {"Your method": tuple((own or {}).values())}).items():
+            group = parser.add_argument_group(title)
+            for field in fields:
+                _add(group, field, command == "sweep" and field.name not in SINGLE)
+    if command == "sweep":
+        shared("jobs", "cluster", "cluster_options", "episodes", "expert_return")
+    if command in ("eval", "report", "sweep"):
+        about = SHARED["robustness"].metadata["help"] + ' Or these: {"mass": [1.1, 1.2]}.'
+        add("--robustness", nargs="?", const=True, metavar="JSON", help=about)
     if command in ("eval", "collect", "export"):
         add("--model", metavar="FILE", required=True, help="A model.pth or last.pth.")
+        add("--algo", metavar="MODULE:CLASS", help="Your method, if it has an actor of its own.")
     if command in ("eval", "collect"):
         add("--seed", metavar="N", help="The first episode's seed (0).")
-        shared("episodes", "env", "env_kwargs")
+        shared("episodes", "env", "env_kwargs", "sample")
     if command in ("eval", "collect", "export"):
         add("--expert", nargs="+", metavar="PATH", help="Data to compare with, or clips to track.")
         add("--clip", metavar="NAME", help="One of the clips that a robot tracks.")
@@ -133,10 +149,14 @@ def parser_for(command: str) -> Parser:
     if command == "report":
         add("runs", nargs="+", metavar="RUN_DIR", help="Runs, or folders of runs.")
         add("--out", metavar="FILE", help="The page to write (report.html).")
-        add("--csv", metavar="FILE", nargs="?", const=True, help="Write the table (beside it) too.")
+        add("--csv", metavar="FILE", nargs="?", const=True, help="Write tables (beside it) too.")
+        add("--markdown", metavar="FILE", nargs="?", const=True, help="The same for Markdown.")
+        add("--latex", metavar="FILE", nargs="?", const=True, help="The same for LaTeX.")
+        add("--env", nargs="+", action="extend", help="The runs' own envs, as module:name.")
+        add("--algo", nargs="+", action="extend", help="Their methods that have their own actor.")
         add("--no-video", dest="video", action="store_false", help="Leave videos out.")
         add("--expert", nargs="+", metavar="PATH", help="Data that has moved.")
-        shared("episodes", "env", "env_kwargs", "expert_return")
+        shared("episodes", "env_kwargs", "expert_return")
     if command == "data":
         add("name", metavar="NAME", help="accad, cmu, deepmimic, g1 or go2.")
         add("--out", metavar="DIR", help="Where the files go (data/NAME).")
@@ -155,10 +175,52 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
         top.add_argument("--version", action="version", version=magail.__version__)
         word = top.parse(argv[:1] or ["--help"])["command"]
         raise InputError(f"{word} is not a command.{suggest(word, COMMANDS)} See magail --help.")
-    given = parser_for(argv[0]).parse(argv[1:])
-    for key in given.keys() & PATHS:  # the shell leaves the ~ of --out=~/x
-        if isinstance(value := given[key], list):
-            given[key] = list(map(os.path.expanduser, value))
-        elif isinstance(value, str):
-            given[key] = os.path.expanduser(value)
-    return argv[0], {k: read_value(SHARED[k], v) if k in SHARED else v for k, v in given.items()}
+    command, words = argv[0], argv[1:]
+    own = _own_options(words) if command in ("train", "sweep") else {}
+    given = parser_for(command, own).parse(words)
+    for key in given.keys() & PATHS:
+        given[key] = _expanded(given[key])
+    fields = SHARED | own
+    for key, value in given.items():
+        if command == "sweep" and key in FIELDS | own and key not in SINGLE:
+            given[key] = _axis(fields[key], value)
+        elif command == "report" and key in ("env", "algo"):
+            given[key] = [read_value(fields[key], one) for one in value]
+        elif key in fields and (key, value) != ("robustness", True):
+            given[key] = read_value(fields[key], value)
+    return command, given
+
+
+def _expanded(value: Any) -> Any:
+    """The shell leaves the ~ of --out=~/x."""
+    if isinstance(value, list):
+        return list(map(_expanded, value))
+    return os.path.expanduser(value) if isinstance(value, str) else value
+
+
+def _axis(field: dataclasses.Field[Any], value: Any) -> Any:
+    """A sweep's flag as its values. `--hidden 64,64 128,128` has two, as when it is repeated."""
+    if field.type is bool:
+        return True if value == [] else value
+    if typing.get_origin(field.type) is not tuple or field.name == "expert":
+        return value
+    commas = [any("," in word.strip(",") for word in words) for words in value]
+    parts = (
+        [[word] for word in w] if split else [w] for w, split in zip(value, commas, strict=True)
+    )
+    return [one for part in parts for one in part]
+
+
+def _own_options(words: list[str]) -> dict[str, dataclasses.Field[Any]]:
+    """Those that the classes declare which --algo names, here or in the config."""
+    early = Parser(add_help=False, allow_abbrev=False)
+    early.add_argument("--algo", nargs="*", action="extend", default=[])
+    early.add_argument("--config", nargs="?")
+    found = early.parse_known_args(words)[0]
+    methods = found.algo
+    if found.config and not methods:
+        content = read_yaml(Path(found.config).expanduser())
+        cases = content.get("cases") if isinstance(content, dict) else None
+        for named in map(algo_in, [content, *(cases if isinstance(cases, list) else [])]):
+            methods += named if isinstance(named, list) else [named]
+    return declared_by(methods, {*SHARED, "cases", "help"})

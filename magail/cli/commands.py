@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import re
 import signal
 import sys
 from pathlib import Path
@@ -43,14 +44,21 @@ def _message(error: Exception) -> str:
 
 
 def _json(result: dict[str, Any]) -> str:
-    valid = {k: v for k, v in result.items() if not isinstance(v, float) or math.isfinite(v)}
-    return json.dumps(valid)
+    def valid(value: Any) -> Any:
+        if isinstance(value, dict):
+            kept = (k for k, v in value.items() if not isinstance(v, float) or math.isfinite(v))
+            return {key: valid(value[key]) for key in kept}
+        return list(map(valid, value)) if isinstance(value, list) else value
+
+    return json.dumps(valid(result))
 
 
 def _table(result: dict[str, Any]) -> str:
     def show(value: Any) -> str:
         if isinstance(value, dict):
             return ", ".join(f"{show(key)} {show(item)}" for key, item in value.items())
+        if isinstance(value, list) and _are_rows(value):
+            return "\n" + _columns([list(value[0]), *([*map(show, row.values())] for row in value)])
         if isinstance(value, list):
             return ("\n" + " " * (width + 2)).join(map(show, value)) or "none"
         if isinstance(value, bool):
@@ -60,13 +68,35 @@ def _table(result: dict[str, Any]) -> str:
         return f"{value:,}" if isinstance(value, int) else printable(str(value), sys.stdout)
 
     width = max(map(len, result))
-    return "\n".join(f"{key:{width}}  {show(value)}" for key, value in result.items())
+    lines = (f"{key:{width}}  {show(value)}" for key, value in result.items())
+    return re.sub(" +\n", "\n", "\n".join(lines))
+
+
+def _are_rows(values: list[Any]) -> bool:
+    """Whether they are dicts with the same keys, whose values each fit a cell."""
+    if not values or not all(isinstance(row, dict) for row in values):
+        return False
+    cells = (cell for row in values for cell in row.values())
+    alike = all(list(row) == list(values[0]) for row in values)
+    return alike and not any(isinstance(cell, list | dict) for cell in cells)
+
+
+def _columns(rows: list[list[str]]) -> str:
+    rows = [[printable(cell, sys.stdout) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _train(**options: Any) -> None:
     from magail.training.run import train
 
     train(**options)
+
+
+def _sweep(**options: Any) -> dict[str, Any]:
+    from magail.sweeping import sweep
+
+    return sweep(**options)
 
 
 def _eval(
@@ -84,10 +114,11 @@ def _eval(
     if view:
         opengl.require_window()
     from magail.evaluation.scoring import evaluate, model_data, motion_of, with_clips
-    from magail.policy import Model
+    from magail.policy import Model, Policy
     from magail.viewer import playback
 
-    loaded, seed = Model(model), options.get("seed", 0)
+    loaded, seed = Model(model, options.get("algo")), options.get("seed", 0)
+    policy = Policy(loaded.policy.actor, not options.get("sample"), seed)
     source = loaded.source(options.get("env"), options.get("env_kwargs"), options.get("body"))
     data = (options.get("expert"), options.get("mapping"), options.get("skip_bad", False))
     motion = None
@@ -97,9 +128,9 @@ def _eval(
         motion = motion_of(model_data(loaded, source, *data))
     if video:
         size = (video_seconds, video_width)
-        playback.record(source, loaded.policy, Path(video), seed, *size, motion)
+        playback.record(source, policy, Path(video), seed, *size, motion)
     if view:
-        playback.view(source, loaded.policy, seed, motion)
+        playback.view(source, policy, seed, motion)
         return None
     return evaluate(loaded, **options)
 
@@ -127,15 +158,17 @@ def _export(**options: Any) -> dict[str, Any]:
     return export(**options)
 
 
-def _report(out: str = "report.html", csv: str | bool = "", **options: Any) -> dict[str, Any]:
+def _report(out: str = "report.html", **options: Any) -> dict[str, Any]:
     from magail.viewer import opengl
 
     with contextlib.suppress(InputError):  # the page will say why it has no video
         opengl.prepare_video(Path("report.mp4"))
     from magail.reporting import report
 
-    table = Path(out).with_suffix(".csv") if csv is True else csv or None
-    return report(out=out, csv=table, **options)
+    for key, ending in {"csv": ".csv", "markdown": ".md", "latex": ".tex"}.items():
+        if options.get(key) is True:
+            options[key] = Path(out).with_suffix(ending)
+    return report(out=out, **options)
 
 
 def _data(name: str, **options: Any) -> dict[str, Any]:
@@ -160,5 +193,5 @@ def _inspect(
     return inspect(file, EnvSource(env, env_kwargs) if env else None, mapping, clip_fps)
 
 
-_FUNCTIONS = (_train, _eval, _collect, _inspect, _retarget, _export, _report, _data)
+_FUNCTIONS = (_train, _sweep, _eval, _collect, _inspect, _retarget, _export, _report, _data)
 COMMANDS: dict[str, Any] = {function.__name__[1:]: function for function in _FUNCTIONS}

@@ -1,6 +1,7 @@
 """A run's options, and their layers: defaults, the preset, a config file, then flags."""
 
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from magail.base import limits, text
 from magail.base.errors import InputError
 from magail.base.migration import upgraded
 from magail.base.options import Options, option, read_value
+from magail.config.methods import declared_by
 from magail.config.parts import with_clips
 
 CONFIG_VERSION = 1
@@ -65,7 +67,7 @@ class RunConfig(Options):
     select: str = option(
         "auto",
         "Which policy becomes model.pth; auto is return, or imitation with --task-weight 0.",
-        choices=("auto", "return", "imitation", "last"),
+        choices=("auto", "return", "imitation", "success", "last"),
     )
     eval_every: int = option(50_000, "Env steps between evaluations.", low=1)
     eval_episodes: int = option(10, "Episodes in each evaluation.", low=1, high=limits.EPISODES)
@@ -109,10 +111,14 @@ class RunConfig(Options):
     )
     action_rate_coef: float = option(0.0, "Penalty on the mean squared change of action.", low=0)
     joint_limit_coef: float = option(0.0, "Penalty on each radian at a joint's limit.", low=0)
+    tracker: str = option(
+        "none", "Also send the config, log, video and model.", choices=("none", "wandb", "mlflow")
+    )
 
 
 SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)
 FIELDS = {field.name: field for section in SECTIONS for field in dataclasses.fields(section)}
+KNOWN = {*FIELDS, "version"}
 WRITTEN_BY_RUNS = {"algo", "env_kwargs", "lr_actor_max", "disc_score_reg", "save_seconds", "quiet"}
 PATH_OPTIONS = ("expert", "init", "reward", "mapping", "body")
 
@@ -137,11 +143,23 @@ class Config:
         return yaml.safe_dump(plain, sort_keys=False, default_flow_style=None)
 
 
-def checked(values: Any, where: str, version: int = 0) -> dict[str, Any]:
-    """Known options under their own names and types."""
-    named = text.keyed(values, FIELDS, where, version)
+def fields_with(*methods: Any) -> dict[str, dataclasses.Field[Any]]:
+    """Every option, with those that users' classes among `methods` declare."""
+    return FIELDS | declared_by(methods, FIELDS)
+
+
+def algo_in(content: Any) -> Any:
+    """The method, or methods, that a file's settings name."""
+    entries = content.items() if isinstance(content, Mapping) else ()
+    return next((value for key, value in entries if text.option_name(key) == "algo"), None)
+
+
+def checked(values: Any, where: str, version: int = 0, *methods: Any) -> dict[str, Any]:
+    """Known options under their own names and types, those that `methods` declare among them."""
+    fields = fields_with(*methods)
+    named = text.keyed(values, fields, where, version)
     try:
-        read = {name: read_value(FIELDS[name], value) for name, value in named.items()}
+        read = {name: read_value(fields[name], value) for name, value in named.items()}
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     for key in read.keys() & {*PATH_OPTIONS, "out", "env"}:
@@ -150,20 +168,23 @@ def checked(values: Any, where: str, version: int = 0) -> dict[str, Any]:
     return read
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    """The options in a YAML, JSON or TOML file. Its paths may be relative to the file."""
-    content = text.read_yaml(path)
+def read_config(path: Path, method: Any = None) -> dict[str, Any]:
+    """The options in a YAML, JSON or TOML file. `method` takes the place of the file's own."""
+    return file_options(content := text.read_yaml(path), path, method or algo_in(content))
+
+
+def file_options(content: Any, path: Path, *methods: Any) -> dict[str, Any]:
+    """The options that were read from `path`. Paths among them may be relative to it."""
     if isinstance(content, dict):  # an option without a value is not set
         content = {key: value for key, value in content.items() if value is not None}
-    values = checked(content, str(path), CONFIG_VERSION)
+    # A user's class is imported only if the file has a key that could be that class's option.
+    plain = isinstance(content, dict) and all(text.option_name(key) in KNOWN for key in content)
+    values = checked(content, str(path), CONFIG_VERSION, *() if plain else methods)
     # A run's own file has every option of its release, and must still describe that run.
     if values.keys() >= WRITTEN_BY_RUNS and "optimizer" not in values:
         values = upgraded(values, values["algo"].lower().endswith("iccgan"))
 
-    def beside(name: str) -> str:
-        found = path.parent / text.typed_path(name)
-        return str(found) if name and os.path.exists(found) else name
-
+    beside = functools.partial(found_beside, path)
     for key in values.keys() & PATH_OPTIONS:
         value = values[key]
         values[key] = beside(value) if isinstance(value, str) else tuple(map(beside, value))
@@ -172,6 +193,11 @@ def read_config(path: Path) -> dict[str, Any]:
     if "discriminators" in values:
         values["discriminators"] = with_clips(values["discriminators"], beside)
     return values
+
+
+def found_beside(file: Path, name: str) -> str:
+    found = file.parent / text.typed_path(name)
+    return str(found) if name and os.path.exists(found) else name
 
 
 def preset(

@@ -50,6 +50,15 @@ def check_expert(source: EnvSource, expert: Expert) -> list[Finding]:
     return findings
 
 
+def check_endings(terminating_share: float) -> list[Finding]:
+    """For a method that could have absorbing states, and has not."""
+    if terminating_share < 1:
+        return []
+    evidence = "Every demonstration ends by terminating, as on reaching a goal. The imitation "
+    evidence += "reward pays for each step, so the policy would learn to put that off."
+    return [Finding("needs-absorbing", evidence, "Train with --absorbing.")]
+
+
 def _unclipped(steps: Transitions, clip: float) -> Transitions:
     within = torch.cat([steps.state, steps.next_state], dim=1).abs().amax(dim=1) != clip
     return steps[within] if within.sum() >= REPLAYED else steps
@@ -62,7 +71,7 @@ def _explore(env: BatchedEnv, generator: torch.Generator) -> Transitions:
     for _ in range(max(EXPLORED // env.num_envs, 4)):
         chance = torch.rand(env.num_envs, spec.action_dim, generator=generator)
         if spec.discrete:
-            action = (chance * spec.action_count).floor()
+            action = (chance * torch.tensor(spec.choices)).floor()
         else:
             low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)
             bounded = high - low < 1e30

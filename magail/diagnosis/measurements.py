@@ -55,7 +55,7 @@ class Measurements:
 
     def measure(self, metrics: Metrics) -> Metrics:
         algo = self.algo
-        if not algo.uses_env:
+        if not isinstance(algo, PPO):
             return {}
         measured = {}
         if self.expert is not None and algo.updates % EVERY == 0:
@@ -70,7 +70,7 @@ class Measurements:
 
     def largest_gaps(self) -> tuple[str, ...]:
         """The columns in which the last rollout is farthest from the expert."""
-        if self.expert is None or not self.algo.uses_env:
+        if self.expert is None or not isinstance(self.algo, PPO):
             return ()
         policy, names = self._seen(self._rollout(self.algo)[0]), column_names(self.source)
         worst = column_distances(policy, self.expert).argsort(descending=True)[:3]

@@ -1,7 +1,6 @@
 """Playing a policy in the plain Gymnasium env, as every evaluation and recording does."""
 
 import contextlib
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,23 +10,19 @@ import numpy as np
 import torch
 
 from magail.algo.threads import torch_threads
+from magail.base.cores import usable_cores
 from magail.base.errors import in_env
 from magail.buffers.demos.arrays import from_episodes
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.transitions import Expert
-from magail.envs.gym.spaces import env_action, flatten
+from magail.envs.gym.spaces import action_row, env_action, flatten, success_of
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import Env, EnvSource
+from magail.evaluation.foreign import ForeignPolicy
 from magail.policy import Policy
 
 UNLIMITED_HORIZON = 10_000  # steps after which an env without a time limit is cut
 TOGETHER = 32  # episodes played at once
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @dataclass
@@ -39,6 +34,11 @@ class Episode:
     poses: list[np.ndarray] = field(default_factory=list)  # qpos after each step, if it has a rig
     terminated: bool = False
     over: bool = False
+    latest: Any = None  # the last observation, as the env gave it
+
+    @property
+    def succeeded(self) -> bool:
+        return any(self.infos.get("success", ()))
 
     @property
     def qpos(self) -> torch.Tensor:
@@ -47,35 +47,56 @@ class Episode:
     def advance(self, env: Env, spec: EnvSpec, action: np.ndarray) -> None:
         with in_env(spec.id):
             obs, reward, terminated, truncated, info = env.step(env_action(spec, action))
+        self.latest = obs
         self.obs.append(flatten(spec.obs_parts, obs))
-        self.actions.append(action)
+        self.actions.append(action.copy())  # a policy may write its next one into the same array
         self.rewards.append(float(np.asarray(reward).item()))
         for key in info.keys() & ("x_velocity", "speed", "goal_reward"):
             self.infos.setdefault(key, []).append(float(info[key]))
+        if (success := success_of(info)) is not None:
+            self.infos.setdefault("success", []).append(success)
         self.terminated = bool(terminated)
         self.over = self.terminated or bool(truncated)
         self.over |= len(self.actions) >= (spec.horizon or UNLIMITED_HORIZON)
 
 
+Act = Callable[[list[Episode]], np.ndarray]  # gives each episode's next action
+
+
 def play(
     source: EnvSource,
-    policy: Policy,
+    policy: Policy | ForeignPolicy,
     seeds: Sequence[int],
     threads: int = 0,
     starts: Expert | None = None,
+    wrap: Callable[[Env], Env] = lambda env: env,
 ) -> list[Episode]:
-    """One episode for each seed. The result does not depend on `threads`.
+    """One episode for each seed, in the env as `wrap` changes it. `threads` changes no result.
 
     A character begins in a state from `starts`, if given.
     """
     # MuJoCo lets other threads run while it steps. Nothing is known of other envs' thread safety.
     workers = (threads or usable_cores()) if source.body else 1
+    together = TOGETHER if isinstance(policy, Policy) else 1
     episodes = []
     with ThreadPoolExecutor(workers) as pool, torch_threads(1), torch.no_grad():
-        for first in range(0, len(seeds), TOGETHER):
-            act, some = Policy(policy.actor).act, seeds[first : first + TOGETHER]
-            episodes += _play_together(source, act, some, starts, pool, workers)
+        for first in range(0, len(seeds), together):
+            some = seeds[first : first + together]
+            with contextlib.ExitStack() as stack:
+                envs = [stack.enter_context(wrap(source.plain())) for _ in some]
+                firsts = [begin(source, *pair, starts) for pair in zip(envs, some, strict=True)]
+                act = _acting(policy, source.spec, some[0])
+                episodes += _play_together(source, act, envs, firsts, pool, workers)
     return episodes
+
+
+def _acting(policy: Policy | ForeignPolicy, spec: EnvSpec, seed: int) -> Act:
+    """The policy, at the start of an episode."""
+    if isinstance(policy, Policy):
+        fresh = Policy(policy.actor, policy.deterministic, seed)
+        return lambda episodes: fresh.act(np.stack([episode.obs[-1] for episode in episodes]))
+    policy.reset()
+    return lambda episodes: action_row(spec, policy(episodes[0].latest))[None]
 
 
 def begin(source: EnvSource, env: Env, seed: int, starts: Expert | None) -> Any:
@@ -89,31 +110,28 @@ def begin(source: EnvSource, env: Env, seed: int, starts: Expert | None) -> Any:
 
 def _play_together(
     source: EnvSource,
-    act: Callable[[np.ndarray], np.ndarray],
-    seeds: Sequence[int],
-    starts: Expert | None,
+    act: Act,
+    envs: list[Env],
+    firsts: list[Any],
     pool: ThreadPoolExecutor,
     workers: int,
 ) -> list[Episode]:
     spec = source.spec
-    with contextlib.ExitStack() as stack:
-        envs = [stack.enter_context(source.plain()) for _ in seeds]
-        firsts = [begin(source, env, seed, starts) for env, seed in zip(envs, seeds, strict=True)]
-        episodes = [Episode([flatten(spec.obs_parts, obs)]) for obs in firsts]
+    episodes = [Episode([flatten(spec.obs_parts, obs)], latest=obs) for obs in firsts]
 
-        def advance(indices: list[int], actions: np.ndarray) -> None:
-            for index in indices:
-                episodes[index].advance(envs[index], spec, actions[index])
-                if source.rig:
-                    episodes[index].poses.append(envs[index].get_wrapper_attr("data").qpos.copy())
+    def advance(indices: list[int], actions: np.ndarray) -> None:
+        for index in indices:
+            episodes[index].advance(envs[index], spec, actions[index])
+            if source.rig:
+                episodes[index].poses.append(envs[index].get_wrapper_attr("data").qpos.copy())
 
-        while alive := [index for index, episode in enumerate(episodes) if not episode.over]:
-            actions = act(np.stack([episode.obs[-1] for episode in episodes]))
-            shares = [alive[worker::workers] for worker in range(min(workers, len(alive)))]
-            others = [pool.submit(advance, share, actions) for share in shares[1:]]
-            advance(shares[0], actions)
-            for other in others:
-                other.result()
+    while alive := [index for index, episode in enumerate(episodes) if not episode.over]:
+        actions = act(episodes)
+        shares = [alive[worker::workers] for worker in range(min(workers, len(alive)))]
+        others = [pool.submit(advance, share, actions) for share in shares[1:]]
+        advance(shares[0], actions)
+        for other in others:
+            other.result()
     return episodes
 
 
@@ -126,7 +144,7 @@ def as_demonstrations(
         last = np.arange(len(episode.actions)) == len(episode.actions) - 1
         return {
             "obs": np.stack(episode.obs)[:, :width],
-            "action": np.stack(episode.actions) + spec.action_start,
+            "action": np.stack(episode.actions) + np.array(spec.first_choices, np.float32),
             "reward": episode.rewards if rewards else None,
             "terminated": last & episode.terminated,
             "truncated": last,

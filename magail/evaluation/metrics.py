@@ -25,8 +25,11 @@ def summary(episodes: list[Episode]) -> dict[str, Any]:
         "return_mean": fmean(returns),
         "return_std": pstdev(returns) if np.isfinite(returns).all() else float("nan"),
         "length_mean": fmean(len(episode.rewards) for episode in episodes),
-        "fall_rate": fmean(episode.terminated for episode in episodes),
+        "fall_rate": fmean(one.terminated and not one.succeeded for one in episodes),
     }
+    if any("success" in episode.infos for episode in episodes):
+        result["success_rate"] = fmean(episode.succeeded for episode in episodes)
+        result["final_success_rate"] = fmean(one.infos.get("success", [0])[-1] for one in episodes)
     names = {"x_velocity": "speed_mean", "speed": "speed_mean", "goal_reward": "goal_reward"}
     for key, name in names.items():
         if values := [value for episode in episodes for value in episode.infos.get(key, [])]:

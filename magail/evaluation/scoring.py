@@ -1,7 +1,10 @@
-"""`eval` and `collect`: a saved model in the plain env."""
+"""`eval` and `collect`: a policy in the plain env."""
 
 import contextlib
 import dataclasses
+import functools
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,21 +18,23 @@ from magail.config.run import RunConfig
 from magail.envs.source import EnvLike, EnvSource
 from magail.evaluation import motion_metrics
 from magail.evaluation.episodes import Episode, as_demonstrations, play
+from magail.evaluation.foreign import ForeignPolicy
 from magail.evaluation.metrics import random_return, summary
 from magail.evaluation.robots import play_robot, robot_summary
+from magail.evaluation.robustness import conditions, robustness_rows
 from magail.experts import load
 from magail.experts.load import ExpertData, ExpertSet, as_sources, load_expert
 from magail.experts.parts import recorded_composition
 from magail.experts.records import same_data, training_data
 from magail.experts.reference import reference_of
-from magail.policy import Model
+from magail.policy import Model, Policy
 
 COMPARED_EPISODES = 20  # of demonstrations, for the pose error: its cost grows with their length
 ATTEMPTS = 10  # episodes played for each one wanted, before `min_return` is given up
 
 
 def evaluate(
-    model: Path | str | Model,
+    model: Any,
     *,
     episodes: int = 20,
     seed: int = 0,
@@ -42,32 +47,87 @@ def evaluate(
     threads: int = 0,
     clip: str | None = None,
     body: Path | str | None = None,
+    algo: Any = None,
+    sample: bool = False,
+    robustness: bool | Mapping[str, Any] = False,
 ) -> dict[str, Any]:
     """What `eval --json` prints. Episode i is reset with `seed + i`.
 
-    `env`, `body` and each of `env_kwargs` replace the model's own. `expert` is the data to compare
-    with or to track, which is read with `mapping` and `skip_bad` as in training, and
-    `expert_return` the return that scores 1. `clip` names one of the clips that a robot tracks.
+    `model` is a model's path, or with `env` any function from an observation to an action, or a
+    Stable-Baselines3 model. `env`, `body` and each of `env_kwargs` replace a model's own, and
+    `algo` is the class of one with its own actor. `expert` is the data to compare with or to
+    track, which is read with `mapping` and `skip_bad` as in training, and `expert_return` the
+    return that scores 1. `clip` names one of the clips that a robot tracks. With `sample`, actions
+    have their noise. `robustness` adds a table, for the usual changes or for a mapping of amounts.
     """
-    model = model if isinstance(model, Model) else Model(model)
-    source = with_clips(model.source(env, env_kwargs, body), model, expert, mapping, skip_bad, clip)
-    if source.robot:
-        scores = robot_summary(
-            source, play_robot(source, model.policy.actor, episodes, seed, threads)
-        )
-        return {"env": source.name, "steps": model.saved["steps"]} | scores
-    data = model_data(model, source, expert, mapping, skip_bad)
-    known = (expert_return, data.return_mean if data else None, model.saved.get("expert_return"))
+    subject = _Subject.of(model, algo, sample, env, env_kwargs, body)
+    source, policy = subject.source_with(expert, mapping, skip_bad, clip), subject.policy
+    tried = conditions(source, robustness) if robustness else {}
+    result = {"env": source.name} | ({"steps": subject.saved["steps"]} if subject.saved else {})
+    data = None if source.robot else subject.data(source, expert, mapping, skip_bad)
+    starts, played = data.data if data else None, None
+    playing = functools.partial(play, source, policy, range(seed, seed + episodes), threads, starts)
+    if source.robot and isinstance(policy, Policy) and policy.deterministic:
+        result |= robot_summary(source, play_robot(source, policy.actor, episodes, seed, threads))
+    else:
+        result |= summary(played := playing())
+    rows = list(robustness_rows(source, playing, tried, played)) if tried else []
+    known = (expert_return, data.return_mean if data else None, subject.saved.get("expert_return"))
     expert_return = next((value for value in known if value is not None), None)
-    starts = data.data if data else None
-    played = play(source, model.policy, range(seed, seed + episodes), threads, starts)
-    result = {"env": source.name, "steps": model.saved["steps"]} | summary(played)
     if expert_return is not None and expert_return != (floor := random_return(source)):
         result["expert_return"] = expert_return
-        result["score"] = (result["return_mean"] - floor) / (expert_return - floor)
-    if source.rig:
+        for scored in (result, *rows):
+            scored["score"] = (scored["return_mean"] - floor) / (expert_return - floor)
+    if source.rig and played:
         result |= _style(played, source, starts)
-    return result
+    return result | ({"robustness": rows} if rows else {})
+
+
+@dataclasses.dataclass(frozen=True)
+class _Subject:
+    """What is played, and where. Only a policy that came from a file has a `model`."""
+
+    policy: Policy | ForeignPolicy
+    source: EnvSource
+    model: Model | None = None
+
+    @classmethod
+    def of(
+        cls, given: Any, algo: Any, sample: bool, env: Any, env_kwargs: Any, body: Any
+    ) -> "_Subject":
+        if isinstance(given, str | os.PathLike | Model):
+            model = given if isinstance(given, Model) else Model(os.fspath(given), algo)
+            return cls(
+                Policy(model.policy.actor, not sample), model.source(env, env_kwargs, body), model
+            )
+        policy = given if isinstance(given, Policy) else ForeignPolicy(given, not sample)
+        if isinstance(policy, Policy) and ":" not in policy.spec.id:
+            env = env or policy.spec.id
+        if not env:
+            raise InputError("This policy does not say which env it is for. Pass that as env=.")
+        source = EnvSource(env, (env_kwargs or {}) | ({"body": body} if body else {}))
+        if isinstance(policy, Policy):
+            source = source.narrowed(policy.spec.state_dim)
+            source.spec.check_same_spaces(policy.spec, "The policy")
+            policy = Policy(policy.actor, policy.deterministic and not sample)
+        return cls(policy, source)
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        return self.model.saved if self.model else {}
+
+    def source_with(self, expert: Any, mapping: Any, skip_bad: bool, clip: Any) -> EnvSource:
+        if self.model is None:
+            return self.source
+        return with_clips(self.source, self.model, expert, mapping, skip_bad, clip)
+
+    def data(
+        self, source: EnvSource, expert: Any, mapping: Any, skip_bad: bool
+    ) -> ExpertData | None:
+        if self.model:
+            return model_data(self.model, source, expert, mapping, skip_bad)
+        run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad)
+        return load_expert(sources, source, run) if (sources := as_sources(expert)) else None
 
 
 def model_data(
@@ -150,7 +210,7 @@ def _style(played: list[Episode], source: EnvSource, expert: ExpertSet | None) -
 
 
 def collect(
-    model: Path | str,
+    model: Any,
     *,
     episodes: int = 10,
     seed: int = 0,
@@ -161,19 +221,22 @@ def collect(
     body: Path | str | None = None,
     expert: Any = None,
     clip: str | None = None,
+    algo: Any = None,
+    sample: bool = False,
 ) -> Demonstrations:
-    """Record a model's deterministic policy, keeping the episodes that earn `min_return`.
+    """Record a policy, keeping the episodes that earn `min_return`.
 
     Only the state's columns are kept, unless `full_observation` is set. The rest is as `evaluate`.
     """
-    source, kept = record(model, episodes, seed, env, env_kwargs, min_return, body, expert, clip)
+    options = (env, env_kwargs, min_return, body, expert, clip)
+    source, kept = record(model, episodes, seed, *options, algo=algo, sample=sample)
     spec = source.spec
     demos = as_demonstrations(kept, spec, None if full_observation else spec.state_dim)
     return dataclasses.replace(demos, env_id=spec.id, dt=spec.dt, format="magail demonstrations")
 
 
 def record(
-    model: Path | str,
+    model: Any,
     episodes: int,
     seed: int = 0,
     env: EnvLike | None = None,
@@ -183,26 +246,25 @@ def record(
     expert: Any = None,
     clip: str | None = None,
     needs_body: bool = False,
+    algo: Any = None,
+    sample: bool = False,
 ) -> tuple[EnvSource, list[Episode]]:
     """The model's env, and `collect`'s episodes as they were played."""
-    loaded = Model(model)
-    source = with_clips(loaded.source(env, env_kwargs, body), loaded, expert, clip=clip)
+    subject = _Subject.of(model, algo, sample, env, env_kwargs, body)
+    source = subject.source_with(expert, None, False, clip)
     if needs_body and source.rig is None:
         raise InputError(f"{source.name} has no body with a free root to animate. Write a .pth.")
-    starts = (
-        model_data(loaded, source, expert, None, False) if expert and source.character else None
-    )
+    data = subject.data(source, expert, None, False) if expert and source.character else None
     kept: list[Episode] = []
     first = seed
     while (missing := episodes - len(kept)) > 0:
         if first - seed >= ATTEMPTS * episodes:
             raise InputError(
-                f"Only {len(kept)} of {first - seed} episodes of {model} earned --min-return "
+                f"Only {len(kept)} of {first - seed} episodes earned --min-return "
                 f"{min_return:g}. Lower it, or train the model further."
             )
-        played = play(
-            source, loaded.policy, range(first, first + missing), 0, starts and starts.data
-        )
+        seeds = range(first, first + missing)
+        played = play(source, subject.policy, seeds, 0, data.data if data else None)
         kept += [one for one in played if min_return is None or sum(one.rewards) >= min_return]
         first += missing
     return source, kept

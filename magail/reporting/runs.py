@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +13,12 @@ from torch import Tensor
 
 from magail.algo.learner import Metrics, read_model
 from magail.base.errors import InputError
+from magail.base.plugins import qualified_name
 from magail.config.run import Config
 from magail.diagnosis.findings import Finding, read_findings
 from magail.envs.columns import column_names
 from magail.envs.features.heading import remove_heading
+from magail.envs.source import env_name
 from magail.evaluation.episodes import as_demonstrations, play
 from magail.evaluation.scoring import evaluate, model_data, motion_of
 from magail.policy import Model
@@ -23,7 +26,7 @@ from magail.training.logger import read_numbers
 
 # Options that change how a run is carried out, and not what it learns.
 INCIDENTAL = {"seed", "out", "resume", "quiet", "threads", "device", "deterministic", "expert"}
-INCIDENTAL |= {"save_seconds", "keep_every", "check", "diagnose"}
+INCIDENTAL |= {"save_seconds", "keep_every", "check", "diagnose", "tracker"}
 MODELS = ("last.pth", "model.pth")
 DESCRIPTION = ("config", "data", "versions", "steps", "seconds")  # what is kept of a checkpoint
 COMPARED_EPISODES, COMPARED_ROWS = 3, 4000
@@ -41,6 +44,11 @@ class Run:
     states: tuple[list[str], Tensor, Tensor] | None = None  # names, the policy's and the expert's
     video: bytes = b""
     gaps: list[str] = field(default_factory=list)  # what could not be shown, and why
+    robustness: list[dict[str, Any]] = field(default_factory=list)  # as `evaluate` gives it
+
+    @property
+    def seed(self) -> int:
+        return self.saved["config"]["seed"]
 
     @property
     def options(self) -> dict[str, Any]:
@@ -52,6 +60,7 @@ class Run:
             for name, part in values["discriminators"].items()
         }
         values |= {key: Path(values[key]).name for key in ("init", "reward", "mapping")}
+        values |= values.pop("method_options")
         values["init"] = values["init"] or _init_of(self.command)
         return values | {"data": [f"{f['name']} ({f['sha256'][:8]})" for f in self.saved["data"]]}
 
@@ -66,6 +75,8 @@ def _init_of(commands: str) -> str:
 class Group:
     runs: list[Run]
     label: str = ""
+    method: str = ""  # the same for the groups that are one setting in several envs
+    number: int = 0  # of that method, for its colour
 
     @property
     def env(self) -> str:
@@ -85,10 +96,10 @@ def find_runs(paths: Sequence[Path | str]) -> list[Run]:
                 "train wrote."
             )
         folders |= {folder.resolve(): folder for folder in found}
-    return [_read(folder) for folder in folders.values()]
+    return [read_run(folder) for folder in folders.values()]
 
 
-def _read(folder: Path) -> Run:
+def read_run(folder: Path) -> Run:
     gaps: list[str] = []
 
     def or_else(read: Callable[[], Any], default: Any) -> Any:
@@ -108,21 +119,55 @@ def _read(folder: Path) -> Run:
 
 
 def grouped(runs: Sequence[Run]) -> list[Group]:
-    """Each is labelled with its env, its method, and what sets it apart from others of those."""
-    by_options: dict[str, list[Run]] = {}
+    """Each is labelled with its env, its algorithm, and the options that set it apart.
+
+    Presets differ between envs and algorithms, so only what differs within a pair of them counts.
+    """
+    by_options: dict[str, tuple[dict[str, Any], list[Run]]] = {}
     for run in runs:
-        by_options.setdefault(json.dumps(run.options, sort_keys=True), []).append(run)
-    groups = [
-        sorted(same, key=lambda run: run.saved["config"]["seed"]) for same in by_options.values()
-    ]
-    everyone = [group[0].options for group in groups]
+        own = run.options
+        by_options.setdefault(json.dumps(own, sort_keys=True), (own, []))[1].append(run)
+    firsts: dict[tuple[str, str], dict[str, Any]] = {}
+    differing: dict[str, set[str]] = defaultdict(set)  # by algorithm
+    for own, _ in by_options.values():
+        first = firsts.setdefault((own["env"], own["algo"]), own)
+        differing[own["algo"]] |= {k for k in own | first if own.get(k) != first.get(k)}
+    groups: list[Group] = []
+    numbers: dict[str, int] = {}
+    for own, same in by_options.values():
+        named = [f"{key}={_typed(own[key])}" for key in own if key in differing[own["algo"]]]
+        method = " ".join([own["algo"], *named])
+        number, same = numbers.setdefault(method, len(numbers)), sorted(same, key=lambda r: r.seed)
+        groups.append(Group(same, f"{own['env']} {method}", method, number))
+    return groups
 
-    def label(own: dict[str, Any]) -> str:
-        kin = [other for other in everyone if all(other[k] == own[k] for k in ("env", "algo"))]
-        differing = [f"{k}={own[k]}" for k in own if any(other[k] != own[k] for other in kin)]
-        return " ".join([own["env"], own["algo"], *differing])
 
-    return [Group(group, label(own)) for group, own in zip(groups, everyone, strict=True)]
+def _typed(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def own_choices(runs: Sequence[Run], options: dict[str, Any]) -> Callable[[Run], dict[str, Any]]:
+    """The options for each run, with its own `env` and `algo` among the several that are given.
+
+    A single one that no run names replaces that of them all, as when its module has been renamed.
+    """
+    choices: dict[str, dict[str, Any]] = {}
+    for key, name_of in (("env", env_name), ("algo", _algo_name)):
+        given = options.get(key) or []
+        listed = list(given) if isinstance(given, list | tuple) else [given]
+        choices[key] = {name_of(one): one for one in listed}
+        stored = {run.saved["config"][key] for run in runs}
+        if len(listed) == 1 and not stored & choices[key].keys():
+            choices[key] = dict.fromkeys(stored, listed[0])
+        elif unknown := sorted(choices[key].keys() - stored):
+            raise InputError(
+                f"No run has --{key} {unknown[0]}. They have {', '.join(sorted(stored))}."
+            )
+    return lambda run: options | {k: c.get(run.saved["config"][k]) for k, c in choices.items()}
+
+
+def _algo_name(algo: Any) -> str:
+    return algo if isinstance(algo, str) else qualified_name(algo)
 
 
 def examine(
@@ -135,7 +180,7 @@ def examine(
     given = {"expert": own or None, "mapping": config.get("mapping")}
     given |= {"skip_bad": config.get("skip_bad", False)} | options
     try:
-        model = Model(run.folder / "model.pth")
+        model = Model(run.folder / "model.pth", given.get("algo"))
         source = model.source(given.get("env"), given.get("env_kwargs"))
         given["expert"] = None if source.robot else given["expert"]
         compare &= source.robot is None  # its scores do that
@@ -148,7 +193,11 @@ def examine(
     except InputError as error:
         run.gaps.append(f"The expert's data was not read: {error}")
         expert = given["expert"] = None
+    if given.get("robustness") and not source.is_mujoco:
+        run.gaps.append("Its robustness was not tried, which needs a MuJoCo env.")
+        given["robustness"] = False
     scores = evaluate(model, episodes=episodes, **given)
+    run.robustness = scores.pop("robustness", [])
     for key, value in scores.items():
         if isinstance(value, dict):
             run.scores |= {f"{key}/{name}": number for name, number in value.items()}

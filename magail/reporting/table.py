@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,15 +11,15 @@ from scipy import stats
 from magail.reporting.runs import Group, Run
 
 LEADING = ("config", "env", "algo", "runs", "seeds")
-MEASURES: tuple[str, ...] = (
-    "return_mean",
-    "score",
-    "fall_rate",
-    "speed_mean",
-    "goal_reward",
-    "pose_error/",
-)
-MEASURES += ("link_error", "speed_error", "turn_error")
+MEASURES: tuple[str, ...] = ("return_mean", "score", "success_rate", "fall_rate", "speed_mean")
+MEASURES += ("goal_reward", "pose_error/", "link_error", "speed_error", "turn_error")
+
+
+def number(mean: float, half: float = math.nan) -> str:
+    if not math.isfinite(mean):
+        return ""
+    layout = ",.0f" if abs(mean) >= 100 else ".3f" if abs(mean) < 10 else ".1f"
+    return f"{mean:{layout}}" + (f" ± {half:{layout}}" if half > 0 else "")
 
 
 def interval(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,10 +58,10 @@ def as_csv(groups: Sequence[Group]) -> str:
     for group in groups:
         summary, config = summarise(group), group.runs[0].saved["config"]
         numbers = [x for key in keys for x in summary.get(key, (np.nan, np.nan))]
-        seeds = " ".join(str(run.saved["config"]["seed"]) for run in group.runs)
+        seeds = " ".join(str(run.seed) for run in group.runs)
         kinds = dict.fromkeys(one.kind for run in group.runs for one in run.findings)
         names = map(as_text, (group.label, config["env"], config["algo"]))
-        cells = (f"{number:.8g}" if np.isfinite(number) else "" for number in numbers)
+        cells = (f"{value:.8g}" if np.isfinite(value) else "" for value in numbers)
         texts = map(as_text, (" ".join(kinds), "; ".join(str(run.folder) for run in group.runs)))
         writer.writerow([*names, len(group.runs), seeds, *cells, *texts])
     return text.getvalue()

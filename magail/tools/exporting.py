@@ -43,9 +43,8 @@ class Deployed(nn.Module):
         seen = self.actor.stack_frames(obs.reshape(obs.shape[0], -1), memory)
         action = self.actor(seen)
         if self.spec.discrete:
-            action = action[:, 0].long() + self.spec.action_start
-        else:
-            action = action.reshape(obs.shape[0], *self.spec.action_shape)
+            action = action.long() + torch.tensor(self.spec.first_choices)
+        action = action.reshape(obs.shape[0], *self.spec.action_shape)
         return (action, seen) if self.actor.remembers else action
 
 
@@ -64,16 +63,17 @@ def export(
     clip: str | None = None,
     expert: Any = None,
     body: Path | str | None = None,
+    algo: Any = None,
 ) -> dict[str, Any]:
     """Write the file, once it has given the model's own actions in the model's env.
 
     `env` and `env_kwargs` are needed only for an env that the model cannot make by itself, and
     `body` and `expert` only if the model does not hold its robot and clips. `clip` names the one
-    to export, of a policy that tracks several.
+    to export, of a policy that tracks several, and `algo` the class of one with its own actor.
     """
     for library in ("onnxscript", "onnxruntime"):
         require(library, "export", "magail export")
-    loaded, out = Model(model), Path(out)
+    loaded, out = Model(model, algo), Path(out)
     storage.check_ending(out, (".onnx",), "an ONNX file")
     source = with_clips(loaded.source(env, env_kwargs, body), loaded, expert, clip=clip)
     actor, about = loaded.policy.actor, _metadata(loaded, source)
@@ -152,8 +152,10 @@ def _metadata(model: Model, source: EnvSource) -> dict[str, Any]:
     layout |= {"link_columns": spec.link_dim, "goal_columns": spec.goal_dim}
     low, high = (list(map(_bound, bounds)) for bounds in (spec.action_low, spec.action_high))
     action: dict[str, Any] = {"shape": spec.action_shape, "low": low, "high": high}
-    if spec.discrete:
+    if spec.action_count:
         action = {"choices": spec.action_count, "start": spec.action_start}
+    elif spec.discrete:
+        action = {"shape": spec.action_shape, "choices": spec.choices, "start": spec.first_choices}
     return {
         "format": "magail-policy",
         "version": FORMAT_VERSION,

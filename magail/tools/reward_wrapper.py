@@ -38,7 +38,7 @@ class LearnedRewardWrapper(
         spec = self.learned.spec
         row = np.ravel(action)
         bounds = spec.action_low, spec.action_high
-        row = row - spec.action_start if spec.discrete else row.clip(*bounds)
+        row = row - np.array(spec.first_choices) if spec.discrete else row.clip(*bounds)
         state, self._state = self._state, self._row(obs)
         executed, ended = torch.tensor(row).float()[None], torch.tensor([bool(terminated)])
         step = Transitions(state, self._state, executed, ended)

@@ -22,9 +22,8 @@ from magail.training import parallel
 SELECTION_SEED = 2**31  # `eval` counts its seeds up from 0, and training draws its own above 2**32
 TRIAL_ROUNDS, MANY_FALLS = 4, 0.1  # the trials end early once the policy is out, or falls so often
 LOGGED = {"return_mean": "return", "length_mean": "length", "speed_mean": "speed"}
-LOGGED |= {
-    key: key for key in ("fall_rate", "goal_reward", "link_error", "speed_error", "turn_error")
-}
+LOGGED |= {key: key for key in ("fall_rate", "success_rate", "goal_reward", "link_error")}
+LOGGED |= {key: key for key in ("speed_error", "turn_error")}
 LINK_ERROR_COST = 25.0  # a metre, in the units of `imitation_distance`
 
 

@@ -10,6 +10,7 @@ from tqdm import tqdm
 from magail.base.terminal import printable
 
 LINE_SECONDS = 10.0
+SHOWN = {"Episode/return": "return", "Eval/return": "eval", "Eval/success_rate": "success"}
 
 
 class Progress:
@@ -40,7 +41,7 @@ class Progress:
         rate = (steps - self._first) / elapsed
         left = max(min((self._total - steps) / max(rate, 1e-9), self._deadline - now), 0.0)
         parts = [f"{steps:,} steps", f"{rate:,.0f} steps/s"]
-        for key, label in (("Episode/return", "return"), ("Eval/return", "eval")):
+        for key, label in SHOWN.items():
             if key in self._latest:
                 value = self._latest[key]
                 parts.append(

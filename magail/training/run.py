@@ -32,8 +32,14 @@ from magail.training.logger import Logger
 from magail.training.progress import Progress
 from magail.training.selection import Selection, criterion_of
 from magail.training.settings import Request, resolve
+from magail.training.trackers import Tracker
 from magail.training.trainer import Callback, Trainer, stops
 from magail.training.watchdog import Watchdog
+
+NO_SUCCESS = (
+    "warning: no evaluation succeeded, so --select success kept the last policy. An env tells of "
+    'success in info["is_success"] or info["success"].'
+)
 
 
 @dataclass(frozen=True)
@@ -128,6 +134,7 @@ class Run:
         self.row: Metrics = {}
         self.stalled = False
         self.watchdog: Watchdog | None = None
+        self.tracker: Tracker | None = None
         self._started = self._saved = time.monotonic()
 
     @property
@@ -135,7 +142,7 @@ class Run:
         return time.monotonic() - self._started
 
     def complete(self, saved: dict[str, Any] | None) -> Result:
-        with _deferred_signals() as signals:
+        with self._tracked(), _deferred_signals() as signals:
             try:
                 self._open(saved)
                 trained = self._loop(signals)
@@ -154,6 +161,8 @@ class Run:
                 f"ended at step {self.algo.steps:,}, as the selected policy has not improved since "
                 f"step {self.selection.improved[1]:,}. To go on, resume with --steps."
             )
+        if self.selection.criterion == "success" and self.selection.rank <= 0 and self.writes:
+            print(NO_SUCCESS, file=sys.stderr)
         self.progress.say(f"the selected policy is {self.folder.model}")
         if trained and self.writes and not self.options.out:
             self._publish()
@@ -162,6 +171,19 @@ class Run:
         policy.actor.load_state_dict(broadcast(read_model(model)["policy"] if self.writes else {}))
         findings = tuple(self.watchdog.findings if self.watchdog else ())
         return Result(self.folder.path, model, policy, self.algo.steps, self.row, findings)
+
+    @contextlib.contextmanager
+    def _tracked(self) -> Iterator[None]:
+        """However training ends, the tracker gets the rest. Only a finished run is filmed."""
+        failed = True
+        try:
+            yield
+            failed = False
+        finally:
+            if self.tracker:
+                names = {key: getattr(self.options, key) for key in ("env", "algo")}
+                own = [f"--{key}={name}" for key, name in names.items() if ":" in name]
+                self.tracker.close(failed, own if self._finished() and not failed else None)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -188,6 +210,11 @@ class Run:
                 self.folder.describe(trainer.config)
                 trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
                 self.watchdog = Watchdog(trainer, self.folder.path)
+        if self.writes and self.options.tracker != "none":
+            config = trainer.description()["config"]
+            config |= config.pop("method_options")
+            config["expert"] = [file["name"] for file in trainer.description()["data"]]
+            self.tracker = Tracker(self.options.tracker, self.folder.path, config)
         ranks = distributed.world_size()
         several = f", with {ranks} ranks" if ranks > 1 else ""
         what = f"{self.options.algo} on {self.options.env}"
@@ -246,6 +273,8 @@ class Run:
         with self._writing():
             self.row = self.trainer.log(timing | metrics, self.algo.updates - 1)
         self.progress.update(self.row)
+        if self.tracker:
+            self.tracker.log(self.row)
 
     def _evaluate(self, provisional: bool = False) -> Metrics:
         """Evaluate, and write model.pth if this policy is the best so far.

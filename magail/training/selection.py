@@ -10,7 +10,7 @@ from magail.evaluation.metrics import FALL_COST
 from magail.training.trainer import Trainer
 
 # The relative gain that counts as an improvement. Less is within the noise of an evaluation.
-GAINS = {"return": 0.03, "imitation": 0.05, "last": 0.0}
+GAINS = {"return": 0.03, "imitation": 0.05, "success": 0.0, "last": 0.0}
 WORTH_TRIALS = 0.02  # the least gain in return for which a run with --patience pays for trials
 FEW_FALLS = 0.02  # a run whose model falls more often than this goes on
 
@@ -19,6 +19,8 @@ def criterion_of(trainer: Trainer) -> str:
     run, algo = trainer.config.run, trainer.algo
     if run.select == "imitation" and trainer.expert is None:
         raise InputError("--select imitation needs demonstrations. Pass them as --expert.")
+    if run.select == "success" and trainer.source.task and not trainer.source.robot:
+        raise InputError(f"--select success needs an env with a goal, and {run.env} has none.")
     if run.select != "auto":
         return run.select
     if algo.uses_task_reward and not run.reward:
@@ -41,6 +43,7 @@ class Selection:
         rank = {
             "return": earned - falls * abs(earned),
             "imitation": -metrics.get("Eval/distance", math.inf) - FALL_COST * falls,
+            "success": metrics.get("Eval/success_rate", 0.0) - falls,
             "last": float(steps),
         }[self.criterion]
         return -math.inf if math.isnan(rank) else rank

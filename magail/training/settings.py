@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from magail import algo
-from magail._moved import current_name
+from magail import _moved
 from magail.algo import distributed
 from magail.algo.config import DISC_OPTIONS, PPO_OPTIONS
 from magail.algo.learner import Learner
-from magail.base.errors import InputError, suggest
-from magail.base.options import flag
-from magail.base.plugins import import_module, qualified_name
+from magail.base.errors import InputError, require
+from magail.base.options import flag, read_value
+from magail.base.plugins import qualified_name
+from magail.base.text import keyed
+from magail.config.methods import method_of
 from magail.config.parts import with_clips
 from magail.config.run import PATH_OPTIONS, Config, RunConfig, checked, preset, read_config
 from magail.envs.body.file import MODEL_SUFFIXES
@@ -25,12 +27,10 @@ from magail.envs.tasks.registry import ROBOT
 from magail.experts.load import as_sources
 from magail.policy import Model
 
-NAMES = ("PPO", "MAGAIL", "GAIL", "AIRL", "BC", "AMP", "ICCGAN", "Track", "ADD")
-METHODS = {name.lower(): name for name in NAMES}
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
 ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
 ADJUSTABLE |= {"physics", "warp_contacts", "check", "diagnose", "discriminators", *PATH_OPTIONS}
-ADJUSTABLE |= {"keep_every", "eval_every", "save_seconds", "patience"}
+ADJUSTABLE |= {"keep_every", "eval_every", "save_seconds", "patience", "tracker"}
 OF_THE_ENV = {"physics", "warp_contacts", "reward", *Randomisation.__dataclass_fields__}
 ENDLESS = 2**62
 
@@ -52,7 +52,9 @@ class Request:
             else:
                 self.objects["expert"] = sources
         file = options.pop("config", None)
-        self.values = (read_config(Path(file)) if file else {}) | checked(options, "options")
+        method = self.objects.get("algo", options.get("algo"))
+        self.values = read_config(Path(file), method) if file else {}
+        self.values |= checked(options, "options", 0, method or self.values.get("algo"))
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     source = _source(request.objects.get("env", known["env"]), known, given, saved)
     if saved and "spec" in saved:
         source = source.narrowed(saved["spec"]["state_dim"])
-    method = _method(request.objects.get("algo", known["algo"]))
+    method = method_of(request.objects.get("algo", known["algo"]))
+    own = _method_options(method, given, (stored or {}).get("method_options", {}))
+    given.pop("method_options", None)
     given["env"] = source.name
     given["algo"] = known["algo"] if ":" in known["algo"] else known["algo"].lower()
     if given.get("minutes") and "steps" not in given:
@@ -94,13 +98,13 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
         given.setdefault("hold_actions", 1)
-        given.setdefault("hidden", (model := Model(given["init"])).policy.actor.hidden)
+        given.setdefault("hidden", (model := Model(given["init"], method)).policy.actor.hidden)
         source = source.narrowed(model.spec.state_dim)
     if "steps" in given:
         given.setdefault("patience", 0)
     if source.robot and "action_delay" not in given:
         base["action_delay"] = min(base["action_delay"], source.spec.dt)
-    config = Config.of(base | given)
+    config = Config.of(base | given | {"method_options": own})
     _check(config, source, method, given)
     expert = request.objects.get("expert", list(config.run.expert))
     ignored = tuple(_ignored(request.values, base, config, method))
@@ -112,13 +116,16 @@ def _preset(source: EnvSource, method: type[Learner], size: str) -> dict[str, An
     return preset(source.preset_name, method.preset_sections.split(), size, method.defaults)
 
 
+def unread_options(method: type[Learner]) -> frozenset[str]:
+    unread = (PPO_OPTIONS | DISC_OPTIONS) - method.options - {"method_options"}
+    return unread if method.uses_env else unread | OF_THE_ENV
+
+
 def _ignored(
     given: dict[str, Any], base: dict[str, Any], config: Config, method: type[Learner]
 ) -> list[str]:
     """A warning for each option that the user changed and the method does not read."""
-    unread = (PPO_OPTIONS | DISC_OPTIONS) - method.options
-    unread |= set() if method.uses_env else OF_THE_ENV
-    usual = Config.of(base).flat()
+    unread, usual = unread_options(method), Config.of(base).flat()
     changed = [key for key in given if key in unread and given[key] != usual[key]]
     return [f"{config.run.algo} has no use for {flag(key)}, and ignores it." for key in changed]
 
@@ -162,21 +169,16 @@ def _source(
     return source
 
 
-def _method(name: Any) -> type[Learner]:
-    found = name
-    if isinstance(name, str) and ":" in name:
-        module, attribute = name.split(":", 1)
-        found = getattr(import_module(module, "--algo"), attribute, None)
-    elif isinstance(name, str):
-        if name.lower() not in METHODS:
-            raise InputError(
-                f"--algo {name} is not a method.{suggest(name, METHODS)} "
-                f"Choose from {', '.join(METHODS)} or module:Class."
-            )
-        found = getattr(algo, METHODS[name.lower()])
-    if not (isinstance(found, type) and issubclass(found, Learner)):
-        raise InputError(f"--algo {name} is not a subclass of magail.algo.MAGAIL or PPO.")
-    return found
+def _method_options(
+    method: type[Learner], given: dict[str, Any], stored: dict[str, Any]
+) -> dict[str, Any]:
+    """Takes the options that the method declares out of `given`, and adds the rest of them."""
+    own = keyed(given.get("method_options", {}), method.declared, "--method-options")
+    own |= {name: given.pop(name) for name in method.declared if name in given}
+    own = {name: read_value(method.declared[name], value) for name, value in own.items()}
+    _refuse_changes(own, stored)
+    usual = {name: method.defaults.get(name, one.default) for name, one in method.declared.items()}
+    return usual | stored | own
 
 
 def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
@@ -188,7 +190,7 @@ def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
                 "The run to resume has other discriminators. Start a new one with --init."
             )
     for key in sorted((given.keys() & stored.keys()) - ADJUSTABLE):
-        if key == "env" and current_name(given[key]) == current_name(stored[key]):
+        if key == "env" and _moved.current_name(given[key]) == _moved.current_name(stored[key]):
             continue
         if given[key] != stored[key]:
             raise InputError(
@@ -200,6 +202,8 @@ def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
 def _check(config: Config, source: EnvSource, method: type[Learner], given: dict[str, Any]) -> None:
     run, spec = config.run, source.spec
     _check_device(run.device)
+    if run.tracker != "none" and not find_spec(run.tracker):  # importing it takes seconds
+        require(run.tracker, run.tracker, f"--tracker {run.tracker}")
     if config.ppo.expert_start_prob and not spec.settable:
         raise InputError(f"{spec.id} cannot start from a given state. Use --expert-start-prob 0.")
     if spec.goal_dim and method.acts_on_expert_states:
@@ -266,3 +270,6 @@ def _check_device(name: str) -> None:
             f"--device {name} needs a CUDA GPU with the index {index}, and this torch finds "
             f"{torch.cuda.device_count()}. Use --device cpu, or install a CUDA build of torch."
         )
+
+
+_moved.restore(__name__)

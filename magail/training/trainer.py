@@ -27,6 +27,7 @@ from magail.algo.networks.actor import SHAPE
 from magail.algo.ppo import PPO
 from magail.algo.threads import WorkerPair
 from magail.base import storage
+from magail.base.cores import usable_cores
 from magail.base.errors import InputError, TrainingError
 from magail.buffers import Transitions
 from magail.buffers.demos.arrays import as_transitions
@@ -34,13 +35,12 @@ from magail.buffers.motion.library import MotionLibrary
 from magail.config.parts import with_clips
 from magail.config.run import Config
 from magail.diagnosis.check_body import check_body
-from magail.diagnosis.check_data import check_expert
+from magail.diagnosis.check_data import check_endings, check_expert
 from magail.diagnosis.findings import Finding
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
 from magail.envs.tasks.base import Task
 from magail.envs.tasks.randomise import Randomisation
-from magail.evaluation.episodes import usable_cores
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.parts import load_composition
 from magail.experts.reference import for_a_joystick, reference_of
@@ -85,7 +85,7 @@ class Trainer:
         parallel.check_agreement(self.description())
         parallel.broadcast_weights(self.algo)
         if self.env is not None:
-            cast(PPO, self.algo).attach(self.env, self.expert.data if self.expert else None)
+            self.algo.attach(self.env, self.expert.data if self.expert else None)
 
     def _assemble(self, settings: Settings) -> None:
         self.config, self.source, self.ignored = settings.config, settings.source, settings.ignored
@@ -112,16 +112,19 @@ class Trainer:
         if self.source.character:
             self.notes += check_body(self.source.character, self.expert and self.expert.data)
         own = self._without_impossible_hold(own, settings.method)
-        self.findings = self._check() if not settings.steps_done else []
+        self.findings = self._check(settings.method) if not settings.steps_done else []
         data = self.expert.data if self.expert else None
         inputs = Inputs(data, self.source.spec, own.ppo, run.device, own.disc, self.source.rig)
         self.algo = settings.method.build(inputs)
         self.algo.mirror_actor()
         if run.init and not settings.resumes:
-            self._warm_start(Model(run.init))
+            self._warm_start(Model(run.init, settings.method))
         self.env: BatchedEnv | None = None
         if self.algo.uses_env:
             self._make_env(cast(PPO, self.algo), workers, settings.steps_done)
+        for name, value in {"expert": data, "env": self.env, "make_env": self.source.plain}.items():
+            if not hasattr(self.algo, name):
+                setattr(self.algo, name, value)
         self._disc_steps = 0
 
     def _load_expert(self, settings: Settings) -> ExpertData | None:
@@ -157,7 +160,7 @@ class Trainer:
             return Config.of(own.flat() | {"hold_actions": 1})
         return own
 
-    def _check(self) -> list[Finding]:
+    def _check(self, method: type[Learner]) -> list[Finding]:
         if self.expert is None or self.config.run.check == "off" or self.source.robot:
             return []
         with torch.random.fork_rng(devices=[]):
@@ -167,6 +170,9 @@ class Trainer:
             raise InputError(
                 f"{names} failed the check before training: {' '.join(map(str, findings))}"
             )
+        disc = self.config.disc
+        if "absorbing" in method.options and disc.imitation_weight and not disc.absorbing:
+            findings += check_endings(self.expert.data.terminating_share)
         return findings
 
     def _make_env(self, algo: PPO, workers: WorkerPair, steps_done: int) -> None:

@@ -55,10 +55,6 @@ def _decorator(env: Env, motion: Motion) -> Callable[[mujoco.MjvScene], None]:
     return decorate
 
 
-def _is_mujoco(env: Env) -> bool:
-    return isinstance(getattr(env.unwrapped, "model", None), mujoco.MjModel)
-
-
 def record(
     source: EnvSource,
     policy: Policy,
@@ -73,7 +69,7 @@ def record(
     with contextlib.ExitStack() as stack:
         env = stack.enter_context(source.plain(ENDLESS if source.character else 0))
         body: Any = env.unwrapped
-        if _is_mujoco(env):
+        if source.is_mujoco:
             stage = video.Stage(body.model, *video.frame_size(path, width))
             stack.callback(stage.close)
             decorate = _decorator(env, motion)
@@ -109,7 +105,7 @@ def _rendering(source: EnvSource, mode: str) -> Iterator[Env]:
 def view(source: EnvSource, policy: Policy, seed: int, motion: Motion = None) -> None:
     """Play episode after episode until the window is closed. A character plays until it falls."""
     with source.plain(ENDLESS if source.character else 0) as env:
-        if _is_mujoco(env):
+        if source.is_mujoco:
             before = set(threading.enumerate())
             try:
                 _view_mujoco(source, env, policy, seed, motion)

@@ -1,9 +1,11 @@
 """Every method really learns something small."""
 
+import runpy
+
 import gymnasium
 import numpy as np
 import pytest
-from support import Slider, record, slider_expert, slider_return
+from support import ROOT, Slider, record, slider_expert, slider_return
 
 import magail
 
@@ -21,6 +23,13 @@ def score(policy):
 def test_imitation_learns_from_an_env_that_pays_nothing(algo):
     run = magail.train(lambda: Slider(pay=0), slider_expert(), algo, task_weight=0, **QUICK)
     assert score(run.policy) > 0.85
+
+
+def test_the_manuals_own_method_is_short_and_learns():
+    file = ROOT / "docs/examples/vail.py"
+    assert len(file.read_text().splitlines()) < 40
+    run = magail.train(Slider, slider_expert(), runpy.run_path(str(file))["VAIL"], **QUICK)
+    assert score(magail.load_policy(run.model)) > 0.85 and run.metrics["VAIL/kl"] > 0
 
 
 def test_ppo_learns_from_the_task():

@@ -5,7 +5,6 @@ import zipfile
 from pathlib import Path
 
 import mocap
-import numpy as np
 import pytest
 
 from magail import InputError
@@ -75,10 +74,9 @@ def test_a_file_of_another_kind_is_named_for_what_it_is():
             "a.fbx": "; FBX 7",
         }
     )
-    np.savez("a.npz", poses=np.zeros((3, 156)), trans=np.zeros((3, 3)))
     with zipfile.ZipFile("a.zip", "w") as archive:
         archive.writestr("walk.bvh", WALK)
-    said = {"a.bvh": "hierarchy", "b.txt": "hierarchy", "a.fbx": "as BVH", "a.npz": "AMASS"}
+    said = {"a.bvh": "hierarchy", "b.txt": "hierarchy", "a.fbx": "as BVH"}
     for name, words in (said | {"a.zip": "Unpack it"}).items():
         with pytest.raises(InputError, match=words):
             read(name)

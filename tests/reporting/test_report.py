@@ -59,7 +59,7 @@ def test_runs_are_grouped_by_config_with_intervals_and_names_stay_text(cli):
     page = Page("report.html")
     assert NASTY in page.text and data in page.text and "no longer explores" in page.text
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
-    assert len(sources) == 3 and all(source.startswith("data:image/svg") for source in sources)
+    assert len(sources) == 4 and all(source.startswith("data:image/svg") for source in sources)
     assert not {tag for tag, _ in page.tags} & {"script", "link", "a"}
 
 

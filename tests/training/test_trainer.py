@@ -152,8 +152,8 @@ def test_a_method_that_needs_actions_says_so(algo):
 def test_an_unsupported_action_space_is_named():
     def make():
         env = Slider()
-        env.action_space = spaces.MultiBinary(2)
+        env.action_space = spaces.Tuple([spaces.Discrete(2)])
         return env
 
-    with pytest.raises(magail.InputError, match="unsupported action space MultiBinary"):
+    with pytest.raises(magail.InputError, match="unsupported action space Tuple"):
         magail.train(make, algo="ppo")
