@@ -1,6 +1,6 @@
 """The one rollout loop: step, record, then reset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from magail import _moved
 from magail.base.errors import InputError, TrainingError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert
-from magail.envs.protocol import BatchedEnv, Holding
+from magail.envs.protocol import BatchedEnv, Holding, Step
 
 from .config import PPOConfig
 from .networks.actor import Actor
@@ -35,6 +35,7 @@ class Collector:
         self.device = getattr(env, "device", torch.device("cpu"))
         self.asynchronous = getattr(env, "asynchronous", False)
         self.diverged, self.hold, self.has_goal = 0, 1, False
+        self.gathered: dict[str, float] | None = None  # of a rollout made together with others
         self.restart()
 
     def set_hold(self, steps: int) -> None:
@@ -77,24 +78,26 @@ class Collector:
             self.env.reset(mask & ~coins)
         return self.env.reset(mask & coins, starts)
 
-    @torch.no_grad()
     def collect(self, actor: Actor, buffer: RolloutBuffer) -> dict[str, float]:
         """Fill `buffer`, and return the statistics of the episodes that ended."""
-        buffer.clear()
-        # All that is random comes first, so that the steps need nothing from the host.
-        shape = (buffer.length, self.env.num_envs)
-        noise = actor.distribution.noise(shape, self.generator).to(self.device)
-        coins, states = self._draw_starts(buffer.length)
-        starts = [None if states is None else states.roll(t, 0) for t in range(buffer.length)]
-        # Idle torch threads spin, and would take the cores from the physics threads.
-        with torch_threads(1):
-            steps = zip(noise, coins, starts, strict=True)
-            totals = sum(self._step(actor, buffer, *drawn) for drawn in steps)
+        metrics, self.gathered = self.gathered, None
+        if metrics is None:
+            (metrics,) = collect_together([(self, actor, buffer)], lambda a: [self.env.step(a[0])])
+        return metrics
+
+    def _draw(self, actor: Actor, length: int) -> list[tuple[Tensor, Tensor, Tensor | None]]:
+        """All that is random in each step, so that the steps need nothing from the host."""
+        noise = actor.distribution.noise((length, self.env.num_envs), self.generator)
+        coins, states = self._draw_starts(length)
+        starts = [None if states is None else states.roll(t, 0) for t in range(length)]
+        return list(zip(noise.to(self.device), coins, starts, strict=True))
+
+    def _summary(self, buffer: RolloutBuffer, totals: Tensor) -> dict[str, float]:
         if check := getattr(self.env, "check", None):
             check()
-        episodes, returns, lengths, falls, successes = torch.as_tensor(totals).tolist()
-        self.diverged += int((~buffer.valid).sum())
-        if not buffer.valid.any():
+        episodes, returns, lengths, falls, successes, diverged = totals.tolist()
+        self.diverged += int(diverged)
+        if diverged and not buffer.valid.any():
             raise TrainingError(f"Every step of a rollout in {self.env.spec.id} was not finite.")
         metrics = {"Episode/diverged": float(self.diverged)}
         if episodes:
@@ -105,18 +108,21 @@ class Collector:
             metrics["Episode/success_rate"] = successes / episodes
         return metrics
 
-    def _step(
-        self, actor: Actor, buffer: RolloutBuffer, noise: Tensor, coins: Tensor, starts: Any
-    ) -> Tensor:
+    def _act(self, actor: Actor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The distribution's parameters, the sample, and the action that it is in the env."""
         params = actor.params(actor.network_input(self.obs))
         sample = actor.distribution.perturb(params, noise)
-        action = actor.distribution.to_env(sample)
-        step = self.env.step(action)
-        valid = ~step.diverged
+        return params, sample, actor.distribution.to_env(sample)
+
+    def _record(
+        self, buffer: RolloutBuffer, acted: Any, step: Step, coins: Tensor, starts: Any
+    ) -> Tensor:
+        params, sample, action = acted
+        valid = ~step.diverged if step.idle is None else ~(step.diverged | step.idle)
         reward = torch.where(valid[:, None], step.reward, 0.0)
         self.returns += reward.sum(dim=1)
         self.lengths += self.hold
-        terminated, truncated = step.terminated & valid, step.truncated | step.diverged
+        terminated, truncated = step.terminated & valid, step.truncated | ~valid
         if self.config.episode_steps:
             truncated |= self.lengths + self.head_start >= self.config.episode_steps
         next_obs = torch.where(valid[:, None], self.stack_frames(step.next_obs, self.obs), self.obs)
@@ -140,8 +146,8 @@ class Collector:
         done = terminated | truncated
         if step.success is not None:
             self.has_goal, self.succeeded = True, self.succeeded.maximum(step.success)
-        counted = [done, self.returns, self.lengths, terminated, self.succeeded]
-        totals = torch.stack(counted) @ done.float()
+        counted = [done, self.returns, self.lengths, terminated, self.succeeded, step.diverged]
+        totals = torch.stack(counted) @ (done if step.idle is None else done & ~step.idle).float()
         self.obs, self.state, self.goal = next_obs, next_state, self._goal(step.next_obs)
         if self._any(done):
             obs, self.state = self._reset(done, coins, starts)
@@ -170,6 +176,29 @@ class Collector:
                 setattr(self, name, saved[name].to(self.obs.device))
         else:
             self.restart()
+
+
+@torch.no_grad()
+def collect_together(
+    players: Sequence[tuple[Collector, Actor, RolloutBuffer]],
+    step: Callable[[list[Tensor]], Sequence[Step]],
+) -> list[dict[str, float]]:
+    """One rollout of collectors that act at once, and whose actions `step` takes together."""
+    drawn, totals = [], [[] for _ in players]  # type: ignore[var-annotated]
+    for collector, actor, buffer in players:
+        buffer.clear()
+        drawn.append(collector._draw(actor, buffer.length))
+    # Idle torch threads spin, and would take the cores from the physics threads.
+    with torch_threads(1):
+        for now in zip(*drawn, strict=True):
+            acted = [c._act(actor, own[0]) for (c, actor, _), own in zip(players, now, strict=True)]
+            for index, result in enumerate(step([action for *_, action in acted])):
+                collector, _, buffer = players[index]
+                totals[index].append(
+                    collector._record(buffer, acted[index], result, *now[index][1:])
+                )
+    each = zip(players, totals, strict=True)
+    return [collector._summary(buffer, sum(own)) for (collector, _, buffer), own in each]
 
 
 _moved.restore(__name__)

@@ -45,8 +45,10 @@ class Rehearsal:
             noise = torch.randn(inputs.shape, generator=torch.Generator().manual_seed(self.used))
             inputs += self.noise * noise.to(device)
         self.used += len(rows)
-        means = actor.distribution.mode(actor.params(inputs))
-        return torch.nn.functional.mse_loss(means, self.targets[rows])
+        params, targets = actor.params(inputs), self.targets[rows]
+        if actor.spec.discrete:
+            return -actor.distribution.log_prob(params, targets).mean()
+        return torch.nn.functional.mse_loss(actor.distribution.mode(params), targets)
 
     def next_rows(self, count: int) -> Tensor:
         """The examples were drawn at random, so their own order will do."""
@@ -71,6 +73,12 @@ def rehearse(
     targets = actions.view(len(seen), -1, actions.shape[1]).mean(dim=1).to(seen)
     examples.seen, examples.targets = seen, actor.distribution.from_env(targets)
     examples.noise = env.rehearsal_noise
+    teach(learner, examples)
+    return examples
+
+
+def teach(learner: Learner, examples: Rehearsal) -> None:
+    actor, seen = learner.actor, examples.seen
     actor.update_normalizer(seen)
     actor.normalizer.count.fill_(STATISTICS_WEIGHT)
     weights = [*actor.trunk.parameters(), *actor.linear.parameters()]
@@ -80,7 +88,6 @@ def rehearse(
         for rows in torch.randperm(len(seen), generator=learner.generator).split(BATCH):
             optimizer.descend(examples.loss(actor, rows))
     learner.policy.load_state_dict(actor.state_dict())
-    return examples
 
 
 @torch.no_grad()

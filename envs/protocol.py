@@ -1,9 +1,11 @@
 """What the learners know of an environment."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
+import torch
 from torch import Tensor
 
 from magail.base.errors import InputError
@@ -103,6 +105,7 @@ class Step:
     diverged: Tensor  # [N], the simulation blew up: the other fields mean nothing
     penalty: Tensor | None = None  # [N], taken from whatever reward the method learns from
     success: Tensor | None = None  # [N], in an env that says when its goal is reached
+    idle: Tensor | None = None  # [N], among several agents: no one acted in this row
 
 
 class BatchedEnv(Protocol):
@@ -128,6 +131,28 @@ class BatchedEnv(Protocol):
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
         """Restore the simulations. False means that the episodes could not be, and need a reset."""
+
+    def close(self) -> None: ...
+
+
+class TeamBatch(Protocol):
+    """Copies of an env with several agents, as rows for each team. It begins episodes by itself."""
+
+    specs: list[EnvSpec]  # of each team's agents
+    slots: Sequence[int]  # each team's rows in one env
+    device: torch.device
+    steps: int  # so far, as the run counts them
+    seconds_simulating: float
+
+    def observe(self, team: int) -> tuple[Tensor, Tensor]:
+        """The observation and the state of whoever is in each row now."""
+
+    def step(self, actions: Sequence[Tensor]) -> list[Step]:
+        """What became of the agents that acted. A row that ended may already hold another."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, saved: dict[str, Any]) -> bool: ...
 
     def close(self) -> None: ...
 

@@ -34,6 +34,12 @@ from .tasks.rules import BODIES, Body
 Env = gymnasium.Env[Any, Any]
 EnvLike = str | Callable[..., Env]
 
+CROWD = "Crowd-v0"
+
+
+class SeveralAgents(InputError):
+    """The env is PettingZoo's, where one of Gymnasium was expected."""
+
 
 class EnvSource:
     """Makes copies of one env: a short name, a Gymnasium id, `module:Id` or a factory."""
@@ -85,22 +91,36 @@ class EnvSource:
         fits = (one for one in states if len(one) <= len(obs) and np.allclose(one, obs[: len(one)]))
         return len(next(fits, ()))
 
+    @property
+    def has_factory(self) -> bool:
+        return self._factory is not None
+
     def plain(self, episode_steps: int = 0) -> Env:
         """The Gymnasium env, with another time limit if `episode_steps` is set."""
+        if isinstance(env := self.made(episode_steps), gymnasium.Env):
+            return env
+        if any(base.__module__.startswith("pettingzoo.") for base in type(env).__mro__):
+            env.close()
+            raise SeveralAgents(f"{self.name} has several agents, and this needs an env of one.")
+        raise InputError(
+            f"{self.name} returned {type(env).__name__}, not a Gymnasium or PettingZoo env."
+        )
+
+    def made(self, episode_steps: int = 0, **more: Any) -> Any:
+        """Whatever its name or its factory gives, the latter with `more` keywords."""
         try:
             if self._factory is None:
                 kwargs = self.kwargs | {"body": self.own_body} if self.own_body else self.kwargs
                 with quiet_mujoco() if self.name in BODIES else contextlib.nullcontext():
                     return gymnasium.make(self.name.split(":")[-1], episode_steps or None, **kwargs)
-            env = self._factory(**self.kwargs)
+            return self._factory(**self.kwargs | more)
         except (gymnasium.error.Error, ImportError, OSError, TypeError, ValueError) as error:
-            typed = {k: v for k, v in self.kwargs.items() if k not in ("body", "reference")}
+            typed = {
+                k: v for k, v in (self.kwargs | more).items() if k not in ("body", "reference")
+            }
             given = f" with --env-kwargs {reprlib.repr(typed)}" if typed else ""
             cause = first_line(error).split(" was raised from the environment creator")[0]
             raise InputError(f"{self.name} cannot be made{given}: {cause}.") from error
-        if not isinstance(env, gymnasium.Env):
-            raise InputError(f"{self.name} returned {type(env).__name__}, not a Gymnasium env.")
-        return env
 
     @functools.cached_property
     def spec(self) -> EnvSpec:
@@ -180,6 +200,8 @@ def _resolve(env: EnvLike) -> tuple[str, Callable[..., Env] | None]:
             f"env must be a name or a function that makes one, not {type(env).__name__}: "
             "training needs many copies."
         )
+    if env.lower() in ("crowd", CROWD.lower()):
+        return CROWD, None
     if ":" not in env:
         return _registered(env), None
     module, name = env.split(":", 1)
@@ -199,7 +221,7 @@ def _registered(name: str) -> str:
         return f"{prefix}{family}-v{find_highest_version(namespace, family)}"
     names = {known if "-v" in name else known.rsplit("-v", 1)[0] for known in gymnasium.registry}
     raise InputError(
-        f"--env {name} is not a known env.{suggest(name, names)} "
+        f"--env {name} is not a known env.{suggest(name, {*names, 'Crowd'})} "
         "For one of your own, pass module:Id or module:factory."
     )
 

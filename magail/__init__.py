@@ -16,6 +16,7 @@ _EXPORTS = {
     ".base.errors": "InputError TrainingError",
     ".buffers": "Transitions read_demonstrations",
     ".evaluation.scoring": "collect evaluate",
+    ".experts.teams": "crowd_env",
     ".policy": "load_policy",
     ".reporting": "report",
     ".sweeping": "sweep",

@@ -1,5 +1,6 @@
 """Trained policies, as functions from the plain env's observation to its action."""
 
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource, env_name
 from magail.envs.tasks.goals import GOALS
 from magail.envs.tasks.registry import ROBOT
+from magail.envs.teams.roster import Roster
+from magail.envs.teams.scene import Scene
+from magail.envs.teams.source import CrowdSource, TeamSource, source_of
 
 
 class Policy:
@@ -62,6 +66,57 @@ class Policy:
         return noisy.to_env(noisy.sample(params, self.generator)).cpu().numpy()
 
 
+class TeamPolicy:
+    """Takes a dict of observations by agent, and answers with a dict of actions."""
+
+    def __init__(
+        self, actor: Any, roster: Roster, deterministic: bool = True, seed: int | None = None
+    ) -> None:
+        self.actor, self.roster, self.deterministic = actor, roster, deterministic
+        self.spec = roster[0].spec
+        seeds = (seed if seed is None else seed + 2**40 * team for team in range(len(roster)))
+        self.members = [
+            Policy(one, deterministic, own) for one, own in zip(actor, seeds, strict=True)
+        ]
+        self._teams: dict[Hashable, int] = {}
+
+    def reset(self) -> None:
+        """It remembers nothing. This is so that any policy can be reset."""
+
+    def _team_of(self, agent: Hashable, obs: Any) -> int:
+        if agent not in self._teams:
+            fitting, cause = [], ""
+            for team in self.roster.candidates(str(agent)):
+                try:
+                    flatten(self.roster[team].spec.obs_parts, obs)
+                    fitting.append(team)
+                except InputError as error:
+                    cause = f" {error}"
+            if len(fitting) != 1:
+                names = ", ".join(team.name for team in self.roster)
+                raise InputError(f"The agent {agent} fits not one of the teams {names}.{cause}")
+            self._teams[agent] = fitting[0]
+        return self._teams[agent]
+
+    def __call__(self, obs: Mapping[Any, Any], deterministic: bool | None = None) -> dict[Any, Any]:
+        if not isinstance(obs, Mapping):
+            raise InputError("A team's policy takes a dict of observations by agent.")
+        by_team: dict[int, list[Hashable]] = {}
+        for agent, own in obs.items():
+            by_team.setdefault(self._team_of(agent, own), []).append(agent)
+        actions = {}
+        for team, agents in by_team.items():
+            member = self.members[team]
+            rows = np.stack([flatten(member.spec.obs_parts, obs[agent]) for agent in agents])
+            chosen = member.act(rows.reshape(-1, rows.shape[-1]), deterministic)
+            shaped = env_action(member.spec, chosen.reshape(*rows.shape[:-1], -1))
+            actions |= dict(zip(agents, shaped, strict=True))
+        return {agent: actions[agent] for agent in obs}
+
+    def sample(self, obs: Mapping[Any, Any]) -> dict[Any, Any]:
+        return self(obs, deterministic=False)
+
+
 class Model:
     """A checkpoint: its policy, and what it remembers of its env and its data.
 
@@ -73,36 +128,45 @@ class Model:
         self.saved = read_model(self.path)
         with storage.reading(path, "a model"):
             self.spec = EnvSpec.from_dict(self.saved["spec"])
-            config = PPOConfig.pick(self.saved["config"])
+            self.roster = Roster.from_list(self.saved.get("roster", ()))
+            learners = list(self.saved.get("teams", [self.saved]))
+        self.actors = [self._actor(learner, algo) for learner in learners]
+        self.policy: Any = self.new_policy()
+
+    def new_policy(self, deterministic: bool = True, seed: int | None = None) -> Any:
+        """A `Policy`, or for several agents a `TeamPolicy`."""
+        if self.roster:
+            return TeamPolicy(torch.nn.ModuleList(self.actors), self.roster, deterministic, seed)
+        return Policy(self.actors[0], deterministic, seed)
+
+    def _actor(self, saved: dict[str, Any], algo: Any) -> Actor:
+        path = self.path
+        with storage.reading(path, "a model"):
+            spec, config = EnvSpec.from_dict(saved["spec"]), PPOConfig.pick(saved["config"])
         with torch.random.fork_rng(devices=[]):
-            own = self.saved.get("own_actor") and self._own_actor(algo, config)
+            own = saved.get("own_actor") and self._own_actor(algo, spec, config, saved["policy"])
         with storage.reading(path, "a model"), torch.random.fork_rng(devices=[]):
-            actor = (own or Actor.of(self.spec, config)).eval()
-            actor.use_activations(self.saved.get("activations", {}))
-            actor.load_state_dict(self.saved["policy"])
+            actor = (own or Actor.of(spec, config)).eval()
+            actor.use_activations(saved.get("activations", {}))
+            actor.load_state_dict(saved["policy"])
         if not all(weights.isfinite().all() for weights in actor.state_dict().values()):
             raise InputError(f"{path} is damaged: its policy has weights that are not finite.")
-        if "probe" in self.saved and not torch.allclose(
-            actor.probe(), self.saved["probe"], 1e-3, 1e-4
-        ):
+        if "probe" in saved and not torch.allclose(actor.probe(), saved["probe"], 1e-3, 1e-4):
             raise InputError(
                 f"{path} has the actor of a subclass, and the rebuilt one acts otherwise. Pass "
                 "that class, as it was, as --algo. It must build its actor in make_actor."
             )
-        self.policy = Policy(actor.requires_grad_(False))
+        return actor.requires_grad_(False)
 
-    def _own_actor(self, algo: Any, config: PPOConfig) -> Actor:
+    def _own_actor(self, algo: Any, spec: EnvSpec, config: PPOConfig, weights: Any) -> Actor:
         name = self.saved["config"].get("algo", "module:Class")
         if not algo:
             raise InputError(
                 f"{self.path} has the actor of {name}, and a model never causes an import. "
                 f"Pass --algo {name}"
             )
-        actor = method_of(algo).actor_for(self.spec, config)
-        shapes = [
-            {k: v.shape for k, v in one.items()}
-            for one in (actor.state_dict(), self.saved["policy"])
-        ]
+        actor = method_of(algo).actor_for(spec, config)
+        shapes = [{k: v.shape for k, v in one.items()} for one in (actor.state_dict(), weights)]
         if shapes[0] != shapes[1]:
             raise InputError(
                 f"{self.path} has the actor of {name}, and --algo builds another. Pass that class, "
@@ -133,7 +197,16 @@ class Model:
                 "control_rate": 1 / self.spec.dt,
                 "reference": self.saved.get("reference"),
             } | kwargs
-        source = EnvSource(env or self.spec.id, kwargs).narrowed(self.spec.state_dim)
+        source = source_of(env or self.spec.id, kwargs).narrowed(self.spec.state_dim)
+        if isinstance(source, TeamSource) != bool(self.roster):
+            kind = "several agents" if self.roster else "one agent"
+            raise InputError(
+                f"{self.path} is for {kind}, and {name} is not. Use it in its own env."
+            )
+        if isinstance(source, CrowdSource) and "scene" in self.saved:
+            source.scene = Scene.from_dict(self.saved["scene"])
+        if isinstance(source, TeamSource):
+            return source.played_by(self.roster)
         if source.reference or not self.spec.difference_dim:  # else the clips are yet to come
             source.spec.check_same_spaces(self.spec, str(self.path))
         return source
@@ -141,6 +214,6 @@ class Model:
 
 def load_policy(
     path: Path | str, algo: Any = None, *, deterministic: bool = True, seed: int | None = None
-) -> Policy:
-    """The policy of a model file, or of a run folder's model.pth. See `Model` and `Policy`."""
-    return Policy(Model(path, algo).policy.actor, deterministic, seed)
+) -> Any:
+    """The policy of a model file, or of a run folder's model.pth. See `Model.new_policy`."""
+    return Model(path, algo).new_policy(deterministic, seed)

@@ -112,6 +112,10 @@ def _from_mapping(
             f"{name} is a model, not demonstrations. Record some from it with: "
             f"magail collect --model {name} --out demos.pth"
         )
+    if kind == storage.TEAM_DEMONSTRATIONS:
+        raise InputError(
+            f"{name} is of several agents. Pass their env, {content.get('env_id')}, as --env."
+        )
     if kind == storage.DEMONSTRATIONS:
         storage.check_version(name, kind, content.get("version"))
         with storage.reading(name, "magail demonstrations"):

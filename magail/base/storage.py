@@ -19,6 +19,7 @@ from magail.base.errors import InputError, first_line
 MAX_BYTES = limits.FILE_BYTES
 MODEL, DEMONSTRATIONS, CLIP = "magail-model", "magail-demonstrations", "magail-clip"
 WARNINGS, SCORES, TRACKERS = "magail-warnings", "magail-scores", "magail-trackers"
+TEAM_DEMONSTRATIONS = "magail-team-demonstrations"
 FORMAT_ENDINGS = re.compile(
     r"\.(pth?|ckpt|safetensors|onnx|tflite|np[yz]|pkl|pickle|h5|hdf5|mat|arrow|parquet|[ct]sv|txt"
     r"|json|ya?ml|xml|urdf|xlsx|zip|html?|md|tex|pdf|png|jpg|svg|gif|mp4|bvh|amc|fbx|glb|gltf|c3d)"
@@ -28,6 +29,7 @@ SYSTEM_FILE = re.compile(
 )
 ZIP_MAGIC = b"PK\x03\x04"
 VERSIONS = {WARNINGS: 1, MODEL: 3, DEMONSTRATIONS: 1, CLIP: 1, SCORES: 1, TRACKERS: 1}
+VERSIONS[TEAM_DEMONSTRATIONS] = 1
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:

@@ -131,6 +131,7 @@ def parser_for(command: str, own: Mapping[str, dataclasses.Field[Any]] | None = 
         add("--video", metavar="FILE", help="Write an .mp4 or .gif.")
         add("--view", action="store_true", help="Play in a window until it closes.")
         shared("expert_return", "video_seconds", "video_width", "threads", "mapping", "skip_bad")
+        shared("clip_fps")
     if command == "collect":
         add("--out", metavar="FILE", required=True, help="A .pth, or a .bvh or .glb.")
         shared("min_return", "full_observation")

@@ -114,15 +114,18 @@ def _eval(
     if view:
         opengl.require_window()
     from magail.evaluation.scoring import evaluate, model_data, motion_of, with_clips
-    from magail.policy import Model, Policy
+    from magail.evaluation.team_scoring import with_team_data
+    from magail.policy import Model
     from magail.viewer import playback
 
     loaded, seed = Model(model, options.get("algo")), options.get("seed", 0)
-    policy = Policy(loaded.policy.actor, not options.get("sample"), seed)
+    policy = loaded.new_policy(not options.get("sample"), seed)
     source = loaded.source(options.get("env"), options.get("env_kwargs"), options.get("body"))
     data = (options.get("expert"), options.get("mapping"), options.get("skip_bad", False))
     motion = None
-    if (video or view) and source.robot:
+    if (video or view) and loaded.roster:
+        source = with_team_data(source, loaded, data[0], data[2], options.get("clip_fps", 0.0))[0]
+    elif (video or view) and source.robot:
         source = with_clips(source, loaded, *data, options.get("clip"))
     elif video or view:
         motion = motion_of(model_data(loaded, source, *data))
@@ -185,12 +188,12 @@ def _inspect(
     body: str = "",
     clip_fps: float = 0.0,
 ) -> dict[str, Any]:
-    from magail.envs.source import EnvSource
+    from magail.envs.teams.source import source_of
     from magail.tools.inspection import inspect
 
     if body:
         env, env_kwargs = env or "Robot", (env_kwargs or {}) | {"body": body}
-    return inspect(file, EnvSource(env, env_kwargs) if env else None, mapping, clip_fps)
+    return inspect(file, source_of(env, env_kwargs) if env else None, mapping, clip_fps)
 
 
 _FUNCTIONS = (_train, _sweep, _eval, _collect, _inspect, _retarget, _export, _report, _data)

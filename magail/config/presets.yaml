@@ -259,6 +259,47 @@ Robot-v0:
   magail: {steps: 10M, expert_start_prob: 0.7, disc_optimizer: adam, epoch_disc: 2, std_half_life: 4M}
   amp: {hidden: [128, 128], eval_episodes: 8, trial_episodes: 0, lr_disc: 3e-4, task_weight: 0.7, imitation_weight: 0.3}
 
+# Any PettingZoo env.
+PettingZoo:
+  all: &teams
+    steps: 500k
+    optimizer: soap
+    num_envs: 32
+    rollout_steps: 32
+    minibatch_size: 512
+    epoch_ppo: 3
+    gamma: 0.95
+    gae_lambda: 0.9
+    kl_target: 0.02
+    policy_average: 0.95
+    eval_every: 25k
+    eval_episodes: 50
+  magail: &team_imitation
+    disc_optimizer: adam
+    disc_hidden: [128, 64]
+    disc_grad_penalty: 0.5
+    lr_disc: 1e-3
+    epoch_disc: 4
+    rehearse: 100k
+    rehearse_coef: 1
+  airl: {absorbing: false}
+  bc: {optimizer: soap, eval_every: 100k}
+
+Crowd-v0:
+  all:
+    <<: *teams
+    steps: 3M
+    num_envs: 512
+    rollout_steps: 16
+    minibatch_size: 1024
+    epoch_ppo: 2
+    hidden: [128, 64]
+    gamma: 0.9
+    log_std: -2
+    eval_every: 250k
+  magail: {<<: *team_imitation, rehearse: 50k, rehearse_coef: 0, balance_rewards: false, task_weight: 3, imitation_weight: 1}
+  gail: {task_weight: 3}
+
 # `--preset published`: ICCGAN as Xu et al. sized it for a GPU. It applies last, over ICCGAN's `defaults`.
 published:
   all:

@@ -90,7 +90,7 @@ class RunConfig(Options):
     )
     control_rate: float = option(50.0, "Robot: actions a second.", low=1, high=10_000)
     clip_fps: float = option(
-        0.0, "Frames a second of clips that do not say: CSV, AMC.", low=0, high=10_000
+        0.0, "Frames a second of files that do not say: CSV, AMC, tracks.", low=0, high=10_000
     )
     random_friction: float = option(
         0.0, "Each env's friction differs by up to this share.", low=0, high=0.99
@@ -114,12 +114,20 @@ class RunConfig(Options):
     tracker: str = option(
         "none", "Also send the config, log, video and model.", choices=("none", "wandb", "mlflow")
     )
+    teams: dict[str, Any] = option({}, 'Agents that share a policy: {"red": ["red_*"]}.')
+    share_policy: bool = option(True, "Other agents share one if their spaces are alike.")
+    central_disc: bool = option(False, "One discriminator on all agents, not one for each team.")
+    central_critic: bool = option(False, "Each team's critic sees all agents' observations.")
+    max_agents: int = option(
+        0, "Of a team in one env at once; by default all that it lists.", low=0, high=limits.ENVS
+    )
 
 
 SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)
 FIELDS = {field.name: field for section in SECTIONS for field in dataclasses.fields(section)}
 KNOWN = {*FIELDS, "version"}
 WRITTEN_BY_RUNS = {"algo", "env_kwargs", "lr_actor_max", "disc_score_reg", "save_seconds", "quiet"}
+TEAM_OPTIONS = ("teams", "share_policy", "central_disc", "central_critic", "max_agents")
 PATH_OPTIONS = ("expert", "init", "reward", "mapping", "body")
 
 

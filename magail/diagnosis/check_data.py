@@ -5,6 +5,7 @@ If it could not, the discriminator wins on that difference, whatever the policy 
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from gymnasium import spaces
@@ -20,6 +21,7 @@ from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvSource
 
 SAMPLES, REPLAYED, EXPLORED = 2048, 128, 256
+NEEDS_ABSORBING = "needs-absorbing"
 WIDEST = 1000  # columns among which rates are looked for, as every pair is tried
 PAST_LIMIT = 0.75  # radians: MuJoCo's limits are soft, and a strong expert leans on them
 UNDER_FLOOR = 0.1  # metres
@@ -34,20 +36,29 @@ def check_expert(source: EnvSource, expert: Expert) -> list[Finding]:
     count = REPLAYED if spec.settable else 1
     with contextlib.closing(source.batched(count, physics="exact", threads=1)) as env:
         own = _explore(env, generator)
-        if spec.settable:
-            known = Rates({j: (k, spec.dt) for j, k in rate_columns(source).items()})
-            findings = list(_check_poses(source, env, steps, names))
-        else:
-            known = discover(own) if len(own) > 20 and len(names) < WIDEST else Rates({})
-            findings = list(_check_range(source, steps, own, names))
+        if not spec.settable:
+            with source.plain() as plain:
+                box = spaces.flatten_space(plain.observation_space)
+            return check_by_play(source, expert, own, box)
+        known = Rates({j: (k, spec.dt) for j, k in rate_columns(source).items()})
+        findings = list(_check_poses(source, env, steps, names))
         if source.body:  # a clipped velocity is not the rate, nor a state to start from
             steps = _unclipped(steps, source.body.velocity_clip)
         findings += _check_constants(source, steps, own, names, known)
         findings += _check_spin(source, steps) if source.rig else []
         findings += check_rates(steps, known, names, spec.dt)
-        if spec.settable and steps.action is not None and not findings:
+        if steps.action is not None and not findings:
             findings += _check_dynamics(env, steps, names)
     return findings
+
+
+def check_by_play(source: EnvSource, expert: Expert, own: Transitions, box: Any) -> list[Finding]:
+    """For an env that cannot be put into a state: by its `own` random steps, and its flat `box`."""
+    steps, names = expert.sample(SAMPLES, torch.Generator().manual_seed(0)), column_names(source)
+    known = discover(own) if len(own) > 20 and len(names) < WIDEST else Rates({})
+    findings = list(_check_range(source, steps, own, names, box))
+    findings += _check_constants(source, steps, own, names, known)
+    return findings + check_rates(steps, known, names, source.spec.dt)
 
 
 def check_endings(terminating_share: float) -> list[Finding]:
@@ -56,7 +67,7 @@ def check_endings(terminating_share: float) -> list[Finding]:
         return []
     evidence = "Every demonstration ends by terminating, as on reaching a goal. The imitation "
     evidence += "reward pays for each step, so the policy would learn to put that off."
-    return [Finding("needs-absorbing", evidence, "Train with --absorbing.")]
+    return [Finding(NEEDS_ABSORBING, evidence, "Train with --absorbing.")]
 
 
 def _unclipped(steps: Transitions, clip: float) -> Transitions:
@@ -150,12 +161,8 @@ def _check_spin(source: EnvSource, steps: Transitions) -> list[Finding]:
 
 
 def _check_range(
-    source: EnvSource, steps: Transitions, own: Transitions, names: list[str]
+    source: EnvSource, steps: Transitions, own: Transitions, names: list[str], box: spaces.Box
 ) -> Iterator[Finding]:
-    """For an env that cannot be put into a state: its declared bounds, and its own values."""
-    with source.plain() as env:
-        box = spaces.flatten_space(env.observation_space)
-    assert isinstance(box, spaces.Box)
     state = steps.state
     low, high = (torch.tensor(side[: state.shape[1]]).float() for side in (box.low, box.high))
     slack = 0.05 * (high - low).nan_to_num(posinf=0.0) + 1e-4

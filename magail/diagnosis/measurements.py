@@ -48,7 +48,7 @@ class Measurements:
         return float(((next_state - state).abs() / spread).mean())
 
     def _rollout(self, algo: PPO) -> tuple[Tensor, Tensor]:
-        steps = algo.buffer.transitions()
+        steps = algo.buffer.transitions()[algo.buffer.valid.flatten()]
         # An odd stride, so that every env is seen.
         some = slice(None, None, len(steps) // ROWS | 1)
         return steps.state[some].cpu(), steps.next_state[some].cpu()
@@ -58,7 +58,7 @@ class Measurements:
         if not isinstance(algo, PPO):
             return {}
         measured = {}
-        if self.expert is not None and algo.updates % EVERY == 0:
+        if self.expert is not None and algo.updates % EVERY == 0 and algo.buffer.valid.any():
             state, next_state = self._rollout(algo)
             distances = column_distances(self._seen(state), self.expert)
             measured["Check/distance"] = float(distances.square().mean().sqrt())
@@ -70,7 +70,7 @@ class Measurements:
 
     def largest_gaps(self) -> tuple[str, ...]:
         """The columns in which the last rollout is farthest from the expert."""
-        if self.expert is None or not isinstance(self.algo, PPO):
+        if self.expert is None or not (isinstance(self.algo, PPO) and self.algo.buffer.valid.any()):
             return ()
         policy, names = self._seen(self._rollout(self.algo)[0]), column_names(self.source)
         worst = column_distances(policy, self.expert).argsort(descending=True)[:3]

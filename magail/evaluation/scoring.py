@@ -11,23 +11,25 @@ from typing import Any, cast
 import torch
 
 from magail.base.errors import InputError
-from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
 from magail.config.run import RunConfig
 from magail.envs.source import EnvLike, EnvSource
+from magail.envs.teams.source import CrowdSource, TeamSource, source_of
 from magail.evaluation import motion_metrics
 from magail.evaluation.episodes import Episode, as_demonstrations, play
 from magail.evaluation.foreign import ForeignPolicy
 from magail.evaluation.metrics import random_return, summary
 from magail.evaluation.robots import play_robot, robot_summary
 from magail.evaluation.robustness import conditions, robustness_rows
+from magail.evaluation.team_scoring import score_teams, with_team_data
+from magail.evaluation.teams import as_team_demonstrations, mean_return, play_teams
 from magail.experts import load
 from magail.experts.load import ExpertData, ExpertSet, as_sources, load_expert
 from magail.experts.parts import recorded_composition
 from magail.experts.records import same_data, training_data
 from magail.experts.reference import reference_of
-from magail.policy import Model, Policy
+from magail.policy import Model, Policy, TeamPolicy
 
 COMPARED_EPISODES = 20  # of demonstrations, for the pose error: its cost grows with their length
 ATTEMPTS = 10  # episodes played for each one wanted, before `min_return` is given up
@@ -50,6 +52,7 @@ def evaluate(
     algo: Any = None,
     sample: bool = False,
     robustness: bool | Mapping[str, Any] = False,
+    clip_fps: float = 0.0,
 ) -> dict[str, Any]:
     """What `eval --json` prints. Episode i is reset with `seed + i`.
 
@@ -59,11 +62,22 @@ def evaluate(
     track, which is read with `mapping` and `skip_bad` as in training, and `expert_return` the
     return that scores 1. `clip` names one of the clips that a robot tracks. With `sample`, actions
     have their noise. `robustness` adds a table, for the usual changes or for a mapping of amounts.
+    For a crowd, `expert` is the scene to play, at `clip_fps` frames a second.
     """
     subject = _Subject.of(model, algo, sample, env, env_kwargs, body)
     source, policy = subject.source_with(expert, mapping, skip_bad, clip), subject.policy
     tried = conditions(source, robustness) if robustness else {}
     result = {"env": source.name} | ({"steps": subject.saved["steps"]} if subject.saved else {})
+    if isinstance(source, TeamSource):
+        source, found = with_team_data(source, subject.model, expert, skip_bad, clip_fps)
+        known = (
+            expert_return,
+            found.return_mean if found else None,
+            subject.saved.get("expert_return"),
+        )
+        best = next((value for value in known if value is not None), None)
+        result |= score_teams(source, policy, range(seed, seed + episodes), best)
+        return result | ({"notes": list(found.notes)} if found and found.notes else {})
     data = None if source.robot else subject.data(source, expert, mapping, skip_bad)
     starts, played = data.data if data else None, None
     playing = functools.partial(play, source, policy, range(seed, seed + episodes), threads, starts)
@@ -87,7 +101,7 @@ def evaluate(
 class _Subject:
     """What is played, and where. Only a policy that came from a file has a `model`."""
 
-    policy: Policy | ForeignPolicy
+    policy: Any
     source: EnvSource
     model: Model | None = None
 
@@ -97,19 +111,21 @@ class _Subject:
     ) -> "_Subject":
         if isinstance(given, str | os.PathLike | Model):
             model = given if isinstance(given, Model) else Model(os.fspath(given), algo)
-            return cls(
-                Policy(model.policy.actor, not sample), model.source(env, env_kwargs, body), model
-            )
-        policy = given if isinstance(given, Policy) else ForeignPolicy(given, not sample)
-        if isinstance(policy, Policy) and ":" not in policy.spec.id:
+            return cls(model.new_policy(not sample, 0), model.source(env, env_kwargs, body), model)
+        ours = isinstance(given, Policy | TeamPolicy)
+        policy = given if ours else ForeignPolicy(given, not sample)
+        if ours and ":" not in policy.spec.id:
             env = env or policy.spec.id
         if not env:
             raise InputError("This policy does not say which env it is for. Pass that as env=.")
-        source = EnvSource(env, (env_kwargs or {}) | ({"body": body} if body else {}))
+        source = source_of(env, (env_kwargs or {}) | ({"body": body} if body else {}))
         if isinstance(policy, Policy):
             source = source.narrowed(policy.spec.state_dim)
             source.spec.check_same_spaces(policy.spec, "The policy")
             policy = Policy(policy.actor, policy.deterministic and not sample)
+        elif isinstance(policy, TeamPolicy) and isinstance(source, TeamSource):
+            source = source.played_by(policy.roster)
+            policy = TeamPolicy(policy.actor, policy.roster, policy.deterministic and not sample, 0)
         return cls(policy, source)
 
     @property
@@ -223,13 +239,15 @@ def collect(
     clip: str | None = None,
     algo: Any = None,
     sample: bool = False,
-) -> Demonstrations:
-    """Record a policy, keeping the episodes that earn `min_return`.
+) -> Any:
+    """`Demonstrations` of a policy, or `TeamDemonstrations`, from episodes that earn `min_return`.
 
     Only the state's columns are kept, unless `full_observation` is set. The rest is as `evaluate`.
     """
     options = (env, env_kwargs, min_return, body, expert, clip)
     source, kept = record(model, episodes, seed, *options, algo=algo, sample=sample)
+    if isinstance(source, TeamSource):
+        return as_team_demonstrations(source, kept)
     spec = source.spec
     demos = as_demonstrations(kept, spec, None if full_observation else spec.state_dim)
     return dataclasses.replace(demos, env_id=spec.id, dt=spec.dt, format="magail demonstrations")
@@ -248,14 +266,16 @@ def record(
     needs_body: bool = False,
     algo: Any = None,
     sample: bool = False,
-) -> tuple[EnvSource, list[Episode]]:
+) -> tuple[EnvSource, list[Any]]:
     """The model's env, and `collect`'s episodes as they were played."""
     subject = _Subject.of(model, algo, sample, env, env_kwargs, body)
     source = subject.source_with(expert, None, False, clip)
     if needs_body and source.rig is None:
         raise InputError(f"{source.name} has no body with a free root to animate. Write a .pth.")
     data = subject.data(source, expert, None, False) if expert and source.character else None
-    kept: list[Episode] = []
+    if isinstance(source, CrowdSource):
+        source = with_team_data(source, subject.model, expert)[0]
+    kept: list[Any] = []
     first = seed
     while (missing := episodes - len(kept)) > 0:
         if first - seed >= ATTEMPTS * episodes:
@@ -264,7 +284,12 @@ def record(
                 f"{min_return:g}. Lower it, or train the model further."
             )
         seeds = range(first, first + missing)
-        played = play(source, subject.policy, seeds, 0, data.data if data else None)
-        kept += [one for one in played if min_return is None or sum(one.rewards) >= min_return]
+        earned: list[tuple[Any, float]]
+        if isinstance(source, TeamSource):
+            earned = [(one, mean_return(one)) for one in play_teams(source, subject.policy, seeds)]
+        else:
+            played = play(source, subject.policy, seeds, 0, data.data if data else None)
+            earned = [(one, sum(one.rewards)) for one in played]
+        kept += [one for one, value in earned if min_return is None or value >= min_return]
         first += missing
     return source, kept

@@ -16,7 +16,7 @@ from magail.buffers.motion.walk import NAME as WALK
 from magail.buffers.motion.walk import walk_cycle
 
 Record = dict[str, str]  # a file's `name` and `sha256`, the hash of its `content`, and any `weight`
-Loaded = tuple[Entry, Demonstrations | Clip]
+Loaded = tuple[Entry, Any]  # demonstrations, a clip, or anything with `arrays()`
 
 
 def _digest(*arrays: Any) -> str:
@@ -26,7 +26,7 @@ def _digest(*arrays: Any) -> str:
     return digest.hexdigest()
 
 
-def _record(entry: Entry, part: Demonstrations | Clip) -> Record:
+def _record(entry: Entry, part: Any) -> Record:
     if isinstance(entry.source, str | os.PathLike):
         path, weight = (
             Path(entry.source),
@@ -34,6 +34,8 @@ def _record(entry: Entry, part: Demonstrations | Clip) -> Record:
         )
         if isinstance(part, Clip):
             content = _digest(part.qpos, part.fps, part.loop)
+        elif not isinstance(part, Demonstrations):
+            content = _digest(*part.arrays())
         else:
             content = _digest(
                 part.state, part.next_state, part.action, part.terminated, part.episode
@@ -43,6 +45,8 @@ def _record(entry: Entry, part: Demonstrations | Clip) -> Record:
             "sha256": storage.sha256(path),
             "content": content,
         } | weight
+    if not isinstance(part, Clip | Demonstrations):
+        return {"name": "arrays", "sha256": _digest(*part.arrays())}
     if part.name == WALK:  # by name, as its last digits vary between machines
         return {"name": WALK, "sha256": hashlib.sha256(WALK.encode()).hexdigest()}
     return {

@@ -19,8 +19,12 @@ from magail.diagnosis.findings import Finding, read_findings
 from magail.envs.columns import column_names
 from magail.envs.features.heading import remove_heading
 from magail.envs.source import env_name
+from magail.envs.teams.source import CrowdSource, TeamSource
+from magail.evaluation.crowds import play_scene
 from magail.evaluation.episodes import as_demonstrations, play
 from magail.evaluation.scoring import evaluate, model_data, motion_of
+from magail.evaluation.team_scoring import with_team_data
+from magail.evaluation.teams import play_teams, team_steps
 from magail.policy import Model
 from magail.training.logger import read_numbers
 
@@ -188,8 +192,12 @@ def examine(
         run.gaps.append(f"The policy was not played: {error}")
         return
     data = (given["expert"], given["mapping"], given["skip_bad"])
+    expert: Any
     try:
-        expert = model_data(model, source, *data, packaged=True)
+        if model.roster:
+            source, expert = with_team_data(source, model, given["expert"], given["skip_bad"])
+        else:
+            expert = model_data(model, source, *data, packaged=True)
     except InputError as error:
         run.gaps.append(f"The expert's data was not read: {error}")
         expert = given["expert"] = None
@@ -201,9 +209,11 @@ def examine(
     for key, value in scores.items():
         if isinstance(value, dict):
             run.scores |= {f"{key}/{name}": number for name, number in value.items()}
-        elif not isinstance(value, str):
+        elif not isinstance(value, str | list):
             run.scores[key] = value
-    if compare and expert is not None:
+    if compare and expert is not None and isinstance(source, TeamSource):
+        run.states = _team_states(source, model, expert.data[0])
+    elif compare and expert is not None:
         played = play(source, model.policy, range(COMPARED_EPISODES), 0, expert.data)
         spec, generator = source.spec, torch.Generator().manual_seed(0)
         policy = as_demonstrations(played, spec, spec.state_dim, rewards=False).state
@@ -217,8 +227,18 @@ def examine(
         from magail.viewer import playback
 
         try:
-            motion = motion_of(expert)
+            motion = None if model.roster else motion_of(expert)
             playback.record(source, model.policy, film, 0, VIDEO_SECONDS, VIDEO_WIDTH, motion)
             run.video = film.read_bytes()
         except InputError as error:
             run.gaps.append(f"There is no video: {error}")
+
+
+def _team_states(source: TeamSource, model: Model, expert: Any) -> Any:
+    """As `Run.states`, of the first team."""
+    if isinstance(source, CrowdSource):
+        own: Any = (play_scene(source, model.policy).seen,)
+    else:
+        own = team_steps(play_teams(source, model.policy, range(10 * COMPARED_EPISODES)), 0)
+    names = [f"{source.roster[0].name}: {name}" for name in column_names(source)]
+    return own and (names, own[0], expert.typical_states(COMPARED_ROWS))

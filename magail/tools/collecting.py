@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from magail.algo.learner import read_model
 from magail.base.errors import InputError
 from magail.base.storage import check_ending, keep_aside
+from magail.buffers.formats.agents import TeamDemonstrations
 from magail.evaluation.scoring import collect, record
 
 from .animation import WRITERS, is_animation, write_animation
@@ -15,13 +17,19 @@ from .animation import WRITERS, is_animation, write_animation
 def collect_file(model: Path | str, out: Path | str, **options: Any) -> dict[str, Any]:
     """The keywords are `collect`'s. An animation is of one episode by default."""
     out = Path(out)
-    check_ending(out, (".pth", ".pt", *WRITERS), "a file of demonstrations or an animation")
+    of_teams = out.suffix.lower() == ".pkl" and "roster" in read_model(Path(model))
+    check_ending(
+        out,
+        (".pth", ".pt", *[".pkl"] * of_teams, *WRITERS),
+        "a file of demonstrations or an animation",
+    )
     if is_animation(out):
         return _animations(model, out, **{"episodes": 1} | options)
     demos = collect(model, **options)
     kept = keep_aside(out)
     demos.save(out)
-    result = {"wrote": str(out), "episodes": len(demos.lengths), "return_mean": demos.return_mean}
+    count = len(demos.episodes if isinstance(demos, TeamDemonstrations) else demos.lengths)
+    result = {"wrote": str(out), "episodes": count, "return_mean": demos.return_mean}
     return result | ({"kept the earlier file as": str(kept)} if kept else {})
 
 

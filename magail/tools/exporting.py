@@ -21,10 +21,13 @@ from magail.base import storage
 from magail.base.errors import TrainingError, require
 from magail.base.storage import keep_aside
 from magail.envs.columns import column_names
-from magail.envs.gym.spaces import flatten, width
+from magail.envs.gym.spaces import env_action, flatten, width
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource
+from magail.envs.teams.source import CrowdSource, TeamSource
+from magail.evaluation.crowds import play_scene
 from magail.evaluation.scoring import with_clips
+from magail.evaluation.teams import play_teams, team_steps
 from magail.policy import Model
 from magail.tools.robot_export import JoystickGraph, TrackingGraph, controller_steps, robot_metadata
 
@@ -76,8 +79,19 @@ def export(
     loaded, out = Model(model, algo), Path(out)
     storage.check_ending(out, (".onnx",), "an ONNX file")
     source = with_clips(loaded.source(env, env_kwargs, body), loaded, expert, clip=clip)
-    actor, about = loaded.policy.actor, _metadata(loaded, source)
-    if robot := source.robot:
+    actor, about = loaded.actors[0], _metadata(loaded, source)
+    if isinstance(source, TeamSource):
+        graph, steps = _of_teams(loaded, source)
+        each = [_metadata(loaded, source.of_team(index)) for index in range(len(loaded.roster))]
+        about["teams"] = [
+            {"name": team.name, "agents": team.agents, "patterns": team.patterns}
+            | {"input": given.name, "output": answer.name}
+            | {key: own[key] for key in ("observation_layout", "action")}
+            for team, own, given, answer in zip(
+                loaded.roster, each, graph.graph.input, graph.graph.output, strict=True
+            )
+        ]
+    elif robot := source.robot:
         module: TrackingGraph | JoystickGraph = JoystickGraph(actor)
         if source.reference:
             reference = source.reference.only(source.reference.index(None))
@@ -118,6 +132,39 @@ def _convert(actor: Actor) -> Any:
     return _to_onnx(Deployed(actor), inputs, ("action", "next_memory")[: len(inputs)], shapes)
 
 
+class DeployedTeams(nn.Module):
+    """An input and an output for each team, with a row for each of its agents."""
+
+    def __init__(self, actors: Sequence[Actor]) -> None:
+        super().__init__()
+        self.teams = nn.ModuleList(map(Deployed, actors))
+
+    def forward(self, *obs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(team(own) for team, own in zip(self.teams, obs, strict=True))
+
+
+def _of_teams(model: Model, source: TeamSource) -> tuple[Any, Iterator[tuple[dict[str, Any], Any]]]:
+    """The graph, and inputs from its env with the actions that they must give."""
+    roster, policy = model.roster, model.policy
+    ends = [f"_{team.name}" * (len(roster) > 1) for team in roster]
+    shapes = {f"obs{end}": input_shape(team.spec) for end, team in zip(ends, roster, strict=True)}
+    inputs = {name: torch.ones(3, *shape) for name, shape in shapes.items()}
+    sizes = (tuple({0: torch.export.Dim(f"agents{index}")} for index in range(len(roster))),)
+    graph = _to_onnx(DeployedTeams(model.actors), inputs, [f"action{end}" for end in ends], sizes)
+    if isinstance(source, CrowdSource):
+        seen: list[Any] = [(play_scene(source, policy).seen,)]
+    else:
+        played = play_teams(source, policy, [0])
+        seen = [team_steps(played, index) for index in range(len(roster))]
+    given = {
+        name: (own[0][:CHECKED_STEPS] if own else inputs[name]).reshape(-1, *shape).numpy()
+        for (name, shape), own in zip(shapes.items(), seen, strict=True)
+    }
+    each = zip(policy.members, given.values(), strict=True)
+    wanted = [env_action(one.spec, one.act(rows.reshape(len(rows), -1))) for one, rows in each]
+    return graph, iter([(given, wanted)])
+
+
 def _to_onnx(
     module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], shapes: Any
 ) -> Any:
@@ -141,7 +188,7 @@ def _to_onnx(
 
 
 def _metadata(model: Model, source: EnvSource) -> dict[str, Any]:
-    spec, actor = model.spec, model.policy.actor
+    spec, actor = source.spec if model.roster else model.spec, model.actors[0]
     parts, start = [], 0
     for part in spec.obs_parts:
         size = width((part,))
@@ -190,7 +237,8 @@ def _difference(content: bytes, actor: Actor, steps: Iterator[tuple[dict[str, An
     session, gaps = require("onnxruntime", "export", "magail export").InferenceSession(content), []
     memory = {"memory": np.zeros((1, actor.memory_size), np.float32)} if actor.remembers else {}
     for inputs, action in itertools.islice(steps, CHECKED_STEPS):
-        exported, *rest = session.run(None, inputs | memory)
-        memory = dict(zip(memory, rest, strict=False))
-        gaps.append((np.abs(exported[0] - action) / np.maximum(np.abs(action), 1)).max())
+        outputs = session.run(None, inputs | memory)
+        memory = dict(zip(memory, outputs[1:], strict=False))
+        pairs = zip(outputs, action if isinstance(action, list) else [action], strict=False)
+        gaps += [(np.abs(got - own) / np.maximum(np.abs(own), 1)).max() for got, own in pairs]
     return float(np.max(gaps))

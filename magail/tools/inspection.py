@@ -16,7 +16,10 @@ from magail.config.run import RunConfig
 from magail.diagnosis.check_data import check_expert
 from magail.envs.body.rig import Rig
 from magail.envs.source import EnvSource
+from magail.envs.teams.source import TeamSource
 from magail.experts.load import load_expert
+from magail.experts.teams import load_teams
+from magail.training.teams import check_teams
 
 
 def inspect(
@@ -26,6 +29,8 @@ def inspect(
     clip_fps: float = 0.0,
 ) -> dict[str, Any]:
     """What `inspect --json` prints. The figures are as recorded, before any mending."""
+    if isinstance(source, TeamSource):
+        return _of_teams(path, source, clip_fps)
     joints, passed = read_mapping(mapping, clip_fps), list[str]()
     found = [read_any(entry.source, joints, source) for entry in expand([path], passed)]
     demos = [one for one in found if isinstance(one, Demonstrations)]
@@ -46,6 +51,18 @@ def inspect(
             result["fits"] = True
             result["warnings"] = warnings
     return result | {"notes": passed + notes}
+
+
+def _of_teams(path: Path | str, source: TeamSource, clip_fps: float) -> dict[str, Any]:
+    """Several agents' data is read for its env, so its figures are those after mending."""
+    source, expert = load_teams([path], source, RunConfig(clip_fps=clip_fps))
+    teams = list(zip(source.roster, expert.data, strict=True))
+    result: dict[str, Any] = {"kind": "tracks of several agents"}
+    result["tracks"] = {team.name: len(demos.lengths) for team, demos in teams}
+    result["transitions"] = {team.name: len(demos) for team, demos in teams}
+    result |= {} if expert.return_mean is None else {"return_mean": expert.return_mean}
+    warnings = [str(finding) for finding in check_teams(source, expert, endings=False)]
+    return result | {"fits": True, "warnings": warnings, "notes": list(expert.notes)}
 
 
 def _warnings(

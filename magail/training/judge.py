@@ -24,10 +24,11 @@ TRIAL_ROUNDS, MANY_FALLS = 4, 0.1  # the trials end early once the policy is out
 LOGGED = {"return_mean": "return", "length_mean": "length", "speed_mean": "speed"}
 LOGGED |= {key: key for key in ("fall_rate", "success_rate", "goal_reward", "link_error")}
 LOGGED |= {key: key for key in ("speed_error", "turn_error")}
+LOGGED |= {key: key for key in ("close_rate", "arrival_rate", "displacement_error")}
 LINK_ERROR_COST = 25.0  # a metre, in the units of `imitation_distance`
 
 
-def _logged(result: dict[str, Any]) -> Metrics:
+def logged(result: dict[str, Any]) -> Metrics:
     return {f"Eval/{name}": result[key] for key, name in LOGGED.items() if key in result}
 
 
@@ -81,7 +82,7 @@ class Judge:
 
     def _measure(self, episodes: list[Episode]) -> Metrics:
         result, spec = summary(episodes), self.source.spec
-        metrics = _logged(result)
+        metrics = logged(result)
         if (data := self.data) is not None:
             played = as_demonstrations(episodes, spec, spec.state_dim, rewards=False)
             metrics["Eval/distance"] = imitation_distance(played, data, self.source)
@@ -100,7 +101,7 @@ class Judge:
             played = play_robot(source, actor, count, SELECTION_SEED, self.threads, disturbed)
             return robot_summary(source, played)
 
-        metrics = _logged(result := scores(run.eval_episodes, False))
+        metrics = logged(result := scores(run.eval_episodes, False))
         error = result.get("link_error", 0) * LINK_ERROR_COST + 1 - result.get("goal_reward", 1)
         lost = 1 - result["length_mean"] / source.spec.horizon / 2  # a later fall is a lesser one
         metrics["Eval/distance"] = error + FALL_COST * lost * result["fall_rate"]

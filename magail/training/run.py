@@ -167,7 +167,9 @@ class Run:
         if trained and self.writes and not self.options.out:
             self._publish()
         model = self.folder.model
-        policy = Policy(copy.deepcopy(self.algo.policy).cpu())  # with a subclass's own layers
+        policy = self.trainer.policy_of(
+            copy.deepcopy(self.algo.policy).cpu()
+        )  # with its own layers
         policy.actor.load_state_dict(broadcast(read_model(model)["policy"] if self.writes else {}))
         findings = tuple(self.watchdog.findings if self.watchdog else ())
         return Result(self.folder.path, model, policy, self.algo.steps, self.row, findings)

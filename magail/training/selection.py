@@ -6,6 +6,7 @@ from typing import Any
 
 from magail.algo.learner import Metrics
 from magail.base.errors import InputError
+from magail.envs.source import CROWD
 from magail.evaluation.metrics import FALL_COST
 from magail.training.trainer import Trainer
 
@@ -23,6 +24,8 @@ def criterion_of(trainer: Trainer) -> str:
         raise InputError(f"--select success needs an env with a goal, and {run.env} has none.")
     if run.select != "auto":
         return run.select
+    if run.env == CROWD:  # its reward alone would choose a crowd that scatters
+        return "imitation"
     if algo.uses_task_reward and not run.reward:
         return "return"
     return "last" if trainer.expert is None else "imitation"

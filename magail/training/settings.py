@@ -24,8 +24,10 @@ from magail.envs.source import EnvSource, env_name
 from magail.envs.tasks.goals import GOALS
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.tasks.registry import ROBOT
+from magail.envs.teams.source import TeamSource, source_of
 from magail.experts.load import as_sources
 from magail.policy import Model
+from magail.training.teams import check_team_options
 
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
 ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
@@ -98,7 +100,7 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
         given.setdefault("hold_actions", 1)
-        given.setdefault("hidden", (model := Model(given["init"], method)).policy.actor.hidden)
+        given.setdefault("hidden", (model := Model(given["init"], method)).actors[0].hidden)
         source = source.narrowed(model.spec.state_dim)
     if "steps" in given:
         given.setdefault("patience", 0)
@@ -106,6 +108,10 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
         base["action_delay"] = min(base["action_delay"], source.spec.dt)
     config = Config.of(base | given | {"method_options": own})
     _check(config, source, method, given)
+    if isinstance(source, TeamSource):
+        source = source.arranged(
+            config.run.teams, config.run.share_policy, config.run.central_critic
+        )
     expert = request.objects.get("expert", list(config.run.expert))
     ignored = tuple(_ignored(request.values, base, config, method))
     done, recorded = (saved.get("steps", 0), saved.get("data", ())) if saved else (0, ())
@@ -154,7 +160,7 @@ def _source(
 ) -> EnvSource:
     embedded = saved and saved.get("body")
     if not (body := given.get("body") or embedded):
-        return EnvSource(env, known.get("env_kwargs"))
+        return source_of(env, known.get("env_kwargs"))
     if (name := env_name(env)) not in (*GOALS, ROBOT):
         raise InputError(
             f"--body is for Robot and the Character envs, not {name}. Use --env Robot or Character."
@@ -211,6 +217,7 @@ def _check(config: Config, source: EnvSource, method: type[Learner], given: dict
             f"--algo {run.algo} runs the policy on the expert's states, and those lack the goal "
             f"of {spec.id}. Use --algo amp."
         )
+    check_team_options(config, source, method)
     _check_policy(config, source, method)
     _check_task(config, source, method)
     if "discriminators" not in method.options and (run.discriminators or run.preset != "cpu"):
@@ -242,7 +249,7 @@ def _check_policy(config: Config, source: EnvSource, method: type[Learner]) -> N
         raise InputError(
             f"--observe links is for the Character envs, not {source.name}. Leave it out."
         )
-    if ppo.rehearse and not source.spec.settable:
+    if ppo.rehearse and not (source.spec.settable or isinstance(source, TeamSource)):
         raise InputError(f"--rehearse is for the batched envs, not {source.name}. Leave it out.")
     if (ppo.history > 1 or ppo.gru or ppo.observe == "links") and method.acts_on_expert_states:
         raise InputError(

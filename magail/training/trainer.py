@@ -23,8 +23,9 @@ from magail.algo.adversarial import Adversarial
 from magail.algo.airl import LearnedReward
 from magail.algo.config import PPOConfig
 from magail.algo.learner import Inputs, Learner, Metrics, mean_metrics
-from magail.algo.networks.actor import SHAPE
+from magail.algo.networks.actor import SHAPE, Actor
 from magail.algo.ppo import PPO
+from magail.algo.teams import Teams
 from magail.algo.threads import WorkerPair
 from magail.base import storage
 from magail.base.cores import usable_cores
@@ -35,21 +36,24 @@ from magail.buffers.motion.library import MotionLibrary
 from magail.config.parts import with_clips
 from magail.config.run import Config
 from magail.diagnosis.check_body import check_body
-from magail.diagnosis.check_data import check_endings, check_expert
+from magail.diagnosis.check_data import NEEDS_ABSORBING, check_endings, check_expert
 from magail.diagnosis.findings import Finding
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
 from magail.envs.tasks.base import Task
 from magail.envs.tasks.randomise import Randomisation
+from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.parts import load_composition
 from magail.experts.reference import for_a_joystick, reference_of
-from magail.policy import Model, Policy
+from magail.experts.teams import load_teams
+from magail.policy import Model, Policy, TeamPolicy
 from magail.training import parallel
 from magail.training.judge import Judge
 from magail.training.logger import Logger
 from magail.training.memory import check_memory
 from magail.training.settings import Request, Settings, resolve
+from magail.training.teams import build_teams, check_teams, judge_teams
 
 Callback = Callable[[Metrics], bool | None]  # sees every metric; False stops training
 Samples = Transitions | Mapping[str, Any]
@@ -84,7 +88,7 @@ class Trainer:
         distributed.fail_together(lambda: self._assemble(settings))
         parallel.check_agreement(self.description())
         parallel.broadcast_weights(self.algo)
-        if self.env is not None:
+        if self.env is not None and not isinstance(self.algo, Teams):
             self.algo.attach(self.env, self.expert.data if self.expert else None)
 
     def _assemble(self, settings: Settings) -> None:
@@ -97,8 +101,11 @@ class Trainer:
             torch.cuda.set_device(run.device)
         workers = WorkerPair(self.threads if run.device == "cpu" else 1)
         _configure_torch(workers.width, run.deterministic, self.config.ppo.seed)
+        self._disc_steps = 0
+        if isinstance(self.source, TeamSource):
+            return self._assemble_teams(settings, self.source, workers)
         try:
-            self.expert = self._load_expert(settings)
+            self.expert: Any = self._load_expert(settings)
         except InputError as refusal:
             self.expert = self._load_narrower_expert(settings, refusal)
         if self.source.robot and self.expert and settings.method.expert_kind == "motion":
@@ -125,7 +132,31 @@ class Trainer:
         for name, value in {"expert": data, "env": self.env, "make_env": self.source.plain}.items():
             if not hasattr(self.algo, name):
                 setattr(self.algo, name, value)
-        self._disc_steps = 0
+
+    def _assemble_teams(self, settings: Settings, source: TeamSource, workers: WorkerPair) -> None:
+        method, config, run, expert = settings.method, self.config, self.config.run, None
+        if method.expert_kind != "none" or settings.expert or isinstance(source, CrowdSource):
+            given = (settings.expert, source, run, method.needs_actions, settings.recorded)
+            source, expert = load_teams(*given)
+        self.source, self.expert, self.findings = source, expert, []
+        self.notes = [*source.notes, *(expert.notes if expert else ())]
+        self.notes += [
+            f"the team {t.name} is {', '.join(t.agents[:8])}."
+            for t in source.roster
+            if len(source.roster) > 1
+        ]
+        if expert and run.check != "off" and not settings.steps_done:
+            self.findings = self._accepted(
+                check_teams(source, expert, self._lacks_absorbing(method))
+            )
+        seed = parallel.rank_seed(config.ppo.seed)
+        self.algo = algo = build_teams(config, source, method, expert, seed)
+        self.env = cast(BatchedEnv, algo.batch)
+        for member, data in zip(algo.members, algo.experts, strict=True):
+            vars(member).setdefault("expert", data)
+            vars(member)["workers"] = workers
+        if run.init and not settings.resumes:
+            self._warm_start(Model(run.init, method))
 
     def _load_expert(self, settings: Settings) -> ExpertData | None:
         method, run = settings.method, self.config.run
@@ -165,14 +196,22 @@ class Trainer:
             return []
         with torch.random.fork_rng(devices=[]):
             findings = check_expert(self.source, self.expert.data)
-        if findings and self.config.run.check == "strict":
+        share = self.expert.data.terminating_share
+        return self._accepted(
+            findings + (check_endings(share) if self._lacks_absorbing(method) else [])
+        )
+
+    def _lacks_absorbing(self, method: type[Learner]) -> bool:
+        disc = self.config.disc
+        return "absorbing" in method.options and bool(disc.imitation_weight) and not disc.absorbing
+
+    def _accepted(self, findings: list[Finding]) -> list[Finding]:
+        faults = [finding for finding in findings if finding.kind != NEEDS_ABSORBING]
+        if faults and self.config.run.check == "strict":
             names = ", ".join(file["name"] for file in self.expert.files[:3])
             raise InputError(
-                f"{names} failed the check before training: {' '.join(map(str, findings))}"
+                f"{names} failed the check before training: {' '.join(map(str, faults))}"
             )
-        disc = self.config.disc
-        if "absorbing" in method.options and disc.imitation_weight and not disc.absorbing:
-            findings += check_endings(self.expert.data.terminating_share)
         return findings
 
     def _make_env(self, algo: PPO, workers: WorkerPair, steps_done: int) -> None:
@@ -196,27 +235,40 @@ class Trainer:
             self.env.randomise(Randomisation(**values), parallel.rank_seed(ppo.seed))
 
     def _warm_start(self, model: Model) -> None:
-        self.source.spec.check_same_spaces(model.spec, str(model.path))
+        members = getattr(self.algo, "members", [self.algo])
+        if len(members) != len(model.actors):
+            raise InputError(
+                f"{model.path} has {len(model.actors)} policies, and this run {len(members)}. Give "
+                "it that model's --env and teams."
+            )
+        for member, actor in zip(members, model.actors, strict=True):
+            self._start_from(member, actor, model)
+
+    def _start_from(self, algo: Learner, its: Actor, model: Model) -> None:
+        algo.spec.check_same_spaces(its.spec, str(model.path))
         theirs = PPOConfig.pick(model.saved["config"])
         differing = [key for key in SHAPE if getattr(theirs, key) != getattr(self.config.ppo, key)]
         if differing:
             values = {key: np.ravel(getattr(theirs, key)) for key in differing}
             flags = " ".join(f"--{key} {' '.join(map(str, v))}" for key, v in values.items())
             raise InputError(f"{model.path} has other layers than this run. Use {flags}")
-        if (ours := self.algo.actor).frame != (
-            its := model.policy.actor
-        ).frame or ours.inputs != its.inputs:
+        if (ours := algo.actor).frame != its.frame or ours.inputs != its.inputs:
             raise InputError(
                 f"The policy of {model.path} sees {its.inputs} values, but this run's sees "
                 f"{ours.inputs}. Give it that model's --env, --env-kwargs and --algo."
             )
-        for actor in (self.algo.actor, self.algo.policy):
-            actor.load_state_dict(model.saved["policy"])
+        for actor in (algo.actor, algo.policy):
+            actor.load_state_dict(its.state_dict())
 
     @property
-    def policy(self) -> Policy:
-        """The policy as it stands, and as training goes on changing it."""
-        return Policy(self.algo.policy)
+    def policy(self) -> Any:
+        """The `Policy` or `TeamPolicy` as it stands, and as training goes on changing it."""
+        return self.policy_of(self.algo.policy)
+
+    def policy_of(self, network: Any) -> Any:
+        if isinstance(self.source, TeamSource):
+            return TeamPolicy(network, self.source.roster)
+        return Policy(network)
 
     def iterate(self) -> Metrics:
         """One rollout and one update of everything."""
@@ -260,6 +312,8 @@ class Trainer:
         return metrics
 
     def _in_rounds(self) -> Adversarial:
+        if isinstance(self.algo, Teams):
+            raise InputError("Teams are not trained in rounds. Call iterate or train.")
         if not self.algo.reward_terms:
             raise InputError(f"{self.config.run.algo} has no discriminator to train in rounds.")
         # Held actions would not match the samples that `train_disc` may be given.
@@ -292,6 +346,8 @@ class Trainer:
         A few episodes miss a rare fall, so a result that is `promising` is checked with more, and
         if it still is, with the trials.
         """
+        if isinstance(self.source, TeamSource):
+            return judge_teams(self.source, self.policy, self.expert, self.config.run)
         data = self.expert.data if self.expert else None
         judge = Judge(self.source, self.algo, data, self.config.run, self.threads)
         with torch.random.fork_rng(devices=[]):
@@ -307,6 +363,7 @@ class Trainer:
     def model_state(self) -> dict[str, Any]:
         """What a model file holds."""
         tracked = {"reference": self.source.reference.to_dict()} if self.source.reference else {}
+        tracked |= self.source.stored() if isinstance(self.source, TeamSource) else {}
         return self.algo.state_dict() | self.description() | tracked
 
     def description(self) -> dict[str, Any]:

@@ -3,15 +3,19 @@
 import dataclasses
 import sys
 from pathlib import Path
+from typing import cast
 
 from tqdm import tqdm
 
 from magail.algo.learner import Metrics
+from magail.algo.teams import Teams
 from magail.base.terminal import printable
 from magail.diagnosis.findings import Finding, read_findings, write_findings
 from magail.diagnosis.measurements import Measurements
 from magail.diagnosis.rules import Diagnosis
+from magail.envs.teams.source import TeamSource
 from magail.training.logger import read_numbers
+from magail.training.teams import TeamMeasurements
 from magail.training.trainer import Trainer
 
 
@@ -21,11 +25,17 @@ class RunMeasurements(Measurements):
         super().__init__(trainer.algo, trainer.source, data, trainer.config.run.physics)
 
 
+def _measurements(trainer: Trainer) -> Measurements | TeamMeasurements:
+    if isinstance(trainer.algo, Teams):
+        return TeamMeasurements.of(trainer.algo, cast(TeamSource, trainer.source))
+    return RunMeasurements(trainer)
+
+
 class Watchdog:
     """Made once the run's log is open. A resumed run goes on from what is in the folder."""
 
     def __init__(self, trainer: Trainer, folder: Path) -> None:
-        self.folder, self.measurements = folder, RunMeasurements(trainer)
+        self.folder, self.measurements = folder, _measurements(trainer)
         self.findings = [one for one in read_findings(folder) if one.steps <= trainer.algo.steps]
         known = {one.kind for one in self.findings}
         self.diagnosis = Diagnosis(self.measurements.ending_is_falling, known)

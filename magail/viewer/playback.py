@@ -17,11 +17,13 @@ from magail.base.errors import InputError, first_line
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
 from magail.envs.source import Env, EnvSource
+from magail.envs.teams.source import TeamSource
 from magail.evaluation.episodes import begin
 from magail.policy import Policy
 from magail.viewer import video
 from magail.viewer.ghost import Ghost, beside, draw_ghost
 from magail.viewer.steering import draw_goal, steer
+from magail.viewer.teams import record_teams, view_teams
 
 Motion = MotionLibrary | Composition | None  # the reference, for a ghost and for starting states
 ENDLESS = 2**31  # steps
@@ -65,6 +67,8 @@ def record(
     motion: Motion = None,
 ) -> None:
     """Film one episode at its true speed."""
+    if isinstance(source, TeamSource):
+        return record_teams(source, policy, path, seed, seconds, width)
     fps = video.frame_rate(path)
     with contextlib.ExitStack() as stack:
         env = stack.enter_context(source.plain(ENDLESS if source.character else 0))
@@ -104,6 +108,8 @@ def _rendering(source: EnvSource, mode: str) -> Iterator[Env]:
 
 def view(source: EnvSource, policy: Policy, seed: int, motion: Motion = None) -> None:
     """Play episode after episode until the window is closed. A character plays until it falls."""
+    if isinstance(source, TeamSource):
+        return view_teams(source, policy, seed)
     with source.plain(ENDLESS if source.character else 0) as env:
         if source.is_mujoco:
             before = set(threading.enumerate())

@@ -1,0 +1,1 @@
+"""Envs with several agents: PettingZoo's, and crowds."""
