@@ -55,6 +55,7 @@ class ADD(Adversarial):
 
     preset_sections = "track add"
     unread = frozenset({"absorbing", "state_only_reward", "use_gail_norm", *ICCGAN_OPTIONS})
+    unread |= {"disc_speed_gain"}
     options = TRACKING_OPTIONS | DISC_OPTIONS - unread
     expert_kind = "reference"
     disc_ignores_actor = True

@@ -20,7 +20,7 @@ from .rewards import RewardTerm
 
 # The options that decide the shape of a network, an optimiser or a buffer.
 FIXED = {"absorbing", "critic_heads", "disc_gru", "disc_hidden", "replay_size", "state_only_reward"}
-FIXED |= {"disc_optimizer", "objective"}
+FIXED |= {"disc_optimizer", "objective", "disc_speed_gain"}
 
 
 class Adversarial(PPO):

@@ -63,7 +63,8 @@ class AIRL(MAGAIL):
     """The policy is paid the logit itself, so it maximises the learned reward plus its entropy."""
 
     preset_sections = "magail airl"
-    options = MAGAIL.options - {*HOLD_OPTIONS} | {"state_only_reward"}  # its reward is for one step
+    # Its reward is for one step, and must mean the same when it is loaded alone.
+    options = MAGAIL.options - {*HOLD_OPTIONS, "disc_speed_gain"} | {"state_only_reward"}
     needs_actions = acts_on_expert_states = True
 
     def make_disc(self, width: int) -> GAILDiscrim:

@@ -113,6 +113,9 @@ class DiscConfig(Options):
         "The discriminator's loss and reward; by default the method's own.",
         choices=("auto", "logistic", "logit", "fairl", "least-squares", "hinge"),
     )
+    disc_speed_gain: float = option(
+        1.0, "Magnifies a body's forward speed in its normalised input.", positive=True, high=100
+    )
 
 
 PPO_OPTIONS = frozenset(PPOConfig.__dataclass_fields__)

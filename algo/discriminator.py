@@ -34,6 +34,7 @@ class GAILDiscrim(Scorer):
     """
 
     power: Tensor
+    gain: Tensor | None  # of each normalised column
     BALANCE_DECAY = 0.9  # of the two rewards' mean squares, an update
     # The absorbing state is a single point, so its score is a single number. It must move about
     # as fast as a whole network's output does, and stay finite when only one side ever ends.
@@ -49,6 +50,7 @@ class GAILDiscrim(Scorer):
         self.use_trunk(Trunk(inputs, self.config.disc_hidden, nn.ReLU))
         self.absorbing = nn.Parameter(torch.zeros(())) if self.config.absorbing else None
         self.register_buffer("power", torch.zeros(2))
+        self.register_buffer("gain", None, persistent=False)
 
     def use_trunk(self, trunk: nn.Module) -> Self:
         """Take these hidden layers, for `inputs` normalised columns, and a new output layer."""
@@ -68,6 +70,7 @@ class GAILDiscrim(Scorer):
             return rows
         size = len(self.normalizer.mean)
         normalized = self.normalizer.normalize_torch(rows[..., :size])
+        normalized = normalized if self.gain is None else self.gain * normalized
         rest = rows[..., size:]
         return torch.cat([normalized, rest], dim=-1) if rest.shape[-1] else normalized
 

@@ -29,7 +29,13 @@ class ICCGAN(Adversarial):
     preset_sections = "iccgan"
     defaults = REFERENCE_SETTINGS
     options = PPO_OPTIONS | DISC_OPTIONS | {"discriminators", "preset"}
-    options -= {"absorbing", "balance_rewards", "state_only_reward", *HOLD_OPTIONS}
+    options -= {
+        "absorbing",
+        "balance_rewards",
+        "state_only_reward",
+        "disc_speed_gain",
+        *HOLD_OPTIONS,
+    }
     expert_kind = "parts"
     disc_ignores_actor = True
     reward_terms: list[WindowTerm]  # type: ignore[assignment]

@@ -64,11 +64,23 @@ class MAGAIL(Adversarial):
         width = self.features(buffer_exp.sample(1, torch.Generator()).to(self.device)).shape[1]
         with self.seeded():
             self.adopt(self.make_disc(width))
+        if self.disc_config.disc_speed_gain != 1 and "disc_speed_gain" in self.options:
+            self.disc.gain = 1 + (self.disc_config.disc_speed_gain - 1) * self._speed_columns()
         rollout = self.config.num_envs * self.config.rollout_steps
         capacity = max(self.disc_config.replay_size, rollout)
         self.replay = ReplayBuffer(capacity, width + self.disc_config.absorbing, self.device)
         parts = (self.draw_expert, self.rows, self.disc, self.replay, self.generator)
         self.reward_terms = [RewardTerm("imitation", *parts)]
+
+    def _speed_columns(self) -> Tensor:
+        """Which features change with the root's first velocity.
+
+        The gradient penalty lets each column count for little, so a copy may stay a little slow.
+        """
+        usual = self.buffer_exp.sample(1, torch.Generator()).to(self.device)
+        more = torch.arange(self.spec.state_dim, device=self.device) == self.spec.position_dim
+        faster = Transitions(usual.state + more, usual.next_state + more, usual.action)
+        return (self.features(faster) != self.features(usual))[0].float()
 
     @property
     def buffer_exp(self) -> Any:

@@ -77,17 +77,6 @@ def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     def shared(name: str) -> Callable[[], Path]:
         return lambda: data_folder() / "demos" / name
 
-    for algo in ("magail", "gail", "airl"):
-        for env in ("Hopper", "Walker2d", "HalfCheetah"):
-            options = {
-                "env": env,
-                "algo": algo,
-                "expert": shared(f"berkeley/expert_data_{env}-v4.pkl"),
-            }
-            yield (
-                f"{algo}/{env}",
-                Case(options | {"task_weight": 0}, (0, 1, 2)),
-            )
     for env, steps in (("Pendulum", "300k"), ("CartPole", "150k")):
         expert = shared(f"imitation/{env.lower()}_final.npz")
         yield (
@@ -108,7 +97,13 @@ def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
             "select": "last",
         }
         yield f"absorbing/{name}", Case(options | {"absorbing": absorbing})
-    reward = out / "airl/HalfCheetah-0/model.pth"
+
+    def reward() -> Path:
+        expert, folder = shared("berkeley/expert_data_HalfCheetah-v4.pkl")(), out / "airl"
+        return magail.train(
+            "HalfCheetah", expert, "airl", out=folder, resume=True, threads=threads
+        ).model
+
     options = {"env": "HalfCheetah", "algo": "ppo", "reward": reward, "steps": "1M"}
     options |= {"entropy_coef": 0.01, "log_std": -0.5}
     yield "transfer/HalfCheetah", Case(options, scoring={"expert_return": 4034.8})
@@ -180,7 +175,7 @@ def describe(result: dict[str, Any]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", help="Beginnings of names, such as gail or humanoid/runner."
+        "cases", nargs="*", help="Beginnings of names, such as amp or humanoid/runner."
     )
     parser.add_argument("--seeds", nargs="+", type=int, help="By default each case's own.")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))

@@ -91,7 +91,7 @@ def adapter_share() -> float:
 
 
 def crowd_cost(people: int, steps: int = 30) -> tuple[float, float]:
-    """Milliseconds and peak MB of a step, with that many at once and a person each 4 square metres."""
+    """Milliseconds and peak MB of a step, with that many at once, on 4 square metres each."""
     random, times = np.random.default_rng(0), np.arange(2 * steps + 2)
     starts = 2 * people**0.5 * (random.random(people) + 1j * random.random(people))
     places = starts[:, None] + 0.1 * np.exp(2j * np.pi * random.random((people, 1))) * times

@@ -6,8 +6,10 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import robots
+from agents import walkers
 from mocap import bvh
 from support import ROOT, TINY_FLAGS, random_episodes
 
@@ -66,6 +68,8 @@ def own_files(monkeypatch):
         robots.write_mimickit(folder / f"{robot}_{clip}.pkl", robots.trot()[0])
     shutil.copytree(ROOT / "docs/examples", "docs/examples")
     monkeypatch.syspath_prepend(ROOT / "docs/examples")
+    for name in ("crowds_zara01.txt", "crowds_zara02.txt"):
+        np.savetxt(name, walkers())
     Path("my_demos.pkl").write_bytes(pickle.dumps(random_episodes("Hopper-v5")))
 
 

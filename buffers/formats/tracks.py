@@ -33,6 +33,7 @@ def read_scene(path: Path, fps: float = 0.0, scale: float = 1.0) -> tuple[Scene,
     table, notes = read_table(path), list[str]()
     columns, in_seconds = _named(table) if table.header else (_unnamed(table, notes), False)
     frame, person, x, y = table.values[:, columns].T
+    limits.check(path, np.abs(table.values[:, columns]).max(), 2.0**53, "as a value", "Mend it.")
     order = np.lexsort((frame, person))
     frame, person, place = frame[order], person[order], scale * (x + 1j * y)[order]
     lines = np.array(table.lines)[order]
@@ -89,7 +90,7 @@ def _named(table: Table) -> tuple[list[int], bool]:
         if len(columns) != 1:
             headings = [table.header[column] for column in columns] or table.header[:12]
             raise InputError(
-                f"{table.name} has {'several' if columns else 'no'} {what} columns, among "
+                f"{table.name} has {'more than one' if columns else 'no'} {what} column among "
                 f"{', '.join(headings)}. Name one each frame, id, x and y."
             )
         if table.roles[columns[0]] == "text":
@@ -130,9 +131,7 @@ def _check_speeds(
 ) -> None:
     speed = np.quantile(np.abs(np.diff(place))[within] / np.diff(seconds)[within], 0.9)
     span = f"x spans {place.real.min():.4g} to {place.real.max():.4g}"
-    if speed > FASTEST or (
-        speed > 0 and not timed and np.ptp(place.real) > 300 and not (place.real % 1).any()
-    ):
+    if not speed <= FASTEST:
         raise InputError(
             f"{path} looks like pixels, not metres: {span}, and people would move at {speed:.3g} "
             """m/s. Give the metres in a unit, as in --env-kwargs '{"scale": 0.03}', """

@@ -18,9 +18,10 @@ SPEC = EnvSpec(
 )
 CLOSE, CLEAR = 0.3, 0.5  # metres: the penalty is whole below the first, and ends at the second
 SPARE = 1.15  # people in all copies for each row of the batch, so that few rows are ever idle
-# Of rehearsal: how far off its track a person is put, in m and m/s, and the least share of the
-# velocity's error that it should mend in a step.
-OFF_PLACE, OFF_VELOCITY, LEAST_GAIN = 0.6, 0.3, 0.15
+# Of rehearsal: how far off its track a person is put, in m and m/s, how many times as long it may
+# be given, and the least share of the velocity's error that it should mend in a step.
+OFF_PLACE, OFF_VELOCITY, MORE_TIME, LEAST_GAIN = 1.0, 0.3, 30.0, 0.12
+RETURN_STEPS = 40  # in which it should be back on its track, if it has longer
 
 
 def collision_penalty(nearest: np.ndarray) -> np.ndarray:
@@ -126,7 +127,7 @@ class Crowd:
         return [Step(obs, obs, reward, ended, never, never, idle=idle)]
 
     def examples(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """For rehearsal: recorded steps put off their track, and actions that steer back.
+        """For rehearsal: recorded steps put off their track or time, and actions that steer back.
 
         The tracks alone never show how to mend an error, so a clone of them drifts off.
         """
@@ -137,9 +138,14 @@ class Crowd:
         off, faster = sizes * (random.normal(size=(2, count, 2)) @ np.array([1, 1j]))
         off, faster = OFF_PLACE * np.minimum(left / 10, 1) * off, OFF_VELOCITY * faster
         obs, turn = obs[rows], scene.headings[rows]
+        later = left * MORE_TIME ** random.uniform(-1, 1, count).clip(0)
+        goal = (scene.goals[rows] - scene.places[rows]) / turn
+        faster += random.uniform(0, 2, count).clip(max=1) * (goal / later - goal / left) / DT
         moving = scene.places[rows] + turn * off, scene.velocities[rows] + turn * faster
-        obs[:, :OWN_COLUMNS] = seen.own_columns(scene, rows, *moving)
-        mending = (2 / left).clip(LEAST_GAIN, 1) * (-off / (left * DT) - faster)
+        obs[:, :OWN_COLUMNS] = seen.own_columns(scene, rows, *moving, later)
+        needed = ((goal - off) / later - goal / left) / DT  # less what was needed before
+        needed -= off * (1 / RETURN_STEPS - 1 / later).clip(0) / DT
+        mending = (2 / later).clip(LEAST_GAIN, 1) * (needed - faster)
         wanted = seen.as_actions(actions[rows] @ np.array([1, 1j]) + mending)
         return torch.from_numpy(obs), torch.from_numpy(wanted)
 

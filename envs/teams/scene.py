@@ -13,7 +13,7 @@ DT = 0.4  # seconds a step
 NEIGHBOURS, SIGHT = 6, 4.0  # the most that a person sees, and how far in metres
 TOP_SPEED, TOP_CHANGE = 3.5, 1.0  # m/s, and m/s a step along each axis
 FAR, LONG = 6.0, 64  # metres and steps: a goal that is farther or later looks no different
-OWN_COLUMNS, WIDTH = 10, 10 + 5 * NEIGHBOURS
+OWN_COLUMNS, WIDTH = 12, 12 + 5 * NEIGHBOURS
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Scene:
 
     @functools.cached_property
     def person(self) -> np.ndarray:
-        """Of each row, as are the next five."""
+        """Of each row, as are the next six."""
         return np.repeat(np.arange(len(self.people)), self.lengths)
 
     @functools.cached_property
@@ -53,6 +53,12 @@ class Scene:
         velocities, firsts = np.diff(self.places, prepend=0) / DT, self.firsts
         velocities[firsts] = velocities[firsts + 1]
         return velocities
+
+    @functools.cached_property
+    def schedule(self) -> np.ndarray:
+        """Where they would be on a straight line from start to goal, at a constant speed."""
+        way = (self.goals - self.places)[self.firsts] / (self.lengths - 1)
+        return self.goals - way[self.person] * self.left
 
     @functools.cached_property
     def headings(self) -> np.ndarray:
@@ -132,17 +138,20 @@ def observe(
     directions = nearness * offsets / np.maximum(np.abs(offsets), 1e-6)
     closing = nearness * turn * (velocities[others] - velocities[of, None])
     seen = np.stack([nearness, *_parts(directions), *_parts(closing)], axis=2)
-    own = own_columns(scene, rows[of], places[of], velocities[of])
+    own = own_columns(scene, rows[of], places[of], velocities[of], scene.left[rows[of]])
     obs = np.concatenate([own, seen.reshape(len(own), WIDTH - OWN_COLUMNS)], axis=1)
     return obs.astype(np.float32), distances[:, 0]
 
 
-def own_columns(scene: Scene, rows: np.ndarray, places: Any, velocities: Any) -> np.ndarray:
-    """Velocity, goal, the velocity that reaches it on time, what it lacks a step, and the time."""
-    turn, left = scene.headings[rows].conj(), np.maximum(scene.left[rows], 1)
+def own_columns(
+    scene: Scene, rows: np.ndarray, places: Any, velocities: Any, left: Any
+) -> np.ndarray:
+    """What a person knows of themselves, with `left` steps to go. docs/teams.md lists it."""
+    turn, left = scene.headings[rows].conj(), np.maximum(left, 1)
     goal, velocity = turn * (scene.goals[rows] - places), turn * velocities
     needed = limited(goal / (left * DT), TOP_SPEED)
-    vectors = (velocity, limited(goal, FAR), needed, (needed - velocity) / left)
+    behind = limited(turn * (scene.schedule[rows] - places), FAR)
+    vectors = (velocity, limited(goal, FAR), needed, (needed - velocity) / left, behind)
     times = np.log(np.minimum(left, LONG)), 1 / left
     return np.stack([*(part for vector in vectors for part in _parts(vector)), *times], axis=1)
 

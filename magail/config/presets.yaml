@@ -288,7 +288,7 @@ PettingZoo:
 Crowd-v0:
   all:
     <<: *teams
-    steps: 3M
+    steps: 1.5M
     num_envs: 512
     rollout_steps: 16
     minibatch_size: 1024
@@ -297,8 +297,15 @@ Crowd-v0:
     gamma: 0.9
     log_std: -2
     eval_every: 250k
-  magail: {<<: *team_imitation, rehearse: 50k, rehearse_coef: 0, balance_rewards: false, task_weight: 3, imitation_weight: 1}
-  gail: {task_weight: 3}
+  # Nobody in a short recording stands still for minutes, so rehearsal must go on teaching that.
+  magail:
+    <<: *team_imitation
+    rehearse_coef: 20
+    rehearse_half_life: 100M
+    balance_rewards: false
+    task_weight: 8
+    imitation_weight: 1
+  gail: {task_weight: 8}
 
 # `--preset published`: ICCGAN as Xu et al. sized it for a GPU. It applies last, over ICCGAN's `defaults`.
 published:

@@ -89,10 +89,12 @@ def imitation_distance(played: Demonstrations, expert: ExpertSet, source: EnvSou
     if spec.turns or expert.rig:  # clips face any way
         states = [remove_heading(each, spec.position_dim)[0] for each in states]
     distance = feature_distance(*states) + FALL_COST * abs(lost)
-    if source.rig:  # among so many columns, how fast the body travels would count for too little
+    # Among so many columns, how fast the body travels would count for too little.
+    if source.rig:
         velocities = [floor_velocity(each, spec.position_dim) for each in states]
-        speeds = [velocity.norm(dim=1, keepdim=True) for velocity in velocities]
-        distance += feature_distance(*speeds)
+        distance += feature_distance(*(one.norm(dim=1, keepdim=True) for one in velocities))
+    elif source.body:  # a planar one, whose first velocity is forwards
+        distance += feature_distance(*(each[:, spec.position_dim, None] for each in states))
     return distance
 
 

@@ -212,6 +212,8 @@ def _check(config: Config, source: EnvSource, method: type[Learner], given: dict
         require(run.tracker, run.tracker, f"--tracker {run.tracker}")
     if config.ppo.expert_start_prob and not spec.settable:
         raise InputError(f"{spec.id} cannot start from a given state. Use --expert-start-prob 0.")
+    if config.disc.disc_speed_gain != 1 and not spec.position_dim:
+        raise InputError(f"--disc-speed-gain is for the batched MuJoCo envs, not {spec.id}.")
     if spec.goal_dim and method.acts_on_expert_states:
         raise InputError(
             f"--algo {run.algo} runs the policy on the expert's states, and those lack the goal "
