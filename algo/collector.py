@@ -198,7 +198,10 @@ def collect_together(
                     collector._record(buffer, acted[index], result, *now[index][1:])
                 )
     each = zip(players, totals, strict=True)
-    return [collector._summary(buffer, sum(own)) for (collector, _, buffer), own in each]
+    return [
+        collector._summary(buffer, torch.stack(own).sum(dim=0))
+        for (collector, _, buffer), own in each
+    ]
 
 
 _moved.restore(__name__)

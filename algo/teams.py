@@ -65,7 +65,7 @@ class Teams(Learner):
         self.rows = [TeamRows(batch, team) for team in range(len(names))] if batch else []
         self.members: list[Learner] = []
         for team, given in enumerate(inputs):
-            own = {"seed": (given.config.seed + 1_000_003 * team) % 2**32}
+            own: Any = {"seed": (given.config.seed + 1_000_003 * team) % 2**32}
             own |= {"num_envs": self.rows[team].num_envs} if batch else {}
             given = dataclasses.replace(given, config=dataclasses.replace(given.config, **own))
             member = (method if joint is None else CentrallyPaid).build(given)

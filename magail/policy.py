@@ -104,7 +104,7 @@ class TeamPolicy:
         by_team: dict[int, list[Hashable]] = {}
         for agent, own in obs.items():
             by_team.setdefault(self._team_of(agent, own), []).append(agent)
-        actions = {}
+        actions: dict[Hashable, Any] = {}
         for team, agents in by_team.items():
             member = self.members[team]
             rows = np.stack([flatten(member.spec.obs_parts, obs[agent]) for agent in agents])

@@ -35,6 +35,7 @@ class Crowd:
     them throughout, or those whom it names. Without `copies` there are enough to fill the rows.
     """
 
+    slots: Sequence[int] = (1,)
     CARRIED = ("clocks", "copy", "row", "place", "velocity", "_obs")
 
     def __init__(
@@ -46,7 +47,7 @@ class Crowd:
         copies: int = 0,
         device: torch.device | str = "cpu",
     ) -> None:
-        self.scene, self.device, self.specs, self.slots = scene, torch.device(device), [SPEC], [1]
+        self.scene, self.device, self.specs = scene, torch.device(device), [SPEC]
         self.steps, self.seconds_simulating, random = 0, 0.0, np.random.default_rng(seed)
         # A person replays in a copy if their two draws, added and wrapped, are under the share.
         if isinstance(replay, int | float):

@@ -17,7 +17,7 @@ from .scene import TOP_CHANGE, WIDTH, Scene
 class CrowdEnv(ParallelEnv):
     """An episode is the whole scene. Those who `replay` are seen by the agents, but are none."""
 
-    metadata: ClassVar = {"name": "crowd_v0", "render_modes": []}  # type: ignore[misc]
+    metadata: ClassVar = {"name": "crowd_v0", "render_modes": []}
 
     def __init__(self, scene: Scene, replay: float | Sequence[str] = 0.0) -> None:
         self.scene, self.replay, self.render_mode = scene, replay, None

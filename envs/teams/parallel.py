@@ -1,7 +1,7 @@
 """Copies of a PettingZoo `ParallelEnv` as a batch with a row for each agent."""
 
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,15 +81,17 @@ class ParallelBatch:
         places = self._places[index]
         if not (newcomers := [agent for agent in agents if agent not in places]):
             return
-        taken, free = set(places.values()), {}
+        taken, free = set(places.values()), dict[int, Iterator[int]]()
         for agent in newcomers:
             team = self.team_of(self.envs[index], agent)
             first, count = index * self.slots[team], self.slots[team]
             if (home := self._homes[team].get(str(agent))) is not None:
                 row: int | None = first + home
             else:
-                rows = [r for r in range(first, first + count) if (team, r) not in taken]
-                row = next(free.setdefault(team, iter(rows)), None)
+                if team not in free:
+                    rows = range(first, first + count)
+                    free[team] = iter([one for one in rows if (team, one) not in taken])
+                row = next(free[team], None)
             if row is None or (team, row) in taken:
                 raise InputError(
                     f"{self.name} has more than {count} agents of the team "

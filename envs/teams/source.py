@@ -52,7 +52,7 @@ class TeamSource(EnvSource):
         return "PettingZoo"
 
     @property
-    def spec(self) -> EnvSpec:  # type: ignore[override]
+    def spec(self) -> EnvSpec:
         return self.roster[0].spec
 
     @functools.cached_property

@@ -155,7 +155,8 @@ Walker2d-v5:
   # It stays up early, and then takes long, a sharp discriminator and little noise to gain speed.
   magail:
     <<: *planar_imitation
-    steps: 3M
+    steps: 2.5M
+    disc_speed_gain: 4
     num_envs: 256
     kl_target: 0.03
     episode_steps: 500
@@ -166,10 +167,10 @@ Walker2d-v5:
     disc_penalty_half_life: 300k
     disc_penalty_min: 0.02
     refine_from: 1.5M
-    eval_every: 250k
-    confirm_episodes: 4
+    eval_every: 125k
+    confirm_episodes: 8
   gail: {rehearse: 8k, rehearse_coef: 1, rehearse_half_life: 600k}
-  airl: {steps: 1.5M}
+  airl: {steps: 1.5M, disc_speed_gain: 1}
 
 Ant-v5:
   all: {<<: *planar, steps: 1.5M, eval_every: 250k}

@@ -113,7 +113,7 @@ class _Subject:
             model = given if isinstance(given, Model) else Model(os.fspath(given), algo)
             return cls(model.new_policy(not sample, 0), model.source(env, env_kwargs, body), model)
         ours = isinstance(given, Policy | TeamPolicy)
-        policy = given if ours else ForeignPolicy(given, not sample)
+        policy: Any = given if ours else ForeignPolicy(given, not sample)
         if ours and ":" not in policy.spec.id:
             env = env or policy.spec.id
         if not env:

@@ -89,11 +89,16 @@ def _scene(source: Any, env: Any, run: RunConfig, _: bool, notes: list[str]) -> 
 def crowd_steps(scene: Scene, use_actions: bool) -> Demonstrations:
     obs, actions, _ = recorded(scene)
     rows = np.flatnonzero(scene.left > 0)
-    person = scene.person[rows]
-    columns = (obs[rows], obs[rows + 1], scene.left[rows] == 1, person, rows - scene.firsts[person])
-    action = torch.from_numpy(actions[rows]) if use_actions else None
-    lengths = tuple((scene.lengths - 1).tolist())
-    return Demonstrations(*map(torch.from_numpy, columns), lengths, action, name=scene.name)  # type: ignore[call-arg,arg-type]
+    return Demonstrations(
+        state=torch.from_numpy(obs[rows]),
+        next_state=torch.from_numpy(obs[rows + 1]),
+        terminated=torch.from_numpy(scene.left[rows] == 1),
+        episode=torch.from_numpy(scene.person[rows]),
+        time=torch.from_numpy(rows - scene.firsts[scene.person[rows]]),
+        lengths=tuple((scene.lengths - 1).tolist()),
+        action=torch.from_numpy(actions[rows]) if use_actions else None,
+        name=scene.name,
+    )
 
 
 Episode = list[tuple[int, Track]]  # with each track's team
