@@ -11,7 +11,7 @@ import pytest
 import robots
 from agents import walkers
 from mocap import bvh
-from support import ROOT, TINY_FLAGS, random_episodes
+from support import ROOT, TINY, TINY_FLAGS, random_episodes
 
 from magail.cli.arguments import parse
 from magail.config.run import FIELDS, read_config
@@ -100,7 +100,8 @@ def test_the_example_body_config_is_valid(cli):
     [code for page in PAGES for code in blocks(page, "python")],
     ids=lambda code: str(len(code)),
 )
-def test_snippets(clone, code):
+def test_snippets(clone, code, monkeypatch):
+    monkeypatch.setattr("magail.training.settings._preset", lambda *_: dict(TINY))
     exec(code.replace("1_000_000", "1"), {"__name__": "__main__"})
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from agents import walkers
 from support import ROOT, same_weights
 
 import magail
@@ -80,3 +81,26 @@ def test_a_stored_runs_config_still_describes_that_run():
     folder = STORED.with_name("v2-direction")
     magail.train(config=folder / "config.yaml", out="again")
     assert same_weights(folder / "last.pth", "again/last.pth", tolerance=1e-5)
+
+
+def test_version_3_of_one_agent_and_of_a_crowd_acts_and_resumes(cli):
+    folder, tracks = STORED.with_name("v3"), "tracks.txt"
+    action = magail.load_policy(folder / "hopper.pth")(np.linspace(-1, 1, 11))
+    assert action.tolist() == pytest.approx([0.0015193, 0.0040205, 0.0019675], abs=1e-6)
+    scores = magail.evaluate(folder / "crowd.pth")
+    assert (scores["agents"], scores["displacement_error"]) == (
+        2,
+        pytest.approx(0.079212, abs=1e-5),
+    )
+    np.savetxt(tracks, walkers(2, 5))
+    for name, data in (("hopper", STORED / "demos.pth"), ("crowd", tracks)):
+        Path(name).mkdir()
+        shutil.copy(folder / f"{name}.pth", f"{name}/last.pth")
+        assert "resumed at step 8" in cli(
+            "train", "--out", name, "--resume", "--steps", 16, "--expert", data
+        )
+
+
+def test_a_teams_demonstrations_open(cli):
+    found = cli("inspect", STORED.with_name("v3") / "team.pkl", "--env", "agents:Mixed", "--json")
+    assert found["return_mean"] == pytest.approx(1.215017, abs=1e-5)

@@ -4,6 +4,7 @@ from typing import Any
 
 # How every run learned before these options existed. A preset must not change that.
 BEFORE: dict[str, Any] = {"optimizer": "adam", "disc_optimizer": "same", "hold_actions": 1}
+BEFORE |= {"disc_speed_gain": 1.0}
 BEFORE |= dict.fromkeys(("rehearse_coef", "std_floor", "refine_from", "fall_penalty"), 0)
 BEFORE |= dict.fromkeys(("push_speed", "start_noise", "trial_episodes", "patience"), 0)
 # ICCGAN did not read these, and learned as it now does with these values.

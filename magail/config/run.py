@@ -188,10 +188,7 @@ def file_options(content: Any, path: Path, *methods: Any) -> dict[str, Any]:
     # A user's class is imported only if the file has a key that could be that class's option.
     plain = isinstance(content, dict) and all(text.option_name(key) in KNOWN for key in content)
     values = checked(content, str(path), CONFIG_VERSION, *() if plain else methods)
-    # A run's own file has every option of its release, and must still describe that run.
-    if values.keys() >= WRITTEN_BY_RUNS and "optimizer" not in values:
-        values = upgraded(values, values["algo"].lower().endswith("iccgan"))
-
+    values |= options_of_its_release(values)
     beside = functools.partial(found_beside, path)
     for key in values.keys() & PATH_OPTIONS:
         value = values[key]
@@ -201,6 +198,14 @@ def file_options(content: Any, path: Path, *methods: Any) -> dict[str, Any]:
     if "discriminators" in values:
         values["discriminators"] = with_clips(values["discriminators"], beside)
     return values
+
+
+def options_of_its_release(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's own file has every option of its release, and must still describe that run."""
+    if not values.keys() >= WRITTEN_BY_RUNS or "optimizer" in values:
+        return {}
+    whole = upgraded(dict(values), str(values["algo"]).lower().endswith("iccgan"))
+    return {key: value for key, value in whole.items() if values.get(key) != value}
 
 
 def found_beside(file: Path, name: str) -> str:

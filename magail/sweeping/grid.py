@@ -12,7 +12,14 @@ from typing import Any
 from magail.base import limits, text
 from magail.base.errors import InputError
 from magail.base.plugins import qualified_name
-from magail.config.run import CONFIG_VERSION, checked, fields_with, file_options, found_beside
+from magail.config.run import (
+    CONFIG_VERSION,
+    checked,
+    fields_with,
+    file_options,
+    found_beside,
+    options_of_its_release,
+)
 
 Axes = dict[str, list[Any]]  # the values of each option
 NAMING_FILES = ("expert", "init", "reward", "mapping", "body")  # in which {env} is filled in
@@ -35,6 +42,8 @@ class Grid:
         self.methods = [m for ms in methods for m in (ms if isinstance(ms, SEVERAL) else [ms]) if m]
         self.fields = fields_with(*self.methods)
         flags, filed = self._axes(options, None), self._axes(content, self.file)
+        firsts = {name: values[0] for name, values in filed.items()}
+        filed |= {name: [value] for name, value in options_of_its_release(firsts).items()}
         sets = [self._axes(case, self.file if from_file else None) for case in listed]
         if clash := sorted(flags.keys() & {name for case in sets for name in case}):
             raise InputError(f"{clash[0]} is set in the cases, so it cannot be given again.")
@@ -42,7 +51,7 @@ class Grid:
         count = sum(math.prod(map(len, axes.values())) for axes in everything)
         limits.check("The sweep", count, limits.SWEEP_RUNS, "runs")
         points = [
-            dict(zip(axes, values, strict=True))
+            {k: v for k, v in zip(axes, values, strict=True) if v is not None}
             for axes in everything
             for values in itertools.product(*axes.values())
         ]
@@ -53,6 +62,7 @@ class Grid:
         self.points = [self._with_files(point) for point in points]
         names = dict.fromkeys(name for point in self.points for name in point)
         self.varied = [n for n in names if len({shown(p.get(n)) for p in self.points}) > 1]
+        self.chosen = {*flags, *self.varied}  # a file may well list every option there is
 
     def _axes(self, given: Mapping[str, Any], file: Path | None) -> Axes:
         where = str(file or "The sweep")
@@ -68,7 +78,7 @@ class Grid:
         return axes
 
     def _read(self, name: str, value: Any, file: Path | None) -> Any:
-        if _is_object(name, value):
+        if value is None or _is_object(name, value):
             return value
         if file:
             return file_options({name: value}, file, *self.methods)[name]
@@ -116,7 +126,7 @@ def _values(field: Field[Any], value: Any) -> Any:
         return value
     commas = field.name != "expert" and all("," in str(one) for one in value)
     several = all(isinstance(one, SEVERAL) for one in value) or commas
-    return value if several else [value]
+    return value if several and value else [value]
 
 
 def _is_object(name: str, value: Any) -> bool:

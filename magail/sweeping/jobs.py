@@ -109,7 +109,10 @@ def plan(
             _check_picklable(point)
             resolved[key] = resolve(Request(**_on_cpu(point) if elsewhere else point))
     unread = [unread_options(settings.method) for settings in resolved.values()]
-    notes = [f"warning: no method here has a use for {flag(key)}." for key in _unused(grid, unread)]
+    notes = [
+        f"warning: no method here has a use for {flag(key)}."
+        for key in sorted(grid.chosen.intersection(*unread))
+    ]
     folders = {}
     for (key, settings), ignored in zip(resolved.items(), unread, strict=True):
         point = {k: v for k, v in configs[key].items() if k not in ignored}
@@ -138,11 +141,6 @@ def _for_its_method(point: dict[str, Any], grid: Grid) -> dict[str, Any]:
     """Without the options that only another method of the sweep declares."""
     own = method_of(point["algo"]).declared if "algo" in point else {}
     return {name: value for name, value in point.items() if name in FIELDS or name in own}
-
-
-def _unused(grid: Grid, unread: list[frozenset[str]]) -> list[str]:
-    given = {name for point in grid.points for name in point}
-    return sorted(given.intersection(*unread))
 
 
 @contextlib.contextmanager

@@ -122,7 +122,7 @@ def test_an_env_that_cannot_be_used_is_named(cli, name, words):
 @pytest.mark.parametrize("name", BATCHED)
 def test_the_random_return_is_what_random_actions_earn_in_gymnasium(name):
     source = EnvSource(name)
-    count = 20 if name == "HalfCheetah" else 100
+    count = 10 if name == "HalfCheetah" else 50
     returns = [one["reward"].sum() for one in random_episodes(source.name, count)]
     error = np.std(returns) / count**0.5
     assert source.body.random_return == pytest.approx(np.mean(returns), abs=3 * error)

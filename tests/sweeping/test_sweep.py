@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 from goals import Deep, Reach
-from support import TINY, TINY_FLAGS, Slider, same_weights, slider_expert, start
+from support import ROOT, TINY, TINY_FLAGS, Slider, same_weights, slider_expert, start
 
 import magail
 from magail.cli.arguments import parse
+from magail.config.run import read_config
 from magail.sweeping.grid import Grid
 from magail.sweeping.jobs import plan
 
@@ -56,6 +57,15 @@ def test_a_file_has_cases_and_paths_beside_it_and_flags_come_first():
         {"seed": 7, "expert": ("study/Ant.pkl",), "env": "Ant", "lr_disc": 3e-4},
         {"seed": 7, "expert": ("B.pkl",), "env": "B"},
     ]
+
+
+def test_a_runs_own_config_is_a_sweep_and_null_is_the_presets_value():
+    stored = str(ROOT / "tests/stored/v2-direction/config.yaml")
+    wanted = read_config(Path(stored))
+    del wanted["quiet"]
+    assert points("--config", stored, "--seed", "5", "6") == [wanted | {"seed": s} for s in (5, 6)]
+    Path("s.yaml").write_text("gamma: [null, 0.5]")
+    assert points("--config", "s.yaml") == [{}, {"gamma": 0.5}]
 
 
 def test_a_folder_goes_by_what_decides_the_result():
