@@ -20,11 +20,14 @@ from magail import InputError
 from magail.buffers.formats.detect import expand, read_any
 from magail.buffers.formats.mapping import JointMapping
 from magail.buffers.formats.pickles import load_pickle
+from magail.buffers.formats.tracks import read_scene
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.robot import within_limits
 from magail.buffers.retarget.pipeline import on_body
 from magail.config.run import read_config
 from magail.envs import EnvSource
+from magail.envs.teams.scene import in_sequence, recorded
+from magail.sweeping.grid import Grid
 
 TROT = robots.xyzw(robots.trot(seconds=0.1)[0]).round(3)
 POSE = [0.1, 0, 1, 0, *[1, 0, 0, 0] * 3, *[1, 0, 0, 0, 0.1, 1, 0, 0, 0, 1, 0, 0, 0, 0.1] * 2]
@@ -58,6 +61,8 @@ SAMPLES = {
     "steps.pkl": pickle.dumps([STEP] * 3, 0),
     "list.yaml": "version: 1\nmotions:\n  - {file: a.bvh, weight: 2}\n  - a.bvh\n",
     "config.yaml": "out: a\nsteps: 2M\nhidden: [3, 4]\nenv_kwargs: {a: 1.5}\nexpert: [a.bvh]\n",
+    "sweep.yaml": "seed: [0, 1]\nhidden: [[3], [4, 5]]\nexpert: '{env}'\ncases:\n- {env: [A, B]}\n",
+    "tracks.csv": "frame,id,x,y\n0,1,0,0\n10,1,0.5,0\n10,2,1,1\n20,2,1.5,1\n40,2,2.5,1\n",
 }
 WORDS = b'|0|-1|1e999|nan|1e30|{|}|[|]|[]|"|,|;|\n|\0|\xff|null|true|:|#|&a|*a|~'.split(b"|")
 WORDS += [b"9" * 20, "\u00b2".encode()]
@@ -79,6 +84,10 @@ def dog(tmp_path_factory):
 def read(name, dog):
     if name == "config.yaml":
         return read_config(Path(name))
+    if name == "sweep.yaml":
+        return Grid({}, None, name)
+    if name == "tracks.csv":
+        return recorded(in_sequence([read_scene(Path(name))[0]]))
     for entry in expand([name.replace(".asf", ".amc")]):
         if isinstance(found := read_any(entry.source, JointMapping(), dog), Clip):
             within_limits(on_body(found, dog.rig), dog.robot)
