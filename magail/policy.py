@@ -192,6 +192,8 @@ class Model:
         kwargs = (stored if own else {}) | (kwargs or {}) | ({"body": body} if body else {})
         if name in (*GOALS, ROBOT) and self.saved.get("body"):
             kwargs = {"body": self.saved["body"]} | kwargs
+        if name in GOALS and self.saved.get("ground_links") and not body:
+            kwargs = {"ground_links": self.saved["ground_links"]} | kwargs
         if name == ROBOT == self.spec.id:
             kwargs = {
                 "control_rate": 1 / self.spec.dt,

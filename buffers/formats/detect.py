@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from magail.base import storage
 from magail.base.errors import InputError
 from magail.base.text import read_text
@@ -52,6 +54,7 @@ PAPERWORK: tuple[str, ...] = (
 )
 PAPERWORK += (".xml", ".urdf", ".asf")
 UNREAD_MOTION = (".fbx", ".c3d", ".glb", ".gltf", ".dae", ".blend", ".trc", ".htr")
+HUMANML3D_WIDTHS = (263, 251)
 SHAPE_FILE = re.compile(r"(shape|\w+_stagei)\.npz")
 BACKUP = re.compile(
     r"\.previous-\d+(\.|$)|(~|\.(bak|backup|old|orig|tmp|swp|partial))\d*$", re.IGNORECASE
@@ -80,6 +83,8 @@ def read_any(
         return read_demonstrations(path)
     if (loaded := load_container(path)) is not None:
         content, format = loaded
+        if env and env.rig and isinstance(content, np.ndarray):
+            _refuse_bare_motion(content.shape, path, env)
         found = motion.from_mapping(content, str(path), joints, mapping.fps)
         return found or from_object(content, str(path), format, shape)
     if kind := motion.text_kind(path):
@@ -94,6 +99,22 @@ def read_any(
     if rows.has_only_states and robots.is_robot_table(states) and not fits:
         return robots.read_robot_table(states, str(path), mapping.fps)
     return rows.demonstrations()
+
+
+def _refuse_bare_motion(shape: tuple[int, ...], path: Path, env: EnvSource) -> None:
+    """Arrays that text-to-motion models give, which hold the joints' places and no skeleton."""
+    if not shape or shape[-1] in (env.spec.state_dim, *env.spec.known_widths):
+        return
+    if shape[-1] in HUMANML3D_WIDTHS:
+        what, first = "HumanML3D's or KIT's features", "Recover the joints with recover_from_ric, "
+    elif len(shape) > 2 and 3 in shape[-2:]:
+        what, first = "3-D points of joints", "Take the points, "
+    else:
+        return
+    raise InputError(
+        f"{path} holds {what} {list(shape)}, and no rotations of a skeleton. {first}fit SMPL or "
+        "a BVH skeleton to them (as with joints2smpl, or MoMask's joints2bvh), and pass that."
+    )
 
 
 def expand(sources: Sequence[Any], notes: list[str] | None = None) -> list[Entry]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from magail.base.errors import InputError
+from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
 from magail.envs.body.servos import Character
@@ -79,19 +80,36 @@ def _touching(character: Character, qpos: torch.Tensor, height: Any) -> tuple[np
     return np.asarray(low.any(axis=1)), names
 
 
-def _check_clips(character: Character, library: MotionLibrary) -> list[str]:
-    notes, stance = [], torch.from_numpy(character.stance)
+def _falls_in(character: Character, clip: Clip) -> tuple[np.ndarray, str, float]:
+    """`_touching` at the control steps, and the seconds between those."""
+    stride, stance = max(int(clip.fps * DT), 1), torch.from_numpy(character.stance)
     near = np.minimum(
         NEAR_FLOOR * character.stance[2], character.rig.heights(stance)[0].numpy() / 8
     )
+    qpos = torch.from_numpy(clip.qpos[::stride])
+    frames, links = _touching(character, qpos, near.clip(min=TOUCHING))
+    if frames.mean() < RESTING_SHARE:
+        frames, links = _touching(character, qpos, TOUCHING)
+    return frames, links, stride / clip.fps
+
+
+def resting_links(character: Character, expert: object) -> list[str]:
+    """The links beyond its `ground` that the clips put on the floor, as a cartwheel the hands."""
+    parts = motion.bases if (motion := Composition.of(expert)) else []
+    found: set[int] = set()
+    for clip in (clip for part in parts for clip in part.library.clips):
+        if _falls_in(character, clip)[0].mean() > FALLING_SHARE:
+            heights, bodies = character.rig.heights(torch.from_numpy(clip.qpos))
+            found.update(bodies[heights.amin(dim=0).numpy() < NEAR_FLOOR * character.stance[2]])
+    return [character.model.body(body).name for body in sorted(found - set(character.ground))]
+
+
+def _check_clips(character: Character, library: MotionLibrary) -> list[str]:
+    notes = []
     for clip in library.clips:
-        stride = max(int(clip.fps * DT), 1)
-        qpos = torch.from_numpy(clip.qpos[::stride])
-        frames, links = _touching(character, qpos, near.clip(min=TOUCHING))
-        if frames.mean() < RESTING_SHARE:
-            frames, links = _touching(character, qpos, TOUCHING)
+        frames, links, seconds = _falls_in(character, clip)
         if frames.any():
-            when = frames.argmax() * stride / clip.fps
+            when = frames.argmax() * seconds
             found = f"{clip.name} would count as a fall at {when:.2f} s: {links} of "
             found += f"{character.name} touches the floor in {frames.mean():.0%} of it."
             if frames.mean() > FALLING_SHARE:

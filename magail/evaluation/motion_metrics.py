@@ -1,6 +1,8 @@
-"""How a body moves, measured: pose error against clips, foot sliding and jerk."""
+"""How a body moves, measured: pose error and pace against clips, foot sliding and jerk."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,10 +10,18 @@ from torch import Tensor
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
 from magail.envs.body.rig import Rig
+from magail.envs.features.layout import QPOS_FLOOR
 from magail.envs.features.links import LinkGroup
 
 WINDOW_SECONDS = 2.0
 COMPARE_RATE = 30.0  # poses a second, about, that are compared
+SPEED_SECONDS = 0.5  # over which a speed is measured, so that a gait's sway does not count
+LONGEST_CYCLE, CYCLE_SECONDS = 4.0, 10.0  # and for how long a motion is searched for one
+CYCLE_EPISODES = 5
+REPEATED = (
+    2 / 3
+)  # of the greatest distance at shorter lags: nearer than this, a pose has come round
+STILL = 0.005  # metres of mean distance, under which a body has no cycle
 TOUCHING = 0.005  # metres above the floor
 
 
@@ -81,6 +91,61 @@ def _best_warp(costs: Tensor) -> float:
         padded = torch.nn.functional.pad(best, (4, 0), value=torch.inf)[:-1]
         best = row + padded.unfold(0, 4, 1).amin(dim=1)
     return float(best.min())
+
+
+def travel_speed(paths: Sequence[Tensor], dt: float) -> float:
+    """The root's mean speed along the floor, for `qpos` [steps, nq]."""
+
+    def speeds(qpos: Tensor) -> Tensor:
+        steps = min(round(SPEED_SECONDS / dt), len(qpos) - 1)
+        return (qpos[steps:, QPOS_FLOOR] - qpos[:-steps, QPOS_FLOOR]).norm(dim=1) / (steps * dt)
+
+    return float(
+        torch.cat([speeds(qpos) for qpos in paths if len(qpos) > 1] or [torch.zeros(1)]).mean()
+    )
+
+
+def cycle_time(paths: Sequence[Tensor], group: LinkGroup, dt: float) -> float:
+    """The median, over the paths that repeat, of the seconds after which they first do; or NaN."""
+    cycles = [
+        _cycle(group.places(qpos[: round(CYCLE_SECONDS / dt)].double()), dt) for qpos in paths
+    ]
+    return float(torch.tensor(cycles).nanmedian())
+
+
+def _cycle(places: Tensor, dt: float) -> float:
+    """The first deep minimum of the distance between poses a lag apart."""
+    lags = range(1, min(round(LONGEST_CYCLE / dt), len(places) * 3 // 4) + 1)
+    gaps = [float((places[lag:] - places[:-lag]).norm(dim=-1).mean()) for lag in lags]
+    for index in range(1, len(gaps) - 1):
+        before, least, after = gaps[index - 1 : index + 2]
+        peak = max(gaps[:index])
+        if before > least <= after and least < REPEATED * peak and peak > STILL:
+            return dt * (index + 1 + (before - after) / (2 * (max(before, after) - least)))
+    return math.nan
+
+
+def pace(episodes: Sequence[Tensor], motion: MotionLibrary | Composition) -> dict[str, Any]:
+    """What a pose error, being warped in time, leaves out. Clips count by their length."""
+    whole, dt = Composition.of(motion), motion.dt
+    assert whole is not None
+
+    def paths(library: MotionLibrary) -> list[Tensor]:
+        spans = (CYCLE_SECONDS if clip.loop else clip.duration for clip in library.clips)
+        times = (torch.arange(int(seconds / dt + 1e-9) + 1) * dt for seconds in spans)
+        return [library.at(torch.tensor(index), own)[0] for index, own in enumerate(times)]
+
+    legs = [path for part in whole.bases for path in paths(part.library)]
+    result: dict[str, Any] = {"travel_speed": travel_speed(episodes, dt)}
+    result["clip_speed"] = travel_speed(legs, dt)
+    for key, of in (
+        ("cycle_time", lambda _: episodes[:CYCLE_EPISODES]),
+        ("clip_cycle_time", paths),
+    ):
+        result[key] = {
+            part.name: cycle_time(of(part.library), part.group, dt) for part in whole.parts
+        }
+    return result
 
 
 def foot_sliding(episodes: Sequence[Tensor], rig: Rig, dt: float) -> float:

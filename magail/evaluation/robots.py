@@ -14,14 +14,15 @@ from magail.envs.body.kinematics import rotation
 from magail.envs.body.robot import Robot
 from magail.envs.features.heading import turn_vector, yaw
 from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
+from magail.envs.features.links import LinkGroup
 from magail.envs.features.reference import Reference, link_places
 from magail.envs.source import EnvSource
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.tasks.robot import JoystickTask, RobotTask
 from magail.envs.tasks.tracking import TrackingTask
+from magail.evaluation.motion_metrics import CYCLE_EPISODES, SPEED_SECONDS, cycle_time, travel_speed
 
 TOGETHER = 256  # episodes played at once
-SPEED_SECONDS = 0.5  # over which a speed is measured, so that a gait's sway does not count
 SETTLING_SECONDS = 1.0  # after a new command, in which its error does not count
 TRIAL_PUSH, TRIAL_DELAY = 0.5, 0.01  # m/s and seconds, at most
 
@@ -101,7 +102,7 @@ def robot_summary(source: EnvSource, played: list[Played]) -> dict[str, Any]:
     result["return_std"] = float(np.std(returns))
     result["length_mean"] = float(np.mean([len(one.reward) for one in played]))
     result |= {"success_rate": 1 - float(np.mean(falls)), "fall_rate": float(np.mean(falls))}
-    result["speed_mean"] = _speed([one.qpos for one in played], robot.dt)
+    result["speed_mean"] = travel_speed([one.qpos for one in played], robot.dt)
     result |= (
         _tracking(robot, source.reference, played) if source.reference else _joystick(robot, played)
     )
@@ -111,14 +112,6 @@ def robot_summary(source: EnvSource, played: list[Played]) -> dict[str, Any]:
     result["torque_saturated"] = float((asked >= 1).double().mean())
     changes = torch.cat([one.target.diff(dim=0) for one in played])
     return result | {"action_rate": float(changes.abs().mean()) / robot.dt}
-
-
-def _speed(paths: list[Tensor], dt: float) -> float:
-    def speeds(qpos: Tensor) -> Tensor:
-        steps = min(round(SPEED_SECONDS / dt), len(qpos) - 1)
-        return (qpos[steps:, QPOS_FLOOR] - qpos[:-steps, QPOS_FLOOR]).norm(dim=1) / (steps * dt)
-
-    return float(torch.cat(list(map(speeds, paths))).mean())
 
 
 def link_errors(robot: Robot, qpos: Tensor, wanted: Tensor) -> Tensor:
@@ -136,9 +129,15 @@ def _tracking(robot: Robot, reference: Reference, played: list[Played]) -> dict[
     errors = every.split([len(poses) for poses in wanted])
     drifts = [(one.qpos[-1, QPOS_FLOOR] - its[-1, QPOS_FLOOR]).norm() for one, its in pairs]
     result: dict[str, Any] = {
-        "clip_speed": _speed(wanted, robot.dt),
+        "clip_speed": travel_speed(wanted, robot.dt),
         "link_error": float(every.nanmean()),
     }
+    standing = torch.from_numpy(robot.stance).expand(len(reference.qpos), -1)
+    result["link_error_standing"] = float(
+        link_errors(robot, standing, reference.qpos.double()).mean()
+    )
+    for key, paths in (("cycle_time", [one.qpos for one in played]), ("clip_cycle_time", wanted)):
+        result[key] = cycle_time(paths[:CYCLE_EPISODES], LinkGroup(robot.rig), robot.dt)
     result["drift"] = float(torch.stack(drifts).mean())
     if len(reference.names) > 1:
         own = {

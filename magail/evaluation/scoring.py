@@ -222,6 +222,7 @@ def _style(played: list[Episode], source: EnvSource, expert: ExpertSet | None) -
         standing = torch.tensor(stance).expand(round(motion_metrics.WINDOW_SECONDS / dt) + 1, -1)
         result["pose_error"] = motion_metrics.pose_errors(poses, expert)
         result["pose_error_standing"] = motion_metrics.pose_errors([standing], expert)
+        result |= motion_metrics.pace(poses, expert)
     return result
 
 

@@ -13,6 +13,7 @@ from magail.reporting.runs import Group, Run
 LEADING = ("config", "env", "algo", "runs", "seeds")
 MEASURES: tuple[str, ...] = ("return_mean", "score", "success_rate", "fall_rate", "speed_mean")
 MEASURES += ("goal_reward", "pose_error/", "link_error", "speed_error", "turn_error")
+MEASURES += ("travel_speed", "clip_speed", "cycle_time", "clip_cycle_time")
 MEASURES += ("close_rate", "arrival_rate", "displacement_error", "return_by_team/")
 
 

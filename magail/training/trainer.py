@@ -35,9 +35,10 @@ from magail.buffers.demos.arrays import as_transitions
 from magail.buffers.motion.library import MotionLibrary
 from magail.config.parts import with_clips
 from magail.config.run import Config
-from magail.diagnosis.check_body import check_body
+from magail.diagnosis.check_body import check_body, resting_links
 from magail.diagnosis.check_data import NEEDS_ABSORBING, check_endings, check_expert
 from magail.diagnosis.findings import Finding
+from magail.envs.body.servos import Character
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
 from magail.envs.tasks.base import Task
@@ -116,6 +117,8 @@ class Trainer:
         if settings.method.expert_kind == "reference":
             clips = cast(MotionLibrary, cast(ExpertData, self.expert).data)
             self.source = self.source.with_kwargs(reference=reference_of(clips))
+        if self.source.character and self.expert:
+            self._ground_from_clips(self.source.character)
         if self.source.character:
             self.notes += check_body(self.source.character, self.expert and self.expert.data)
         own = self._without_impossible_hold(own, settings.method)
@@ -157,6 +160,15 @@ class Trainer:
             vars(member)["workers"] = workers
         if run.init and not settings.resumes:
             self._warm_start(Model(run.init, method))
+
+    def _ground_from_clips(self, character: Character) -> None:
+        """Unless the user has named the links that may touch the floor."""
+        if character.file.ground_links is not None or "ground_links" in self.source.kwargs:
+            return
+        if more := resting_links(character, self.expert.data):
+            feet = [character.model.body(link).name for link in character.ground]
+            self.source = self.source.with_kwargs(ground_links=feet + more)
+            self.notes.append(f"the clips rest {', '.join(more)} on the floor, so that is no fall.")
 
     def _load_expert(self, settings: Settings) -> ExpertData | None:
         method, run = settings.method, self.config.run
@@ -376,6 +388,7 @@ class Trainer:
         return {
             "config": config,
             "env_id": self.source.name,
+            "ground_links": self.source.character and self.source.kwargs.get("ground_links"),
             "body": custom and custom.file.to_dict(),
             "data": self.expert.files if self.expert else [],
             "expert_return": self.expert and self.expert.return_mean,

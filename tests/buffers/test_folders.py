@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import mocap
+import numpy as np
 import pytest
 
 from magail import InputError
@@ -97,3 +98,13 @@ def test_a_loop_is_read_however_it_is_spelled_or_is_refused():
     assert loops(Loop="wrap ") and loops(loop="WRAP") and not loops(Loop="none") and not loops()
     with pytest.raises(InputError, match="'pingpong' for Loop"):
         loops(Loop="pingpong")
+
+
+@pytest.mark.parametrize(
+    ("shape", "words"), [((40, 263), "HumanML3D"), ((40, 22, 3), "3-D points")]
+)
+def test_motion_without_a_skeleton_is_named_with_a_way_to_convert_it(cli, shape, words):
+    np.save("a.npy", np.random.default_rng(0).normal(size=shape))
+    for command in (["train", "--algo", "iccgan", "--expert"], ["retarget", "--out", "a.npz"]):
+        message = cli.refuses(*command, "a.npy")
+        assert words in message and "joints2bvh" in message

@@ -219,17 +219,19 @@ def test_a_bad_body_is_refused_before_training(cli, xml, config, message):
     assert not Path("run").exists()
 
 
-def test_a_clip_that_would_count_as_a_fall_or_is_for_another_body_is_refused(cli):
+def test_the_links_that_may_touch_the_floor_follow_from_the_clip_unless_they_are_named(cli):
     lying = np.tile(EnvSource("Character").character.stance, (30, 1))
     lying[:, 2:7] = (0.09, 0.5**0.5, 0, 0.5**0.5, 0)
     Clip("", lying, np.zeros((30, 34)), 30).save(Path("lying.npz"))
     Clip("", lying[:, :24], np.zeros((30, 23)), 30).save(Path("other.npz"))
-    message = cli.refuses(*TRAIN, "--algo", "iccgan", "--expert", "lying.npz")
+    lie = [*TRAIN, "--algo", "iccgan", "--expert", "lying.npz"]
+    message = cli.refuses(*lie, "--env-kwargs", '{"ground_links": "*foot"}')
     assert "would count as a fall" in message and "torso" in message
     assert "another skeleton" in cli.refuses(*TRAIN, "--algo", "iccgan", "--expert", "other.npz")
-    cli(
-        *TRAIN, "--algo", "iccgan", "--expert", "lying.npz", "--env-kwargs", '{"ground_links": "*"}'
-    )
+    assert "torso" in cli(*lie).split("so that is no fall")[0]
+    assert "resumed" in cli(*lie, "--resume")
+    scores = cli("eval", "--model", "run", "--expert", "lying.npz", "--episodes", 1, "--json")
+    assert scores["length_mean"] > 30
 
 
 def test_a_characters_recordings_serve_as_clips(cli):

@@ -17,6 +17,9 @@ from PIL import Image
 from support import ROOT, finish, record, start
 
 import magail
+from magail.config.run import RunConfig
+from magail.evaluation import motion_metrics
+from magail.experts.load import load_expert
 
 MODEL, EXPERT = ROOT / "weights/model.pth", ROOT / "buffers/expert.pth"
 HEADLESS = {
@@ -162,3 +165,18 @@ def test_the_viewer_plays_until_it_is_closed():
         viewer.kill()
         screen.terminate()
         screen.communicate()
+
+
+def test_a_walk_that_is_too_quick_shows_in_its_speed_and_cycle_and_not_in_its_pose_error(humanoid):
+    library = load_expert([], humanoid, RunConfig(), as_motion=True).data
+    seconds, clip = library.clips[0].duration, library.clips[0]
+    quick = library.at(torch.tensor(0), 1.5 * library.dt * torch.arange(400))[0]
+    found = motion_metrics.pace([quick], library)
+    assert motion_metrics.pose_error([quick], library) < 0.01
+    assert found["clip_speed"] == pytest.approx(
+        (clip.qpos[-1, 0] - clip.qpos[0, 0]) / seconds, 0.02
+    )
+    assert found["travel_speed"] == pytest.approx(1.5 * found["clip_speed"], 0.02)
+    assert found["clip_cycle_time"] == {"body": pytest.approx(seconds, abs=0.005)}
+    assert found["cycle_time"] == {"body": pytest.approx(seconds / 1.5, abs=0.005)}
+    assert np.isnan(motion_metrics.pace([quick[:1].expand(99, -1)], library)["cycle_time"]["body"])
