@@ -59,7 +59,7 @@ SPLIT = {
     "envs.gym.direction": "envs.tasks.locomotion envs.tasks.goals",
     "envs.source": "envs.tasks.registry",
     "envs.physics": "envs.physics.engine envs.physics.cpu",
-    "evaluation": "evaluation.scoring",
+    "evaluation": "evaluation.scoring evaluation.subject",
     "experts.load": "experts.records",
     "training.settings": "config.methods",
     "training.trainer": "training.judge",

@@ -113,7 +113,8 @@ def _eval(
         opengl.prepare_video(Path(video))
     if view:
         opengl.require_window()
-    from magail.evaluation.scoring import evaluate, model_data, motion_of, with_clips
+    from magail.evaluation.scoring import evaluate
+    from magail.evaluation.subject import model_data, motion_of, with_clips
     from magail.evaluation.team_scoring import with_team_data
     from magail.policy import Model
     from magail.viewer import playback

@@ -1,35 +1,27 @@
 """`eval` and `collect`: a policy in the plain env."""
 
-import contextlib
 import dataclasses
 import functools
-import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 
 from magail.base.errors import InputError
-from magail.buffers.motion.composition import Composition
-from magail.buffers.motion.library import MotionLibrary
-from magail.config.run import RunConfig
 from magail.envs.source import EnvLike, EnvSource
-from magail.envs.teams.source import CrowdSource, TeamSource, source_of
+from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.evaluation import motion_metrics
 from magail.evaluation.episodes import Episode, as_demonstrations, play
-from magail.evaluation.foreign import ForeignPolicy
 from magail.evaluation.metrics import random_return, summary
 from magail.evaluation.robots import play_robot, robot_summary
 from magail.evaluation.robustness import conditions, robustness_rows
+from magail.evaluation.subject import Subject
 from magail.evaluation.team_scoring import score_teams, with_team_data
 from magail.evaluation.teams import as_team_demonstrations, mean_return, play_teams
 from magail.experts import load
-from magail.experts.load import ExpertData, ExpertSet, as_sources, load_expert
-from magail.experts.parts import recorded_composition
-from magail.experts.records import same_data, training_data
-from magail.experts.reference import reference_of
-from magail.policy import Model, Policy, TeamPolicy
+from magail.experts.load import ExpertSet
+from magail.policy import Policy
 
 COMPARED_EPISODES = 20  # of demonstrations, for the pose error: its cost grows with their length
 ATTEMPTS = 10  # episodes played for each one wanted, before `min_return` is given up
@@ -64,18 +56,13 @@ def evaluate(
     have their noise. `robustness` adds a table, for the usual changes or for a mapping of amounts.
     For a crowd, `expert` is the scene to play, at `clip_fps` frames a second.
     """
-    subject = _Subject.of(model, algo, sample, env, env_kwargs, body)
+    subject = Subject.of(model, algo, sample, env, env_kwargs, body)
     source, policy = subject.source_with(expert, mapping, skip_bad, clip), subject.policy
     tried = conditions(source, robustness) if robustness else {}
     result = {"env": source.name} | ({"steps": subject.saved["steps"]} if subject.saved else {})
     if isinstance(source, TeamSource):
         source, found = with_team_data(source, subject.model, expert, skip_bad, clip_fps)
-        known = (
-            expert_return,
-            found.return_mean if found else None,
-            subject.saved.get("expert_return"),
-        )
-        best = next((value for value in known if value is not None), None)
+        best = subject.expert_return(expert_return, found)
         result |= score_teams(source, policy, range(seed, seed + episodes), best)
         return result | ({"notes": list(found.notes)} if found and found.notes else {})
     data = None if source.robot else subject.data(source, expert, mapping, skip_bad)
@@ -86,8 +73,7 @@ def evaluate(
     else:
         result |= summary(played := playing())
     rows = list(robustness_rows(source, playing, tried, played)) if tried else []
-    known = (expert_return, data.return_mean if data else None, subject.saved.get("expert_return"))
-    expert_return = next((value for value in known if value is not None), None)
+    expert_return = subject.expert_return(expert_return, data)
     if expert_return is not None and expert_return != (floor := random_return(source)):
         result["expert_return"] = expert_return
         for scored in (result, *rows):
@@ -95,120 +81,6 @@ def evaluate(
     if source.rig and played:
         result |= _style(played, source, starts)
     return result | ({"robustness": rows} if rows else {})
-
-
-@dataclasses.dataclass(frozen=True)
-class _Subject:
-    """What is played, and where. Only a policy that came from a file has a `model`."""
-
-    policy: Any
-    source: EnvSource
-    model: Model | None = None
-
-    @classmethod
-    def of(
-        cls, given: Any, algo: Any, sample: bool, env: Any, env_kwargs: Any, body: Any
-    ) -> "_Subject":
-        if isinstance(given, str | os.PathLike | Model):
-            model = given if isinstance(given, Model) else Model(os.fspath(given), algo)
-            return cls(model.new_policy(not sample, 0), model.source(env, env_kwargs, body), model)
-        ours = isinstance(given, Policy | TeamPolicy)
-        policy: Any = given if ours else ForeignPolicy(given, not sample)
-        if ours and ":" not in policy.spec.id:
-            env = env or policy.spec.id
-        if not env:
-            raise InputError("This policy does not say which env it is for. Pass that as env=.")
-        source = source_of(env, (env_kwargs or {}) | ({"body": body} if body else {}))
-        if isinstance(policy, Policy):
-            source = source.narrowed(policy.spec.state_dim)
-            source.spec.check_same_spaces(policy.spec, "The policy")
-            policy = Policy(policy.actor, policy.deterministic and not sample)
-        elif isinstance(policy, TeamPolicy) and isinstance(source, TeamSource):
-            source = source.played_by(policy.roster)
-            policy = TeamPolicy(policy.actor, policy.roster, policy.deterministic and not sample, 0)
-        return cls(policy, source)
-
-    @property
-    def saved(self) -> dict[str, Any]:
-        return self.model.saved if self.model else {}
-
-    def source_with(self, expert: Any, mapping: Any, skip_bad: bool, clip: Any) -> EnvSource:
-        if self.model is None:
-            return self.source
-        return with_clips(self.source, self.model, expert, mapping, skip_bad, clip)
-
-    def data(
-        self, source: EnvSource, expert: Any, mapping: Any, skip_bad: bool
-    ) -> ExpertData | None:
-        if self.model:
-            return model_data(self.model, source, expert, mapping, skip_bad)
-        run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad)
-        return load_expert(sources, source, run) if (sources := as_sources(expert)) else None
-
-
-def model_data(
-    model: Model,
-    source: EnvSource,
-    expert: Any,
-    mapping: Path | str | None,
-    skip_bad: bool,
-    packaged: bool = False,
-) -> ExpertData | None:
-    """The data that a model is compared with: its own if `expert` holds that, or else `expert`.
-
-    With `packaged`, the env's default data is tried too.
-    """
-    run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad)
-    recorded = model.saved.get("data", [])
-    if any("part" in file for file in recorded):
-        return recorded_composition(as_sources(expert), source, run, model.saved)
-    sources = training_data(as_sources(expert), recorded)
-    if not sources and packaged and [file["name"] for file in recorded] == ["expert.pth"]:
-        with contextlib.suppress(InputError):
-            return (
-                found
-                if same_data((found := load_expert([], source, run)).files, recorded)
-                else None
-            )
-    return load_expert(sources, source, run) if sources else None
-
-
-def with_clips(
-    source: EnvSource,
-    model: Model,
-    expert: Any,
-    mapping: Path | str | None = None,
-    skip_bad: bool = False,
-    clip: str | None = None,
-) -> EnvSource:
-    """A tracking model's env, with `expert` in place of its own reference, and only that `clip`."""
-    sources, reference = as_sources(expert), source.reference
-    if not model.spec.difference_dim:
-        if clip:
-            raise InputError(
-                f"--clip is for a policy that tracks clips, and {model.path} does not."
-            )
-        return source
-    if sources:
-        stored = RunConfig.pick(model.saved["config"])
-        run = dataclasses.replace(stored, mapping=str(mapping or ""), skip_bad=skip_bad)
-        found = load_expert(
-            training_data(sources, model.saved["data"]), source, run, as_motion=True
-        )
-        reference = reference_of(cast(MotionLibrary, found.data))
-    if reference is None:
-        names = ", ".join(file["name"] for file in model.saved["data"])
-        raise InputError(f"{model.path} does not hold its clips. Pass them as --expert: {names}.")
-    source = source.with_kwargs(
-        reference=reference.only(reference.index(clip)) if clip else reference
-    )
-    source.spec.check_same_spaces(model.spec, str(model.path))
-    return source
-
-
-def motion_of(found: ExpertData | None) -> Composition | None:
-    """What `model_data` found, if that is motion clips."""
-    return Composition.of(found and found.data)
 
 
 def _style(played: list[Episode], source: EnvSource, expert: ExpertSet | None) -> dict[str, Any]:
@@ -269,7 +141,7 @@ def record(
     sample: bool = False,
 ) -> tuple[EnvSource, list[Any]]:
     """The model's env, and `collect`'s episodes as they were played."""
-    subject = _Subject.of(model, algo, sample, env, env_kwargs, body)
+    subject = Subject.of(model, algo, sample, env, env_kwargs, body)
     source = subject.source_with(expert, None, False, clip)
     if needs_body and source.rig is None:
         raise InputError(f"{source.name} has no body with a free root to animate. Write a .pth.")

@@ -22,7 +22,8 @@ from magail.envs.source import env_name
 from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.evaluation.crowds import play_scene
 from magail.evaluation.episodes import as_demonstrations, play
-from magail.evaluation.scoring import evaluate, model_data, motion_of
+from magail.evaluation.scoring import evaluate
+from magail.evaluation.subject import model_data, motion_of
 from magail.evaluation.team_scoring import with_team_data
 from magail.evaluation.teams import play_teams, team_steps
 from magail.policy import Model

@@ -26,7 +26,7 @@ from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource
 from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.evaluation.crowds import play_scene
-from magail.evaluation.scoring import with_clips
+from magail.evaluation.subject import with_clips
 from magail.evaluation.teams import play_teams, team_steps
 from magail.policy import Model
 from magail.tools.robot_export import JoystickGraph, TrackingGraph, controller_steps, robot_metadata

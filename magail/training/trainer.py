@@ -21,9 +21,7 @@ from magail import _moved
 from magail.algo import distributed
 from magail.algo.adversarial import Adversarial
 from magail.algo.airl import LearnedReward
-from magail.algo.config import PPOConfig
 from magail.algo.learner import Inputs, Learner, Metrics, mean_metrics
-from magail.algo.networks.actor import SHAPE, Actor
 from magail.algo.ppo import PPO
 from magail.algo.teams import Teams
 from magail.algo.threads import WorkerPair
@@ -50,6 +48,7 @@ from magail.experts.reference import for_a_joystick, reference_of
 from magail.experts.teams import load_teams
 from magail.policy import Model, Policy, TeamPolicy
 from magail.training import parallel
+from magail.training.init import start_from
 from magail.training.judge import Judge
 from magail.training.logger import Logger
 from magail.training.memory import check_memory
@@ -128,7 +127,7 @@ class Trainer:
         self.algo = settings.method.build(inputs)
         self.algo.mirror_actor()
         if run.init and not settings.resumes:
-            self._warm_start(Model(run.init, settings.method))
+            start_from(self.algo, Model(run.init, settings.method))
         self.env: BatchedEnv | None = None
         if self.algo.uses_env:
             self._make_env(cast(PPO, self.algo), workers, settings.steps_done)
@@ -143,15 +142,11 @@ class Trainer:
             source, expert = load_teams(*given)
         self.source, self.expert, self.findings = source, expert, []
         self.notes = [*source.notes, *(expert.notes if expert else ())]
-        self.notes += [
-            f"the team {t.name} is {', '.join(t.agents[:8])}."
-            for t in source.roster
-            if len(source.roster) > 1
-        ]
+        for team in source.roster if len(source.roster) > 1 else ():
+            self.notes.append(f"the team {team.name} is {', '.join(team.agents[:8])}.")
         if expert and run.check != "off" and not settings.steps_done:
-            self.findings = self._accepted(
-                check_teams(source, expert, self._lacks_absorbing(method))
-            )
+            found = check_teams(source, expert, self._lacks_absorbing(method))
+            self.findings = self._accepted(found)
         seed = parallel.rank_seed(config.ppo.seed)
         self.algo = algo = build_teams(config, source, method, expert, seed)
         self.env = cast(BatchedEnv, algo.batch)
@@ -159,7 +154,7 @@ class Trainer:
             vars(member).setdefault("expert", data)
             vars(member)["workers"] = workers
         if run.init and not settings.resumes:
-            self._warm_start(Model(run.init, method))
+            start_from(self.algo, Model(run.init, method))
 
     def _ground_from_clips(self, character: Character) -> None:
         """Unless the user has named the links that may touch the floor."""
@@ -245,32 +240,6 @@ class Trainer:
         if isinstance(self.env, Task):
             values = {key: getattr(run, key) for key in Randomisation.__dataclass_fields__}
             self.env.randomise(Randomisation(**values), parallel.rank_seed(ppo.seed))
-
-    def _warm_start(self, model: Model) -> None:
-        members = getattr(self.algo, "members", [self.algo])
-        if len(members) != len(model.actors):
-            raise InputError(
-                f"{model.path} has {len(model.actors)} policies, and this run {len(members)}. Give "
-                "it that model's --env and teams."
-            )
-        for member, actor in zip(members, model.actors, strict=True):
-            self._start_from(member, actor, model)
-
-    def _start_from(self, algo: Learner, its: Actor, model: Model) -> None:
-        algo.spec.check_same_spaces(its.spec, str(model.path))
-        theirs = PPOConfig.pick(model.saved["config"])
-        differing = [key for key in SHAPE if getattr(theirs, key) != getattr(self.config.ppo, key)]
-        if differing:
-            values = {key: np.ravel(getattr(theirs, key)) for key in differing}
-            flags = " ".join(f"--{key} {' '.join(map(str, v))}" for key, v in values.items())
-            raise InputError(f"{model.path} has other layers than this run. Use {flags}")
-        if (ours := algo.actor).frame != its.frame or ours.inputs != its.inputs:
-            raise InputError(
-                f"The policy of {model.path} sees {its.inputs} values, but this run's sees "
-                f"{ours.inputs}. Give it that model's --env, --env-kwargs and --algo."
-            )
-        for actor in (algo.actor, algo.policy):
-            actor.load_state_dict(its.state_dict())
 
     @property
     def policy(self) -> Any:
