@@ -170,7 +170,21 @@ Walker2d-v5:
     eval_every: 125k
     confirm_episodes: 8
   gail: {rehearse: 8k, rehearse_coef: 1, rehearse_half_life: 600k}
-  airl: {steps: 1.5M, disc_speed_gain: 1}
+  # With the settings above, AIRL forgets how to start from standing.
+  airl:
+    steps: 1M
+    optimizer: adam
+    num_envs: 128
+    epoch_ppo: 4
+    kl_target: 0.02
+    episode_steps: 400
+    expert_start_prob: 0.5
+    log_std: -0.7
+    std_half_life: 0
+    epoch_disc: 4
+    disc_speed_gain: 1
+    refine_from: 0
+    eval_every: 100k
 
 Ant-v5:
   all: {<<: *planar, steps: 1.5M, eval_every: 250k}
