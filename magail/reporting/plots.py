@@ -24,8 +24,8 @@ CURVES = {
     "Eval/distance": "Distance from the expert",
     "Episode/length": "Length of training episodes",
     "Reward/rewards_i": "Imitation reward",
-    "Acc/acc_pi": "Discriminator accuracy on the policy",
-    "Acc/acc_exp": "Discriminator accuracy on the expert",
+    "Acc/acc_pi": "Accuracy on the policy",
+    "Acc/acc_exp": "Accuracy on the expert",
 }
 AGAINST_TIME = ("Eval/return", "Eval/success_rate", "Eval/distance")
 AXES = {"steps": "env steps", "seconds": "seconds of training"}

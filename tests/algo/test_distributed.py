@@ -12,6 +12,7 @@ from ranked import METHODS, WHOLE_BATCH, update_on, weights
 from support import ROOT, TINY_FLAGS, finish, log_of, random_episodes, same_weights, start
 
 import magail
+from magail.training.parallel import check_agreement
 
 TRAIN = [ROOT / "train.py", "--env", "Hopper", "--algo", "ppo", *TINY_FLAGS]
 
@@ -97,7 +98,6 @@ def test_a_signal_to_one_rank_stops_both_with_a_checkpoint():
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (["--expert", "a.pth", "--gamma", 0.5], "differ in --gamma: 0.98 and 0.5"),
         (["--expert", "b.pth"], "differ in their data"),
         (["--expert", "c.pth"], "On rank 1: c.pth does not exist"),
     ],
@@ -110,3 +110,13 @@ def test_ranks_that_differ_are_refused_before_training(other, message):
     ):
         assert message in rank.communicate(timeout=200)[1] and rank.returncode == 2
     assert not Path("run").exists()
+
+
+def test_ranks_with_other_options_are_told_which(monkeypatch):
+    def of_two(own):
+        return [own, own | {"--gamma": 0.5}]
+
+    description = magail.Trainer("Hopper", algo="ppo", num_envs=2).description()
+    monkeypatch.setattr("magail.algo.distributed.gather", of_two)
+    with pytest.raises(magail.InputError, match="differ in --gamma: 0.98 and 0.5"):
+        check_agreement(description)

@@ -78,8 +78,12 @@ def test_hands_on_the_floor_are_named_before_training(speed):
         positions[:, column(f"{side}_wrist"), 1] -= 0.12
     motion = posed(positions - (0, positions[..., 1].min() - 0.03, 0), up="y")
     assert onto(motion).differences["contact_m"] < 0.03
+    assert (
+        "left_hand"
+        in magail.Trainer("Character", [motion], "amp", **TINY).source.kwargs["ground_links"]
+    )
     with pytest.raises(InputError, match="hand.*ground_links"):
-        magail.Trainer("Character", [motion], "amp", **TINY)
+        magail.Trainer("Character", [motion], "amp", env_kwargs={"ground_links": "*foot"}, **TINY)
 
 
 @pytest.mark.parametrize("held", [0, 10])

@@ -111,7 +111,7 @@ def test_an_env_that_cannot_be_set_is_checked_against_its_own_steps(change, kind
     "env", ["Hopper-v5", "HalfCheetah-v5", "Ant-v5", "Acrobot-v1", "Pendulum-v1"]
 )
 def test_an_envs_own_recordings_pass(env):
-    assert findings(env, random_episodes(env, 2), "gail") == {}
+    assert findings(env, random_episodes(env, 2), "airl") == {}  # which has absorbing states
 
 
 @pytest.mark.parametrize(

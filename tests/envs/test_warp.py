@@ -75,13 +75,18 @@ def test_a_rollouts_steps_never_read_from_the_device(env, algo, monkeypatch):
         learner = magail.Trainer(
             env, algo=algo, physics=physics, **TINY | {"rollout_steps": 3}
         ).algo
-        step, mode = learner.collector._step, HostReads()
+        mode = HostReads()
 
-        def watched(*args):
-            with mode:
-                return step(*args)
+        def watched(function):
+            def call(*args):
+                with mode:
+                    return function(*args)
 
-        monkeypatch.setattr(learner.collector, "_step", watched)
+            return call
+
+        collector = learner.collector
+        for owner, name in ((collector, "_act"), (collector.env, "step"), (collector, "_record")):
+            monkeypatch.setattr(owner, name, watched(getattr(owner, name)))
         learner.collect()
         return mode.calls
 
