@@ -86,7 +86,10 @@ def test_commands(cli, clone, own_files, page):
                 len(Grid({k: options[k] for k in options.keys() & FIELDS}, None, None).points) > 1
             )
         elif options.get("device") != "cuda" and "tracker" not in options:
-            cli(command, *words, *BUDGETS[command])
+            budget = list(BUDGETS[command])
+            if "init" in options:  # which takes that model's layers
+                del budget[budget.index("--hidden") : budget.index("--hidden") + 2]
+            cli(command, *words, *budget)
 
 
 def test_the_example_body_config_is_valid(cli):
