@@ -71,7 +71,8 @@ class _OwnOption:
 
 
 def _declared_by(owner: type) -> dict[str, Field[Any]]:
-    return {name: one.field for name, one in vars(owner).items() if isinstance(one, _OwnOption)}
+    members = (item for base in owner.__mro__[::-1] for item in vars(base).items())
+    return {name: one.field for name, one in members if isinstance(one, _OwnOption)}
 
 
 class Learner(abc.ABC):
@@ -98,14 +99,14 @@ class Learner(abc.ABC):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        inherited = {k: v for base in cls.__mro__[::-1] for k, v in _declared_by(base).items()}
+        inherited = _declared_by(cls)
         for name in inherited.keys() & vars(cls).keys():
             if not isinstance(default := vars(cls)[name], Field):  # only another default
                 (field := copy.copy(inherited[name])).default = default
                 setattr(cls, name, _OwnOption(field))
         for name, field in declared_options(cls).items():
             setattr(cls, name, _OwnOption(field))
-        cls.declared = {k: v for base in cls.__mro__[::-1] for k, v in _declared_by(base).items()}
+        cls.declared = _declared_by(cls)
 
     def __init__(
         self, spec: EnvSpec, config: PPOConfig | None = None, device: torch.device | str = "cpu"

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any, cast
 
 import torch
@@ -12,7 +11,7 @@ from magail.envs.protocol import Step, TeamBatch
 
 from .central import CentralDiscriminator, CentrallyPaid
 from .collector import Collector, collect_together
-from .learner import Inputs, Learner, Metrics
+from .learner import Inputs, Learner, Metrics, mean_metrics
 from .ppo import PPO
 from .team_start import rehearse_teams
 
@@ -87,9 +86,6 @@ class Teams(Learner):
     def histograms(self) -> dict[str, Tensor]:  # type: ignore[override]
         return (self.central.method if self.central else self.members[0]).histograms
 
-    def mirror_actor(self) -> None:
-        """Each member has done that."""
-
     def gather(self) -> list[Metrics]:
         """One rollout of all teams, into their buffers."""
         assert self.batch is not None
@@ -112,8 +108,7 @@ class Teams(Learner):
             shared = self.central.train(self.steps) if self.central else {}
             each = list(map(self._update, cast(list[PPO], self.members), gathered))
         self.updates += 1
-        keys = dict.fromkeys(key for row in each for key in row)
-        metrics = {key: fmean(row[key] for row in each if key in row) for key in keys}
+        metrics = mean_metrics(each)
         for name, row in zip(self.names, each, strict=True) if len(each) > 1 else ():
             metrics |= {f"Team/{name}/{key}": value for key, value in row.items()}
         return metrics | shared

@@ -147,6 +147,12 @@ def option_name(key: object) -> str:
     return re.sub(r"[-\s]+", "_", str(key).strip().lstrip("-")).lower()
 
 
+def entry(content: Any, name: str) -> Any:
+    """One setting, however its key is spelled, before the rest are checked. Else None."""
+    entries = content.items() if isinstance(content, Mapping) else ()
+    return next((value for key, value in entries if option_name(key) == name), None)
+
+
 def keyed(content: Any, known: Collection[str], where: object, version: int = 0) -> dict[str, Any]:
     """A mapping with only `known` keys, however spelled, and of at most that `version`."""
     if not isinstance(content, Mapping):

@@ -13,9 +13,9 @@ import magail
 from magail.base import limits
 from magail.base.errors import InputError, suggest
 from magail.base.options import flag, option, read_value
-from magail.base.text import read_yaml
+from magail.base.text import entry, read_yaml
 from magail.config.methods import declared_by
-from magail.config.run import FIELDS, SECTIONS, algo_in
+from magail.config.run import FIELDS, SECTIONS
 
 PATHS = {"config", "model", "out", "expert", "video", "mapping", "body", "file", "files", "runs"}
 PATHS |= {"csv", "markdown", "latex"}
@@ -222,6 +222,7 @@ def _own_options(words: list[str]) -> dict[str, dataclasses.Field[Any]]:
     if found.config and not methods:
         content = read_yaml(Path(found.config).expanduser())
         cases = content.get("cases") if isinstance(content, dict) else None
-        for named in map(algo_in, [content, *(cases if isinstance(cases, list) else [])]):
+        for part in [content, *(cases if isinstance(cases, list) else [])]:
+            named = entry(part, "algo")
             methods += named if isinstance(named, list) else [named]
     return declared_by(methods, {*SHARED, "cases", "help"})

@@ -156,12 +156,6 @@ def fields_with(*methods: Any) -> dict[str, dataclasses.Field[Any]]:
     return FIELDS | declared_by(methods, FIELDS)
 
 
-def algo_in(content: Any) -> Any:
-    """The method, or methods, that a file's settings name."""
-    entries = content.items() if isinstance(content, Mapping) else ()
-    return next((value for key, value in entries if text.option_name(key) == "algo"), None)
-
-
 def checked(values: Any, where: str, version: int = 0, *methods: Any) -> dict[str, Any]:
     """Known options under their own names and types, those that `methods` declare among them."""
     fields = fields_with(*methods)
@@ -178,7 +172,9 @@ def checked(values: Any, where: str, version: int = 0, *methods: Any) -> dict[st
 
 def read_config(path: Path, method: Any = None) -> dict[str, Any]:
     """The options in a YAML, JSON or TOML file. `method` takes the place of the file's own."""
-    return file_options(content := text.read_yaml(path), path, method or algo_in(content))
+    return file_options(
+        content := text.read_yaml(path), path, method or text.entry(content, "algo")
+    )
 
 
 def file_options(content: Any, path: Path, *methods: Any) -> dict[str, Any]:

@@ -34,11 +34,11 @@ class Grid:
         content = text.read_yaml(self.file) if self.file else {}
         if not isinstance(content, Mapping):
             raise InputError(f"{config} holds no settings. Write them as `name: [value, value]`.")
-        own_cases = _entry(content, "cases")
+        own_cases = text.entry(content, "cases")
         content = {k: v for k, v in content.items() if text.option_name(k) != "cases"}
         from_file = cases is None
         listed = _cases(own_cases if from_file else cases)
-        methods = (_entry(part, "algo") for part in (content, options, *listed))
+        methods = (text.entry(part, "algo") for part in (content, options, *listed))
         self.methods = [m for ms in methods for m in (ms if isinstance(ms, SEVERAL) else [ms]) if m]
         self.fields = fields_with(*self.methods)
         flags, filed = self._axes(options, None), self._axes(content, self.file)
@@ -105,10 +105,6 @@ def shown(value: Any) -> str:
         return ",".join(map(str, value))
     plain = isinstance(value, str | int | float | None) or type(value) is dict
     return str(value) if plain else f"{type(value).__name__}-{id(value)}"
-
-
-def _entry(settings: Mapping[Any, Any], name: str) -> Any:
-    return next((value for key, value in settings.items() if text.option_name(key) == name), None)
 
 
 def _cases(given: Any) -> list[Mapping[str, Any]]:

@@ -167,9 +167,8 @@ class Run:
         if trained and self.writes and not self.options.out:
             self._publish()
         model = self.folder.model
-        policy = self.trainer.policy_of(
-            copy.deepcopy(self.algo.policy).cpu()
-        )  # with its own layers
+        network = copy.deepcopy(self.algo.policy).cpu()  # with a subclass's own layers
+        policy = self.trainer.policy_of(network)
         policy.actor.load_state_dict(broadcast(read_model(model)["policy"] if self.writes else {}))
         findings = tuple(self.watchdog.findings if self.watchdog else ())
         return Result(self.folder.path, model, policy, self.algo.steps, self.row, findings)
@@ -213,9 +212,10 @@ class Run:
                 trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
                 self.watchdog = Watchdog(trainer, self.folder.path)
         if self.writes and self.options.tracker != "none":
-            config = trainer.description()["config"]
+            described = trainer.description()
+            config = described["config"]
             config |= config.pop("method_options")
-            config["expert"] = [file["name"] for file in trainer.description()["data"]]
+            config["expert"] = [file["name"] for file in described["data"]]
             self.tracker = Tracker(self.options.tracker, self.folder.path, config)
         ranks = distributed.world_size()
         several = f", with {ranks} ranks" if ranks > 1 else ""

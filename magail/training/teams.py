@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 
 from magail.algo import distributed
-from magail.algo.learner import Inputs, Learner, Metrics
+from magail.algo.learner import Inputs, Learner, Metrics, mean_metrics
 from magail.algo.magail import MAGAIL
 from magail.algo.ppo import PPO
 from magail.algo.teams import Teams
@@ -38,7 +38,8 @@ CHECKED_EPISODES = 10
 def check_team_options(config: Config, source: EnvSource, method: type[Learner]) -> None:
     run, values = config.run, config.flat()
     if not isinstance(source, TeamSource):
-        for key in (key for key in TEAM_OPTIONS if values[key] != vars(RunConfig())[key]):
+        usual = vars(RunConfig())
+        for key in (key for key in TEAM_OPTIONS if values[key] != usual[key]):
             raise InputError(f"{flag(key)} is for an env with several agents, not {source.name}.")
         return
     for key in (key for key, off in UNAVAILABLE.items() if values[key] != off):
@@ -133,9 +134,7 @@ class TeamMeasurements:
         return all(team.ending_is_falling for team in self.teams.values())
 
     def measure(self, metrics: Metrics) -> Metrics:
-        rows = [team.measure(metrics) for team in self.teams.values()]
-        keys = dict.fromkeys(key for row in rows for key in row)
-        return {key: fmean(row[key] for row in rows if key in row) for key in keys}
+        return mean_metrics([team.measure(metrics) for team in self.teams.values()])
 
     def largest_gaps(self) -> tuple[str, ...]:
         named = ((name, team.largest_gaps()) for name, team in self.teams.items())

@@ -34,8 +34,6 @@ from magail.buffers.motion.library import MotionLibrary
 from magail.config.parts import with_clips
 from magail.config.run import Config
 from magail.diagnosis.check_body import check_body, resting_links
-from magail.diagnosis.check_data import NEEDS_ABSORBING, check_endings, check_expert
-from magail.diagnosis.findings import Finding
 from magail.envs.body.servos import Character
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
@@ -48,12 +46,13 @@ from magail.experts.reference import for_a_joystick, reference_of
 from magail.experts.teams import load_teams
 from magail.policy import Model, Policy, TeamPolicy
 from magail.training import parallel
+from magail.training.checks import check_data
 from magail.training.init import start_from
 from magail.training.judge import Judge
 from magail.training.logger import Logger
 from magail.training.memory import check_memory
 from magail.training.settings import Request, Settings, resolve
-from magail.training.teams import build_teams, check_teams, judge_teams
+from magail.training.teams import build_teams, judge_teams
 
 Callback = Callable[[Metrics], bool | None]  # sees every metric; False stops training
 Samples = Transitions | Mapping[str, Any]
@@ -121,7 +120,7 @@ class Trainer:
         if self.source.character:
             self.notes += check_body(self.source.character, self.expert and self.expert.data)
         own = self._without_impossible_hold(own, settings.method)
-        self.findings = self._check(settings.method) if not settings.steps_done else []
+        self.findings = check_data(settings, self.source, self.expert)
         data = self.expert.data if self.expert else None
         inputs = Inputs(data, self.source.spec, own.ppo, run.device, own.disc, self.source.rig)
         self.algo = settings.method.build(inputs)
@@ -140,13 +139,11 @@ class Trainer:
         if method.expert_kind != "none" or settings.expert or isinstance(source, CrowdSource):
             given = (settings.expert, source, run, method.needs_actions, settings.recorded)
             source, expert = load_teams(*given)
-        self.source, self.expert, self.findings = source, expert, []
+        self.source, self.expert = source, expert
         self.notes = [*source.notes, *(expert.notes if expert else ())]
         for team in source.roster if len(source.roster) > 1 else ():
             self.notes.append(f"the team {team.name} is {', '.join(team.agents[:8])}.")
-        if expert and run.check != "off" and not settings.steps_done:
-            found = check_teams(source, expert, self._lacks_absorbing(method))
-            self.findings = self._accepted(found)
+        self.findings = check_data(settings, source, expert)
         seed = parallel.rank_seed(config.ppo.seed)
         self.algo = algo = build_teams(config, source, method, expert, seed)
         self.env = cast(BatchedEnv, algo.batch)
@@ -197,29 +194,6 @@ class Trainer:
             self.notes.append(f"actions will not be held. {error}")
             return Config.of(own.flat() | {"hold_actions": 1})
         return own
-
-    def _check(self, method: type[Learner]) -> list[Finding]:
-        if self.expert is None or self.config.run.check == "off" or self.source.robot:
-            return []
-        with torch.random.fork_rng(devices=[]):
-            findings = check_expert(self.source, self.expert.data)
-        share = self.expert.data.terminating_share
-        return self._accepted(
-            findings + (check_endings(share) if self._lacks_absorbing(method) else [])
-        )
-
-    def _lacks_absorbing(self, method: type[Learner]) -> bool:
-        disc = self.config.disc
-        return "absorbing" in method.options and bool(disc.imitation_weight) and not disc.absorbing
-
-    def _accepted(self, findings: list[Finding]) -> list[Finding]:
-        faults = [finding for finding in findings if finding.kind != NEEDS_ABSORBING]
-        if faults and self.config.run.check == "strict":
-            names = ", ".join(file["name"] for file in self.expert.files[:3])
-            raise InputError(
-                f"{names} failed the check before training: {' '.join(map(str, faults))}"
-            )
-        return findings
 
     def _make_env(self, algo: PPO, workers: WorkerPair, steps_done: int) -> None:
         run, ppo, algo.workers = self.config.run, algo.config, workers
