@@ -21,7 +21,7 @@ import numpy as np
 import magail
 from magail.envs.body.file import read_body
 from magail.envs.body.robot import Robot
-from magail.evaluation.robots import play_robot
+from magail.evaluation.batched import play_body
 from magail.policy import Model
 
 from .common import data_folder, hardware, print_table
@@ -66,7 +66,7 @@ def gait(model: Path, speed: float) -> str:
     stored = Model(model)
     source = stored.source(None, {"commands": [[speed, speed], [0, 0], [0, 0]]})
     robot, diagonal, beside = source.robot, [], []
-    for one in play_robot(source, stored.policy.actor, episodes=8, seed=0, threads=1):
+    for one in play_body(source, stored.policy.actor, episodes=8, seed=0, threads=1):
         heights, links = robot.rig.heights(one.qpos[1:])
         moving = (one.command[:, 0] > 0).numpy() & (np.arange(len(heights)) * robot.dt > 1)
         down = [heights[:, links == foot].amin(dim=1).numpy() < ON_FLOOR for foot in robot.feet]

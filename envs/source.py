@@ -57,8 +57,13 @@ class EnvSource:
 
     @property
     def speeds(self) -> tuple[float, float] | None:
-        """The least and the greatest speed that a character is commanded."""
+        """The least and the greatest speed that a steered body is commanded."""
         return getattr(self.task, "speeds", None)
+
+    @property
+    def plays_batched(self) -> bool:
+        """Whether its policies are scored by `evaluation.batched`: a robot's, and a tracker."""
+        return bool(self.robot or self.reference)
 
     @property
     def preset_name(self) -> str:
@@ -108,6 +113,8 @@ class EnvSource:
 
     def made(self, episode_steps: int = 0, **more: Any) -> Any:
         """Whatever its name or its factory gives, the latter with `more` keywords."""
+        if self.reference and not episode_steps:
+            episode_steps = max(self.reference.lengths)
         try:
             if self._factory is None:
                 kwargs = self.kwargs | {"body": self.own_body} if self.own_body else self.kwargs

@@ -13,6 +13,7 @@ from magail.algo.networks.actor import Actor
 from magail.base import storage
 from magail.base.errors import InputError
 from magail.config.methods import method_of
+from magail.envs.body.file import stored_body
 from magail.envs.gym.spaces import env_action, flatten
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource, env_name
@@ -190,15 +191,14 @@ class Model:
         name = env_name(env or self.spec.id)
         own = name == self.spec.id or {name, self.spec.id} <= set(GOALS)  # characters are alike
         kwargs = (stored if own else {}) | (kwargs or {}) | ({"body": body} if body else {})
-        if name in (*GOALS, ROBOT) and self.saved.get("body"):
-            kwargs = {"body": self.saved["body"]} | kwargs
+        if {name, self.spec.id} <= {*GOALS, ROBOT}:
+            kwargs = {"body": stored_body(self.saved)} | kwargs
         if name in GOALS and self.saved.get("ground_links") and not body:
             kwargs = {"ground_links": self.saved["ground_links"]} | kwargs
         if name == ROBOT == self.spec.id:
-            kwargs = {
-                "control_rate": 1 / self.spec.dt,
-                "reference": self.saved.get("reference"),
-            } | kwargs
+            kwargs = {"control_rate": 1 / self.spec.dt} | kwargs
+        if name == self.spec.id and self.saved.get("reference"):
+            kwargs = {"reference": self.saved["reference"]} | kwargs
         source = source_of(env or self.spec.id, kwargs).narrowed(self.spec.state_dim)
         if isinstance(source, TeamSource) != bool(self.roster):
             kind = "several agents" if self.roster else "one agent"

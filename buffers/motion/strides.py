@@ -1,45 +1,98 @@
-"""A gait at lower speeds than were captured."""
+"""A gait at other speeds than were captured.
+
+A discriminator that knows a gait at one speed pays nothing at any other, and a policy that is told
+to go slower or faster then finds a gait of its own.
+"""
 
 import dataclasses
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter1d
 
+from magail.envs.body.kinematics import SLIDE
+from magail.envs.body.rig import Rig
 from magail.envs.body.robot import Robot
-from magail.envs.features.layout import QPOS_FLOOR, QPOS_HEIGHT, QVEL_FLOOR
+from magail.envs.features.heading import turn_vector, yaw
+from magail.envs.features.layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, QVEL_FLOOR
 
 from .clip import Clip
 from .library import MotionLibrary
 
-SHARES = (0.75, 0.5, 0.25)  # of a stride's length
-MOVING = 0.5  # m/s: a slower clip has no stride to shorten
+SHARES = (0.75, 0.5, 0.25)  # of a robot's stride
+MOVING = 0.5  # m/s: a slower clip has no stride to change
+FACTORS = (0.35, 0.6, 0.8, 1.25, 1.55)  # of a person's speed
+STRIDE_POWER = 0.7  # people change their stride by this power of their speed, and their rhythm less
+SPEED_BIN, SPEED_SECONDS = 0.25, 0.15  # m/s, and over how long a speed is smoothed
+ROUNDS = 5  # of fitting the weights. With many more, a few copies would get them all
 
 
-def shortened(clip: Clip, robot: Robot, share: float) -> Clip:
-    """The same rhythm, with that share of the travel and of the way from the standing pose."""
-    qpos, rig = clip.qpos.copy(), robot.rig
+def with_stride(clip: Clip, rig: Rig, share: float, neutral: np.ndarray) -> Clip:
+    """The same rhythm, with that share of the travel and of the way from the `neutral` qpos."""
+    model, qpos = rig.model, clip.qpos.copy()
+    joints = np.flatnonzero(model.jnt_type >= SLIDE)
+    columns = model.jnt_qposadr[joints]
+    low, high = np.where(model.jnt_limited[joints], model.jnt_range[joints].T, [[-1e9], [1e9]])
     qpos[:, QPOS_FLOOR] *= share
-    qpos[:, robot.angles] += (1 - share) * (robot.default - qpos[:, robot.angles])
+    qpos[:, columns] = (neutral + share * (qpos - neutral))[:, columns].clip(low, high)
     before, after = (rig.lowest(torch.from_numpy(one)).numpy() for one in (clip.qpos, qpos))
-    qpos[:, QPOS_HEIGHT] += (share * before - after)[:, None]
+    qpos[:, QPOS_HEIGHT] += (min(share, 1) * before - after)[:, None]
     return dataclasses.replace(clip, qpos=qpos, qvel=None).fitted(rig)
+
+
+def _mean_speed(clip: Clip) -> float:
+    return float(np.linalg.norm(np.asarray(clip.qvel)[:, QVEL_FLOOR], axis=1).mean())
 
 
 def with_shorter_strides(
     library: MotionLibrary, robot: Robot, mirror: bool
 ) -> tuple[MotionLibrary, list[str]]:
-    """With slower copies of the slowest gait, and a note on that.
-
-    A discriminator that knows a gait at one speed pays nothing at any other, and a policy that is
-    told to go slower then finds a gait of its own.
-    """
+    """With slower copies of the slowest gait, and a note on that."""
     clips, weights = library.clips, library.weights[: len(library.clips)].tolist()
-    speeds = [np.linalg.norm(np.asarray(c.qvel)[:, QVEL_FLOOR], axis=1).mean() for c in clips]
+    speeds = map(_mean_speed, clips)
     moving = [(speed, i) for i, speed in enumerate(speeds) if speed > MOVING and weights[i]]
     if not moving:
         return library, []
     speed, index = min(moving)
-    clips = [*clips, *(shortened(clips[index], robot, share) for share in SHARES)]
+    copies = [with_stride(clips[index], robot.rig, share, robot.stance) for share in SHARES]
     weights += [weights[index]] * len(SHARES)
     note = f"{clips[index].name}: added copies with shorter strides, for under {speed:.2f} m/s."
-    return MotionLibrary(clips, library.rig, library.dt, weights, mirror), [note]
+    return MotionLibrary([*clips, *copies], library.rig, library.dt, weights, mirror), [note]
+
+
+def at_speeds(
+    library: MotionLibrary, speeds: tuple[float, float], mirror: bool
+) -> tuple[MotionLibrary, list[str]]:
+    """With slower and faster copies, all weighted to go forwards evenly at the `speeds` between."""
+    rig, clips, weights = library.rig, [], []
+    for clip, weight in zip(library.clips, library.weights.tolist(), strict=False):
+        copies = [
+            with_stride(clip, rig, factor**STRIDE_POWER, clip.qpos.mean(axis=0)).played_at(
+                factor ** (1 - STRIDE_POWER)
+            )
+            for factor in FACTORS * (_mean_speed(clip) > MOVING)
+        ]
+        copies = [one for one in copies if one.loop or one.duration > 4 * library.dt]
+        clips += [clip, *copies]
+        weights += [weight, *[weight / 2] * len(copies)]
+    low, high = speeds[0] - SPEED_BIN / 2, speeds[1] + SPEED_BIN / 2
+    edges = np.linspace(low, high, round((high - low) / SPEED_BIN) + 1)
+    shares = np.stack([np.histogram(_forward_speeds(c), edges)[0] / c.frames for c in clips])
+    fitted = np.array(weights)
+    if not (fitted @ shares).any():
+        return library, [f"no clip goes forwards at anything near {speeds[0]:g} m/s or more."]
+    for _ in range(ROUNDS):  # Richardson and Lucy's iteration, towards a flat histogram
+        fitted *= shares @ (1 / (fitted @ shares).clip(min=1e-12))
+    note = (
+        "added slower and faster copies of the clips, and weighted all to go forwards evenly at "
+        f"{speeds[0]:g} to {speeds[1]:g} m/s. --no-vary-speed takes them as they are."
+    )
+    kept = np.flatnonzero(fitted)
+    varied = [clips[index] for index in kept]
+    return MotionLibrary(varied, rig, library.dt, fitted[kept].tolist(), mirror), [note]
+
+
+def _forward_speeds(clip: Clip) -> np.ndarray:
+    heading = yaw(torch.from_numpy(clip.qpos[:, QPOS_QUAT]))
+    ahead = turn_vector(torch.from_numpy(np.asarray(clip.qvel)[:, QVEL_FLOOR]), -heading)[:, 0]
+    return gaussian_filter1d(ahead.numpy(), SPEED_SECONDS * clip.fps, mode="nearest")

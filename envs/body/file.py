@@ -25,8 +25,9 @@ BODY_VERSION = 1
 CONTROL_RATE = 30
 GAINS = ("stiffness", "damping", "torque")
 BY_JOINT = (*GAINS, "armature", "speed", "pose")
-# Of how gains and feet follow from the file. A stored body keeps its own, as its policy needs that.
-REVISION = 2
+# Of how servos and feet follow from the file. A stored body keeps its own, for its policy.
+REVISION = 3
+OUR_CHARACTER = "the character"
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,22 @@ def read_body(body: Any) -> BodyFile:
     if isinstance(body, Mapping):
         return BodyFile(**body)
     if body is None:
-        own = resources.files("magail.envs").joinpath("assets/character.xml")
-        return BodyFile("the character", own.read_text("utf-8"))
+        return our_character(REVISION)
     if not isinstance(body, str | os.PathLike):
         raise InputError(f"A body is the path of an MJCF, a URDF or a config, but got {body!r}.")
     path = Path(body)
     read_head(path)
     return _from_config(path) if path.suffix.lower() in CONFIG_SUFFIXES else _from_mjcf(path)
+
+
+def our_character(revision: int) -> BodyFile:
+    own = resources.files("magail.envs").joinpath("assets/character.xml")
+    return BodyFile(OUR_CHARACTER, own.read_text("utf-8"), revision=revision)
+
+
+def stored_body(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the model of a character or a robot. Until revision 3, ours was not stored."""
+    return saved.get("body") or our_character(1).to_dict()
 
 
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")

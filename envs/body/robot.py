@@ -2,7 +2,6 @@
 
 import math
 import re
-from typing import Self
 
 import mujoco
 import numpy as np
@@ -19,6 +18,7 @@ from .actuators import (
     joint_torque,
     overridden,
 )
+from .driven import DrivenBody, is_end
 from .file import BodyFile
 from .floor import lay_floor
 from .kinematics import SLIDE, has_free_root
@@ -30,17 +30,11 @@ CONTROL_RATE = 50.0
 # BeyondMimic's rule: the rotor alone would swing at 10 Hz, with a damping ratio of 2.
 FREQUENCY, DAMPING_RATIO = 2 * math.pi * 10, 2.0
 ARMATURE_A_TORQUE = 1.5e-4  # kg m^2 for each N m: about that of Unitree's motors
-ACTION_TORQUE = 0.25  # of its limit: what one unit of action asks of a joint
-DECIMALS = 3  # that an exported policy's metadata has, so the offsets and scales have no more
 LIGHT = 0.01  # of the robot's mass
 
 
-class Robot:
-    """The compiled model. Its actuators are position servos, one on each driven joint, in order.
-
-    A joint's target is `default + scale * action`. `links` are those that tracking compares: the
-    root, then one for each group of joints, such as a hip. `ends` index the hands and feet in it.
-    """
+class Robot(DrivenBody):
+    """Its `links` are the root, and then one for each group of joints, such as a hip."""
 
     def __init__(self, file: BodyFile, control_rate: float = CONTROL_RATE) -> None:
         self.file, self.name, self.dt = file, file.name, 1 / control_rate
@@ -54,25 +48,17 @@ class Robot:
             notes += self._install_servos(spec, original, list(drives.values()))
             notes += self._set_options(spec, original)
             lay_floor(spec, keep_contacts=True)
-            self.model = model = spec.compile()
-            self.rig = Rig(model, file.name, file.links)
+            self.model = spec.compile()
+            self.rig = Rig(self.model, file.name, file.links)
             self.stance = self._stance(original)
             if not original.nactuator and (overlaps := self._exclude_overlaps(spec)):
                 notes.append(f"these links overlap as it stands, and do not collide: {overlaps}.")
-                self.model = self.rig.model = model = spec.compile()
-        self.angles, self.speeds = model.jnt_qposadr[self.joints], model.jnt_dofadr[self.joints]
+                self.model = self.rig.model = spec.compile()
         self.feet = soles_of(self.rig, self.stance, feet_of(self.rig, self.stance, file.revision))
-        self.default = self.stance[self.angles].round(DECIMALS)
-        reach = np.where(np.isfinite(self.torque), self.torque / self.stiffness, 1.0)
-        self.scale = (ACTION_TORQUE * reach).round(DECIMALS).clip(min=10**-DECIMALS)
         speed = {name: limit for name, limit in file.speed.items() if _is_pattern(name, self)}
         self.speed = overridden(np.full(len(drives), np.inf), self.joint_names, speed, "speed", "")
         self.links = _key_links(self.rig)
-        self.ends = [i for i, link in enumerate(self.links) if _is_end(self.rig, link, self.links)]
         self.notes = [f"{self.name}: {note}" for note in notes]
-
-    def __deepcopy__(self, _: object) -> Self:
-        return self  # Gymnasium copies an env's arguments, and nothing changes this one
 
     def _configured(self, values: np.ndarray, key: str) -> np.ndarray:
         return overridden(values, self.joint_names, getattr(self.file, key), key, self.name)
@@ -198,10 +184,6 @@ def _target_ranges(model: mujoco.MjModel) -> dict[int | None, np.ndarray]:
     return ranges
 
 
-def _is_end(rig: Rig, link: int, links: list[int]) -> bool:
-    return not set(rig.below(link)[1:]) & set(links)
-
-
 def _key_links(rig: Rig) -> list[int]:
     """Of the links that differ only in pitch, roll and yaw: a limb's last, and else the middle."""
     model, groups = rig.model, dict[str, list[int]]()
@@ -211,7 +193,7 @@ def _key_links(rig: Rig) -> list[int]:
         groups.setdefault(re.sub("pitch|roll|yaw", "", name.lower()), []).append(body)
     links = [rig.root]
     for group in groups.values():
-        if _is_end(rig, group[-1], moved):
+        if is_end(rig, group[-1], moved):
             links.append(group[-1])
         elif model.body_mass[group].sum() > LIGHT * model.body_subtreemass[rig.root]:
             links.append(group[len(group) // 2])

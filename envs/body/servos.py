@@ -1,7 +1,6 @@
 """Any MJCF body with a free root, put on a floor and under PD control."""
 
 from collections.abc import Sequence
-from typing import Self
 
 import mujoco
 import numpy as np
@@ -18,6 +17,7 @@ from .actuators import (
     joint_torque,
     overridden,
 )
+from .driven import DrivenBody
 from .file import CONTROL_RATE, BodyFile
 from .floor import lay_floor
 from .kinematics import BALL, FREE, has_free_root
@@ -30,8 +30,10 @@ LAG = 0.06  # seconds: damping over stiffness, where the body gives no damping
 OVERREACH = 1.0  # radians by which a target may lead its joint past a limit
 
 
-class Character:
-    """The compiled body. Its actuators are position servos, one on each driven joint."""
+class Character(DrivenBody):
+    """`ground` are the links that may touch the floor, and `low` and `high` bound the targets."""
+
+    dt = 1 / CONTROL_RATE
 
     def __init__(self, file: BodyFile, ground_links: Sequence[str] | None = None) -> None:
         self.file, self.name = file, file.name
@@ -47,7 +49,7 @@ class Character:
             self.model, sources = _with_servos(spec, list(drives))
         model = self.model
         self.rig = Rig(model, file.name, file.links)
-        self.joints = model.actuator_trnid[:, 0].copy()
+        self.links, self.joints = self.rig.bodies, model.actuator_trnid[:, 0].copy()
         self.joint_names = [model.joint(joint).name for joint in self.joints]
         self.stance = standing_pose(self.rig, original, self.joints, file)
         self.feet = feet_of(self.rig, self.stance, file.revision)
@@ -64,8 +66,10 @@ class Character:
         limits = np.where(limited, model.jnt_range[self.joints], (-np.pi, np.pi))
         self.low, self.high = (limits + np.array([-OVERREACH, OVERREACH])).T
 
-    def __deepcopy__(self, _: object) -> Self:
-        return self  # Gymnasium copies an env's arguments, and nothing changes this one
+    @property
+    def limits_substeps(self) -> bool:
+        """A body that an older model holds bounds a torque only as each control step begins."""
+        return self.file.revision > 2
 
     def _gains(
         self, stiffness: np.ndarray, damping: np.ndarray, torque: np.ndarray
@@ -112,22 +116,29 @@ class Character:
         if option.enableflags != model.opt.enableflags:
             notes.append("turned sleep off.")
         step = f"{model.opt.timestep:.4g} s (the file has {option.timestep:.4g})"
-        return [*notes, f"steps by Euler and PGS, at {step}. --env Robot keeps the file's physics."]
+        method = f"steps by {'implicitfast' if self.limits_substeps else 'Euler'} and PGS"
+        return [*notes, f"{method}, at {step}. --env Robot keeps the file's physics."]
 
     def _install_gains(self, armature: np.ndarray) -> None:
-        """The damping is the joint's own, which Euler's method integrates implicitly."""
         model, dofs = self.model, self.model.jnt_dofadr[self.joints]
         model.opt.timestep = 1 / self.file.physics_rate
-        model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
         model.opt.solver, model.opt.iterations = mujoco.mjtSolver.mjSOL_PGS, 20
         model.opt.tolerance, model.opt.cone = 1e-4, mujoco.mjtCone.mjCONE_PYRAMIDAL
         model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
         model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
         model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1] = self.stiffness, -self.stiffness
         model.jnt_stiffness[self.joints], model.jnt_actfrclimited[self.joints] = 0, False
-        model.dof_damping[dofs] = self.damping
-        # The contact solver does not see that damping, and would let a light foot sink and slide.
-        least = 0.4 * self.damping * model.opt.timestep
+        if self.limits_substeps:
+            model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+            model.dof_damping[dofs], model.actuator_biasprm[:, 2] = 0, -self.damping
+            model.actuator_forcelimited[:] = limited = np.isfinite(self.torque)
+            model.actuator_forcerange[limited] = self.torque[limited, None] * (-1, 1)
+        else:
+            model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+            model.dof_damping[dofs] = self.damping
+        # The contact solver does not see implicit damping, and would let a light foot sink and
+        # slide. At its limit a servo damps nothing, and a lighter joint would swing between limits.
+        least = (0.5 if self.limits_substeps else 0.4) * self.damping * model.opt.timestep
         model.dof_armature[dofs] = self._override(np.maximum(armature, least), "armature")
         mujoco.mj_setConst(model, mujoco.MjData(model))
 

@@ -1,4 +1,4 @@
-"""What a robot's model tells about a motion: the torques that it takes, and how it is balanced."""
+"""What a body's model tells about a motion: the torques that it takes, and how it is balanced."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from ..body.robot import Robot
+from ..body.driven import DrivenBody
 
 SMOOTHING_SECONDS = 0.04
 SOLE = 0.015  # metres above a link's lowest point, within which its other points share its load
@@ -27,12 +27,12 @@ class Dynamics:
     sway: np.ndarray
 
 
-def dynamics_of(robot: Robot, qpos: Tensor, qvel: Tensor) -> Dynamics:
+def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
     """Of one clip. The links that rest on the floor share its weight and its acceleration."""
-    model, data = robot.model, mujoco.MjData(robot.model)
-    links, places, bearing = _contacts(robot, qpos)
-    acceleration = _smoothed(np.gradient(qvel.numpy(), robot.dt, axis=0), robot.dt)
-    feet, turning = [links.index(foot) for foot in robot.feet], [3, 4, 5, *robot.speeds]
+    model, data = body.model, mujoco.MjData(body.model)
+    links, places, bearing = _contacts(body, qpos)
+    acceleration = _smoothed(np.gradient(qvel.numpy(), body.dt, axis=0), body.dt)
+    feet, turning = [links.index(foot) for foot in body.feet], [3, 4, 5, *body.speeds]
     needed, centre = np.empty(model.nv), np.empty((3, model.nv))
     at_links, units = np.empty((len(links), 3, model.nv)), np.repeat([1, 1 / MOMENT_ARM], 3)
     torques, sways = [], []
@@ -47,13 +47,13 @@ def dynamics_of(robot: Robot, qpos: Tensor, qvel: Tensor) -> Dynamics:
         pushes = (at_links * np.sqrt(weights)[:, None, None]).reshape(-1, model.nv)
         on_root = pushes[:, :6] * units
         shares = np.linalg.solve(on_root.T @ on_root + FORCE_COST * np.eye(6), needed[:6] * units)
-        torques.append((needed - on_root @ shares @ pushes)[robot.speeds])
+        torques.append((needed - on_root @ shares @ pushes)[body.speeds])
 
-        mujoco.mj_jacSubtreeCom(model, data, centre, robot.rig.root)
-        about = data.xmat[robot.rig.root].reshape(3, 3).T @ (centre - at_links)[..., turning]
+        mujoco.mj_jacSubtreeCom(model, data, centre, body.rig.root)
+        about = data.xmat[body.rig.root].reshape(3, 3).T @ (centre - at_links)[..., turning]
         support = np.tensordot(weights, about, 1) / (weights.sum() + FORCE_COST)
         sways.append(np.concatenate([support, *about[feet]], dtype=np.float32))
-    torque = _smoothed(np.stack(torques), robot.dt).clip(-robot.torque, robot.torque)
+    torque = _smoothed(np.stack(torques), body.dt).clip(-body.torque, body.torque)
     return Dynamics(torque, bearing[:, feet], np.stack(sways))
 
 
@@ -61,15 +61,15 @@ def _smoothed(values: np.ndarray, dt: float) -> np.ndarray:
     return gaussian_filter1d(values, SMOOTHING_SECONDS / dt, axis=0, mode="nearest")
 
 
-def _contacts(robot: Robot, qpos: Tensor) -> tuple[list[int], np.ndarray, np.ndarray]:
+def _contacts(body: DrivenBody, qpos: Tensor) -> tuple[list[int], np.ndarray, np.ndarray]:
     """The links that near the floor, where each would touch it, and how surely [frames, links]."""
-    heights, owners = robot.rig.heights(qpos)
-    links = sorted({*robot.feet, *owners[heights.amin(dim=0) < 2 * BEARING_HEIGHT].tolist()})
-    pose, places, bearing = robot.rig.pose(qpos), [], []
+    heights, owners = body.rig.heights(qpos)
+    links = sorted({*body.feet, *owners[heights.amin(dim=0) < 2 * BEARING_HEIGHT].tolist()})
+    pose, places, bearing = body.rig.pose(qpos), [], []
     for link in links:
-        own, points = heights[:, owners == link], pose.locate(robot.rig.surface([link])[0])
+        own, points = heights[:, owners == link], pose.locate(body.rig.surface([link])[0])
         shares = (-(own - own.amin(dim=1, keepdim=True)).square() / SOLE**2).softmax(dim=1)
-        velocity = (shares[..., None] * torch.gradient(points, spacing=robot.dt, dim=0)[0]).sum(1)
+        velocity = (shares[..., None] * torch.gradient(points, spacing=body.dt, dim=0)[0]).sum(1)
         away = (own.amin(dim=1).relu() / BEARING_HEIGHT) ** 2
         places.append((shares[..., None] * points).sum(dim=1))
         bearing.append((-away - velocity.square().sum(dim=1) / BEARING_SPEED**2).exp())

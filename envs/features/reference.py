@@ -1,4 +1,4 @@
-"""The motion that a robot tracks, as tables with a row for each control step."""
+"""The motion that a body tracks, as tables with a row for each control step."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from magail.base.errors import InputError, suggest
 
+from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
-from ..body.robot import Robot
 from .dynamics import Dynamics, dynamics_of
 from .layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
 
@@ -76,17 +76,17 @@ class Reference:
         return slice(int(self.firsts[clip]), int(self.firsts[clip]) + self.lengths[clip])
 
 
-def link_places(robot: Robot, qpos: Tensor) -> Tensor:
+def link_places(body: DrivenBody, qpos: Tensor) -> Tensor:
     """[..., links, 3] in the world."""
-    pose = robot.rig.pose(qpos)
-    return torch.stack([pose.position[link] for link in robot.links], dim=-2)
+    pose = body.rig.pose(qpos)
+    return torch.stack([pose.position[link] for link in body.links], dim=-2)
 
 
 @functools.lru_cache(2)  # every evaluation of a run makes its envs anew
-def _dynamics(robot: Robot, reference: Reference) -> Dynamics:
+def _dynamics(body: DrivenBody, reference: Reference) -> Dynamics:
     clips = map(reference.rows, range(len(reference.names)))
     qpos, qvel = reference.qpos.double(), reference.qvel.double()
-    each = [vars(dynamics_of(robot, qpos[rows], qvel[rows])).values() for rows in clips]
+    each = [vars(dynamics_of(body, qpos[rows], qvel[rows])).values() for rows in clips]
     return Dynamics(*map(np.concatenate, zip(*each, strict=True)))
 
 
@@ -104,27 +104,27 @@ class TrackingInputs(nn.Module):
     sway: Tensor  # see `Dynamics`
     default: Tensor
 
-    def __init__(self, robot: Robot, reference: Reference) -> None:
+    def __init__(self, body: DrivenBody, reference: Reference) -> None:
         super().__init__()
-        qpos, qvel, count = reference.qpos.double(), reference.qvel.double(), len(robot.joints)
-        angles, speeds = qpos[:, robot.angles], qvel[:, robot.speeds]
+        qpos, qvel, count = reference.qpos.double(), reference.qvel.double(), len(body.joints)
+        angles, speeds = qpos[:, body.angles], qvel[:, body.speeds]
         # Half a step ahead, and by as much as the servo's damping would hold the joint back.
-        lead = qpos.new_tensor(robot.dt / 2 + robot.damping / robot.stiffness)
+        lead = qpos.new_tensor(body.dt / 2 + body.damping / body.stiffness)
         smooth = (speeds + speeds[reference.shifted(1)]) / 2
-        dynamics = _dynamics(robot, reference)
-        targets = angles + lead * smooth + torch.from_numpy(dynamics.torque / robot.stiffness)
-        nominal = (targets - qpos.new_tensor(robot.default)) / qpos.new_tensor(robot.scale)
-        turn, heights = rotation(qpos[:, QPOS_QUAT]), link_places(robot, qpos)[:, robot.ends, 2]
+        dynamics = _dynamics(body, reference)
+        targets = angles + lead * smooth + torch.from_numpy(dynamics.torque / body.stiffness)
+        nominal = (targets - qpos.new_tensor(body.default)) / qpos.new_tensor(body.scale)
+        turn, heights = rotation(qpos[:, QPOS_QUAT]), link_places(body, qpos)[:, body.ends, 2]
         cues = [qpos[:, QPOS_HEIGHT], torch.from_numpy(dynamics.bearing)]
         for seconds in LOOK_AHEAD:
-            later = reference.shifted(round(seconds / robot.dt))
+            later = reference.shifted(round(seconds / body.dt))
             velocity = (qvel[later, None, QVEL_LINEAR] @ turn)[:, 0]
             cues += [velocity, qvel[later, QVEL_SPIN], heights[later]]
         known = [nominal[reference.shifted(-1)], qvel[:, QVEL_SPIN], turn[:, 2], *cues]
         tables = {"command": [angles, speeds], "nominal": [nominal], "known": known}
         for name, columns in tables.items():
             self.register_buffer(name, torch.cat(columns, dim=1).float())
-        self.register_buffer("default", torch.tensor(robot.default).float())
+        self.register_buffer("default", torch.tensor(body.default).float())
         self.register_buffer("sway", torch.from_numpy(dynamics.sway))
         self.sizes = [count, count, 6, 3, count, count, count]
         self.width = sum(self.sizes) + self.known.shape[1] - count + 2 * self.sway.shape[1]

@@ -1,35 +1,33 @@
 """Character, CharacterHeading and CharacterTarget as plain Gymnasium envs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import gymnasium
-import mujoco
 import numpy as np
-import torch
 from gymnasium import spaces
-from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 from numpy.typing import ArrayLike
 
 from magail.base.errors import InputError
 
 from ..body.file import CONTROL_RATE
-from ..physics.cpu import SinglePhysics
-from ..tasks.character import DT, CharacterTask, character_of, speed_range
+from ..features.reference import Reference
+from ..tasks.character import DT
 from ..tasks.goals import Heading, Target
+from ..tasks.registry import CharacterFactory
+from .body import CAMERA, ENDLESS, BodyEnv
 from .direction import unit_direction
 
-CAMERA = {"trackbodyid": 1, "type": int(mujoco.mjtCamera.mjCAMERA_TRACKING), "distance": 4.0}
+__all__ = ["CAMERA", "CharacterEnv", "CharacterHeadingEnv", "CharacterTargetEnv"]
 
 
-class CharacterEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """Pays 1 for each step that is not a fall. `reset(options={"state": s})` starts from a state.
+class CharacterEnv(BodyEnv):
+    """Pays 1 for each step that is not a fall, or with a `reference` for following it.
 
     `body` is the path of an MJCF or of its config, and `ground_links` may touch the floor.
     """
 
-    metadata: ClassVar = {"render_modes": ["human", "rgb_array"], "render_fps": CONTROL_RATE}  # type: ignore[misc]
+    metadata: ClassVar = BodyEnv.metadata | {"render_fps": CONTROL_RATE}  # type: ignore[misc]
     GOAL: ClassVar[type[Heading] | None] = None
     dt = DT
 
@@ -39,51 +37,15 @@ class CharacterEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         ground_links: Sequence[str] | None = None,
         speeds: Sequence[float] | float | None = None,
         render_mode: str | None = None,
+        reference: Reference | Mapping[str, Any] | None = None,
     ) -> None:
-        self.character, self.render_mode = character_of(body, ground_links), render_mode
-        physics = SinglePhysics(self.character.model)
-        self.model, self.data = physics.model, physics.data
-        options: dict[str, Any] = {"horizon": 2**62, "seed": 0, "device": torch.device("cpu")}
-        commanded = speed_range(speeds)
-        self.task = CharacterTask(self.character, physics, self.GOAL, commanded, **options)
-        self.observation_space = spaces.Box(-np.inf, np.inf, self._observe().shape, np.float32)
-        low, high = np.array([self.character.low, self.character.high], np.float32)
-        self.action_space = spaces.Box(low, high)
-        self._renderer: MujocoRenderer | None = None
-
-    def _observe(self) -> np.ndarray:
-        return self.task.observe()[0][0].numpy()
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
-        super().reset(seed=seed)
-        self.task.generator.manual_seed(int(self.np_random.integers(2**62)))
-        state = (options or {}).get("state")
-        state = None if state is None else torch.as_tensor(state)[None]
-        return self.task.reset(torch.ones(1, dtype=torch.bool), state)[0][0].numpy(), {}
-
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        before = self.data.qpos[:2].copy()
-        step = self.task.step(torch.tensor(np.asarray(action))[None])
-        reward = float(step.reward)
-        info = {"speed": float(np.linalg.norm(self.data.qpos[:2] - before)) / DT}
-        if self.GOAL:
-            info["goal_reward"] = reward
-        if self.render_mode == "human":
-            self.render()
-        return step.next_obs[0].numpy(), reward, bool(step.terminated | step.diverged), False, info
-
-    def render(self) -> Any:
-        if self.render_mode is None:
-            return None
-        self._renderer = self._renderer or MujocoRenderer(self.model, self.data, CAMERA, 480, 480)
-        return self._renderer.render(self.render_mode)
-
-    def close(self) -> None:
-        if self._renderer is not None:
-            self._renderer.close()
-            self._renderer = None
+        options = {"ground_links": ground_links, "speeds": speeds, "reference": reference}
+        factory = CharacterFactory(self.GOAL, {"body": body} | options)
+        super().__init__(factory, ENDLESS, render_mode)
+        self.character = factory.character
+        if reference is None:
+            low, high = np.array([self.character.low, self.character.high], np.float32)
+            self.action_space = spaces.Box(low, high)
 
 
 class _GoalEnv(CharacterEnv):

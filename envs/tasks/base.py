@@ -33,7 +33,8 @@ POSITION_NOISE, SPEED_NOISE = (
     0.01,
     0.5,
 )  # the most that --sensor-noise 1 adds: rad or m, and a second
-LAST = ("_last_action", "last_ctrl")
+LAST = ("_last_action", "last_ctrl", "_pace")
+PACE_SECONDS = 0.25  # a gait sways, so a speed's error is that of the velocity over about so long
 FREE_RANGE = 0.98  # of a joint's range: beyond it, --joint-limit-coef applies
 
 
@@ -54,6 +55,7 @@ class Task(abc.ABC):
     # What replaces the model's integrator and its time step while actions are "held", or "refined".
     integrators: Mapping[str, tuple[int, float]] = {}
     randomisation = Randomisation()
+    goals_suit_starts = False  # whether a start from a state is told to keep its velocity
     CARRIED: tuple[str, ...] = ()  # more tensors that a checkpoint keeps
 
     def __init__(
@@ -84,6 +86,7 @@ class Task(abc.ABC):
             (high + low) / 2,
             FREE_RANGE * (high - low) / 2,
         )  # its middle, and half its width
+        self._pace = torch.zeros_like(self.position)
         self._last_action = self.last_ctrl = torch.zeros_like(physics.qpos[:, :1])
 
     @abc.abstractmethod
@@ -127,14 +130,20 @@ class Task(abc.ABC):
         ]
         return state + torch.cat([errors[0][:, -positions:], errors[1]], dim=1).to(state)
 
-    def _penalty(self, action: Tensor) -> Tensor | None:
-        options = self.randomisation
-        if not (options.action_rate_coef or options.joint_limit_coef):
-            return None
-        change = (action - self._last_action).square().mean(dim=1) * (self.age > 0)
-        middle, half = self._free
-        beyond = ((self.physics.qpos[:, self._limited] - middle).abs() - half).relu().sum(dim=1)
-        return options.action_rate_coef * change + options.joint_limit_coef * beyond
+    def _penalty(self, action: Tensor, step: Outcome) -> Tensor | None:
+        options, total = self.randomisation, None
+        if options.action_rate_coef or options.joint_limit_coef:
+            change = (action - self._last_action).square().mean(dim=1) * (self.age > 0)
+            middle, half = self._free
+            beyond = ((self.physics.qpos[:, self._limited] - middle).abs() - half).relu().sum(dim=1)
+            total = options.action_rate_coef * change + options.joint_limit_coef * beyond
+        if options.speed_error_coef and self.goal:
+            velocity = (step.after - step.before).nan_to_num() / step.dt
+            self._pace = self._pace.lerp(velocity, min(step.dt / PACE_SECONDS, 1))
+            # Bounded, or a body that is far off would rather fall.
+            off = options.speed_error_coef * self.goal.velocity_error(self._pace).tanh()
+            total = off if total is None else total + off
+        return total
 
     def _as_it_arrives(self, ctrl: Tensor) -> Tensor:
         if not self.randomisation.action_delay:
@@ -188,6 +197,10 @@ class Task(abc.ABC):
         self.position = torch.where(mask[:, None], self._tracked_point(), self.position)
         if self.goal:
             self.goal.restart(mask, self.position)
+            velocity = physics.qvel[:, : self._hidden]
+            self._pace = torch.where(mask[:, None], velocity, self._pace)
+            if state is not None and self.goals_suit_starts:
+                self.goal.keep(mask, velocity)
         self.age = self.age * ~mask
         return self.observe()
 
@@ -202,7 +215,7 @@ class Task(abc.ABC):
         dt = self._held * self.dt
         outcome = Outcome(self.position, self._tracked_point(), dt, ctrl, self._fallen())
         reward = torch.stack([term(outcome) for term in self.reward_terms], dim=1)
-        penalty = self._penalty(action)
+        penalty = self._penalty(action, outcome)
         self._last_action, self.last_ctrl = action, ctrl
         self.position, self.age = outcome.after, self.age + self._held
         if self.goal:

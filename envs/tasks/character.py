@@ -69,14 +69,14 @@ class CharacterTask(Task):
         self.character, self.randomisers = character, [self._reset_noise]
         self.goal = goal(physics.qpos, speeds or goal.SPEEDS, self.generator) if goal else None
         self.reward_terms = [self._goal_reward if goal else lambda step: ~step.fallen]
-        model, constant = character.model, physics.qpos.new_tensor
+        constant = physics.qpos.new_tensor
         self._links = slice(character.rig.root, character.rig.bodies[-1] + 1)
-        self._angles = constant(model.jnt_qposadr[character.joints], dtype=torch.long)
-        self._speeds = constant(model.jnt_dofadr[character.joints], dtype=torch.long)
+        self._angles = constant(character.angles, dtype=torch.long)
+        self._speeds = constant(character.speeds, dtype=torch.long)
         self._lag = constant(character.damping / character.stiffness)
         self._reach = constant(character.torque / character.stiffness)
         self._bounds = constant(character.low), constant(character.high)
-        self._heights, self._radii = (part.to(physics.qpos) for part in _height_map(character))
+        self._has_fallen = FallDetector(character, physics)
         self._read_links()  # a field must be asked for before the step that fills it
 
     def _reset_noise(self, qpos: Tensor, qvel: Tensor, generator: torch.Generator) -> None:
@@ -85,10 +85,12 @@ class CharacterTask(Task):
 
     def _control(self, action: Tensor) -> Tensor:
         self.position = self._tracked_point()  # a plain env's user may have moved the body
+        target = action.clamp(*self._bounds) - self._zeros[:, self._angles]
+        if self.character.limits_substeps:
+            return target
         # The target at which spring and damper cancel. Farther from it than `_reach`, the joint's
         # torque would begin the step past its limit.
         slack = self.physics.qpos[:, self._angles] + self._lag * self.physics.qvel[:, self._speeds]
-        target = action.clamp(*self._bounds) - self._zeros[:, self._angles]
         return target.clamp(slack - self._reach, slack + self._reach)
 
     def observe(self) -> tuple[Tensor, Tensor]:
@@ -113,10 +115,7 @@ class CharacterTask(Task):
         return torch.cat([turned[..., :3], upright, turned[..., 3:]], dim=-1)
 
     def _fallen(self) -> Tensor:
-        w, x, y, z = self.physics.field("xquat").unbind(dim=-1)
-        up = (2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y))
-        frames = torch.stack([*up, self.physics.field("xpos")[..., 2]], dim=-1)
-        return (frames.flatten(1) @ self._heights - self._radii < TOUCHING).any(dim=1)
+        return self._has_fallen()
 
     def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:
         model = self.character.model
@@ -133,17 +132,28 @@ class CharacterTask(Task):
         return (before + after) / 2 + self._lag.to(before) * (after - before) / DT
 
 
-def _height_map(character: Character) -> tuple[Tensor, Tensor]:
-    """The surface that must stay off the floor, as spheres.
+class FallDetector:
+    """Whether a link is on the floor that may not be.
 
-    Their heights are linear in each body's height and the last row of its rotation.
+    Those links are taken as spheres, whose heights are linear in each link's height and the last
+    row of its rotation.
     """
-    others = [body for body in character.rig.bodies if body not in character.ground]
-    points, radii = character.rig.surface(others) if others else ([], torch.zeros(0))
-    matrix = torch.zeros(character.model.nbody, 4, len(points), dtype=torch.float64)
-    for column, point in enumerate(points):
-        matrix[point.body, :, column] = torch.tensor([*point.offset, 1])
-    return matrix.flatten(0, 1), radii
+
+    def __init__(self, character: Character, physics: Physics) -> None:
+        others = [body for body in character.rig.bodies if body not in character.ground]
+        points, radii = character.rig.surface(others) if others else ([], torch.zeros(0))
+        matrix = torch.zeros(character.model.nbody, 4, len(points), dtype=torch.float64)
+        for column, point in enumerate(points):
+            matrix[point.body, :, column] = torch.tensor([*point.offset, 1])
+        self._heights, self._radii = matrix.flatten(0, 1).to(physics.qpos), radii.to(physics.qpos)
+        self._physics = physics
+        self()  # a field must be asked for before the step that fills it
+
+    def __call__(self) -> Tensor:
+        w, x, y, z = self._physics.field("xquat").unbind(dim=-1)
+        up = (2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y))
+        frames = torch.stack([*up, self._physics.field("xpos")[..., 2]], dim=-1)
+        return (frames.flatten(1) @ self._heights - self._radii < TOUCHING).any(dim=1)
 
 
 _moved.restore(__name__)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 TARGET_SPEED = 1.4  # m/s, along a `Direction`
-SECONDS_A_HEADING = (3.0, 6.0)
+BRISK_SPEEDS = (TARGET_SPEED, 1.2 * TARGET_SPEED)  # a gait sways, so it must aim higher
+SECONDS_A_HEADING, SECONDS_KEPT = (3.0, 6.0), (0.0, 3.0)
 TARGET_DISTANCES = (2.0, 6.0)  # metres
 TARGET_RADIUS, TARGET_SECONDS = 0.5, 0.5  # within it the target is reached, and stays for so long
 FARTHEST_SEEN = 3.0  # metres: beyond it, only a target's direction matters
@@ -50,6 +51,13 @@ class Goal(abc.ABC):
         """For a goal that the path along the floor is enough to judge."""
         raise NotImplementedError
 
+    def velocity_error(self, velocity: Tensor) -> Tensor:
+        """In m/s, for a goal that commands a velocity along the floor."""
+        raise NotImplementedError
+
+    def keep(self, mask: Tensor, velocity: Tensor) -> None:  # noqa: B027
+        """Where `mask` is set, let a body that starts at that velocity go on for a moment."""
+
     def advance(self, position: Tensor, dt: float) -> None:  # noqa: B027
         """Let `dt` seconds pass."""
 
@@ -64,6 +72,10 @@ class Direction(Goal):
 
     def reward(self, before: Tensor, position: Tensor, dt: float) -> Tensor:
         return direction_reward(((position - before) / dt * self.values).sum(dim=1))
+
+    def velocity_error(self, velocity: Tensor) -> Tensor:
+        along = (velocity * self.values).sum(dim=1, keepdim=True)
+        return (velocity - along.clamp(*BRISK_SPEEDS) * self.values).norm(dim=1)
 
 
 class Heading(Goal):
@@ -91,6 +103,15 @@ class Heading(Goal):
     def reward(self, before: Tensor, position: Tensor, dt: float) -> Tensor:
         return velocity_reward((position - before) / dt, self.values[:, :2], self.values[:, 2])
 
+    def velocity_error(self, velocity: Tensor) -> Tensor:
+        return (velocity - self.values[:, :2] * self.values[:, 2:3]).norm(dim=1)
+
+    def keep(self, mask: Tensor, velocity: Tensor) -> None:
+        speed, seconds = velocity.norm(dim=1).clamp(*self.speeds), self._uniform(*SECONDS_KEPT)
+        direction = _unit(torch.atan2(velocity[:, 1], velocity[:, 0]))
+        own = torch.cat([direction, torch.stack([speed, seconds], dim=1)], dim=1)
+        self.values = torch.where(mask[:, None], own, self.values)
+
     def advance(self, position: Tensor, dt: float) -> None:
         self.values[:, 3] -= dt
         self.restart(self.values[:, 3] <= 0, position, first=False)
@@ -100,6 +121,7 @@ class Target(Heading):
     """Go to a point, at a speed. Another follows when it is reached, or when time is up."""
 
     SPEEDS = (1.0, 1.0)
+    keep, velocity_error = Goal.keep, Goal.velocity_error
 
     def _drawn(self, position: Tensor, first: bool) -> Tensor:
         distance, speed = self._uniform(*TARGET_DISTANCES), self._uniform(*self.speeds)

@@ -1,5 +1,6 @@
 """The envs that have a batched form, by their Gymnasium id."""
 
+import abc
 import contextlib
 import copy
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numpy as np
 from magail.base.errors import InputError
 
 from ..body.cheap import cheap_model
+from ..body.driven import DrivenBody
 from ..body.file import read_body
 from ..body.robot import CONTROL_RATE, Robot
 from ..features.reference import Reference, TrackingInputs
@@ -18,13 +20,13 @@ from ..physics.engine import Physics
 from ..protocol import EnvSpec
 from .base import Task
 from .character import LINK_VALUES, CharacterTask, character_of, speed_range
-from .goals import GOALS, Joystick
+from .goals import BRISK_SPEEDS, GOALS, Heading, Joystick
 from .locomotion import Locomotion
-from .robot import EPISODE_SECONDS, JoystickTask, RobotTask
+from .robot import EPISODE_SECONDS, JoystickTask
 from .rules import BODIES
-from .tracking import TrackingTask, difference_sizes
+from .tracking import CharacterTracking, TrackingTask, difference_sizes
 
-ROBOT = "Robot-v0"
+CHARACTER, ROBOT = "Character-v0", "Robot-v0"
 EULER = mujoco.mjtIntegrator.mjINT_EULER
 ACTION_SCALE = 0.5  # radians of a character's joint target for one unit of the policy's output
 
@@ -43,6 +45,7 @@ class TaskFactory(Protocol):
 class LocomotionFactory:
     def __init__(self, name: str) -> None:
         self.body = BODIES[name]
+        self.speeds = BRISK_SPEEDS if self.body.steered else None
 
     def layout(self, model: mujoco.MjModel) -> dict[str, Any]:
         body = self.body
@@ -70,63 +73,89 @@ class LocomotionFactory:
         return task
 
 
-class CharacterFactory:
-    def __init__(self, name: str, kwargs: dict[str, Any]) -> None:
+class BodyFactory(abc.ABC):
+    """For a character or a robot. With the keyword `reference`, it tracks that."""
+
+    def __init__(self, body: DrivenBody, kwargs: dict[str, Any]) -> None:
+        given, self.own_body = kwargs.get("reference"), body
+        self.reference = reference = None if given is None else Reference.of(given)
+        self.horizon = max(reference.lengths) - 1 if reference else round(EPISODE_SECONDS / body.dt)
+
+    @abc.abstractmethod
+    def task(self, physics: Physics, **options: Any) -> Task: ...
+
+    def tracking_layout(self, reference: Reference) -> dict[str, Any]:
+        body = self.own_body
+        difference = sum(difference_sizes(body).values())
+        return {
+            "position_dim": body.model.nq - 2,
+            "action_scale": 1.0,
+            "horizon": self.horizon,
+            "difference_dim": difference,
+            "privileged_dim": difference - 2 * len(body.joints),
+            "sensor_dim": TrackingInputs(body, reference).width,
+        }
+
+    def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
+        return model
+
+    def build(self, spec: EnvSpec, physics: Physics, plain: Any, **options: Any) -> Task:
+        task = self.task(physics, **options)
+        task.spec, task.goals_suit_starts = spec, True
+        return task
+
+
+class CharacterFactory(BodyFactory):
+    def __init__(self, goal: type[Heading] | None, kwargs: dict[str, Any]) -> None:
         self.character = character_of(kwargs.get("body"), kwargs.get("ground_links"))
-        self.goal = GOALS[name]
+        super().__init__(self.character, kwargs)
+        self.goal = goal
         self.speeds = (speed_range(kwargs.get("speeds")) or self.goal.SPEEDS) if self.goal else None
+        if self.goal and self.reference:
+            raise InputError("A character with a goal cannot track a clip. Use --env Character.")
 
     def layout(self, model: mujoco.MjModel) -> dict[str, Any]:
+        if self.reference:
+            sizes = self.tracking_layout(self.reference)
+            seen = sizes.pop("privileged_dim") + sizes["sensor_dim"]
+            return sizes | {"sensor_dim": seen}
         positions, links = model.nq - 2, LINK_VALUES * len(self.character.rig.bodies)
         state, goal = positions + model.nv, 3 if self.goal else 0
         sizes = {"position_dim": positions, "link_dim": links, "goal_dim": goal}
         widths = (state, state + links, state + links + 3)
         return sizes | {"known_widths": widths, "action_scale": ACTION_SCALE}
 
-    def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
-        return model
-
-    def build(self, spec: EnvSpec, physics: Physics, plain: Any, **options: Any) -> Task:
-        task = CharacterTask(self.character, physics, self.goal, self.speeds, **options)
-        task.spec = spec
-        return task
+    def task(self, physics: Physics, **options: Any) -> Task:
+        if self.reference:
+            return CharacterTracking(self.character, physics, self.reference, **options)
+        return CharacterTask(self.character, physics, self.goal, self.speeds, **options)
 
 
-class RobotFactory:
-    """Tracks the keyword `reference`, or without one follows a joystick."""
+class RobotFactory(BodyFactory):
+    """Without a reference, it follows a joystick."""
 
     def __init__(self, name: str, kwargs: dict[str, Any]) -> None:
         body, rate = kwargs.get("body"), kwargs.get("control_rate", CONTROL_RATE)
         if body is None:
             raise InputError("--env Robot needs a robot. Pass its MJCF or URDF as --body.")
         self.robot = body if isinstance(body, Robot) else Robot(read_body(body), rate)
-        given = kwargs.get("reference")
-        self.reference = None if given is None else Reference.of(given)
+        super().__init__(self.robot, kwargs)
         self.commands = _command_limits(kwargs.get("commands"))
-        seconds = round(EPISODE_SECONDS / self.robot.dt)
-        self.horizon = max(self.reference.lengths) - 1 if self.reference else seconds
 
     def layout(self, model: mujoco.MjModel) -> dict[str, Any]:
-        joints, positions = len(self.robot.joints), model.nq - 2
-        sizes = {"position_dim": positions, "action_scale": 1.0, "horizon": self.horizon}
-        if self.reference is None:
-            return sizes | {"sensor_dim": 9 + 3 * joints, "privileged_dim": JoystickTask.PRIVILEGED}
-        difference = sum(difference_sizes(self.robot).values())
-        sizes |= {"difference_dim": difference, "privileged_dim": difference - 2 * joints}
-        return sizes | {"sensor_dim": TrackingInputs(self.robot, self.reference).width}
+        if self.reference:
+            return self.tracking_layout(self.reference)
+        sizes = {"position_dim": model.nq - 2, "action_scale": 1.0, "horizon": self.horizon}
+        sensors = 9 + 3 * len(self.robot.joints)
+        return sizes | {"sensor_dim": sensors, "privileged_dim": JoystickTask.PRIVILEGED}
 
     def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:
         return cheap_model(model, dt) if physics == "fast" else model
 
-    def task(self, physics: Physics, **options: Any) -> RobotTask:
-        if self.reference is None:
-            return JoystickTask(self.robot, physics, self.commands, **options)
-        return TrackingTask(self.robot, physics, self.reference, **options)
-
-    def build(self, spec: EnvSpec, physics: Physics, plain: Any, **options: Any) -> Task:
-        task = self.task(physics, **options)
-        task.spec = spec
-        return task
+    def task(self, physics: Physics, **options: Any) -> Task:
+        if self.reference:
+            return TrackingTask(self.robot, physics, self.reference, **options)
+        return JoystickTask(self.robot, physics, self.commands, **options)
 
 
 def _command_limits(given: Any) -> list[list[float]]:
@@ -143,6 +172,6 @@ def _command_limits(given: Any) -> list[list[float]]:
 # Given the id and the keyword arguments, which make another env of a stock one.
 TASKS: dict[str, Callable[[str, dict[str, Any]], TaskFactory | None]] = {
     **dict.fromkeys(BODIES, lambda name, kwargs: None if kwargs else LocomotionFactory(name)),
-    **dict.fromkeys(GOALS, CharacterFactory),
+    **dict.fromkeys(GOALS, lambda name, kwargs: CharacterFactory(GOALS[name], kwargs)),
     ROBOT: RobotFactory,
 }

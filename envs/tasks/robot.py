@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
-from ..body.robot import Robot
 from ..features.layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
 from ..features.reference import as_columns
 from ..physics.engine import Physics
@@ -34,18 +34,18 @@ QUADRATIC = (torch.linalg.pinv(_PRODUCTS) @ rotation(_SAMPLES).flatten(1)).round
 
 
 class RobotTask(Task):
-    """`Robot` says how an action becomes the joints' targets. The keywords are `Task`'s."""
+    """`DrivenBody` says how an action becomes the joints' targets. The keywords are `Task`'s."""
 
     CARRIED: tuple[str, ...] = ("last",)
 
-    def __init__(self, robot: Robot, physics: Physics, **options: Any) -> None:
-        super().__init__(physics, robot.dt, robot.stance, QPOS_FLOOR.stop, **options)
-        self.robot, self.randomisers = robot, [self._reset_noise]
-        self._angles, self._speeds = as_columns(robot.angles), as_columns(robot.speeds)
-        self._default, self._scale = map(physics.qpos.new_tensor, (robot.default, robot.scale))
+    def __init__(self, body: DrivenBody, physics: Physics, **options: Any) -> None:
+        super().__init__(physics, body.dt, body.stance, QPOS_FLOOR.stop, **options)
+        self.body, self.randomisers = body, [self._reset_noise]
+        self._angles, self._speeds = as_columns(body.angles), as_columns(body.speeds)
+        self._default, self._scale = map(physics.qpos.new_tensor, (body.default, body.scale))
         self._quadratic = QUADRATIC.to(physics.qpos.device, torch.float32)
         self.last = torch.zeros_like(physics.qpos[:, self._angles]).float()  # action
-        count = len(robot.joints)
+        count = len(body.joints)
         noises = [GYRO_NOISE] * 3 + [POSITION_NOISE] * count + [SPEED_NOISE] * count
         self._noises = self.last.new_tensor(noises)
 
@@ -88,12 +88,12 @@ class JoystickTask(RobotTask):
     PRIVILEGED = 7
     goal: Joystick
 
-    def __init__(self, robot: Robot, physics: Physics, limits: Any, **options: Any) -> None:
-        super().__init__(robot, physics, **options)
+    def __init__(self, body: DrivenBody, physics: Physics, limits: Any, **options: Any) -> None:
+        super().__init__(body, physics, **options)
         self.goal = Joystick(physics.qpos, limits, self.generator)
         self.reward_terms = [self._velocity_reward]
         self.velocity = torch.zeros_like(self.last[:, :3])  # as commanded, smoothed
-        self._lag = physics.qpos.new_tensor(robot.damping / robot.stiffness)  # of each servo
+        self._lag = physics.qpos.new_tensor(body.damping / body.stiffness)  # of each servo
 
     def _own_velocity(self, turn: Tensor) -> Tensor:
         """Forward and sideways over the floor, and about the vertical."""

@@ -1,21 +1,23 @@
-"""A robot follows a reference motion, frame by frame. An action adds to the reference's own."""
+"""A body follows a reference motion, frame by frame. An action adds to the reference's own."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
-from ..body.robot import Robot
+from ..body.servos import Character
 from ..features.heading import turn_vector
 from ..features.layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
 from ..features.reference import Reference, TrackingInputs, link_places
 from ..physics.engine import Physics
 from .base import Outcome
+from .character import FallDetector
 from .robot import RobotTask
 
 # The reward is the weighted mean of exp(-mean squared error / width^2), as (part, weight, width).
-# No sensor tells where on the floor the robot is, so that does not count.
+# No sensor tells where on the floor a robot is, so that does not count.
 TERMS = (
     ("links", 1.0, 0.12),
     ("links", 0.7, 0.04),
@@ -34,10 +36,10 @@ FAILURE_DECAY = 0.995  # a step
 FEW_FAILURES = 20.0  # the fewer than this that are remembered, the fewer starts go by them
 
 
-def difference_sizes(robot: Robot) -> dict[str, int]:
-    """The parts of the reference less the robot. The critic sees all but the last two."""
-    sizes = {"links": 3 * (len(robot.links) - 1), "velocity": 3, "height": 1, "spin": 3}
-    return sizes | {"orientation": 9} | dict.fromkeys(("angles", "speeds"), len(robot.joints))
+def difference_sizes(body: DrivenBody) -> dict[str, int]:
+    """The parts of the reference less the body. The critic sees all but the last two."""
+    sizes = {"links": 3 * (len(body.links) - 1), "velocity": 3, "height": 1, "spin": 3}
+    return sizes | {"orientation": 9} | dict.fromkeys(("angles", "speeds"), len(body.joints))
 
 
 class TrackingTask(RobotTask):
@@ -46,25 +48,25 @@ class TrackingTask(RobotTask):
     CARRIED = ("last", "frame", "failures")
 
     def __init__(
-        self, robot: Robot, physics: Physics, reference: Reference, **options: Any
+        self, body: DrivenBody, physics: Physics, reference: Reference, **options: Any
     ) -> None:
-        super().__init__(robot, physics, **options)
+        super().__init__(body, physics, **options)
         self.reference, self.reward_terms = reference, [self._tracking_reward]
         device = physics.qpos.device
-        self.inputs = TrackingInputs(robot, reference).to(device)
+        self.inputs = TrackingInputs(body, reference).to(device)
         self.frame = torch.zeros_like(self.age)
         self.failures = self.last.new_zeros(len(reference.qpos))
         self.openings: Tensor | None = None  # each simulation's first row, where that is fixed
 
         qpos, qvel = reference.qpos.double(), reference.qvel.double()
-        places = link_places(robot, qpos)
+        places = link_places(body, qpos)
         # The engine's link positions lag by one substep, so the reference's must too.
-        places = places.lerp(places[reference.shifted(-1)], physics.model.opt.timestep / robot.dt)
+        places = places.lerp(places[reference.shifted(-1)], physics.model.opt.timestep / body.dt)
         parts = [(places[:, 1:] - places[:, :1]).flatten(1), qvel[:, QVEL_LINEAR]]
         parts += [qpos[:, QPOS_HEIGHT], qvel[:, QVEL_SPIN], rotation(qpos[:, QPOS_QUAT]).flatten(1)]
         self._table = torch.cat([*parts, self.inputs.command.cpu()], dim=1).to(self.last)
         start = qpos.clone()
-        start[:, 2] -= robot.rig.lowest(qpos).clamp(max=0)
+        start[:, 2] -= body.rig.lowest(qpos).clamp(max=0)
         self._start = torch.cat([start, qvel], dim=1).to(physics.qpos)
         self._next = reference.shifted(1).to(device)
         self._first = reference.firsts[reference.clips].to(device)
@@ -74,7 +76,7 @@ class TrackingTask(RobotTask):
         ]
         self._spread = (shares.to(self.last) * ~self._is_last).cumsum(0)
 
-        self._sizes = difference_sizes(robot)
+        self._sizes = difference_sizes(body)
         self._to_exponents = self._exponents().to(self.last)
         weights = self.last.new_tensor([weight for _, weight, _ in TERMS])
         self._weights, self._identity = weights / weights.sum(), torch.eye(3, device=device)
@@ -83,7 +85,7 @@ class TrackingTask(RobotTask):
     def _exponents(self) -> Tensor:
         """The matrix from the squared differences to each term's exponent."""
         # Half the squared difference of two rotations is about the squared angle between them.
-        counts = {"links": len(self.robot.links) - 1, "angles": len(self.robot.joints)}
+        counts = {"links": len(self.body.links) - 1, "angles": len(self.body.joints)}
         counts["orientation"] = 2
         columns = [
             [-(name == part) / counts.get(name, 1) / width**2 for part, _, width in TERMS]
@@ -128,7 +130,7 @@ class TrackingTask(RobotTask):
         self._compare()
 
     def _compare(self) -> None:
-        """Set `difference`, with the reference turned to the robot's heading, in its frame."""
+        """Set `difference`, with the reference turned to the body's heading, in its frame."""
         physics, count, sizes = self.physics, self.num_envs, list(self._sizes.values())
         wanted, turn, qvel = self._table[self.frame], self._root_turn(), physics.qvel.float()
         vectors, height, spin, its_turn, joints = wanted.split(
@@ -136,14 +138,14 @@ class TrackingTask(RobotTask):
         )
         its_turn = its_turn.view(-1, 3, 3)
         heading = (turn[:, :2] * its_turn[:, None, 0]).sum(dim=2)
-        places = physics.field("xpos")[:, self.robot.links].float()
+        places = physics.field("xpos")[:, self.body.links].float()
         own = torch.cat([places[:, 1:] - places[:, :1], qvel[:, None, QVEL_LINEAR]], dim=1)
         angle = torch.atan2(heading[:, 1:], heading[:, :1])
         gaps = turn_vector(vectors.view(count, -1, 3), angle) - own
         self._relative, self._own_up, self._its_up = turn.mT @ its_turn, turn[:, 2], its_turn[:, 2]
         height = height - physics.qpos[:, QPOS_HEIGHT].float()
         self._height_gaps = (
-            torch.nn.functional.pad(gaps[..., 2], (1, 0))[:, [0, *self.robot.ends]] + height
+            torch.nn.functional.pad(gaps[..., 2], (1, 0))[:, [0, *self.body.ends]] + height
         )
         own_joints = torch.cat(
             [physics.qpos[:, self._angles].float(), qvel[:, self._speeds]], dim=1
@@ -155,10 +157,13 @@ class TrackingTask(RobotTask):
     def _tracking_reward(self, step: Outcome) -> Tensor:
         return (self.difference.square() @ self._to_exponents).exp() @ self._weights
 
-    def _fallen(self) -> Tensor:
+    def _failed(self) -> Tensor:
         failed = self._height_gaps.abs().amax(dim=1) > HEIGHT_ERROR
         failed |= (self._own_up * self._its_up).sum(dim=1) < TILT_COSINE
-        failed |= self._relative.diagonal(dim1=1, dim2=2).sum(dim=1) < 1 + 2 * TURN_COSINE
+        return failed | (self._relative.diagonal(dim1=1, dim2=2).sum(dim=1) < 1 + 2 * TURN_COSINE)
+
+    def _fallen(self) -> Tensor:
+        failed = self._failed()
         self.failures = (FAILURE_DECAY * self.failures).index_add_(0, self.frame, failed.float())
         return failed
 
@@ -170,9 +175,28 @@ class TrackingTask(RobotTask):
         measured = self._measured(self._relative[:, :, :2].flatten(1))
         return torch.cat([self.inputs.command[self.frame], *measured, self.last], dim=1)
 
+    def _for_actor(self) -> list[Tensor]:
+        return [self.inputs(self.controller_obs(), self.frame)]
+
     def observe(self) -> tuple[Tensor, Tensor]:
         if not self._compared:
             self._compare()
-        state, seen = self._state(), self.inputs(self.controller_obs(), self.frame)
-        obs = torch.cat([state, self.difference, seen], dim=1)
+        state = self._state()
+        obs = torch.cat([state, self.difference, *self._for_actor()], dim=1)
         return obs.to(self.device), state.to(self.device)
+
+
+class CharacterTracking(TrackingTask):
+    """It also fails by a character's own rule, and needs no sensors: its actor sees all."""
+
+    def __init__(
+        self, character: Character, physics: Physics, reference: Reference, **options: Any
+    ) -> None:
+        super().__init__(character, physics, reference, **options)
+        self._has_fallen = FallDetector(character, physics)
+
+    def _failed(self) -> Tensor:
+        return super()._failed() | self._has_fallen()
+
+    def _for_actor(self) -> list[Tensor]:
+        return [self.difference[:, : -2 * len(self.body.joints)], *super()._for_actor()]

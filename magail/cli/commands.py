@@ -126,7 +126,7 @@ def _eval(
     motion = None
     if (video or view) and loaded.roster:
         source = with_team_data(source, loaded, data[0], data[2], options.get("clip_fps", 0.0))[0]
-    elif (video or view) and source.robot:
+    elif (video or view) and (source.robot or loaded.spec.difference_dim):
         source = with_clips(source, loaded, *data, options.get("clip"))
     elif video or view:
         motion = motion_of(model_data(loaded, source, *data))

@@ -220,6 +220,34 @@ Character-v0:
     confirm_episodes: 6
   magail: &clips {expert_start_prob: 0.7, rehearse: 20k, task_weight: 0, imitation_weight: 1, epoch_disc: 3}
   iccgan: {rehearse: 20k}
+  track:
+    steps: 5M
+    optimizer: soap
+    num_envs: 384
+    rollout_steps: 12
+    minibatch_size: 1152
+    epoch_ppo: 2
+    gamma: 0.97
+    kl_target: 0.06
+    log_std: -0.3
+    std_half_life: 2M
+    policy_average: 0.95
+    eval_every: 500k
+    eval_episodes: 20
+    action_rate_coef: 0.01
+  add: &add
+    task_weight: 0
+    imitation_weight: 1
+    disc_optimizer: adam
+    disc_hidden: [128, 64]
+    disc_coef: 1
+    disc_grad_penalty: 2
+    disc_logit_reg: 0.01
+    disc_weight_decay: 1e-4
+    lr_disc: 5e-4
+    epoch_disc: 2
+    batch_size: 512
+    replay_size: 50k
 
 CharacterHeading-v0: &steered
   all: {<<: *character, steps: 7.5M, eval_every: 500k, eval_episodes: 10, confirm_episodes: 10}
@@ -257,20 +285,7 @@ Robot-v0:
     action_rate_coef: 0.05
     joint_limit_coef: 0.5
   track: {log_std: -0.7, std_half_life: 2.5M}
-  add:
-    steps: 10M
-    task_weight: 0
-    imitation_weight: 1
-    disc_optimizer: adam
-    disc_hidden: [128, 64]
-    disc_coef: 1
-    disc_grad_penalty: 2
-    disc_logit_reg: 0.01
-    disc_weight_decay: 1e-4
-    lr_disc: 5e-4
-    epoch_disc: 2
-    batch_size: 512
-    replay_size: 50k
+  add: {<<: *add, steps: 10M}
   magail: {steps: 10M, expert_start_prob: 0.7, disc_optimizer: adam, epoch_disc: 2, std_half_life: 4M}
   amp: {hidden: [128, 128], eval_episodes: 8, trial_episodes: 0, lr_disc: 3e-4, task_weight: 0.7, imitation_weight: 0.3}
 

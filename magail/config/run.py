@@ -121,6 +121,8 @@ class RunConfig(Options):
     max_agents: int = option(
         0, "Of a team in one env at once; by default all that it lists.", low=0, high=limits.ENVS
     )
+    vary_speed: bool = option(False, "Also learn from copies of the clips at the commanded speeds.")
+    speed_error_coef: float = option(0.0, "Penalty on each m/s off the commanded velocity.", low=0)
 
 
 SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)

@@ -11,7 +11,9 @@ from magail.buffers.demos.demonstrations import Demonstrations
 from magail.envs.features.heading import remove_heading
 from magail.envs.features.layout import floor_velocity
 from magail.envs.source import EnvSource
+from magail.envs.tasks.goals import GOALS, Heading
 from magail.evaluation.episodes import UNLIMITED_HORIZON, Episode
+from magail.evaluation.motion_metrics import speed_error
 from magail.experts.load import ExpertSet
 
 QUANTILES, SAMPLES = 100, 20_000
@@ -35,6 +37,16 @@ def summary(episodes: list[Episode]) -> dict[str, Any]:
         if values := [value for episode in episodes for value in episode.infos.get(key, [])]:
             result[name] = fmean(values)
     return result
+
+
+def steering_summary(episodes: list[Episode], source: EnvSource) -> dict[str, float]:
+    """For `CharacterHeading`, whose observations end in a direction and a speed."""
+    if GOALS.get(source.name) is not Heading:
+        return {}
+    goals = (torch.from_numpy(np.stack(one.obs[:-1])[:, -3:]) for one in episodes)
+    commands = [goal[:, :2] * goal[:, 2:] for goal in goals]
+    error = speed_error([one.qpos for one in episodes], commands, source.spec.dt)
+    return {"speed_error": error} if np.isfinite(error) else {}
 
 
 def random_return(source: EnvSource, episodes: int = 20) -> float:

@@ -16,6 +16,7 @@ from magail.envs.features.links import LinkGroup
 WINDOW_SECONDS = 2.0
 COMPARE_RATE = 30.0  # poses a second, about, that are compared
 SPEED_SECONDS = 0.5  # over which a speed is measured, so that a gait's sway does not count
+SETTLING_SECONDS = 1.5  # that a character has to turn and gather speed after a new command
 LONGEST_CYCLE, CYCLE_SECONDS = 4.0, 10.0  # and for how long a motion is searched for one
 CYCLE_EPISODES = 5
 REPEATED = (
@@ -103,6 +104,19 @@ def travel_speed(paths: Sequence[Tensor], dt: float) -> float:
     return float(
         torch.cat([speeds(qpos) for qpos in paths if len(qpos) > 1] or [torch.zeros(1)]).mean()
     )
+
+
+def speed_error(paths: Sequence[Tensor], commands: Sequence[Tensor], dt: float) -> float:
+    """The mean distance of the root's velocity from each step's commanded one [steps, 2]."""
+    window, settling = (round(seconds / dt) for seconds in (SPEED_SECONDS, SETTLING_SECONDS))
+    errors = [torch.zeros(0)]
+    for qpos, command in zip(paths, commands, strict=True):
+        if len(qpos) > settling + window:
+            velocity = (qpos[window:, QPOS_FLOOR] - qpos[:-window, QPOS_FLOOR]) / (window * dt)
+            spans = command.unfold(0, settling + window + 1, 1)
+            steady = (spans == spans[..., :1]).flatten(1).all(dim=1)
+            errors.append((velocity[settling:] - spans[..., 0]).norm(dim=1)[steady])
+    return float(torch.cat(errors).mean())
 
 
 def cycle_time(paths: Sequence[Tensor], group: LinkGroup, dt: float) -> float:

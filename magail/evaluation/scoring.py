@@ -12,9 +12,9 @@ from magail.base.errors import InputError
 from magail.envs.source import EnvLike, EnvSource
 from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.evaluation import motion_metrics
+from magail.evaluation.batched import body_summary, play_body
 from magail.evaluation.episodes import Episode, as_demonstrations, play
-from magail.evaluation.metrics import random_return, summary
-from magail.evaluation.robots import play_robot, robot_summary
+from magail.evaluation.metrics import random_return, steering_summary, summary
 from magail.evaluation.robustness import conditions, robustness_rows
 from magail.evaluation.subject import Subject
 from magail.evaluation.team_scoring import score_teams, with_team_data
@@ -52,7 +52,7 @@ def evaluate(
     Stable-Baselines3 model. `env`, `body` and each of `env_kwargs` replace a model's own, and
     `algo` is the class of one with its own actor. `expert` is the data to compare with or to
     track, which is read with `mapping` and `skip_bad` as in training, and `expert_return` the
-    return that scores 1. `clip` names one of the clips that a robot tracks. With `sample`, actions
+    return that scores 1. `clip` names one of the clips that it tracks. With `sample`, actions
     have their noise. `robustness` adds a table, for the usual changes or for a mapping of amounts.
     For a crowd, `expert` is the scene to play, at `clip_fps` frames a second.
     """
@@ -65,13 +65,13 @@ def evaluate(
         best = subject.expert_return(expert_return, found)
         result |= score_teams(source, policy, range(seed, seed + episodes), best)
         return result | ({"notes": list(found.notes)} if found and found.notes else {})
-    data = None if source.robot else subject.data(source, expert, mapping, skip_bad)
+    data = None if source.plays_batched else subject.data(source, expert, mapping, skip_bad)
     starts, played = data.data if data else None, None
     playing = functools.partial(play, source, policy, range(seed, seed + episodes), threads, starts)
-    if source.robot and isinstance(policy, Policy) and policy.deterministic:
-        result |= robot_summary(source, play_robot(source, policy.actor, episodes, seed, threads))
+    if source.plays_batched and isinstance(policy, Policy) and policy.deterministic:
+        result |= body_summary(source, play_body(source, policy.actor, episodes, seed, threads))
     else:
-        result |= summary(played := playing())
+        result |= summary(played := playing()) | steering_summary(played, source)
     rows = list(robustness_rows(source, playing, tried, played)) if tried else []
     expert_return = subject.expert_return(expert_return, data)
     if expert_return is not None and expert_return != (floor := random_return(source)):
@@ -145,7 +145,8 @@ def record(
     source = subject.source_with(expert, None, False, clip)
     if needs_body and source.rig is None:
         raise InputError(f"{source.name} has no body with a free root to animate. Write a .pth.")
-    data = subject.data(source, expert, None, False) if expert and source.character else None
+    from_clips = expert and source.character and not source.reference
+    data = subject.data(source, expert, None, False) if from_clips else None
     if isinstance(source, CrowdSource):
         source = with_team_data(source, subject.model, expert)[0]
     kept: list[Any] = []

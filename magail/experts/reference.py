@@ -1,18 +1,13 @@
-"""From clips to the reference that a robot tracks, or to the gaits in which it is steered."""
+"""From clips to the reference that a body tracks."""
 
-import dataclasses
 import math
 from pathlib import Path
-from typing import cast
 
 import torch
 
 from magail.base import limits
 from magail.buffers.motion.library import MotionLibrary
-from magail.buffers.motion.strides import with_shorter_strides
-from magail.envs.body.robot import Robot
 from magail.envs.features.reference import Reference
-from magail.experts.load import ExpertData
 
 LOOP_SECONDS = 10.0  # for which a loop is repeated
 
@@ -35,8 +30,3 @@ def reference_of(library: MotionLibrary) -> Reference:
     by_length = torch.allclose(library.weights, library.durations / library.durations.sum())
     weights = tuple(map(float, lengths if by_length else library.weights))
     return Reference(tuple(names), lengths, weights, qpos, qvel)
-
-
-def for_a_joystick(expert: ExpertData, robot: Robot, mirror: bool) -> ExpertData:
-    library, notes = with_shorter_strides(cast(MotionLibrary, expert.data), robot, mirror)
-    return dataclasses.replace(expert, data=library, notes=(*expert.notes, *notes))

@@ -187,8 +187,8 @@ def examine(
     try:
         model = Model(run.folder / "model.pth", given.get("algo"))
         source = model.source(given.get("env"), given.get("env_kwargs"))
-        given["expert"] = None if source.robot else given["expert"]
-        compare &= source.robot is None  # its scores do that
+        given["expert"] = None if source.plays_batched else given["expert"]
+        compare &= not source.plays_batched  # its scores do that
     except InputError as error:
         run.gaps.append(f"The policy was not played: {error}")
         return

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from magail.algo.networks.actor import Actor
-from magail.envs.body.robot import DECIMALS, Robot
+from magail.envs.body.driven import DECIMALS
+from magail.envs.body.robot import Robot
 from magail.envs.features.reference import Reference, TrackingInputs
 from magail.envs.source import EnvSource
 from magail.envs.tasks.robot import JoystickTask

@@ -16,7 +16,7 @@ from magail.training.teams import check_teams
 def check_data(settings: Settings, source: EnvSource, expert: Any) -> list[Finding]:
     """With `--check strict`, a fault of the data is refused."""
     run, disc = settings.config.run, settings.config.disc
-    if expert is None or run.check == "off" or source.robot or settings.steps_done:
+    if expert is None or run.check == "off" or source.plays_batched or settings.steps_done:
         return []
     could_absorb = "absorbing" in settings.method.options and bool(disc.imitation_weight)
     endings = could_absorb and not disc.absorbing

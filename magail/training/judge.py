@@ -10,10 +10,10 @@ from magail.algo.learner import Learner, Metrics
 from magail.buffers.motion.composition import Composition
 from magail.config.run import RunConfig
 from magail.envs.source import EnvSource
+from magail.evaluation.batched import body_summary, play_body
 from magail.evaluation.episodes import Episode, as_demonstrations, play
-from magail.evaluation.metrics import FALL_COST, imitation_distance, summary
+from magail.evaluation.metrics import FALL_COST, imitation_distance, steering_summary, summary
 from magail.evaluation.motion_metrics import pose_errors
-from magail.evaluation.robots import play_robot, robot_summary
 from magail.evaluation.trials import play_batched
 from magail.experts.load import ExpertSet
 from magail.policy import Policy
@@ -43,8 +43,8 @@ class Judge:
     def evaluate(self, promising: Callable[[Metrics], bool] | None) -> Metrics:
         """See `Trainer.evaluate`."""
         run = self.run
-        if self.source.robot:
-            return distributed.broadcast(self._of_robot(promising))
+        if self.source.plays_batched:
+            return distributed.broadcast(self._of_batched(promising))
         seeds = range(SELECTION_SEED, SELECTION_SEED + run.eval_episodes + run.confirm_episodes)
         episodes = self._play(seeds[: run.eval_episodes])
         metrics = distributed.broadcast(self._measure(episodes))
@@ -81,7 +81,7 @@ class Judge:
         return [shares[index % len(shares)][index // len(shares)] for index in range(len(seeds))]
 
     def _measure(self, episodes: list[Episode]) -> Metrics:
-        result, spec = summary(episodes), self.source.spec
+        result, spec = summary(episodes) | steering_summary(episodes, self.source), self.source.spec
         metrics = logged(result)
         if (data := self.data) is not None:
             played = as_demonstrations(episodes, spec, spec.state_dim, rewards=False)
@@ -91,15 +91,15 @@ class Judge:
                 metrics |= {f"Eval/pose_error/{name}": error for name, error in errors.items()}
         return metrics
 
-    def _of_robot(self, promising: Callable[[Metrics], bool] | None) -> Metrics:
+    def _of_batched(self, promising: Callable[[Metrics], bool] | None) -> Metrics:
         """Every clip is played. The trials are whole episodes, with pushes, noise and delay."""
         source, run = self.source, self.run
         clips = len(source.reference.names) if source.reference else 1
 
         def scores(episodes: int, disturbed: bool) -> dict[str, Any]:
             count, actor = -(-episodes // clips) * clips, self.algo.policy
-            played = play_robot(source, actor, count, SELECTION_SEED, self.threads, disturbed)
-            return robot_summary(source, played)
+            played = play_body(source, actor, count, SELECTION_SEED, self.threads, disturbed)
+            return body_summary(source, played)
 
         metrics = logged(result := scores(run.eval_episodes, False))
         error = result.get("link_error", 0) * LINK_ERROR_COST + 1 - result.get("goal_reward", 1)

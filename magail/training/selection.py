@@ -20,7 +20,7 @@ def criterion_of(trainer: Trainer) -> str:
     run, algo = trainer.config.run, trainer.algo
     if run.select == "imitation" and trainer.expert is None:
         raise InputError("--select imitation needs demonstrations. Pass them as --expert.")
-    if run.select == "success" and trainer.source.task and not trainer.source.robot:
+    if run.select == "success" and trainer.source.task and not trainer.source.plays_batched:
         raise InputError(f"--select success needs an env with a goal, and {run.env} has none.")
     if run.select != "auto":
         return run.select

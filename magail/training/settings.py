@@ -19,11 +19,11 @@ from magail.base.text import keyed
 from magail.config.methods import method_of
 from magail.config.parts import with_clips
 from magail.config.run import PATH_OPTIONS, Config, RunConfig, checked, preset, read_config
-from magail.envs.body.file import MODEL_SUFFIXES
+from magail.envs.body.file import MODEL_SUFFIXES, stored_body
 from magail.envs.source import EnvSource, env_name
 from magail.envs.tasks.goals import GOALS
 from magail.envs.tasks.randomise import Randomisation
-from magail.envs.tasks.registry import ROBOT
+from magail.envs.tasks.registry import CHARACTER, ROBOT
 from magail.envs.teams.source import TeamSource, source_of
 from magail.experts.load import as_sources
 from magail.policy import Model
@@ -148,7 +148,7 @@ def _name_body(given: dict[str, Any], fresh: bool) -> None:
         given.setdefault("algo", "iccgan")
     tracks = given.get("algo", "").lower() in ("track", "add")
     if fresh and (tracks or given.get("body", "").lower().endswith(".urdf")):
-        given.setdefault("env", "Robot")
+        given.setdefault("env", "Robot" if given.get("body") else "Character")
     if fresh and given.get("env", "").lower() in ("robot", ROBOT.lower()):
         given.setdefault("algo", "track")
     if fresh and (given.get("body") or given.get("algo", "").lower() == "iccgan"):
@@ -158,7 +158,7 @@ def _name_body(given: dict[str, Any], fresh: bool) -> None:
 def _source(
     env: Any, known: dict[str, Any], given: dict[str, Any], saved: dict[str, Any] | None
 ) -> EnvSource:
-    embedded = saved and saved.get("body")
+    embedded = saved and (stored_body(saved) if saved.get("env_id") in GOALS else saved.get("body"))
     if not (body := given.get("body") or embedded):
         return source_of(env, known.get("env_kwargs"))
     if (name := env_name(env)) not in (*GOALS, ROBOT):
@@ -230,17 +230,27 @@ def _check(config: Config, source: EnvSource, method: type[Learner], given: dict
 
 def _check_task(config: Config, source: EnvSource, method: type[Learner]) -> None:
     run, spec = config.run, source.spec
-    if method.expert_kind == "reference" and source.robot is None:
-        raise InputError(f"--algo {run.algo} is for --env Robot, with its MJCF or URDF as --body.")
+    tracks = method.expert_kind == "reference"
+    if tracks and source.name not in (CHARACTER, ROBOT):
+        raise InputError(f"--algo {run.algo} is for --env Character or Robot, not {spec.id}.")
     if source.robot and (method.expert_kind == "parts" or method.acts_on_expert_states):
         raise InputError(f"--algo {run.algo} cannot drive a Robot. Use track, add, amp or ppo.")
-    if source.robot and (config.ppo.history > 1 or config.ppo.gru or config.ppo.rehearse):
-        raise InputError("A Robot's policy has no --history, --gru or --rehearse. Leave them out.")
+    ppo = config.ppo
+    if (source.robot or tracks) and (ppo.history > 1 or ppo.gru or ppo.rehearse):
+        whose = "A Robot's" if source.robot else "A tracking"
+        raise InputError(f"{whose} policy has no --history, --gru or --rehearse. Leave them out.")
     if source.robot is None and run.control_rate != RunConfig.control_rate:
         raise InputError(f"--control-rate is for --env Robot: {spec.id} has its own. Leave it out.")
     for key in Randomisation.__dataclass_fields__:
         if getattr(run, key) and not spec.settable:
             raise InputError(f"{flag(key)} is for the batched MuJoCo envs, not {spec.id}.")
+    if run.speed_error_coef and source.name not in ("CharacterHeading-v0", "HumanoidDirection-v0"):
+        raise InputError("--speed-error-coef is for CharacterHeading and HumanoidDirection.")
+    if run.vary_speed and (source.speeds is None or method.expert_kind == "parts"):
+        raise InputError(
+            "--vary-speed is for an env that commands a speed, and not for ICCGAN, whose "
+            "discriminators have a `playback_speed`. Leave it out."
+        )
     if run.action_delay > spec.dt * (1 + 1e-6):
         raise InputError(f"--action-delay may be one step at most, which is {spec.dt:g} s here.")
 

@@ -1,6 +1,5 @@
 """A method in its env with its data, for driving from Python. `run.py` adds the run folder."""
 
-import contextlib
 import dataclasses
 import json
 import math
@@ -30,23 +29,18 @@ from magail.base.cores import usable_cores
 from magail.base.errors import InputError, TrainingError
 from magail.buffers import Transitions
 from magail.buffers.demos.arrays import as_transitions
-from magail.buffers.motion.library import MotionLibrary
 from magail.config.parts import with_clips
 from magail.config.run import Config
-from magail.diagnosis.check_body import check_body, resting_links
-from magail.envs.body.servos import Character
 from magail.envs.protocol import BatchedEnv
 from magail.envs.source import EnvLike
 from magail.envs.tasks.base import Task
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.teams.source import CrowdSource, TeamSource
-from magail.experts.load import ExpertData, load_expert
-from magail.experts.parts import load_composition
-from magail.experts.reference import for_a_joystick, reference_of
 from magail.experts.teams import load_teams
 from magail.policy import Model, Policy, TeamPolicy
 from magail.training import parallel
 from magail.training.checks import check_data
+from magail.training.data import load_run_data
 from magail.training.init import start_from
 from magail.training.judge import Judge
 from magail.training.logger import Logger
@@ -88,7 +82,7 @@ class Trainer:
         parallel.check_agreement(self.description())
         parallel.broadcast_weights(self.algo)
         if self.env is not None and not isinstance(self.algo, Teams):
-            self.algo.attach(self.env, self.expert.data if self.expert else None)
+            self.algo.attach(self.env, self._starts)
 
     def _assemble(self, settings: Settings) -> None:
         self.config, self.source, self.ignored = settings.config, settings.source, settings.ignored
@@ -103,25 +97,12 @@ class Trainer:
         self._disc_steps = 0
         if isinstance(self.source, TeamSource):
             return self._assemble_teams(settings, self.source, workers)
-        try:
-            self.expert: Any = self._load_expert(settings)
-        except InputError as refusal:
-            self.expert = self._load_narrower_expert(settings, refusal)
-        if self.source.robot and self.expert and settings.method.expert_kind == "motion":
-            self.expert = for_a_joystick(self.expert, self.source.robot, run.mirror)
-        self.notes = list(self.expert.notes) if self.expert else []
-        if self.source.own_body and "body" in self.source.kwargs:
-            self.notes += self.source.own_body.notes
-        if settings.method.expert_kind == "reference":
-            clips = cast(MotionLibrary, cast(ExpertData, self.expert).data)
-            self.source = self.source.with_kwargs(reference=reference_of(clips))
-        if self.source.character and self.expert:
-            self._ground_from_clips(self.source.character)
-        if self.source.character:
-            self.notes += check_body(self.source.character, self.expert and self.expert.data)
-        own = self._without_impossible_hold(own, settings.method)
+        loaded = load_run_data(settings)
+        self.expert: Any = loaded.expert
+        self.source, self.notes, data = loaded.source, loaded.notes, loaded.learned
+        own = self._without_impossible_hold(own, settings.method, data)
         self.findings = check_data(settings, self.source, self.expert)
-        data = self.expert.data if self.expert else None
+        self._starts = data
         inputs = Inputs(data, self.source.spec, own.ppo, run.device, own.disc, self.source.rig)
         self.algo = settings.method.build(inputs)
         self.algo.mirror_actor()
@@ -153,40 +134,8 @@ class Trainer:
         if run.init and not settings.resumes:
             start_from(self.algo, Model(run.init, method))
 
-    def _ground_from_clips(self, character: Character) -> None:
-        """Unless the user has named the links that may touch the floor."""
-        if character.file.ground_links is not None or "ground_links" in self.source.kwargs:
-            return
-        if more := resting_links(character, self.expert.data):
-            feet = [character.model.body(link).name for link in character.ground]
-            self.source = self.source.with_kwargs(ground_links=feet + more)
-            self.notes.append(f"the clips rest {', '.join(more)} on the floor, so that is no fall.")
-
-    def _load_expert(self, settings: Settings) -> ExpertData | None:
-        method, run = settings.method, self.config.run
-        if method.expert_kind == "parts":
-            return load_composition(settings.expert, self.source, run, recorded=settings.recorded)
-        wanted = settings.expert or self.config.ppo.expert_start_prob
-        if method.expert_kind == "none" and not wanted:
-            return None
-        as_motion = method.expert_kind in ("motion", "reference")
-        if method.expert_kind == "reference" and not settings.expert:
-            raise InputError(f"--algo {run.algo} needs a clip to track. Pass it as --expert.")
-        return load_expert(
-            settings.expert, self.source, run, method.needs_actions, as_motion, settings.recorded
-        )
-
-    def _load_narrower_expert(self, settings: Settings, refusal: InputError) -> ExpertData | None:
-        """Data of a stock env's positions and velocities also fits that env with keywords."""
-        width = 0 if self.source.task or settings.resumes else self.source.leading_state_width()
-        if 0 < width < self.source.spec.state_dim:
-            self.source = self.source.narrowed(width)
-            with contextlib.suppress(InputError):
-                return self._load_expert(settings)
-        raise refusal
-
-    def _without_impossible_hold(self, own: Config, method: type[Learner]) -> Config:
-        spaced = getattr(self.expert and self.expert.data, "spaced", None)
+    def _without_impossible_hold(self, own: Config, method: type[Learner], data: Any) -> Config:
+        spaced = getattr(data, "spaced", None)
         try:
             if spaced and own.ppo.hold_actions > 1 and "hold_actions" in method.options:
                 spaced(own.ppo.hold_actions)
@@ -326,13 +275,12 @@ class Trainer:
         config: dict[str, Any] = self.config.flat() | {"out": "", "expert": ()}
         config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping", "body")}
         config["discriminators"] = with_clips(config["discriminators"], os.path.basename)
-        custom = self.source.own_body if "body" in self.source.kwargs else None
         config["env_kwargs"] = json.loads(json.dumps(config["env_kwargs"], default=str))
         return {
             "config": config,
             "env_id": self.source.name,
             "ground_links": self.source.character and self.source.kwargs.get("ground_links"),
-            "body": custom and custom.file.to_dict(),
+            "body": self.source.own_body and self.source.own_body.file.to_dict(),
             "data": self.expert.files if self.expert else [],
             "expert_return": self.expert and self.expert.return_mean,
             "versions": versions(),

@@ -1,4 +1,4 @@
-"""Playing and scoring a robot's policy: always in its unchanged model, many episodes at once."""
+"""Playing and scoring a robot or a tracking character: on exact physics, many episodes at once."""
 
 import contextlib
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from torch import Tensor
 
 from magail.algo.networks.actor import Actor
 from magail.algo.threads import torch_threads
+from magail.envs.body.driven import DrivenBody
 from magail.envs.body.kinematics import rotation
-from magail.envs.body.robot import Robot
+from magail.envs.body.servos import Character
 from magail.envs.features.heading import turn_vector, yaw
 from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
 from magail.envs.features.links import LinkGroup
@@ -41,7 +42,7 @@ class Played:
 
 
 @torch.no_grad()
-def play_robot(
+def play_body(
     source: EnvSource, actor: Actor, episodes: int, seed: int, threads: int, disturbed: bool = False
 ) -> list[Played]:
     """Episode i tracks clip i, and so on in turn. `disturbed` adds pushes, noise and delay."""
@@ -59,15 +60,15 @@ def play_robot(
 
 
 def _play_together(task: RobotTask, actor: Actor, numbers: Tensor) -> list[Played]:
-    clips, physics, robot = torch.zeros_like(numbers), task.physics, task.robot
+    clips, physics, body = torch.zeros_like(numbers), task.physics, task.body
     if isinstance(task, TrackingTask):
         task.play_from_first_frames(clips := numbers % len(task.reference.names))
     alive, failed = torch.ones_like(clips).bool(), torch.zeros_like(clips).bool()
     obs, lengths = task.reset(alive)[0], torch.zeros_like(clips)
     poses, rows = [physics.qpos.clone()], []
-    kp, kd = map(physics.qpos.new_tensor, (robot.stiffness, robot.damping))
+    kp, kd = map(physics.qpos.new_tensor, (body.stiffness, body.damping))
     while alive.any():
-        angles, speeds = physics.qpos[:, robot.angles], physics.qvel[:, robot.speeds]
+        angles, speeds = physics.qpos[:, body.angles], physics.qvel[:, body.speeds]
         command = task.goal.command.clone() if isinstance(task, JoystickTask) else angles[:, :0]
         step = task.step(actor(obs))
         ended = (step.terminated | step.diverged).cpu()
@@ -93,51 +94,53 @@ def _play_together(task: RobotTask, actor: Actor, numbers: Tensor) -> list[Playe
     return played
 
 
-def robot_summary(source: EnvSource, played: list[Played]) -> dict[str, Any]:
+def body_summary(source: EnvSource, played: list[Played]) -> dict[str, Any]:
     """docs/robots.md defines these."""
-    robot = source.robot
-    assert robot is not None
+    body = source.own_body
+    assert body is not None
     returns, falls = [float(one.reward.sum()) for one in played], [one.failed for one in played]
     result: dict[str, Any] = {"episodes": len(played), "return_mean": float(np.mean(returns))}
     result["return_std"] = float(np.std(returns))
     result["length_mean"] = float(np.mean([len(one.reward) for one in played]))
     result |= {"success_rate": 1 - float(np.mean(falls)), "fall_rate": float(np.mean(falls))}
-    result["speed_mean"] = travel_speed([one.qpos for one in played], robot.dt)
+    result["speed_mean"] = travel_speed([one.qpos for one in played], body.dt)
     result |= (
-        _tracking(robot, source.reference, played) if source.reference else _joystick(robot, played)
+        _tracking(body, source.reference, played) if source.reference else _joystick(body, played)
     )
-    asked = torch.cat([one.torque for one in played]).abs() / torch.from_numpy(robot.torque)
+    asked = torch.cat([one.torque for one in played]).abs() / torch.from_numpy(body.torque)
     peak = asked.nan_to_num().amax(dim=0)
-    result["peak_torque"] = {robot.joint_names[int(peak.argmax())]: float(peak.max())}
+    result["peak_torque"] = {body.joint_names[int(peak.argmax())]: float(peak.max())}
     result["torque_saturated"] = float((asked >= 1).double().mean())
     changes = torch.cat([one.target.diff(dim=0) for one in played])
-    return result | {"action_rate": float(changes.abs().mean()) / robot.dt}
+    return result | {"action_rate": float(changes.abs().mean()) / body.dt}
 
 
-def link_errors(robot: Robot, qpos: Tensor, wanted: Tensor) -> Tensor:
+def link_errors(body: DrivenBody, qpos: Tensor, wanted: Tensor) -> Tensor:
     """Each frame's mean distance of the links about the root, with the headings laid together."""
-    own, its = (link_places(robot, poses) for poses in (qpos, wanted))
+    own, its = (link_places(body, poses) for poses in (qpos, wanted))
     between = rotation(qpos[:, QPOS_QUAT]) @ rotation(wanted[:, QPOS_QUAT]).mT
     turned = turn_vector(its - its[:, :1], torch.atan2(between[:, 1, :1], between[:, 0, :1]))
-    return (turned - (own - own[:, :1])).norm(dim=2).mean(dim=1)
+    gaps = (turned - (own - own[:, :1])).norm(dim=2)
+    # Robot trainers count the root's own gap of 0, and a character's pose error does not.
+    return gaps[:, isinstance(body, Character) :].mean(dim=1)
 
 
-def _tracking(robot: Robot, reference: Reference, played: list[Played]) -> dict[str, Any]:
+def _tracking(body: DrivenBody, reference: Reference, played: list[Played]) -> dict[str, Any]:
     wanted = [reference.qpos[reference.rows(one.clip)][: len(one.qpos)].double() for one in played]
     pairs = list(zip(played, wanted, strict=True))
-    every = link_errors(robot, torch.cat([one.qpos for one in played]), torch.cat(wanted))
+    every = link_errors(body, torch.cat([one.qpos for one in played]), torch.cat(wanted))
     errors = every.split([len(poses) for poses in wanted])
     drifts = [(one.qpos[-1, QPOS_FLOOR] - its[-1, QPOS_FLOOR]).norm() for one, its in pairs]
     result: dict[str, Any] = {
-        "clip_speed": travel_speed(wanted, robot.dt),
+        "clip_speed": travel_speed(wanted, body.dt),
         "link_error": float(every.nanmean()),
     }
-    standing = torch.from_numpy(robot.stance).expand(len(reference.qpos), -1)
+    standing = torch.from_numpy(body.stance).expand(len(reference.qpos), -1)
     result["link_error_standing"] = float(
-        link_errors(robot, standing, reference.qpos.double()).mean()
+        link_errors(body, standing, reference.qpos.double()).mean()
     )
     for key, paths in (("cycle_time", [one.qpos for one in played]), ("clip_cycle_time", wanted)):
-        result[key] = cycle_time(paths[:CYCLE_EPISODES], LinkGroup(robot.rig), robot.dt)
+        result[key] = cycle_time(paths[:CYCLE_EPISODES], LinkGroup(body.rig), body.dt)
     result["drift"] = float(torch.stack(drifts).mean())
     if len(reference.names) > 1:
         own = {
@@ -154,15 +157,15 @@ def _tracking(robot: Robot, reference: Reference, played: list[Played]) -> dict[
     return result
 
 
-def _joystick(robot: Robot, played: list[Played]) -> dict[str, Any]:
-    window, settling = (round(s / robot.dt) for s in (SPEED_SECONDS, SETTLING_SECONDS))
+def _joystick(body: DrivenBody, played: list[Played]) -> dict[str, Any]:
+    window, settling = (round(s / body.dt) for s in (SPEED_SECONDS, SETTLING_SECONDS))
     errors = [torch.zeros(0, 3)]
     for one in (one for one in played if len(one.reward) >= settling + window):
         heading = yaw(one.qpos[:, QPOS_QUAT])
         turning = (heading.diff() + torch.pi) % (2 * torch.pi) - torch.pi
         moves = turn_vector(one.qpos[:, QPOS_FLOOR].diff(dim=0), -heading[:-1] - turning / 2)
         speeds = (
-            torch.cat([moves, turning[:, None]], dim=1).unfold(0, window, 1).mean(dim=2) / robot.dt
+            torch.cat([moves, turning[:, None]], dim=1).unfold(0, window, 1).mean(dim=2) / body.dt
         )
         commands = one.command.unfold(0, settling + window, 1)
         steady = (commands == commands[..., :1]).flatten(1).all(dim=1)

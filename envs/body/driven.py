@@ -1,0 +1,64 @@
+"""What a character and a robot share: a compiled body whose actuators are position servos."""
+
+import functools
+from typing import Self
+
+import mujoco
+import numpy as np
+
+from .file import BodyFile
+from .rig import Rig
+
+ACTION_TORQUE = 0.25  # of its limit: what one unit of action asks of a joint
+DECIMALS = 3  # that an exported policy's metadata has, so the offsets and scales have no more
+
+
+class DrivenBody:
+    """Each array has an entry for each of `joints`, which is the order of the servos too."""
+
+    file: BodyFile
+    name: str
+    dt: float  # seconds between actions
+    model: mujoco.MjModel
+    rig: Rig
+    joints: np.ndarray
+    joint_names: list[str]
+    stiffness: np.ndarray
+    damping: np.ndarray
+    torque: np.ndarray  # the limit
+    stance: np.ndarray  # `qpos`
+    feet: list[int]
+    links: list[int]  # those that tracking compares, the root first
+    notes: list[str]  # all in which it differs from its file
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # Gymnasium copies an env's arguments, and nothing changes this one
+
+    @functools.cached_property
+    def angles(self) -> np.ndarray:
+        """The joints' columns in `qpos`."""
+        return self.model.jnt_qposadr[self.joints]
+
+    @functools.cached_property
+    def speeds(self) -> np.ndarray:
+        """The joints' columns in `qvel`."""
+        return self.model.jnt_dofadr[self.joints]
+
+    @functools.cached_property
+    def default(self) -> np.ndarray:
+        """For a robot, and in tracking, a joint's target is `default + scale * action`."""
+        return self.stance[self.angles].round(DECIMALS)
+
+    @functools.cached_property
+    def scale(self) -> np.ndarray:
+        reach = np.where(np.isfinite(self.torque), self.torque / self.stiffness, 1.0)
+        return (ACTION_TORQUE * reach).round(DECIMALS).clip(min=10**-DECIMALS)
+
+    @functools.cached_property
+    def ends(self) -> list[int]:
+        """Where in `links` the hands and feet are."""
+        return [i for i, link in enumerate(self.links) if is_end(self.rig, link, self.links)]
+
+
+def is_end(rig: Rig, link: int, links: list[int]) -> bool:
+    return not set(rig.below(link)[1:]) & set(links)
