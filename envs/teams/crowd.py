@@ -11,17 +11,14 @@ from torch import Tensor
 from ..protocol import EnvSpec, ObsPart, Step
 from ..source import CROWD
 from . import scene as seen
-from .scene import DT, OWN_COLUMNS, TOP_CHANGE, TOP_SPEED, WIDTH, Scene
+from .corrections import corrections
+from .scene import DT, TOP_CHANGE, TOP_SPEED, WIDTH, Scene
 
 SPEC = EnvSpec(
     CROWD, WIDTH, (ObsPart((), (WIDTH,)),), (-TOP_CHANGE,) * 2, (TOP_CHANGE,) * 2, (2,), dt=DT
 )
 CLOSE, CLEAR = 0.3, 0.5  # metres: the penalty is whole below the first, and ends at the second
 SPARE = 1.15  # people in all copies for each row of the batch, so that few rows are ever idle
-# Of rehearsal: how far off its track a person is put, in m and m/s, how many times as long it may
-# be given, and the least share of the velocity's error that it should mend in a step.
-OFF_PLACE, OFF_VELOCITY, MORE_TIME, LEAST_GAIN = 1.0, 0.3, 30.0, 0.12
-RETURN_STEPS = 40  # in which it should be back on its track, if it has longer
 
 
 def collision_penalty(nearest: np.ndarray) -> np.ndarray:
@@ -128,27 +125,10 @@ class Crowd:
         return [Step(obs, obs, reward, ended, never, never, idle=idle)]
 
     def examples(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """For rehearsal: recorded steps put off their track or time, and actions that steer back.
-
-        The tracks alone never show how to mend an error, so a clone of them drifts off.
-        """
-        scene, seed = self.scene, int(torch.randint(2**62, (), generator=generator))
-        random, (obs, actions, _) = np.random.default_rng(seed), seen.recorded(scene)
-        rows = random.choice(np.flatnonzero(scene.left > 0), count)
-        left, sizes = scene.left[rows], random.exponential(1, (2, count))
-        off, faster = sizes * (random.normal(size=(2, count, 2)) @ np.array([1, 1j]))
-        off, faster = OFF_PLACE * np.minimum(left / 10, 1) * off, OFF_VELOCITY * faster
-        obs, turn = obs[rows], scene.headings[rows]
-        later = left * MORE_TIME ** random.uniform(-1, 1, count).clip(0)
-        goal = (scene.goals[rows] - scene.places[rows]) / turn
-        faster += random.uniform(0, 2, count).clip(max=1) * (goal / later - goal / left) / DT
-        moving = scene.places[rows] + turn * off, scene.velocities[rows] + turn * faster
-        obs[:, :OWN_COLUMNS] = seen.own_columns(scene, rows, *moving, later)
-        needed = ((goal - off) / later - goal / left) / DT  # less what was needed before
-        needed -= off * (1 / RETURN_STEPS - 1 / later).clip(0) / DT
-        mending = (2 / later).clip(LEAST_GAIN, 1) * (needed - faster)
-        wanted = seen.as_actions(actions[rows] @ np.array([1, 1j]) + mending)
-        return torch.from_numpy(obs), torch.from_numpy(wanted)
+        """What people see, and should do, for rehearsal."""
+        seed = int(torch.randint(2**62, (), generator=generator))
+        obs, actions = corrections(self.scene, count, np.random.default_rng(seed))
+        return torch.from_numpy(obs), torch.from_numpy(actions)
 
     def state_dict(self) -> dict[str, Any]:
         arrays = {name: torch.tensor(getattr(self, name)) for name in self.CARRIED}

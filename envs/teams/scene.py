@@ -138,19 +138,23 @@ def observe(
     directions = nearness * offsets / np.maximum(np.abs(offsets), 1e-6)
     closing = nearness * turn * (velocities[others] - velocities[of, None])
     seen = np.stack([nearness, *_parts(directions), *_parts(closing)], axis=2)
-    own = own_columns(scene, rows[of], places[of], velocities[of], scene.left[rows[of]])
+    plan = scene.left[rows[of]], scene.schedule[rows[of]]
+    own = own_columns(scene, rows[of], places[of], velocities[of], *plan)
     obs = np.concatenate([own, seen.reshape(len(own), WIDTH - OWN_COLUMNS)], axis=1)
     return obs.astype(np.float32), distances[:, 0]
 
 
 def own_columns(
-    scene: Scene, rows: np.ndarray, places: Any, velocities: Any, left: Any
+    scene: Scene, rows: np.ndarray, places: Any, velocities: Any, left: Any, due: Any
 ) -> np.ndarray:
-    """What a person knows of themselves, with `left` steps to go. docs/teams.md lists it."""
+    """What a person knows of themselves, with `left` steps to go. docs/teams.md lists it.
+
+    `due` is where a straight walk would have them now.
+    """
     turn, left = scene.headings[rows].conj(), np.maximum(left, 1)
     goal, velocity = turn * (scene.goals[rows] - places), turn * velocities
     needed = limited(goal / (left * DT), TOP_SPEED)
-    behind = limited(turn * (scene.schedule[rows] - places), FAR)
+    behind = limited(turn * (due - places), FAR)
     vectors = (velocity, limited(goal, FAR), needed, (needed - velocity) / left, behind)
     times = np.log(np.minimum(left, LONG)), 1 / left
     return np.stack([*(part for vector in vectors for part in _parts(vector)), *times], axis=1)

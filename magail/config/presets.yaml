@@ -205,37 +205,43 @@ Ant-v5:
 Character-v0:
   all: &character
     steps: 2.5M
+    optimizer: soap
     num_envs: 256
     rollout_steps: 16
     minibatch_size: 1024
+    epoch_ppo: 2
     hidden: [256, 128]
     gamma: 0.95
     gae_lambda: 0.9
-    kl_target: 0.04
+    kl_target: 0.05
     log_std: -1.4
     episode_steps: 200
     policy_average: 0.9
     eval_every: 250k
     eval_episodes: 4
     confirm_episodes: 6
-  magail: &clips {expert_start_prob: 0.7, rehearse: 20k, task_weight: 0, imitation_weight: 1, epoch_disc: 3}
-  iccgan: {rehearse: 20k}
+  magail: &clips
+    expert_start_prob: 0.7
+    rehearse: 20k
+    task_weight: 0
+    imitation_weight: 1
+    disc_optimizer: adam
+    epoch_disc: 2
+  iccgan: &parts {rehearse: 20k, disc_optimizer: adam, epoch_disc: 2}
   track:
-    steps: 5M
-    optimizer: soap
+    steps: 3M
     num_envs: 384
     rollout_steps: 12
     minibatch_size: 1152
-    epoch_ppo: 2
     gamma: 0.97
     kl_target: 0.06
     log_std: -0.3
     std_half_life: 2M
     policy_average: 0.95
-    eval_every: 500k
     eval_episodes: 20
     action_rate_coef: 0.01
   add: &add
+    steps: 5M
     task_weight: 0
     imitation_weight: 1
     disc_optimizer: adam
@@ -252,7 +258,7 @@ Character-v0:
 CharacterHeading-v0: &steered
   all: {<<: *character, steps: 7.5M, eval_every: 500k, eval_episodes: 10, confirm_episodes: 10}
   magail: {<<: *clips, task_weight: 0.5, imitation_weight: 0.5}
-  iccgan: {rehearse: 20k}
+  iccgan: *parts
 
 CharacterTarget-v0: *steered
 
@@ -341,6 +347,7 @@ Crowd-v0:
 published:
   all:
     steps: 200M
+    optimizer: adam
     num_envs: 512
     rollout_steps: 8
     minibatch_size: 256
