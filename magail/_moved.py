@@ -56,6 +56,7 @@ SPLIT = {
     "envs.body.rig": "envs.body.mjcf",
     "envs.body.servos": "envs.body.stance",
     "envs.features": "envs.features.style",
+    "envs.gym.character": "envs.gym.body envs.tasks.character",
     "envs.gym.direction": "envs.tasks.locomotion envs.tasks.goals",
     "envs.source": "envs.tasks.registry",
     "envs.physics": "envs.physics.engine envs.physics.cpu",

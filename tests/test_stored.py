@@ -104,3 +104,8 @@ def test_version_3_of_one_agent_and_of_a_crowd_acts_and_resumes(cli):
 def test_a_teams_demonstrations_open(cli):
     found = cli("inspect", STORED.with_name("v3") / "team.pkl", "--env", "agents:Mixed", "--json")
     assert found["return_mean"] == pytest.approx(1.215017, abs=1e-5)
+
+
+def test_a_stored_character_keeps_the_servos_that_it_was_trained_with():
+    scores = magail.evaluate(ROOT / "weights/character_walk.pth", episodes=1)
+    assert scores["speed_mean"] == pytest.approx(0.9453, abs=1e-3)  # as at a08c20b

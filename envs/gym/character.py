@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from magail import _moved
 from magail.base.errors import InputError
 
 from ..body.file import CONTROL_RATE
@@ -15,10 +16,8 @@ from ..features.reference import Reference
 from ..tasks.character import DT
 from ..tasks.goals import Heading, Target
 from ..tasks.registry import CharacterFactory
-from .body import CAMERA, ENDLESS, BodyEnv
+from .body import ENDLESS, BodyEnv
 from .direction import unit_direction
-
-__all__ = ["CAMERA", "CharacterEnv", "CharacterHeadingEnv", "CharacterTargetEnv"]
 
 
 class CharacterEnv(BodyEnv):
@@ -95,3 +94,6 @@ class CharacterTargetEnv(_GoalEnv):
         if place.shape != (2,) or not np.isfinite(place).all():
             raise InputError(f"A target must be a finite (x, y), but got {point!r}.")
         return self._hold(slice(2), place)
+
+
+_moved.restore(__name__)

@@ -55,7 +55,6 @@ class Task(abc.ABC):
     # What replaces the model's integrator and its time step while actions are "held", or "refined".
     integrators: Mapping[str, tuple[int, float]] = {}
     randomisation = Randomisation()
-    goals_suit_starts = False  # whether a start from a state is told to keep its velocity
     CARRIED: tuple[str, ...] = ()  # more tensors that a checkpoint keeps
 
     def __init__(
@@ -199,7 +198,7 @@ class Task(abc.ABC):
             self.goal.restart(mask, self.position)
             velocity = physics.qvel[:, : self._hidden]
             self._pace = torch.where(mask[:, None], velocity, self._pace)
-            if state is not None and self.goals_suit_starts:
+            if state is not None and self.randomisation.speed_error_coef:  # or it would pay at once
                 self.goal.keep(mask, velocity)
         self.age = self.age * ~mask
         return self.observe()

@@ -101,7 +101,7 @@ class BodyFactory(abc.ABC):
 
     def build(self, spec: EnvSpec, physics: Physics, plain: Any, **options: Any) -> Task:
         task = self.task(physics, **options)
-        task.spec, task.goals_suit_starts = spec, True
+        task.spec = spec
         return task
 
 

@@ -131,17 +131,28 @@ def observe(
 
     Everyone is given by their row of the scene, their copy of it, and where and how they now move.
     """
-    distances, others = neighbours(places, groups, of, NEIGHBOURS)
-    turn = scene.headings[rows[of]].conj()[:, None]
-    nearness = np.exp(-distances)  # so that nobody is the same as someone far away
-    offsets = turn * (places[others] - places[of, None])
-    directions = nearness * offsets / np.maximum(np.abs(offsets), 1e-6)
-    closing = nearness * turn * (velocities[others] - velocities[of, None])
-    seen = np.stack([nearness, *_parts(directions), *_parts(closing)], axis=2)
+    distances, offsets, closing = others_around(scene, rows, groups, places, velocities, of)
     plan = scene.left[rows[of]], scene.schedule[rows[of]]
     own = own_columns(scene, rows[of], places[of], velocities[of], *plan)
-    obs = np.concatenate([own, seen.reshape(len(own), WIDTH - OWN_COLUMNS)], axis=1)
+    obs = np.concatenate([own, neighbour_columns(distances, offsets, closing)], axis=1)
     return obs.astype(np.float32), distances[:, 0]
+
+
+def others_around(
+    scene: Scene, rows: np.ndarray, groups: np.ndarray, places: Any, velocities: Any, of: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distances [of, NEIGHBOURS] of the nearest, and their places and velocities from there."""
+    distances, others = neighbours(places, groups, of, NEIGHBOURS)
+    turn = scene.headings[rows[of]].conj()[:, None]
+    offsets, closing = (turn * (each[others] - each[of, None]) for each in (places, velocities))
+    return distances, offsets, closing
+
+
+def neighbour_columns(distances: np.ndarray, offsets: Any, closing: Any) -> np.ndarray:
+    nearness = np.exp(-distances)  # so that nobody is the same as someone far away
+    directions = nearness * offsets / np.maximum(np.abs(offsets), 1e-6)
+    seen = np.stack([nearness, *_parts(directions), *_parts(nearness * closing)], axis=2)
+    return seen.reshape(len(seen), WIDTH - OWN_COLUMNS)
 
 
 def own_columns(

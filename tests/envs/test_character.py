@@ -93,15 +93,26 @@ def test_a_fall_is_a_forbidden_link_on_the_floor():
     assert kneel(ground_links=["*"]) is None
 
 
-def test_servos_reach_their_targets_within_the_torque_limit():
+def test_no_substep_passes_a_torque_limit():
+    env = gymnasium.make("Character-v0", ground_links=["*"]).unwrapped
+    model, data, random, shares = env.model, env.data, np.random.default_rng(0), []
+    limits = mujoco.MjModel.from_xml_string(OWN_XML).jnt_actfrcrange[1:, 1]
+    env.reset(seed=0)
+    for _ in range(20):
+        env.step(random.uniform(-2, 2, model.nu))
+        for _ in range(4):  # with the targets that the env has set
+            mujoco.mj_step(model, data)
+            shares.append((data.qfrc_actuator + data.qfrc_passive)[6:] / limits)
+    assert np.abs(shares).max() == pytest.approx(1)
+
+
+def test_servos_reach_their_targets():
     env = gymnasium.make("Character-v0")
     env.reset(seed=0)
     body, action = env.unwrapped, stance_action(env)
     elbow = body.model.joint("left_elbow")
     action[elbow.id - 1] = -1.5
-    env.step(action)
-    assert body.data.ctrl[elbow.id - 1] == pytest.approx(-70 / 150, abs=0.03)
-    for _ in range(14):
+    for _ in range(15):
         env.step(action)
     assert body.data.qpos[elbow.qposadr[0]] == pytest.approx(-1.5, abs=0.05)
 
