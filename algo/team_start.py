@@ -20,7 +20,10 @@ from .soap import Soap
 from .warm_start import BATCH, RATE, Rehearsal, teach
 
 TRIED_SHARE = 0.1  # of `rehearse`: each team's steps from which its actions are inferred
+TRIED_LOG_STD = 0.7
 MOST_ROLLOUTS = 50  # that are spent on them, as a team may hardly appear
+USUAL_SHARE = 0.2  # what a usual action counts for in rehearsal, against the mean of all
+KEPT = 100_000  # examples for the rest of the run, as each checkpoint holds them
 INVERSE_HIDDEN, INVERSE_STEPS = (128, 64), 800
 
 
@@ -30,12 +33,8 @@ def rehearse_teams(
     """`gather` fills the members' buffers with a rollout."""
     count, own = members[0].config.rehearse, getattr(batch, "examples", None)
     tried: list[list[Transitions]] = [[] for _ in members]
-    for _ in range(MOST_ROLLOUTS if own is None and experts[0].action is None else 0):
-        gather()
-        for steps, member in zip(tried, members, strict=True):
-            steps.append(member.buffer.transitions()[member.buffer.valid.flatten()])
-        if min(sum(map(len, steps)) for steps in tried) >= TRIED_SHARE * count:
-            break
+    if own is None and experts[0].action is None:
+        tried = _tried(members, gather, TRIED_SHARE * count)
     for member, expert, steps in zip(members, experts, tried, strict=True):
         if steps and not sum(map(len, steps)):
             continue
@@ -44,11 +43,45 @@ def rehearse_teams(
         else:
             drawn = expert.sample(count, member.generator).to(member.device)
             seen, actions = drawn.state, _inferred(member, steps, drawn) if steps else drawn.action
+            rows = _telling_rows(member, actions)
+            seen, actions = seen[rows], actions[rows]
         examples = Rehearsal()
         examples.seen, examples.targets = seen, member.actor.distribution.from_env(actions)
+        examples.decisive = own is None
         teach(member, examples)
+        examples.seen, examples.targets = seen[:KEPT].clone(), examples.targets[:KEPT].clone()
         if member.config.rehearse_coef:
             member.rehearsal = examples
+
+
+def _tried(
+    members: Sequence[PPO], gather: Callable[[], Any], count: float
+) -> list[list[Transitions]]:
+    """Each team's steps with wild actions, as the expert's may be as far out as the bounds."""
+    tried: list[list[Transitions]] = [[] for _ in members]
+    noises = [m.actor.distribution.log_std.data for m in members if not m.spec.discrete]
+    usual = [noise.clone() for noise in noises]
+    for noise in noises:
+        noise.fill_(TRIED_LOG_STD)
+    for _ in range(MOST_ROLLOUTS):
+        gather()
+        for steps, member in zip(tried, members, strict=True):
+            steps.append(member.buffer.transitions()[member.buffer.valid.flatten()])
+        if min(sum(map(len, steps)) for steps in tried) >= count:
+            break
+    for noise, before in zip(noises, usual, strict=True):
+        noise.copy_(before)
+    return tried
+
+
+def _telling_rows(member: PPO, actions: Tensor) -> Tensor:
+    """Drawn by how far each action is from the usual one, as an expert may mostly rest."""
+    if member.spec.discrete:
+        return torch.arange(len(actions))
+    scaled = member.actor.distribution.from_env(actions).cpu()
+    apart = (scaled - scaled.median(dim=0).values).square().sum(dim=1)
+    weights = apart + USUAL_SHARE * apart.mean() + 1e-9
+    return torch.multinomial(weights, len(weights), True, generator=member.generator)
 
 
 def _inferred(member: PPO, tried: Sequence[Transitions], expert: Transitions) -> Tensor:

@@ -17,6 +17,7 @@ from .learner import OPTIMIZERS, Learner
 from .networks.actor import Actor
 
 EPOCHS, BATCH, RATE = 8, 256, 2e-3
+SMALL_ERROR = 0.1  # of an action scaled to [-1, 1]: below it, a decisive loss is the squared error
 # The rows that the input statistics count for. If they moved fast, the lesson would be lost.
 STATISTICS_WEIGHT = 1_000_000
 
@@ -36,6 +37,9 @@ class Rehearsal:
 
     def __init__(self) -> None:
         self.seen, self.targets, self.noise, self.used = torch.zeros(0), torch.zeros(0), 0.0, 0
+        # Whether the loss is about the absolute error. Of two goals, the squared error would have
+        # the actor go between them.
+        self.decisive = False
 
     def loss(self, actor: Actor, rows: Tensor) -> Tensor:
         device = actor.linear.weight.device
@@ -48,7 +52,11 @@ class Rehearsal:
         params, targets = actor.params(inputs), self.targets[rows]
         if actor.spec.discrete:
             return -actor.distribution.log_prob(params, targets).mean()
-        return torch.nn.functional.mse_loss(actor.distribution.mode(params), targets)
+        actions = actor.distribution.mode(params)
+        if not self.decisive:
+            return torch.nn.functional.mse_loss(actions, targets)
+        at_bound = actor.distribution.to_env(actions) == actor.distribution.to_env(targets)
+        return (((actions - targets) * ~at_bound).square() + SMALL_ERROR**2).sqrt().mean()
 
     def next_rows(self, count: int) -> Tensor:
         """The examples were drawn at random, so their own order will do."""

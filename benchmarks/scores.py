@@ -139,7 +139,17 @@ def character_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
         case(**walk, observe="links", history=4, gru=64, hidden=128, steps="1.25M"),
     )
     yield "character/own-body", case(**walk, body=motion("mimickit/humanoid.xml"), steps="1.5M")
+    flip, kick = (motion(f"deepmimic/humanoid3d_{name}.txt") for name in ("backflip", "spinkick"))
+    tracked = {"env": "Character", "algo": "track"}
+    yield "skills/backflip", Case(tracked | {"expert": flip, "steps": "2M"}, (0, 1))
+    yield "skills/kick-track", Case(tracked | {"expert": kick, "steps": "1M"})
+    yield "skills/kick-add", Case(tracked | {"expert": kick, "algo": "add", "steps": "1.5M"})
+    yield "skills/kick-amp", case(env="Character", expert=kick, algo="amp", steps="2M")
     examples = Path(__file__).parent.parent / "docs/examples"
+    yield "steered", case(config=examples / "steer.yaml", expert=motion("accad"), algo="amp")
+    punch = {"config": examples / "punch_walk.yaml", "expert": motion("deepmimic")}
+    yield "composite/punch", case(**punch)
+    yield "composite/walk-run", case(**punch | {"config": examples / "walk_run.yaml"})
     wave = {"config": examples / "wave_target.yaml", "expert": motion()}
     yield "composite/wave", case(**wave, select="last")
     for name, heads in (("heads", True), ("summed", False)):
@@ -165,10 +175,12 @@ def measure(case: Case, seed: int, folder: Path, threads: int, last: bool) -> di
 
 def describe(result: dict[str, Any]) -> str:
     layouts = {"score": "score {:.3f}", "speed_mean": "{:.2f} m/s", "fall_rate": "{:.0%} end early"}
-    layouts["goal_reward"] = "goal reward {:.2f}"
+    layouts |= {"goal_reward": "goal reward {:.2f}", "speed_error": "speed error {:.3f} m/s"}
+    layouts |= {"success_rate": "{:.0%} succeed", "link_error": "link error {:.3f} m"}
     parts = [f"{result['steps'] / 1e6:.2f}M steps: return {result['return_mean']:,.0f}"]
     parts += [layout.format(result[key]) for key, layout in layouts.items() if key in result]
     parts += [f"{name} {error:.3f} m" for name, error in result.get("pose_error", {}).items()]
+    parts += [f"{name} cycle {s:.2f} s" for name, s in result.get("cycle_time", {}).items() if s]
     return ", ".join(parts)
 
 

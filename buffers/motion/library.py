@@ -98,6 +98,12 @@ class MotionLibrary(ClipExpert):
             check_length(clip, library.dt)
         return library
 
+    def paths(self, loop_seconds: float) -> list[Tensor]:
+        """Each clip's `qpos` at every control step, for so long if it loops."""
+        spans = (loop_seconds if clip.loop else clip.duration for clip in self.clips)
+        times = (torch.arange(int(seconds / self.dt + 1e-9) + 1) * self.dt for seconds in spans)
+        return [self.at(torch.tensor(index), own)[0] for index, own in enumerate(times)]
+
     def at(self, clips: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
         """`qpos` and `qvel` of the clips with those indices at those seconds, which broadcast."""
         clips, times = torch.broadcast_tensors(clips, times.double())

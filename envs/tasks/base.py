@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from ..body.kinematics import SLIDE
+from ..body.rig import Rig
+from ..features.cadence import Cadence, StepCounter
 from ..physics.cpu import CpuPhysics
 from ..physics.engine import Physics, Varied
 from ..protocol import EnvSpec, Step
@@ -55,6 +57,7 @@ class Task(abc.ABC):
     # What replaces the model's integrator and its time step while actions are "held", or "refined".
     integrators: Mapping[str, tuple[int, float]] = {}
     randomisation = Randomisation()
+    _gait: tuple[Cadence, StepCounter] | None = None
     CARRIED: tuple[str, ...] = ()  # more tensors that a checkpoint keeps
 
     def __init__(
@@ -118,6 +121,10 @@ class Task(abc.ABC):
         )
         self._delay = uniform(qpos[:, :1], randomisation.action_delay, generator).abs()
 
+    def keep_cadence(self, cadence: Cadence, rig: Rig) -> None:
+        """What `cadence_coef` holds the steps to. Call it before the first reset."""
+        self._gait = cadence, StepCounter(rig, self.physics.qpos)
+
     def _sensed(self, state: Tensor) -> Tensor:
         """A state as the policy sees it."""
         noise, positions = self.randomisation.sensor_noise, len(self._stance) - self._hidden
@@ -141,6 +148,11 @@ class Task(abc.ABC):
             self._pace = self._pace.lerp(velocity, min(step.dt / PACE_SECONDS, 1))
             # Bounded, or a body that is far off would rather fall.
             off = options.speed_error_coef * self.goal.velocity_error(self._pace).tanh()
+            total = off if total is None else total + off
+        if self._gait:
+            seconds, speed = self._gait[1].advance(self.physics.qpos.nan_to_num(), step.dt)
+            # Paid when a step ends, for all of its time.
+            off = options.cadence_coef * self._gait[0].haste(seconds, speed) * seconds / step.dt
             total = off if total is None else total + off
         return total
 
@@ -200,6 +212,8 @@ class Task(abc.ABC):
             self._pace = torch.where(mask[:, None], velocity, self._pace)
             if state is not None and self.randomisation.speed_error_coef:  # or it would pay at once
                 self.goal.keep(mask, velocity)
+        if self._gait:
+            self._gait[1].restart(mask, physics.qpos)
         self.age = self.age * ~mask
         return self.observe()
 
@@ -236,6 +250,7 @@ class Task(abc.ABC):
         saved = {"physics": self.physics.snapshot(), "generator": self.generator.get_state()}
         goal = self.goal and self.goal.values.clone()
         saved |= {name: getattr(self, name).clone() for name in (*self.CARRIED, *LAST)}
+        saved |= {"steps": self._gait[1].values.clone()} if self._gait else {}
         return saved | {"position": self.position.clone(), "age": self.age, "goal": goal}
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
@@ -249,6 +264,8 @@ class Task(abc.ABC):
         self.age = saved["age"].to(self.age)
         for name in saved.keys() & {*self.CARRIED, *LAST}:
             setattr(self, name, saved[name].to(self.age.device))
+        if self._gait and "steps" in saved:
+            self._gait[1].values = saved["steps"].to(self.position)
         if self.goal:
             self.goal.values = saved.get("direction", saved.get("goal", 0)).to(self.goal.values)
         return True

@@ -56,6 +56,7 @@ class Randomisation:
     action_rate_coef: float = 0.0
     joint_limit_coef: float = 0.0
     speed_error_coef: float = 0.0
+    cadence_coef: float = 0.0
 
     def vary_models(self, physics: Varied, generator: torch.Generator) -> None:
         """Give each simulation a model of its own, for good."""

@@ -227,6 +227,7 @@ Character-v0:
     imitation_weight: 1
     disc_optimizer: adam
     epoch_disc: 2
+  amp: &style {gamma: 0.97, lr_disc: 3e-4, std_half_life: 4M}
   iccgan: &parts {rehearse: 20k, disc_optimizer: adam, epoch_disc: 2}
   track:
     steps: 3M
@@ -310,14 +311,22 @@ PettingZoo:
     policy_average: 0.95
     eval_every: 25k
     eval_episodes: 50
-  magail: &team_imitation
-    disc_optimizer: adam
-    disc_hidden: [128, 64]
-    disc_grad_penalty: 0.5
-    lr_disc: 1e-3
-    epoch_disc: 4
-    rehearse: 100k
-    rehearse_coef: 1
+  # Most of the score comes from rehearsal, so what follows must not shake it.
+  magail:
+    steps: 200k
+    hidden: [128, 128, 128]
+    gamma: 0.9
+    kl_target: 0.01
+    log_std: -1.5
+    shuffle_blocks: true
+    rehearse: 300k
+    rehearse_coef: 3
+    <<: &team_disc
+      disc_optimizer: adam
+      disc_hidden: [128, 64]
+      disc_grad_penalty: 0.5
+      lr_disc: 1e-3
+      epoch_disc: 4
   airl: {absorbing: false}
   bc: {optimizer: soap, eval_every: 100k}
 
@@ -335,7 +344,8 @@ Crowd-v0:
     eval_every: 250k
   # Nobody in a short recording stands still for minutes, so rehearsal must go on teaching that.
   magail:
-    <<: *team_imitation
+    <<: *team_disc
+    rehearse: 100k
     rehearse_coef: 20
     rehearse_half_life: 100M
     balance_rewards: false

@@ -121,15 +121,24 @@ class RunConfig(Options):
     max_agents: int = option(
         0, "Of a team in one env at once; by default all that it lists.", low=0, high=limits.ENVS
     )
+    shuffle_blocks: bool = option(False, "Teams: shuffle the like parts of the expert's states.")
     vary_speed: bool = option(False, "Also learn from copies of the clips at the commanded speeds.")
     speed_error_coef: float = option(0.0, "Penalty on each m/s off the commanded velocity.", low=0)
+    cadence_coef: float = option(0.0, "Penalty on steps that are quicker than the clips'.", low=0)
 
 
 SECTIONS: tuple[type[Options], ...] = (RunConfig, PPOConfig, DiscConfig)
 FIELDS = {field.name: field for section in SECTIONS for field in dataclasses.fields(section)}
 KNOWN = {*FIELDS, "version"}
 WRITTEN_BY_RUNS = {"algo", "env_kwargs", "lr_actor_max", "disc_score_reg", "save_seconds", "quiet"}
-TEAM_OPTIONS = ("teams", "share_policy", "central_disc", "central_critic", "max_agents")
+TEAM_OPTIONS = (
+    "teams",
+    "share_policy",
+    "central_disc",
+    "central_critic",
+    "max_agents",
+    "shuffle_blocks",
+)
 PATH_OPTIONS = ("expert", "init", "reward", "mapping", "body")
 
 

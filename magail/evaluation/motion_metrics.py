@@ -144,17 +144,12 @@ def pace(episodes: Sequence[Tensor], motion: MotionLibrary | Composition) -> dic
     whole, dt = Composition.of(motion), motion.dt
     assert whole is not None
 
-    def paths(library: MotionLibrary) -> list[Tensor]:
-        spans = (CYCLE_SECONDS if clip.loop else clip.duration for clip in library.clips)
-        times = (torch.arange(int(seconds / dt + 1e-9) + 1) * dt for seconds in spans)
-        return [library.at(torch.tensor(index), own)[0] for index, own in enumerate(times)]
-
-    legs = [path for part in whole.bases for path in paths(part.library)]
+    legs = [path for part in whole.bases for path in part.library.paths(CYCLE_SECONDS)]
     result: dict[str, Any] = {"travel_speed": travel_speed(episodes, dt)}
     result["clip_speed"] = travel_speed(legs, dt)
     for key, of in (
         ("cycle_time", lambda _: episodes[:CYCLE_EPISODES]),
-        ("clip_cycle_time", paths),
+        ("clip_cycle_time", lambda library: library.paths(CYCLE_SECONDS)),
     ):
         result[key] = {
             part.name: cycle_time(of(part.library), part.group, dt) for part in whole.parts

@@ -4,11 +4,15 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any, cast
 
+import torch
+
 from magail.base.errors import InputError
+from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.strides import at_speeds, with_shorter_strides
 from magail.diagnosis.check_body import check_body, resting_links
 from magail.envs.body.file import OUR_CHARACTER
+from magail.envs.features.cadence import Cadence
 from magail.envs.source import EnvSource
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.parts import load_composition
@@ -22,6 +26,7 @@ class RunData:
     expert: ExpertData | None  # as given: what a policy is measured against
     learned: Any  # what the method learns from, which may have more copies of the clips
     notes: list[str]
+    cadence: Cadence | None = None
 
 
 def load_run_data(settings: Settings) -> RunData:
@@ -38,7 +43,21 @@ def load_run_data(settings: Settings) -> RunData:
     elif isinstance(data, MotionLibrary):
         data, more = _at_commanded_speeds(data, source, settings)
         notes += more
-    return RunData(source, expert, data, notes)
+    wanted = settings.config.run.cadence_coef
+    cadence = _cadence(expert.data if expert else None, notes) if wanted else None
+    return RunData(source, expert, data, notes, cadence)
+
+
+def _cadence(data: Any, notes: list[str]) -> Cadence | None:
+    whole = Composition.of(data)
+    paths = [path for part in whole.bases for path in part.library.paths(10)] if whole else []
+    if not paths or (cadence := Cadence.of(paths, data.rig, data.dt)) is None:
+        notes.append("no clip takes several steps, so --cadence-coef does nothing.")
+        return None
+    rates = cadence.at(torch.tensor(cadence.speeds)).tolist()
+    at = {f"{rate:.1f} at {speed:.1f} m/s": 0 for rate, speed in zip(rates, cadence.speeds, strict=True)}
+    notes.append(f"the clips' steps a second are {' and '.join(at)}. Quicker ones are penalised.")
+    return cadence
 
 
 def _fitting_expert(settings: Settings) -> tuple[EnvSource, ExpertData | None]:
