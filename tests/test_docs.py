@@ -56,7 +56,8 @@ def own_files(monkeypatch):
     """Stand-ins for the reader's files, and for those that `magail data` downloads."""
     walk = bvh()
     clips = ["walk.bvh", "my_clip.bvh", "my_clips/a.bvh", "data/accad/a.bvh", "data/cmu/141_16.bvh"]
-    for name in clips + [f"data/deepmimic/humanoid3d_{move}.txt" for move in ("walk", "punch")]:
+    moves = ("walk", "punch", "backflip")
+    for name in clips + [f"data/deepmimic/humanoid3d_{move}.txt" for move in moves]:
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(walk)
     for name in ("humanoid.xml", "my_robot.xml"):

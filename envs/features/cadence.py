@@ -30,7 +30,8 @@ class StepCounter:
     def __init__(self, rig: Rig, like: Tensor) -> None:
         self._rig, self._feet = rig, [rig.landmarks[f"{side}_ankle"] for side in ("left", "right")]
         self._least = TURNED * float(rig.upright[QPOS_HEIGHT][0])
-        # Which foot is gaining (or 0), its greatest lead, the step's seconds, and where it began.
+        # Which foot is gaining (at first neither), its greatest lead, the step's seconds (infinite
+        # if it began before the episode), and where on the floor it began.
         self.values = like.new_zeros(len(like), 5)
 
     def _lead(self, qpos: Tensor) -> Tensor:
@@ -84,6 +85,13 @@ class Cadence:
         low, high = np.quantile(speeds, USUAL_SPEEDS).tolist()
         slope = theilslopes(1 / seconds, speeds).slope if high - low > LEAST_SPREAD else 0.0
         return cls(float(np.median(1 / seconds - slope * speeds)), float(slope), (low, high))
+
+    def __str__(self) -> str:
+        ends = (
+            f"{self.intercept + self.slope * v:.1f} steps a second at {v:.1f} m/s"
+            for v in self.speeds
+        )
+        return " and ".join(dict.fromkeys(ends))
 
     def at(self, speed: Tensor) -> Tensor:
         return self.intercept + self.slope * speed.clamp(*self.speeds)

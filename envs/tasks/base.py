@@ -31,10 +31,8 @@ class Outcome:
 
 
 RewardFunction = Callable[[Outcome], Tensor]
-POSITION_NOISE, SPEED_NOISE = (
-    0.01,
-    0.5,
-)  # the most that --sensor-noise 1 adds: rad or m, and a second
+# The most that --sensor-noise 1 adds: rad or m, and those a second.
+POSITION_NOISE, SPEED_NOISE = 0.01, 0.5
 LAST = ("_last_action", "last_ctrl", "_pace")
 PACE_SECONDS = 0.25  # a gait sways, so a speed's error is that of the velocity over about so long
 FREE_RANGE = 0.98  # of a joint's range: beyond it, --joint-limit-coef applies
@@ -84,10 +82,7 @@ class Task(abc.ABC):
         limited = (model.jnt_limited > 0) & (model.jnt_type >= SLIDE)
         self._limited = constant(model.jnt_qposadr[limited], dtype=torch.long)
         low, high = constant(model.jnt_range[limited]).T
-        self._free = (
-            (high + low) / 2,
-            FREE_RANGE * (high - low) / 2,
-        )  # its middle, and half its width
+        self._free = (high + low) / 2, FREE_RANGE * (high - low) / 2  # middle, and half the width
         self._pace = torch.zeros_like(self.position)
         self._last_action = self.last_ctrl = torch.zeros_like(physics.qpos[:, :1])
 
@@ -137,24 +132,23 @@ class Task(abc.ABC):
         return state + torch.cat([errors[0][:, -positions:], errors[1]], dim=1).to(state)
 
     def _penalty(self, action: Tensor, step: Outcome) -> Tensor | None:
-        options, total = self.randomisation, None
+        options, terms = self.randomisation, []
         if options.action_rate_coef or options.joint_limit_coef:
             change = (action - self._last_action).square().mean(dim=1) * (self.age > 0)
             middle, half = self._free
             beyond = ((self.physics.qpos[:, self._limited] - middle).abs() - half).relu().sum(dim=1)
-            total = options.action_rate_coef * change + options.joint_limit_coef * beyond
+            terms.append(options.action_rate_coef * change + options.joint_limit_coef * beyond)
         if options.speed_error_coef and self.goal:
             velocity = (step.after - step.before).nan_to_num() / step.dt
             self._pace = self._pace.lerp(velocity, min(step.dt / PACE_SECONDS, 1))
             # Bounded, or a body that is far off would rather fall.
-            off = options.speed_error_coef * self.goal.velocity_error(self._pace).tanh()
-            total = off if total is None else total + off
+            terms.append(options.speed_error_coef * self.goal.velocity_error(self._pace).tanh())
         if self._gait:
-            seconds, speed = self._gait[1].advance(self.physics.qpos.nan_to_num(), step.dt)
-            # Paid when a step ends, for all of its time.
-            off = options.cadence_coef * self._gait[0].haste(seconds, speed) * seconds / step.dt
-            total = off if total is None else total + off
-        return total
+            cadence, counter = self._gait
+            seconds, speed = counter.advance(self.physics.qpos.nan_to_num(), step.dt)
+            # Paid when a footstep ends, for all of its time.
+            terms.append(options.cadence_coef * cadence.haste(seconds, speed) * seconds / step.dt)
+        return sum(terms[1:], terms[0]) if terms else None
 
     def _as_it_arrives(self, ctrl: Tensor) -> Tensor:
         if not self.randomisation.action_delay:
@@ -250,7 +244,7 @@ class Task(abc.ABC):
         saved = {"physics": self.physics.snapshot(), "generator": self.generator.get_state()}
         goal = self.goal and self.goal.values.clone()
         saved |= {name: getattr(self, name).clone() for name in (*self.CARRIED, *LAST)}
-        saved |= {"steps": self._gait[1].values.clone()} if self._gait else {}
+        saved |= {"footsteps": self._gait[1].values.clone()} if self._gait else {}
         return saved | {"position": self.position.clone(), "age": self.age, "goal": goal}
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
@@ -264,8 +258,8 @@ class Task(abc.ABC):
         self.age = saved["age"].to(self.age)
         for name in saved.keys() & {*self.CARRIED, *LAST}:
             setattr(self, name, saved[name].to(self.age.device))
-        if self._gait and "steps" in saved:
-            self._gait[1].values = saved["steps"].to(self.position)
+        if self._gait and "footsteps" in saved:
+            self._gait[1].values = saved["footsteps"].to(self.position)
         if self.goal:
             self.goal.values = saved.get("direction", saved.get("goal", 0)).to(self.goal.values)
         return True

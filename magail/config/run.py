@@ -123,7 +123,7 @@ class RunConfig(Options):
     )
     shuffle_blocks: bool = option(False, "Teams: shuffle the like parts of the expert's states.")
     vary_speed: bool = option(False, "Also learn from copies of the clips at the commanded speeds.")
-    speed_error_coef: float = option(0.0, "Penalty on each m/s off the commanded velocity.", low=0)
+    speed_error_coef: float = option(0.0, "Penalty on being off the commanded velocity.", low=0)
     cadence_coef: float = option(0.0, "Penalty on steps that are quicker than the clips'.", low=0)
 
 

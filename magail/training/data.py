@@ -4,8 +4,6 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any, cast
 
-import torch
-
 from magail.base.errors import InputError
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
@@ -14,6 +12,7 @@ from magail.diagnosis.check_body import check_body, resting_links
 from magail.envs.body.file import OUR_CHARACTER
 from magail.envs.features.cadence import Cadence
 from magail.envs.source import EnvSource
+from magail.evaluation.motion_metrics import CYCLE_SECONDS
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.parts import load_composition
 from magail.experts.reference import reference_of
@@ -49,14 +48,12 @@ def load_run_data(settings: Settings) -> RunData:
 
 
 def _cadence(data: Any, notes: list[str]) -> Cadence | None:
-    whole = Composition.of(data)
-    paths = [path for part in whole.bases for path in part.library.paths(10)] if whole else []
+    parts = whole.bases if (whole := Composition.of(data)) else []
+    paths = [path for part in parts for path in part.library.paths(CYCLE_SECONDS)]
     if not paths or (cadence := Cadence.of(paths, data.rig, data.dt)) is None:
         notes.append("no clip takes several steps, so --cadence-coef does nothing.")
         return None
-    rates = cadence.at(torch.tensor(cadence.speeds)).tolist()
-    at = {f"{rate:.1f} at {speed:.1f} m/s": 0 for rate, speed in zip(rates, cadence.speeds, strict=True)}
-    notes.append(f"the clips' steps a second are {' and '.join(at)}. Quicker ones are penalised.")
+    notes.append(f"the clips take {cadence}. --cadence-coef penalises quicker steps.")
     return cadence
 
 

@@ -12,6 +12,7 @@ from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.strides import at_speeds
 from magail.envs import EnvSource
+from magail.envs.features.cadence import Cadence, StepCounter
 from magail.envs.features.links import LinkGroup
 from magail.envs.tasks.randomise import Randomisation
 from magail.evaluation.batched import link_errors
@@ -79,6 +80,7 @@ def test_a_characters_link_error_leaves_out_the_root():
         ("--env Character --algo add --history 2", "A tracking policy has no --history"),
         ("--env Character --algo amp --vary-speed", "an env that commands a speed"),
         ("--env CharacterTarget --algo amp --speed-error-coef 1", "is for CharacterHeading"),
+        ("--env Character --algo track --cadence-coef 1", "that tracks no clip"),
     ],
 )
 def test_options_that_do_not_go_together_are_refused(cli, wave, flags, cause):
@@ -89,14 +91,7 @@ def test_varied_clips_cover_the_commanded_speeds_and_leave_out_a_backward_walk()
     library = MotionLibrary([stride(1.0), stride(-1.0)], RIG, 1 / 30)
     varied, (note,) = at_speeds(library, (0.3, 1.6), False)
     speeds = varied.sample_states(4000, torch.Generator().manual_seed(0))[:, RIG.positions]
-    assert sorted(set(speeds.double().round(decimals=2).tolist())) == [
-        0.35,
-        0.6,
-        0.8,
-        1,
-        1.25,
-        1.55,
-    ]
+    assert set(speeds.double().round(decimals=2).tolist()) == {0.35, 0.6, 0.8, 1, 1.25, 1.55}
     assert float(speeds.mean()) == pytest.approx(0.95, abs=0.1)
     assert "--no-vary-speed" in note
     fastest = varied.at(torch.tensor(5), torch.arange(150) / 30)[0]
@@ -120,3 +115,49 @@ def test_in_training_a_start_from_a_clip_keeps_its_velocity_and_pays_for_any_oth
     env.goal.values[1, 2] = 1.5
     penalty = env.step(torch.tensor(STANCE[7:]).repeat(2, 1)).penalty
     assert penalty.tolist() == pytest.approx([0, 0.5 * np.tanh(0.5)], abs=1e-3)
+
+
+def test_the_cadence_is_a_line_through_the_clips_and_flat_beyond_them():
+    library = MotionLibrary([stride(1.0, 1.0), stride(3.0, 2 / 3)], RIG, 1 / 30)
+    cadence = Cadence.of(library.paths(10), RIG, 1 / 30)
+    assert cadence.at(torch.tensor([0.0, 1, 2, 3, 9])).tolist() == pytest.approx([2, 2, 2.5, 3, 3])
+    haste = cadence.haste(torch.tensor([0.125, 0.5, 0.9]), torch.ones(3))
+    assert haste.tolist() == pytest.approx([0.75, 0, 0], abs=1e-5)
+    assert str(cadence) == "2.0 steps a second at 1.0 m/s and 3.0 steps a second at 3.0 m/s"
+
+
+@pytest.mark.parametrize("start", [0, 4, 11, 19, 26])
+def test_only_whole_steps_count_wherever_an_episode_starts(start):
+    path = MotionLibrary([stride(1.5)], RIG, 1 / 30).paths(4)[0][start:, None]
+    counter = StepCounter(RIG, path[0])
+    counter.restart(torch.tensor([True]), path[0])
+    steps = torch.stack([torch.cat(counter.advance(qpos, 1 / 30)) for qpos in path[1:]])
+    whole = steps[steps[:, 0] > 0]
+    assert len(whole) >= 4 and torch.allclose(whole, whole.new_tensor([0.5, 1.5]))
+
+
+def test_quick_steps_are_paid_for_and_the_clips_own_are_not():
+    def mean_penalty(seconds):
+        env, total = EnvSource("Character").batched(1, threads=1), 0.0
+        env.randomise(Randomisation(cadence_coef=0.6), 0)
+        env.keep_cadence(Cadence(2.0, 0.0, (1.0, 1.0)), RIG)
+        clip = MotionLibrary([stride(1.0, seconds)], RIG, 1 / 30).paths(6)[0]
+        env.reset(torch.tensor([True]))
+        for qpos in clip:  # in the air, where the legs follow freely
+            env.physics.qpos[:, 2], env.physics.qvel[:, :6] = 2.0, 0.0
+            total += float(env.step(qpos[None, 7:]).penalty)
+        return total / len(clip)
+
+    assert mean_penalty(1.0) == pytest.approx(0, abs=0.02)
+    assert mean_penalty(2 / 3) == pytest.approx(0.6 / 3, abs=0.05)
+
+
+def test_a_run_with_a_cadence_resumes_exactly_and_one_without_steps_says_so(cli, wave):
+    stride().save(Path("stride.npz"))
+    options = SMALL | {"cadence_coef": 1, "log_std": 0, "resume": True}
+    for out, counts in (("whole", [192]), ("parts", [64, 192])):
+        for steps in counts:
+            magail.train("CharacterHeading", "stride.npz", "amp", out=out, steps=steps, **options)
+    assert same_weights("whole/last.pth", "parts/last.pth", ("actor", "critic"))
+    notes = magail.Trainer("CharacterHeading", wave, "amp", cadence_coef=1, **SMALL).notes
+    assert "no clip takes several steps, so --cadence-coef does nothing." in notes

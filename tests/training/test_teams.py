@@ -1,5 +1,6 @@
 """PettingZoo envs, from their demonstrations to an exported policy."""
 
+import itertools
 import json
 import pickle
 from pathlib import Path
@@ -11,6 +12,9 @@ from agents import Mixed, Relay, mixed_expert
 from support import TINY, TINY_FLAGS, same_weights
 
 import magail
+from magail.algo.interchange import interchangeable_blocks
+from magail.buffers.demos.demonstrations import Demonstrations
+from magail.buffers.demos.shuffled import Blocks, ShuffledDemonstrations
 
 MIXED = ["train", "--env", "agents:Mixed", *TINY_FLAGS, "--steps", 1]
 QUICK = {"hidden": 32, "disc_hidden": 32, "num_envs": 16, "rollout_steps": 15, "threads": 1}
@@ -81,9 +85,10 @@ def test_unlike_teams_learn_together(demos, options):
 
 def test_actions_are_inferred_from_states_alone(demos, monkeypatch):
     monkeypatch.setattr("magail.algo.team_start.INVERSE_STEPS", 150)
+    monkeypatch.setattr("magail.algo.warm_start.EPOCHS", 32)
     states = [{agent: own["obs"] for agent, own in one.items()} for one in demos.episodes]
     run = magail.train(Mixed, states, task_weight=0, steps=1, rehearse=4000, **QUICK)
-    assert magail.evaluate(run.model, env=Mixed, episodes=5)["return_by_team"]["mover"] > -9
+    assert magail.evaluate(run.model, env=Mixed, episodes=5)["return_by_team"]["mover"] > -7.5
 
 
 def test_each_layout_gives_the_same_steps(demos):
@@ -194,3 +199,27 @@ def test_a_model_is_loaded_collected_reported_and_exported(cli, demos):
     assert json.loads(session.get_modelmeta().custom_metadata_map["teams"])[1]["agents"] == [
         "caller"
     ]
+
+
+@pytest.mark.parametrize(("choice", "found"), [("nearest", (Blocks(1, 2, 3),)), ("weighted", ())])
+def test_blocks_are_interchangeable_only_if_the_expert_ignores_their_order(choice, found):
+    random = torch.Generator().manual_seed(0)
+    state = torch.rand(4000, 7, generator=random) * torch.tensor([9.0] + [2] * 6) - 1
+    marks = state[:, 1:].view(-1, 3, 2)
+    nearest = torch.eye(3)[marks.norm(dim=2).argmin(dim=1)]
+    weights = nearest if choice == "nearest" else torch.tensor([[1.0, -2, 3]])
+    rows = torch.arange(4000)
+    steps = (state, state, rows < 0, rows // 100, rows % 100, (100,) * 40)
+    demos = Demonstrations(*steps, action=(weights[..., None] * marks).sum(dim=1))
+    assert interchangeable_blocks(demos, discrete=False) == found
+
+
+def test_shuffled_steps_keep_their_blocks_whole_and_alike_in_both_states():
+    state = torch.arange(8.0).repeat(5, 1)
+    steps = (state, state + 10, torch.zeros(5, dtype=bool), torch.zeros(5), torch.arange(5), (5,))
+    demos = ShuffledDemonstrations(*steps, blocks=(Blocks(1, 2, 3),))
+    drawn = demos.sample(200, torch.Generator().manual_seed(0))
+    assert torch.equal(drawn.state + 10, drawn.next_state)
+    assert set(map(tuple, drawn.state.tolist())) == {
+        (0, *a, *b, *c, 7) for a, b, c in itertools.permutations([(1, 2), (3, 4), (5, 6)])
+    }
