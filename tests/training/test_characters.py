@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import TINY, TINY_FLAGS, same_weights
+from support import ROOT, TINY, TINY_FLAGS, same_weights
 
 import magail
 from magail.buffers.motion.clip import Clip
@@ -161,3 +161,9 @@ def test_a_run_with_a_cadence_resumes_exactly_and_one_without_steps_says_so(cli,
     assert same_weights("whole/last.pth", "parts/last.pth", ("actor", "critic"))
     notes = magail.Trainer("CharacterHeading", wave, "amp", cadence_coef=1, **SMALL).notes
     assert "no clip takes several steps, so --cadence-coef does nothing." in notes
+
+
+def test_the_shipped_backflip_lands(data):
+    clip = data / "motion/deepmimic/humanoid3d_backflip.txt"
+    scores = magail.evaluate(ROOT / "weights/character_backflip.pth", expert=clip, episodes=2)
+    assert scores["success_rate"] == 1 and scores["link_error"] < 0.05
