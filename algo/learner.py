@@ -4,7 +4,7 @@ import abc
 import contextlib
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import Field, dataclass
+from dataclasses import Field, astuple, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,6 +15,7 @@ from magail.base import storage
 from magail.base.errors import InputError
 from magail.base.migration import upgraded
 from magail.base.options import declared_options
+from magail.buffers.demos.symmetric import Blocks
 from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from .config import DISC_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
@@ -31,6 +32,10 @@ def mean_metrics(rows: list[dict[str, Any]]) -> Metrics:
     keys = dict.fromkeys(key for row in rows for key in row)
     columns = {key: [torch.as_tensor(row[key]) for row in rows if key in row] for key in keys}
     return {key: float(torch.stack(ones).detach().float().mean()) for key, ones in columns.items()}
+
+
+def stored_blocks(saved: Mapping[str, Any]) -> list[Blocks]:
+    return [Blocks(*one) for one in saved.get("blocks", ())]
 
 
 def read_model(path: Path) -> dict[str, Any]:
@@ -176,6 +181,17 @@ class Learner(abc.ABC):
         if repr(self.actor) != repr(self.policy) or type(self.actor) is not type(self.policy):
             self.policy = copy.deepcopy(self.actor).requires_grad_(False).eval()
 
+    def use_blocks(self, blocks: Sequence[Blocks]) -> None:
+        """Begin again with `Actor.use_blocks`, unless those are the actor's already."""
+        if tuple(blocks) == self.actor.blocks:
+            return
+        for actor in (self.actor, self.policy):
+            with self.seeded():
+                actor.use_blocks(blocks)
+            actor.to(self.device)
+        self.policy.requires_grad_(False).load_state_dict(self.actor.state_dict())
+        self.optim_actor = self.make_optimizer(self.actor.parameters(), self.config.lr_actor)
+
     def parts(self) -> dict[str, Any]:
         """The networks and optimisers, under their checkpoint keys. Subclasses add theirs."""
         return {"actor": self.actor, "policy": self.policy, "optim_actor": self.optim_actor}
@@ -188,11 +204,13 @@ class Learner(abc.ABC):
             "updates": self.updates,
             "generator": self.generator.get_state(),
             "activations": self.policy.activations(),
+            "blocks": [astuple(one) for one in self.policy.blocks],
             "probe": self.policy.probe(),
             "own_actor": type(self).make_actor is not Learner.make_actor,
         }
 
     def load_state_dict(self, saved: dict[str, Any], load_optimizer: bool = True) -> None:
+        self.use_blocks(stored_blocks(saved))
         for name, part in self.parts().items():
             if not isinstance(part, torch.optim.Optimizer) or (
                 load_optimizer and same_kind(part, saved[name])

@@ -22,7 +22,8 @@ from .warm_start import BATCH, RATE, Rehearsal, teach
 TRIED_SHARE = 0.1  # of `rehearse`: each team's steps from which its actions are inferred
 TRIED_LOG_STD = 0.7
 MOST_ROLLOUTS = 50  # that are spent on them, as a team may hardly appear
-USUAL_SHARE = 0.2  # what a usual action counts for in rehearsal, against the mean of all
+USUAL_SHARE = 0.5  # what a usual action counts for in rehearsal, against the mean of all
+INPUT_NOISE = 0.02  # in standard deviations
 KEPT = 100_000  # examples for the rest of the run, as each checkpoint holds them
 INVERSE_HIDDEN, INVERSE_STEPS = (128, 64), 800
 
@@ -47,7 +48,8 @@ def rehearse_teams(
             seen, actions = seen[rows], actions[rows]
         examples = Rehearsal()
         examples.seen, examples.targets = seen, member.actor.distribution.from_env(actions)
-        examples.decisive = own is None
+        if own is None:
+            examples.decisive, examples.noise = True, INPUT_NOISE
         teach(member, examples)
         examples.seen, examples.targets = seen[:KEPT].clone(), examples.targets[:KEPT].clone()
         if member.config.rehearse_coef:

@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
+from magail.buffers.demos.symmetric import Blocks
 from magail.envs.protocol import Step, TeamBatch
 
 from .central import CentralDiscriminator, CentrallyPaid
@@ -14,6 +15,15 @@ from .collector import Collector, collect_together
 from .learner import Inputs, Learner, Metrics, mean_metrics
 from .ppo import PPO
 from .team_start import rehearse_teams
+
+MOST_PAIRS = 64  # of blocks, beyond which an actor that pairs them would be slow
+
+
+def _actor_blocks(expert: Any) -> list[Blocks]:
+    """The data's interchangeable blocks, the most numerous first."""
+    blocks = sorted(getattr(expert, "blocks", ()), key=lambda one: -one.count)
+    pairs = sum(blocks[0].count * one.count for one in blocks[1:] or blocks)
+    return blocks if pairs <= MOST_PAIRS else []
 
 
 class TeamRows:
@@ -69,6 +79,8 @@ class Teams(Learner):
             given = dataclasses.replace(given, config=dataclasses.replace(given.config, **own))
             member = (method if joint is None else CentrallyPaid).build(given)
             member.mirror_actor()
+            if type(member).make_actor is Learner.make_actor:
+                member.use_blocks(_actor_blocks(given.expert))
             if batch:
                 member.attach(self.rows[team], given.expert)
             self.members.append(member)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from magail.algo.config import PPOConfig
-from magail.algo.learner import read_model
+from magail.algo.learner import read_model, stored_blocks
 from magail.algo.networks.actor import Actor
 from magail.base import storage
 from magail.base.errors import InputError
@@ -148,6 +148,8 @@ class Model:
             own = saved.get("own_actor") and self._own_actor(algo, spec, config, saved["policy"])
         with storage.reading(path, "a model"), torch.random.fork_rng(devices=[]):
             actor = (own or Actor.of(spec, config)).eval()
+            if blocks := stored_blocks(saved):
+                actor.use_blocks(blocks)
             actor.use_activations(saved.get("activations", {}))
             actor.load_state_dict(saved["policy"])
         if not all(weights.isfinite().all() for weights in actor.state_dict().values()):

@@ -1,19 +1,21 @@
 """The policy network."""
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from magail import _moved
+from magail.buffers.demos.symmetric import Blocks
 from magail.envs.features.heading import remove_heading, turn_vector
 from magail.envs.protocol import EnvSpec
 
 from ..config import PPOConfig
 from ..normalizer import Normalizer
 from .distributions import distribution_for
-from .trunks import RecurrentTrunk, Trunk, output_width
+from .trunks import BlockTrunk, RecurrentTrunk, Trunk, output_width
 
 OTHER_ACTIVATIONS = (nn.Tanh, nn.ReLU, nn.ELU, nn.GELU, nn.LeakyReLU, nn.SELU, nn.Mish, nn.Sigmoid)
 SHAPE = ("hidden", "observe", "history", "gru")  # the options that an actor's weights depend on
@@ -42,7 +44,7 @@ class Actor(nn.Module):
         self.inputs = history * self.frame + spec.goal_dim + self.remembers
         self.normalizer = Normalizer(self.frame + spec.goal_dim)
         self.distribution = distribution_for(spec, log_std)
-        self.use_trunk(self.new_trunk())
+        self.use_blocks(())
 
     def use_trunk(self, trunk: nn.Module) -> Self:
         """Take these hidden layers, for `inputs` normalised columns, and a new output layer."""
@@ -52,6 +54,11 @@ class Actor(nn.Module):
             self.linear.weight *= 0.01
             self.linear.bias.zero_()
         return self
+
+    def use_blocks(self, blocks: Sequence[Blocks]) -> None:
+        """Take new layers, to which the order of these blocks of the input makes no difference."""
+        self.blocks = tuple(blocks)
+        self.use_trunk(BlockTrunk(self.inputs, blocks, self.hidden) if blocks else self.new_trunk())
 
     @classmethod
     def of(cls, spec: EnvSpec, config: PPOConfig) -> Self:

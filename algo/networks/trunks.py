@@ -2,9 +2,12 @@
 
 import copy
 import itertools
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+
+from magail.buffers.demos.symmetric import Blocks
 
 from .recurrent import WindowEncoder, valid_first
 
@@ -38,10 +41,41 @@ class RecurrentTrunk(nn.Module):
         return self.layers(torch.cat([read, goal], dim=1)).reshape(*encoded.shape[:-1], self.width)
 
 
+class BlockTrunk(nn.Module):
+    """Chooses among the first of the `blocks`, such as landmarks, whatever their order.
+
+    Each candidate is paired with each of the other blocks, or else with its own kind. The same
+    layers, half as wide as `hidden`, serve all pairs and all candidates, so few examples go far.
+    """
+
+    def __init__(self, inputs: int, blocks: Sequence[Blocks], hidden: tuple[int, ...]) -> None:
+        super().__init__()
+        self.candidates, self.partners = blocks[0], blocks[1:] or blocks
+        self.rest = [c for c in range(inputs) if not any(c in one.columns for one in blocks)]
+        own, halved = len(self.rest) + self.candidates.width, tuple(-(-w // 2) for w in hidden)
+        paired, self.width = halved[:-1] or halved, halved[-1]
+        self.pairs = nn.ModuleList(Trunk(own + p.width, paired, nn.SiLU) for p in self.partners)
+        self.each = Trunk(own + 2 * paired[-1] * len(self.pairs), halved[-1:], nn.SiLU)
+        self.score = nn.Linear(self.width, 1, bias=False)
+
+    def forward(self, encoded: Tensor) -> Tensor:
+        rows, count = encoded.reshape(-1, encoded.shape[-1]), self.candidates.count
+        rest = rows[:, None, self.rest].expand(-1, count, -1)
+        parts = [own := torch.cat([rest, self.candidates.of(rows)], dim=2)]
+        for layers, partner in zip(self.pairs, self.partners, strict=True):
+            theirs = partner.of(rows)[:, None].expand(-1, count, -1, -1)
+            pairs = torch.cat([own[:, :, None].expand(-1, -1, partner.count, -1), theirs], dim=3)
+            related = layers(pairs).mean(dim=2)
+            parts += [related, related.mean(dim=1, keepdim=True).expand(-1, count, -1)]
+        each = self.each(torch.cat(parts, dim=2))
+        chosen = (self.score(each).softmax(dim=1) * each).sum(dim=1)
+        return chosen.reshape(*encoded.shape[:-1], self.width)
+
+
 @torch.no_grad()
 def output_width(trunk: nn.Module, inputs: int) -> int:
     """Found by a trial, which leaves no trace in the layers."""
-    if isinstance(trunk, Trunk | RecurrentTrunk):
+    if isinstance(trunk, Trunk | RecurrentTrunk | BlockTrunk):
         return trunk.width
     with torch.random.fork_rng(devices=[]):
         return copy.deepcopy(trunk).cpu()(torch.zeros(2, inputs)).shape[-1]

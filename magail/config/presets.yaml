@@ -113,7 +113,19 @@ HumanoidDirection-v0:
   # On this short body people walk at 1.06 m/s, and the task asks for 1.4. A sharper discriminator
   # straightens the gait, but one that is sharp too early keeps it from learning to stay up.
   amp:
-    capture_speed: 1.25
+    steps: 4.99M
+    optimizer: soap
+    disc_optimizer: adam
+    epoch_ppo: 2
+    epoch_disc: 2
+    policy_average: 0.95
+    task_weight: 0.6
+    imitation_weight: 0.4
+    speed_error_coef: 0.3
+    cadence_coef: 0.45
+    fall_penalty: 10
+    refine_from: 3.5M
+    capture_speed: 1.3
     gamma: 0.99
     std_half_life: 5M
     disc_penalty_half_life: 1M
@@ -318,8 +330,8 @@ PettingZoo:
     gamma: 0.9
     kl_target: 0.01
     log_std: -1.5
-    shuffle_blocks: true
-    rehearse: 300k
+    symmetries: true
+    rehearse: 150k
     rehearse_coef: 3
     <<: &team_disc
       disc_optimizer: adam
@@ -328,7 +340,7 @@ PettingZoo:
       lr_disc: 1e-3
       epoch_disc: 4
   airl: {absorbing: false}
-  bc: {optimizer: soap, eval_every: 100k}
+  bc: {optimizer: soap, eval_every: 100k, hidden: [128, 128, 128], symmetries: true}
 
 Crowd-v0:
   all:

@@ -121,7 +121,7 @@ class RunConfig(Options):
     max_agents: int = option(
         0, "Of a team in one env at once; by default all that it lists.", low=0, high=limits.ENVS
     )
-    shuffle_blocks: bool = option(False, "Teams: shuffle the like parts of the expert's states.")
+    symmetries: bool = option(False, "Teams: find and use those of the expert's steps.")
     vary_speed: bool = option(False, "Also learn from copies of the clips at the commanded speeds.")
     speed_error_coef: float = option(0.0, "Penalty on being off the commanded velocity.", low=0)
     cadence_coef: float = option(0.0, "Penalty on steps that are quicker than the clips'.", low=0)
@@ -137,7 +137,7 @@ TEAM_OPTIONS = (
     "central_disc",
     "central_critic",
     "max_agents",
-    "shuffle_blocks",
+    "symmetries",
 )
 PATH_OPTIONS = ("expert", "init", "reward", "mapping", "body")
 

@@ -33,5 +33,6 @@ def _copy_actor(algo: Learner, its: Actor, model: Model) -> None:
             f"The policy of {model.path} sees {its.inputs} values, but this run's sees "
             f"{ours.inputs}. Give it that model's --env, --env-kwargs and --algo."
         )
+    algo.use_blocks(its.blocks)
     for actor in (algo.actor, algo.policy):
         actor.load_state_dict(its.state_dict())

@@ -10,15 +10,15 @@ import torch
 from gymnasium import spaces
 
 from magail.algo import distributed
-from magail.algo.interchange import interchangeable_blocks
 from magail.algo.learner import Inputs, Learner, Metrics, mean_metrics
 from magail.algo.magail import MAGAIL
 from magail.algo.ppo import PPO
+from magail.algo.symmetry import symmetries
 from magail.algo.teams import Teams
 from magail.base.errors import InputError
 from magail.base.options import flag
 from magail.buffers import Transitions
-from magail.buffers.demos.shuffled import ShuffledDemonstrations
+from magail.buffers.demos.symmetric import SymmetricDemonstrations
 from magail.config.run import TEAM_OPTIONS, Config, RunConfig
 from magail.diagnosis.check_data import check_by_play, check_endings
 from magail.diagnosis.findings import Finding
@@ -66,20 +66,22 @@ def check_team_options(config: Config, source: EnvSource, method: type[Learner])
         raise InputError("--central-disc is for magail, gail and amp, without --absorbing.")
 
 
-def with_shuffled_blocks(source: TeamSource, expert: TeamExpert) -> TeamExpert:
-    """`--shuffle-blocks`, with a note on what it finds."""
+def with_symmetries(source: TeamSource, expert: TeamExpert) -> TeamExpert:
+    """`--symmetries`, with a note on what it finds."""
     data, notes = list(expert.data), list(expert.notes)
     for index, (team, demos) in enumerate(zip(source.roster, expert.data, strict=True)):
-        if blocks := interchangeable_blocks(demos, team.spec.discrete):
-            fields = {
-                key: getattr(demos, key) for key in demos.__dataclass_fields__ if key != "rig"
-            }
-            data[index] = ShuffledDemonstrations(**fields, blocks=blocks)
-            found = (f"{one.count} of {one.width} from column {one.start}" for one in blocks)
-            notes.append(
-                f"the team {team.name} acts alike in any order of these blocks of its observation: "
-                f"{'; '.join(found)}. Its data is shuffled so, unless you pass --no-shuffle-blocks."
-            )
+        blocks, mirrors = symmetries(demos, team.spec)
+        if not blocks:
+            continue
+        fields = {key: getattr(demos, key) for key in demos.__dataclass_fields__ if key != "rig"}
+        data[index] = SymmetricDemonstrations(**fields, blocks=blocks, mirrors=mirrors)
+        found = "; ".join(f"{one.count} of {one.width} from column {one.start}" for one in blocks)
+        if mirrors:
+            found += f", and in these mirrors: {'; '.join(one.name for one in mirrors)}"
+        notes.append(
+            f"the team {team.name} acts alike in any order of these blocks of its observation: "
+            f"{found}. Its data is varied so, unless you pass --no-symmetries."
+        )
     return dataclasses.replace(expert, data=data, notes=tuple(notes))
 
 

@@ -46,7 +46,7 @@ from magail.training.judge import Judge
 from magail.training.logger import Logger
 from magail.training.memory import check_memory
 from magail.training.settings import Request, Settings, resolve
-from magail.training.teams import build_teams, judge_teams, with_shuffled_blocks
+from magail.training.teams import build_teams, judge_teams, with_symmetries
 
 Callback = Callable[[Metrics], bool | None]  # sees every metric; False stops training
 Samples = Transitions | Mapping[str, Any]
@@ -122,7 +122,7 @@ class Trainer:
         if method.expert_kind != "none" or settings.expert or isinstance(source, CrowdSource):
             given = (settings.expert, source, run, method.needs_actions, settings.recorded)
             source, expert = load_teams(*given)
-            expert = with_shuffled_blocks(source, expert) if run.shuffle_blocks else expert
+            expert = with_symmetries(source, expert) if run.symmetries else expert
         self.source, self.expert = source, expert
         self.notes = [*source.notes, *(expert.notes if expert else ())]
         for team in source.roster if len(source.roster) > 1 else ():

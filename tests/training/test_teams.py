@@ -12,9 +12,11 @@ from agents import Mixed, Relay, mixed_expert
 from support import TINY, TINY_FLAGS, same_weights
 
 import magail
-from magail.algo.interchange import interchangeable_blocks
+from magail.algo.networks.trunks import BlockTrunk
+from magail.algo.symmetry import symmetries
 from magail.buffers.demos.demonstrations import Demonstrations
-from magail.buffers.demos.shuffled import Blocks, ShuffledDemonstrations
+from magail.buffers.demos.symmetric import Blocks, SymmetricDemonstrations
+from magail.envs.protocol import EnvSpec
 
 MIXED = ["train", "--env", "agents:Mixed", *TINY_FLAGS, "--steps", 1]
 QUICK = {"hidden": 32, "disc_hidden": 32, "num_envs": 16, "rollout_steps": 15, "threads": 1}
@@ -201,25 +203,70 @@ def test_a_model_is_loaded_collected_reported_and_exported(cli, demos):
     ]
 
 
-@pytest.mark.parametrize(("choice", "found"), [("nearest", (Blocks(1, 2, 3),)), ("weighted", ())])
-def test_blocks_are_interchangeable_only_if_the_expert_ignores_their_order(choice, found):
-    random = torch.Generator().manual_seed(0)
-    state = torch.rand(4000, 7, generator=random) * torch.tensor([9.0] + [2] * 6) - 1
-    marks = state[:, 1:].view(-1, 3, 2)
-    nearest = torch.eye(3)[marks.norm(dim=2).argmin(dim=1)]
-    weights = nearest if choice == "nearest" else torch.tensor([[1.0, -2, 3]])
-    rows = torch.arange(4000)
+@pytest.mark.parametrize(
+    ("choice", "blocks", "mirrors"),
+    [
+        ("nearest", (Blocks(0, 2, 3),), ["-x", "-y", "x and y swapped"]),
+        ("rightmost", (Blocks(0, 2, 3),), ["-y"]),
+        ("weighted", (), []),
+    ],
+)
+def test_symmetries_are_found_only_where_the_expert_has_them(choice, blocks, mirrors):
+    def expert(state):
+        marks = state.view(-1, 3, 2)
+        weights = {
+            "nearest": torch.eye(3)[marks.norm(dim=2).argmin(dim=1)],
+            "rightmost": torch.eye(3)[marks[..., 0].argmax(dim=1)],
+            "weighted": torch.tensor([[1.0, -2, 3]]),
+        }
+        return 5 + (weights[choice][..., None] * marks).sum(dim=1).flip(1)
+
+    random, rows = torch.Generator().manual_seed(0), torch.arange(4000)
+    state = 2 * torch.rand(4000, 6, generator=random) - 1
     steps = (state, state, rows < 0, rows // 100, rows % 100, (100,) * 40)
-    demos = Demonstrations(*steps, action=(weights[..., None] * marks).sum(dim=1))
-    assert interchangeable_blocks(demos, discrete=False) == found
+    spec = EnvSpec("Marks", 6, (), (0.0, 0.0), (10.0, 10.0))
+    found = symmetries(Demonstrations(*steps, action=expert(state)), spec)
+    assert (found[0], [one.name for one in found[1]]) == (blocks, mirrors)
+    varied = SymmetricDemonstrations(*steps, action=expert(state), blocks=blocks, mirrors=found[1])
+    drawn = varied.sample(100, random)
+    assert torch.allclose(drawn.action, expert(drawn.state))
 
 
 def test_shuffled_steps_keep_their_blocks_whole_and_alike_in_both_states():
     state = torch.arange(8.0).repeat(5, 1)
     steps = (state, state + 10, torch.zeros(5, dtype=bool), torch.zeros(5), torch.arange(5), (5,))
-    demos = ShuffledDemonstrations(*steps, blocks=(Blocks(1, 2, 3),))
+    demos = SymmetricDemonstrations(*steps, blocks=(Blocks(1, 2, 3),))
     drawn = demos.sample(200, torch.Generator().manual_seed(0))
     assert torch.equal(drawn.state + 10, drawn.next_state)
     assert set(map(tuple, drawn.state.tolist())) == {
         (0, *a, *b, *c, 7) for a, b, c in itertools.permutations([(1, 2), (3, 4), (5, 6)])
     }
+
+
+@pytest.mark.parametrize("blocks", [[Blocks(1, 2, 3)], [Blocks(1, 2, 3), Blocks(7, 1, 2)]])
+def test_an_actor_of_blocks_acts_alike_in_any_order_of_them(blocks):
+    trunk, rows = BlockTrunk(9, blocks, (16, 8)), torch.randn(5, 4, 9)
+    order = [0, 5, 6, 3, 4, 1, 2, *([8, 7] if blocks[1:] else [7, 8])]
+    assert torch.allclose(trunk(rows), trunk(rows[..., order]), atol=1e-6)
+    assert not torch.allclose(trunk(rows), trunk(rows[..., [0, 2, 1, *range(3, 9)]]), atol=1e-4)
+
+
+def test_an_actor_of_blocks_is_resumed_loaded_exported_and_started_from(
+    demos, tmp_path, monkeypatch
+):
+    blocks, options = (Blocks(0, 1, 2),), TINY | {"env": Mixed, "expert": demos, "algo": "gail"}
+    with monkeypatch.context() as patch:
+        found = iter([((), ()), (blocks, ())])
+        patch.setattr("magail.training.teams.symmetries", lambda *_: next(found))
+        magail.train(**options | {"steps": 1, "out": tmp_path / "a"})
+    resumed = magail.train(**options | {"steps": 200, "out": tmp_path / "a", "resume": True})
+    started = magail.train(**options | {"steps": 1, "out": tmp_path / "b", "init": resumed.model})
+    for run in (resumed, started):
+        policy = magail.load_policy(run.model)
+        assert [member.actor.blocks for member in policy.members] == [(), blocks]
+    obs, _ = Mixed().reset(seed=0)
+    magail.export(run.model, file := tmp_path / "b.onnx", env=Mixed)
+    session = pytest.importorskip("onnxruntime").InferenceSession(file)
+    given = {"obs_mover": obs["mover_0"][None], "obs_caller": np.eye(3, dtype="f")}
+    called = session.run(["action_caller"], given)[0]
+    assert called.tolist() == [policy({"caller": light})["caller"] for light in np.eye(3)]
