@@ -4,7 +4,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from support import ROOT, TINY_FLAGS
+from support import ROOT, TINY_FLAGS, start
 
 
 def test_the_wheel_installs_one_name_and_trains_anywhere(tmp_path):
@@ -42,3 +42,9 @@ def test_the_wheel_installs_one_name_and_trains_anywhere(tmp_path):
     ]
     subprocess.run(command, check=True, capture_output=True)
     assert Path("weights/model.pth").exists()
+
+
+def test_a_reader_that_leaves_early_gets_no_traceback():
+    process = start("-m", "magail", "inspect", ROOT / "buffers/expert.pth")
+    process.stdout.close()
+    assert (process.communicate(timeout=100)[1], process.returncode) == ("", 1)

@@ -1,6 +1,7 @@
 # Punch while walking in a commanded direction. `magail data deepmimic` downloads the clips.
 env: CharacterHeading
 algo: iccgan
+steps: 3.5M
 discriminators:
   upper:
     clips: data/deepmimic/humanoid3d_punch.txt

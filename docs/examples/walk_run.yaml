@@ -2,6 +2,7 @@
 env: CharacterHeading
 env_kwargs: {speeds: [0.8, 3.6]}
 algo: iccgan
+steps: 3.5M
 discriminators:
   walk:
     clips: data/deepmimic/humanoid3d_walk.txt

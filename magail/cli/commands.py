@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import os
 import re
 import signal
 import sys
@@ -22,7 +23,12 @@ def main(argv: list[str] | None = None) -> int:
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
             result = COMMANDS[command](**options)
         if result is not None:
-            print(_json(result) if as_json else _table(result))
+            print(_json(result) if as_json else _table(result), flush=True)
+    except BrokenPipeError as error:  # the reader has left, as `head` does
+        if is_from_env(error):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it at exit
+        return 1
     except (InputError, TrainingError, OSError, MemoryError) as error:
         if isinstance(error, OSError):
             ours = error.filename is not None or error.errno in DISK_FAULTS
