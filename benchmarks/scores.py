@@ -180,7 +180,9 @@ def describe(result: dict[str, Any]) -> str:
     parts = [f"{result['steps'] / 1e6:.2f}M steps: return {result['return_mean']:,.0f}"]
     parts += [layout.format(result[key]) for key, layout in layouts.items() if key in result]
     parts += [f"{name} {error:.3f} m" for name, error in result.get("pose_error", {}).items()]
-    parts += [f"{name} cycle {s:.2f} s" for name, s in result.get("cycle_time", {}).items() if s]
+    cycles = result.get("cycle_time", {})  # of each part, or a tracked clip's one
+    for name, seconds in (cycles if isinstance(cycles, dict) else {"its": cycles}).items():
+        parts += [f"{name} cycle {seconds:.2f} s"] if seconds else []
     return ", ".join(parts)
 
 

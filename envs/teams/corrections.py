@@ -11,10 +11,10 @@ from .scene import DT, FAR, Scene, limited
 
 OFF_PLACE, OFF_VELOCITY = 1.0, 0.3  # m and m/s
 LEAST_GAIN = 0.12  # the share of a velocity's error that is mended in a step
-RETURN_STEPS = 40  # in which a person should be back on track, if they have longer
+RETURN_STEPS = 25  # in which a person should be back on track, if they have longer
 UNHURRIED_SHARE, MORE_TIME = 0.6, (1.5, 30.0)  # of the examples, and how many times as long
 STANDING_SPEED, STANDING_GAIN = 0.2, 0.3  # one who is within so many m/s of that has stopped
-ROOM, FORESEEN = 0.55, 1.2  # metres that people leave each other, and seconds ahead
+ROOM, FORESEEN = 0.6, 1.2  # metres that people leave each other, and seconds ahead
 
 
 def corrections(
@@ -33,8 +33,7 @@ def corrections(
     later = left * np.exp(random.uniform(*np.log(MORE_TIME), count) * unhurried)
     off = scattered(OFF_PLACE * np.minimum(left / 10, 1))
 
-    # One with time to spare has come in at a walk, and so is mostly ahead of a straight walk.
-    behind = limited(scattered(OFF_PLACE) + random.uniform(-FAR, 1, count), FAR)
+    behind = limited(scattered(OFF_PLACE) + random.uniform(-FAR, FAR, count), FAR)
     behind *= np.minimum(later / RETURN_STEPS, 1) * random.random(count).clip(max=0.5) * 2
     due = np.where(unhurried, scene.places[rows] + turn * (off + behind), scene.schedule[rows])
     back = np.where(unhurried, behind, -off) * (1 / RETURN_STEPS - 1 / later).clip(0)

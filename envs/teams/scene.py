@@ -13,6 +13,7 @@ DT = 0.4  # seconds a step
 NEIGHBOURS, SIGHT = 6, 4.0  # the most that a person sees, and how far in metres
 TOP_SPEED, TOP_CHANGE = 3.5, 1.0  # m/s, and m/s a step along each axis
 FAR, LONG = 6.0, 64  # metres and steps: a goal that is farther or later looks no different
+STROLL = 0.4  # m/s
 OWN_COLUMNS, WIDTH = 12, 12 + 5 * NEIGHBOURS
 
 
@@ -56,9 +57,17 @@ class Scene:
 
     @functools.cached_property
     def schedule(self) -> np.ndarray:
-        """Where they would be on a straight line from start to goal, at a constant speed."""
-        way = (self.goals - self.places)[self.firsts] / (self.lengths - 1)
-        return self.goals - way[self.person] * self.left
+        """Where they would be on a straight line from start to goal, at a constant speed.
+
+        One who would be slower than a stroll waits half way: nothing tells where they did stop.
+        """
+        way, steps = (
+            (self.goals - self.places)[self.firsts][self.person],
+            self.lengths[self.person] - 1,
+        )
+        pace = np.maximum(STROLL * DT / (np.abs(way) + 1e-6), 1 / steps)
+        to_go = np.minimum(pace * self.left, np.maximum(0.5, 1 - pace * (steps - self.left)))
+        return self.goals - way * to_go
 
     @functools.cached_property
     def headings(self) -> np.ndarray:

@@ -119,10 +119,9 @@ HumanoidDirection-v0:
     epoch_ppo: 2
     epoch_disc: 2
     policy_average: 0.95
-    task_weight: 0.6
-    imitation_weight: 0.4
-    speed_error_coef: 0.3
-    cadence_coef: 0.45
+    speed_error_coef: 0.2
+    cadence_coef: 0.3
+    episode_steps: 200
     fall_penalty: 10
     refine_from: 3.5M
     capture_speed: 1.3
@@ -358,12 +357,12 @@ Crowd-v0:
   magail:
     <<: *team_disc
     rehearse: 100k
-    rehearse_coef: 20
+    rehearse_coef: 8
     rehearse_half_life: 100M
     balance_rewards: false
-    task_weight: 8
+    task_weight: 20
     imitation_weight: 1
-  gail: {task_weight: 8}
+  gail: {task_weight: 20}
 
 # `--preset published`: ICCGAN as Xu et al. sized it for a GPU. It applies last, over ICCGAN's `defaults`.
 published:

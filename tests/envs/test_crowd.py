@@ -14,7 +14,7 @@ from support import TINY, same_weights
 import magail
 from magail.buffers.formats.tracks import read_scene
 from magail.envs.teams.crowd import Crowd
-from magail.envs.teams.scene import in_sequence, recorded
+from magail.envs.teams.scene import Scene, in_sequence, recorded
 
 ROWS = walkers()
 
@@ -162,3 +162,10 @@ def test_a_resumed_crowd_ends_as_one_left_alone():
         for steps in counts:
             magail.train("Crowd", "tracks.txt", out=out, resume=True, steps=steps, **TINY)
     assert same_weights("whole/last.pth", "parts/last.pth", ["policy"])
+
+
+def test_only_a_person_with_time_to_spare_is_due_to_wait_half_way():
+    places = np.concatenate([np.linspace(0, 8, 21), np.linspace(0, 8j, 201)])
+    due = Scene("two", ("a", "b"), np.array([0, 0]), np.array([21, 201]), places).schedule
+    assert due[:21] == pytest.approx(places[:21])
+    assert due[21:][[0, 10, 25, 175, 190, 200]] == pytest.approx([0, 1.6j, 4j, 4j, 6.4j, 8j], 1e-4)
