@@ -119,10 +119,9 @@ HumanoidDirection-v0:
     epoch_ppo: 2
     epoch_disc: 2
     policy_average: 0.95
-    speed_error_coef: 0.2
-    cadence_coef: 0.3
-    episode_steps: 200
-    fall_penalty: 10
+    speed_error_coef: 0.4
+    cadence_coef: 0.4
+    fall_penalty: 20
     refine_from: 3.5M
     capture_speed: 1.3
     gamma: 0.99
