@@ -1,10 +1,12 @@
 """Forward kinematics of a MuJoCo body in torch, for many poses at once."""
 
+import functools
 from dataclasses import dataclass
 
 import mujoco
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 FREE, BALL, SLIDE = (int(getattr(mujoco.mjtJoint, f"mjJNT_{k}")) for k in ("FREE", "BALL", "SLIDE"))
@@ -32,6 +34,17 @@ def rotation(quat: Tensor) -> Tensor:
     return torch.stack(entries, dim=-1).unflatten(-1, (3, 3))
 
 
+def _constant(like: Tensor, values: ArrayLike) -> Tensor:
+    """`like.new_tensor`, copied to its device only once, as a copy makes the host wait for a GPU."""
+    array = np.asarray(values, np.float64)
+    return _copied(array.tobytes(), like.dtype, like.device).view(array.shape)
+
+
+@functools.lru_cache(1024)
+def _copied(content: bytes, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor(np.frombuffer(content), dtype=dtype, device=device)
+
+
 @dataclass(frozen=True)
 class Point:
     """A place fixed in a body."""
@@ -49,7 +62,7 @@ class Pose:
 
     def locate(self, points: list[Point]) -> Tensor:
         """[..., points, 3]"""
-        offsets = [self.position[0].new_tensor(point.offset) for point in points]
+        offsets = [_constant(self.position[0], point.offset) for point in points]
         each = zip((point.body for point in points), offsets, strict=True)
         places = [self.position[body] + self.rotation[body] @ offset for body, offset in each]
         return torch.stack(places, dim=-2)
@@ -59,7 +72,7 @@ def forward(model: mujoco.MjModel, qpos: Tensor) -> Pose:
     """What `mj_kinematics` gives for each row of `qpos` [..., nq]."""
     # Inside, the poses are the last axis and a rotation is [column, row, pose]. Then a product with
     # a constant is one wide matrix product, and all else runs along memory.
-    batch, constant = qpos.shape[:-1], qpos.new_tensor
+    batch, constant = qpos.shape[:-1], functools.partial(_constant, qpos)
     values = qpos.reshape(-1, model.nq).T.contiguous()
     angles = values - constant(model.qpos0)[:, None]
     sines, versines = angles.sin(), 1 - angles.cos()

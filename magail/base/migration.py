@@ -7,6 +7,7 @@ BEFORE: dict[str, Any] = {"optimizer": "adam", "disc_optimizer": "same", "hold_a
 BEFORE |= {"disc_speed_gain": 1.0}
 BEFORE |= dict.fromkeys(("rehearse_coef", "std_floor", "refine_from", "fall_penalty"), 0)
 BEFORE |= dict.fromkeys(("push_speed", "start_noise", "trial_episodes", "patience"), 0)
+BEFORE |= dict.fromkeys(("speed_error_coef", "cadence_coef"), 0)
 # ICCGAN did not read these, and learned as it now does with these values.
 ICCGAN_BEFORE: dict[str, Any] = {"disc_coef": 1.0, "disc_logit_reg": 0.0, "disc_weight_decay": 0.0}
 ICCGAN_BEFORE |= {"disc_score_reg": 0.0, "disc_penalty_half_life": 0, "replay_size": 0}

@@ -120,8 +120,10 @@ HumanoidDirection-v0:
     epoch_disc: 2
     policy_average: 0.95
     speed_error_coef: 0.4
-    cadence_coef: 0.4
+    cadence_coef: 0.46
     fall_penalty: 20
+    trial_episodes: 80
+    trial_steps: 500
     refine_from: 3.5M
     capture_speed: 1.3
     gamma: 0.99

@@ -97,6 +97,8 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     base = stored or _preset(source, method, known["preset"])
     if stored is None and "playback_speed" in given:
         given.setdefault("capture_speed", 1.0)
+    if stored is None and given.get("task_weight") == 0:
+        given.setdefault("speed_error_coef", 0.0)
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
         given.setdefault("hold_actions", 1)

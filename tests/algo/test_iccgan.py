@@ -136,7 +136,7 @@ def test_a_fall_sets_every_reward_and_each_head_has_its_weight():
 
 def test_scaling_one_heads_reward_leaves_the_actors_update_alone():
     def updated(scale):
-        algo = learner()
+        algo = learner(optimizer="adam")  # SOAP would magnify the rounding
         algo.collect()
         algo.critic.linear.weight.data.zero_(), algo.critic.linear.bias.data.zero_()
         algo.update_ppo(algo.rewards()[0] * torch.tensor([scale, 1, 1]))
@@ -241,7 +241,8 @@ def test_the_published_preset_has_the_papers_sizes():
     "example", sorted((ROOT / "docs/examples").glob("*.yaml")), ids=lambda p: p.stem
 )
 def test_the_examples_train(cli, data, example):
-    assert "warning" not in cli.run([*TRAIN, "--config", example, "--expert", data / "motion"])[2]
+    clips = data / "motion" / ("deepmimic/humanoid3d_run.txt" if example.stem == "steer" else "")
+    assert "warning" not in cli.run([*TRAIN, "--config", example, "--expert", clips])[2]
     assert Path("run/model.pth").exists()
 
 

@@ -154,7 +154,8 @@ def test_recorded_demonstrations_serve_as_clips():
 
 
 def test_amp_needs_no_data_and_logs_its_tags(cli):
-    run = magail.train("HumanoidDirection", algo="amp", steps=1, **TINY)
+    unpenalised = {"speed_error_coef": 0, "cadence_coef": 0}
+    run = magail.train("HumanoidDirection", algo="amp", steps=1, **TINY | unpenalised)
     (row,) = log_of(run.folder)
     assert all(
         row[f"amp/{tag}"]
@@ -214,4 +215,12 @@ def test_the_preset_speeds_up_captured_clips_unless_a_playback_speed_is_given():
         trainer = magail.Trainer("HumanoidDirection", algo="amp", num_envs=1, **options)
         return trainer.expert.data.clips[0].duration
 
-    assert [duration(), duration(playback_speed=1)] == pytest.approx([0.84 / 1.25, 0.84])
+    assert [duration(), duration(playback_speed=1)] == pytest.approx([0.84 / 1.3, 0.84])
+
+
+def test_pure_imitation_is_not_held_to_the_commanded_speed():
+    def penalty(**options):
+        trainer = magail.Trainer("HumanoidDirection", algo="amp", num_envs=1, **options)
+        return trainer.config.run.speed_error_coef
+
+    assert penalty(task_weight=0) == 0 < penalty()

@@ -161,7 +161,7 @@ def test_a_policy_that_always_falls_does_not_gain_by_having_no_trials():
 def test_a_joystick_gets_the_gait_at_lower_speeds_too():
     robots.write_mimickit("fast.pkl", robots.trot(speed=0.8)[0], loop=True)
     trainer = magail.Trainer("Robot", "fast.pkl", "amp", **DOG)
-    clips, rig = trainer.expert.data.clips, trainer.source.rig
+    clips, rig = trainer.algo.expert.clips, trainer.source.rig
     assert [clip.qvel[:, 0].mean() for clip in clips] == pytest.approx([0.8, 0.6, 0.4, 0.2])
     assert all(rig.lowest(torch.tensor(clip.qpos)).abs().max() < 1e-3 for clip in clips)
     assert any("shorter strides" in note for note in trainer.notes)
