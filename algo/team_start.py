@@ -61,7 +61,8 @@ def _tried(
 ) -> list[list[Transitions]]:
     """Each team's steps with wild actions, as the expert's may be as far out as the bounds."""
     tried: list[list[Transitions]] = [[] for _ in members]
-    noises = [m.actor.distribution.log_std.data for m in members if not m.spec.discrete]
+    continuous = (one.actor.distribution for one in members if not one.spec.discrete)
+    noises = [one.get_parameter("log_std").data for one in continuous]
     usual = [noise.clone() for noise in noises]
     for noise in noises:
         noise.fill_(TRIED_LOG_STD)

@@ -35,7 +35,7 @@ def rotation(quat: Tensor) -> Tensor:
 
 
 def _constant(like: Tensor, values: ArrayLike) -> Tensor:
-    """`like.new_tensor`, copied to its device only once, as a copy makes the host wait for a GPU."""
+    """`like.new_tensor`, copied to its device once, as a copy makes the host wait for a GPU."""
     array = np.asarray(values, np.float64)
     return _copied(array.tobytes(), like.dtype, like.device).view(array.shape)
 

@@ -30,7 +30,9 @@ def corrections(
     left, turn = scene.left[rows], scene.headings[rows]
     goal, usual = (scene.goals - scene.places)[rows] / turn, scene.velocities[rows] / turn
     unhurried = random.random(count) < UNHURRIED_SHARE
-    later = left * np.exp(random.uniform(*np.log(MORE_TIME), count) * unhurried)
+    later = left * np.exp(
+        random.uniform(np.log(MORE_TIME[0]), np.log(MORE_TIME[1]), count) * unhurried
+    )
     off = scattered(OFF_PLACE * np.minimum(left / 10, 1))
 
     behind = limited(scattered(OFF_PLACE) + random.uniform(-FAR, FAR, count), FAR)

@@ -14,6 +14,7 @@ NEIGHBOURS, SIGHT = 6, 4.0  # the most that a person sees, and how far in metres
 TOP_SPEED, TOP_CHANGE = 3.5, 1.0  # m/s, and m/s a step along each axis
 FAR, LONG = 6.0, 64  # metres and steps: a goal that is farther or later looks no different
 STROLL = 0.4  # m/s
+AT_ONCE = 2048  # people whose columns fit the processor's cache
 OWN_COLUMNS, WIDTH = 12, 12 + 5 * NEIGHBOURS
 
 
@@ -126,8 +127,11 @@ def in_sequence(scenes: Sequence[Scene]) -> Scene:
 def neighbours(places: np.ndarray, groups: np.ndarray, of: Any, count: int) -> tuple[Any, Any]:
     """The distances and indices [of, count] of the nearest in the same group. inf is nobody."""
     points = np.column_stack([places.real, places.imag, groups * (2 * SIGHT)])
-    distances, indices = KDTree(points).query(points[of], count + 1, distance_upper_bound=SIGHT)
-    own = np.arange(len(places))[of]
+    tree, own = KDTree(points), np.arange(len(places))[of]
+    # Asked in the tree's own order, a large crowd's queries stay in the processor's cache.
+    order = tree.indices.argsort()[own].argsort()
+    distances, indices = np.empty((len(own), count + 1)), np.empty((len(own), count + 1), int)
+    distances[order], indices[order] = tree.query(points[own[order]], count + 1, 0, 2, SIGHT)
     # Of two in one place, the other may come first.
     indices[:, 1:] = np.where(indices[:, 1:] == own[:, None], indices[:, :1], indices[:, 1:])
     return distances[:, 1:], indices[:, 1:].clip(max=len(places) - 1)
@@ -140,11 +144,14 @@ def observe(
 
     Everyone is given by their row of the scene, their copy of it, and where and how they now move.
     """
-    distances, offsets, closing = others_around(scene, rows, groups, places, velocities, of)
-    plan = scene.left[rows[of]], scene.schedule[rows[of]]
-    own = own_columns(scene, rows[of], places[of], velocities[of], *plan)
-    obs = np.concatenate([own, neighbour_columns(distances, offsets, closing)], axis=1)
-    return obs.astype(np.float32), distances[:, 0]
+    around = others_around(scene, rows, groups, places, velocities, of)
+    obs = np.empty((len(of), WIDTH), np.float32)
+    for first in range(0, len(of), AT_ONCE):
+        who = of[some := slice(first, first + AT_ONCE)]
+        plan = scene.left[rows[who]], scene.schedule[rows[who]]
+        obs[some, :OWN_COLUMNS] = own_columns(scene, rows[who], places[who], velocities[who], *plan)
+        obs[some, OWN_COLUMNS:] = neighbour_columns(*(part[some] for part in around))
+    return obs, around[0][:, 0]
 
 
 def others_around(

@@ -154,7 +154,7 @@ def test_recorded_demonstrations_serve_as_clips():
 
 
 def test_amp_needs_no_data_and_logs_its_tags(cli):
-    unpenalised = {"speed_error_coef": 0, "cadence_coef": 0}
+    unpenalised = {"speed_error_coef": 0, "cadence_coef": 0, "fall_penalty": 0}
     run = magail.train("HumanoidDirection", algo="amp", steps=1, **TINY | unpenalised)
     (row,) = log_of(run.folder)
     assert all(
