@@ -14,7 +14,7 @@ NEIGHBOURS, SIGHT = 6, 4.0  # the most that a person sees, and how far in metres
 TOP_SPEED, TOP_CHANGE = 3.5, 1.0  # m/s, and m/s a step along each axis
 FAR, LONG = 6.0, 64  # metres and steps: a goal that is farther or later looks no different
 STROLL = 0.4  # m/s
-AT_ONCE = 2048  # people whose columns fit the processor's cache
+AT_ONCE = 2048  # people whose columns are made together, which bounds the memory
 OWN_COLUMNS, WIDTH = 12, 12 + 5 * NEIGHBOURS
 
 
