@@ -72,10 +72,13 @@ class _Steps:
         later = ((rows - self.mean) / self.scale)[:, self.size :]
         return (self.predicted(rows[:, : self.size]) - later).square().mean(dim=0)
 
+    @functools.cached_property
+    def _allowed(self) -> Tensor:
+        return SAME_ERROR[0] * self._errors(self.table[self.held_out]) + SAME_ERROR[1]
+
     def predicts(self, changed: Tensor) -> bool:
         """Whether those rows are predicted as well as the held-out ones that they were made of."""
-        allowed = SAME_ERROR[0] * self._errors(self.table[self.held_out]) + SAME_ERROR[1]
-        return bool((self._errors(changed) < allowed).all())
+        return bool((self._errors(changed) < self._allowed).all())
 
 
 def _swappable(steps: _Steps) -> Iterator[Blocks]:

@@ -62,10 +62,8 @@ class Scene:
 
         One who would be slower than a stroll waits half way: nothing tells where they did stop.
         """
-        way, steps = (
-            (self.goals - self.places)[self.firsts][self.person],
-            self.lengths[self.person] - 1,
-        )
+        way = (self.goals - self.places)[self.firsts][self.person]
+        steps = self.lengths[self.person] - 1
         pace = np.maximum(STROLL * DT / (np.abs(way) + 1e-6), 1 / steps)
         to_go = np.minimum(pace * self.left, np.maximum(0.5, 1 - pace * (steps - self.left)))
         return self.goals - way * to_go
