@@ -21,7 +21,7 @@ from .actuators import (
 from .driven import DrivenBody, is_end
 from .file import BodyFile
 from .floor import lay_floor
-from .kinematics import SLIDE, has_free_root
+from .kinematics import SLIDE, Point, has_free_root
 from .mjcf import compiling
 from .rig import Rig
 from .stance import feet_of, soles_of, standing_pose
@@ -59,6 +59,16 @@ class Robot(DrivenBody):
         self.speed = overridden(np.full(len(drives), np.inf), self.joint_names, speed, "speed", "")
         self.links = _key_links(self.rig)
         self.notes = [f"{self.name}: {note}" for note in notes]
+
+    @property
+    def front_feet(self) -> list[Point]:
+        """Where the foremost foot on the left, and that on the right, touch the floor."""
+        pose, soles = self.rig.pose(torch.from_numpy(self.stance)), []
+        for foot in self.feet:
+            points, radii = self.rig.surface([foot])
+            soles.append(points[int((pose.locate(points)[:, 2] - radii).argmin())])
+        x, y, _ = pose.locate(soles).T
+        return [soles[int(corner.argmax())] for corner in (x + y, x - y)]
 
     def _configured(self, values: np.ndarray, key: str) -> np.ndarray:
         return overridden(values, self.joint_names, getattr(self.file, key), key, self.name)

@@ -5,7 +5,7 @@ hardly pays for longer ones. So they get a penalty of their own.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,7 +14,9 @@ import torch
 from scipy.stats import theilslopes
 from torch import Tensor
 
+from ..body.kinematics import Point
 from ..body.rig import Rig
+from ..body.roles import SIDES
 from .heading import turn_vector, yaw
 from .layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT
 
@@ -25,10 +27,14 @@ LEAST_SPREAD = 0.3  # m/s between them, for a slope
 
 
 class StepCounter:
-    """A step ends when the feet, having been farthest apart, begin to close again."""
+    """A step ends when the feet, having been farthest apart, begin to close again.
 
-    def __init__(self, rig: Rig, like: Tensor) -> None:
-        self._rig, self._feet = rig, [rig.landmarks[f"{side}_ankle"] for side in ("left", "right")]
+    `feet` are a left one and a right one, and by default a human body's ankles.
+    """
+
+    def __init__(self, rig: Rig, like: Tensor, feet: Sequence[Point] = ()) -> None:
+        self._rig = rig
+        self._feet = list(feet or (rig.landmarks[f"{side}_ankle"] for side in SIDES))
         self._least = TURNED * float(rig.upright[QPOS_HEIGHT][0])
         # Which foot is gaining (at first neither), its greatest lead, the step's seconds (infinite
         # if it began before the episode), and where on the floor it began.
@@ -68,14 +74,17 @@ class Cadence:
     intercept: float
     slope: float
     speeds: tuple[float, float]
+    feet: Sequence[Point] = ()  # see `StepCounter`
 
     @classmethod
-    def of(cls, paths: Iterable[Tensor], rig: Rig, dt: float) -> Self | None:
+    def of(
+        cls, paths: Iterable[Tensor], rig: Rig, dt: float, feet: Sequence[Point] = ()
+    ) -> Self | None:
         """Of `qpos` [frames, nq] that are `dt` apart, unless they take hardly a step."""
         paths = list(paths)
         frames = torch.arange(max(map(len, paths)))
         qpos = torch.stack([path[frames.clamp(max=len(path) - 1)] for path in paths], dim=1)
-        counter = StepCounter(rig, qpos[0])
+        counter = StepCounter(rig, qpos[0], feet)
         counter.restart(torch.ones(len(paths), dtype=torch.bool), qpos[0])
         found = torch.stack([torch.stack(counter.advance(one, dt), dim=1) for one in qpos[1:]])
         steps = found[found[..., 0] > 0]
@@ -84,7 +93,7 @@ class Cadence:
         seconds, speeds = steps[:: math.ceil(len(steps) / MOST_STEPS)].numpy().T
         low, high = np.quantile(speeds, USUAL_SPEEDS).tolist()
         slope = theilslopes(1 / seconds, speeds).slope if high - low > LEAST_SPREAD else 0.0
-        return cls(float(np.median(1 / seconds - slope * speeds)), float(slope), (low, high))
+        return cls(float(np.median(1 / seconds - slope * speeds)), float(slope), (low, high), feet)
 
     def __str__(self) -> str:
         ends = (

@@ -118,7 +118,7 @@ class Task(abc.ABC):
 
     def keep_cadence(self, cadence: Cadence, rig: Rig) -> None:
         """What `cadence_coef` holds the steps to. Call it before the first reset."""
-        self._gait = cadence, StepCounter(rig, self.physics.qpos)
+        self._gait = cadence, StepCounter(rig, self.physics.qpos, cadence.feet)
 
     def _sensed(self, state: Tensor) -> Tensor:
         """A state as the policy sees it."""

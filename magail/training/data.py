@@ -43,14 +43,15 @@ def load_run_data(settings: Settings) -> RunData:
         data, more = _at_commanded_speeds(data, source, settings)
         notes += more
     wanted = settings.config.run.cadence_coef
-    cadence = _cadence(expert.data if expert else None, notes) if wanted else None
+    cadence = _cadence(expert.data if expert else None, source, notes) if wanted else None
     return RunData(source, expert, data, notes, cadence)
 
 
-def _cadence(data: Any, notes: list[str]) -> Cadence | None:
+def _cadence(data: Any, source: EnvSource, notes: list[str]) -> Cadence | None:
     parts = whole.bases if (whole := Composition.of(data)) else []
     paths = [path for part in parts for path in part.library.paths(CYCLE_SECONDS)]
-    if not paths or (cadence := Cadence.of(paths, data.rig, data.dt)) is None:
+    feet = source.robot.front_feet if source.robot else ()
+    if not paths or (cadence := Cadence.of(paths, data.rig, data.dt, feet)) is None:
         notes.append("no clip takes several steps, so --cadence-coef does nothing.")
         return None
     notes.append(f"the clips take {cadence}. --cadence-coef penalises quicker steps.")

@@ -248,8 +248,8 @@ def _check_task(config: Config, source: EnvSource, method: type[Learner]) -> Non
             raise InputError(f"{flag(key)} is for the batched MuJoCo envs, not {spec.id}.")
     if run.speed_error_coef and source.name not in ("CharacterHeading-v0", "HumanoidDirection-v0"):
         raise InputError("--speed-error-coef is for CharacterHeading and HumanoidDirection.")
-    if run.cadence_coef and (tracks or source.robot or source.rig is None):
-        raise InputError("--cadence-coef is for a character or a humanoid that tracks no clip.")
+    if run.cadence_coef and (tracks or source.rig is None):
+        raise InputError("--cadence-coef is for a body with legs that tracks no clip.")
     if run.vary_speed and (source.speeds is None or method.expert_kind == "parts"):
         raise InputError(
             "--vary-speed is for an env that commands a speed, and not for ICCGAN, whose "
