@@ -142,6 +142,7 @@ class Collector:
             goal=self.goal,
             valid=valid,
             penalty=torch.where(valid, 0.0 if step.penalty is None else step.penalty, 0.0),
+            pushed=torch.zeros_like(valid) if step.pushed is None else step.pushed,
         )
         done = terminated | truncated
         if step.success is not None:

@@ -67,6 +67,7 @@ class PPOConfig(Options):
     fall_penalty: float = option(0.0, "The cost of terminating, once no action is held.", low=0)
     push_speed: float = option(0.0, "Pushes from then on: their most in m/s.", low=0)
     start_noise: float = option(0.0, "More noise on its starts then, in radians.", low=0)
+    excuse_pushes: bool = option(False, "Keep what a push costs out of the actions' advantages.")
     method_options: dict[str, Any] = option({}, "Those that your --algo declares, as JSON.")
 
 

@@ -34,14 +34,21 @@ def estimate_advantages(
     buffer: RolloutBuffer,
     gamma: float,
     gae_lambda: float,
+    excused: Tensor | None = None,
 ) -> Tensor:
-    """GAE. A time limit bootstraps and a fall does not; both cut the trace."""
+    """GAE. A time limit bootstraps and a fall does not; both cut the trace.
+
+    The `excused` steps [T, N] went by luck. They get no advantage, and pass on only later steps'.
+    """
+    if excused is not None:
+        expected = values - gamma * next_values * ~buffer.terminated[..., None]
+        rewards = torch.where(excused[..., None], expected, rewards)
     errors = rewards + gamma * next_values * ~buffer.terminated[..., None] - values
     advantages = torch.where(buffer.valid[..., None], errors, 0.0)
     carry = gamma * gae_lambda * ~(buffer.terminated | buffer.truncated)[..., None]
     for step in reversed(range(len(rewards) - 1)):
         advantages[step] += carry[step] * advantages[step + 1]
-    return advantages
+    return advantages if excused is None else advantages * ~excused[..., None]
 
 
 def standardised(advantages: Tensor) -> Tensor:
@@ -195,6 +202,10 @@ class PPO(Learner):
             decays = self.gamma, config.gae_lambda**self.hold
             advantages = estimate_advantages(rewards, values, next_values, buffer, *decays)
             targets = self.critic.rescale(rows(advantages + values))
+            if config.excuse_pushes:  # the critic still learns what they cost
+                advantages = estimate_advantages(
+                    rewards, values, next_values, buffer, *decays, buffer.pushed
+                )
             inputs, of_values = rows(inputs), rows(of_values)
             advantages = standardised(rows(advantages))
             if (weights := self.advantage_weights()) is not None:

@@ -18,6 +18,7 @@ class RolloutBuffer:
     distribution: Tensor  # the parameters that `sample` was drawn with
     task_reward: Tensor  # [T, N, task terms]
     penalty: Tensor  # the env's, on jerky actions and joints at their limits
+    pushed: Tensor
     terminated: Tensor
     truncated: Tensor
     age: Tensor  # the steps that its episode had taken before

@@ -106,6 +106,7 @@ class Step:
     penalty: Tensor | None = None  # [N], taken from whatever reward the method learns from
     success: Tensor | None = None  # [N], in an env that says when its goal is reached
     idle: Tensor | None = None  # [N], among several agents: no one acted in this row
+    pushed: Tensor | None = None  # [N], by chance, after the action was chosen
 
 
 class BatchedEnv(Protocol):

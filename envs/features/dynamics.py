@@ -10,12 +10,20 @@ from torch import Tensor
 
 from ..body.driven import DrivenBody
 
+GRAVITY = 9.81
 SMOOTHING_SECONDS = 0.04
-SOLE = 0.015  # metres above a link's lowest point, within which its other points share its load
+# Metres above a link's lowest point: where it touches the floor, and what can share its load.
+# The second is more, as a clip's feet are seldom quite flat.
+SOLE, LOADED_SOLE = 0.015, 0.03
 # A link bears less as it passes this height and speed. Clips hover and slide by about as much.
 BEARING_HEIGHT, BEARING_SPEED = 0.04, 0.7
-FORCE_COST = 0.03  # of a contact force, against a force on the root that nothing explains
-MOMENT_ARM = 1.0  # metres: what makes a moment on the root comparable with a force
+LEAST_BEARING = 0.03
+FORCE_COST = 0.001  # of a contact force, against a force on the root that nothing explains
+FRICTION = 0.7
+CONE = np.array([[FRICTION, 0, 1], [-FRICTION, 0, 1], [0, FRICTION, 1], [0, -FRICTION, 1]]) / 2
+ROUNDS = 8  # of leaving out the edges of those cones that would pull
+LEVER, REACH_DAMPING = 0.3, 0.003  # of moving a foot: metres for a radian, and near a straight knee
+ANKLED_LEG = 5  # joints, with which a leg can keep its foot level
 
 
 @dataclass(frozen=True)
@@ -25,52 +33,139 @@ class Dynamics:
     # [frames, 3 x (1 + feet), 3 + joints]: how the centre of mass moves about the support and about
     # each foot, in the root's axes, as the root and the joints turn.
     sway: np.ndarray
+    # [frames, joints, 9]: the change of the servos' targets that shifts the centre of pressure,
+    # that shifts the feet in the air, and that keeps those in place as the root turns. Each is for
+    # a vector in the root's axes.
+    reflex: np.ndarray
+
+
+@dataclass(frozen=True)
+class Contacts:
+    """The `links` that near the floor in a clip, and the spheres of `Rig.surface`."""
+
+    links: list[int]
+    places: np.ndarray  # [frames, links, 3], where each would touch
+    bearing: np.ndarray  # [frames, links]
+    owners: np.ndarray  # each sphere's link
+    points: np.ndarray  # [frames, spheres, 3], their lowest
+    loads: np.ndarray  # [frames, spheres]: their shares of `bearing`
 
 
 def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
     """Of one clip. The links that rest on the floor share its weight and its acceleration."""
-    model, data = body.model, mujoco.MjData(body.model)
-    links, places, bearing = _contacts(body, qpos)
+    model, data, contacts = body.model, mujoco.MjData(body.model), _contacts(body, qpos)
     acceleration = _smoothed(np.gradient(qvel.numpy(), body.dt, axis=0), body.dt)
-    feet, turning = [links.index(foot) for foot in body.feet], [3, 4, 5, *body.speeds]
+    feet, turning = [contacts.links.index(foot) for foot in body.feet], [3, 4, 5, *body.speeds]
     needed, centre = np.empty(model.nv), np.empty((3, model.nv))
-    at_links, units = np.empty((len(links), 3, model.nv)), np.repeat([1, 1 / MOMENT_ARM], 3)
-    torques, sways = [], []
-    for frame, weights in enumerate(bearing):
+    tipping = model.body_subtreemass[body.rig.root] / falling_seconds(body) ** 2  # N a metre
+    torques, sways, reflexes = [], [], []
+    for frame, weights in enumerate(contacts.bearing):
         data.qpos[:], data.qvel[:], data.qacc[:] = qpos[frame], qvel[frame], acceleration[frame]
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
             stage(model, data)
         mujoco.mj_rne(model, data, 1, needed)
         needed += model.dof_armature * data.qacc + model.dof_damping * data.qvel
-        for jacobian, place, link in zip(at_links, places[frame], links, strict=True):
-            mujoco.mj_jac(model, data, jacobian, None, place, link)
-        pushes = (at_links * np.sqrt(weights)[:, None, None]).reshape(-1, model.nv)
-        on_root = pushes[:, :6] * units
-        shares = np.linalg.solve(on_root.T @ on_root + FORCE_COST * np.eye(6), needed[:6] * units)
-        torques.append((needed - on_root @ shares @ pushes)[body.speeds])
+        near = np.flatnonzero(contacts.loads[frame] > FORCE_COST / 10)
+        at_points = _jacobians(data, contacts.points[frame, near], contacts.owners[near])
+        edges = CONE @ at_points * np.sqrt(contacts.loads[frame, near, None, None])
+        edges = edges.reshape(-1, model.nv)
+        torques.append(_left_by_pushing(edges, needed)[body.speeds])
 
         mujoco.mj_jacSubtreeCom(model, data, centre, body.rig.root)
-        about = data.xmat[body.rig.root].reshape(3, 3).T @ (centre - at_links)[..., turning]
-        support = np.tensordot(weights, about, 1) / (weights.sum() + FORCE_COST)
+        turn = data.xmat[body.rig.root].reshape(3, 3)
+        at_links = _jacobians(data, contacts.places[frame], contacts.links)
+        about = turn.T @ (centre - at_links)[..., turning]
+        support = np.tensordot(weights, about, 1) / (weights.sum() + LEAST_BEARING)
         sways.append(np.concatenate([support, *about[feet]], dtype=np.float32))
+
+        braking = -tipping * centre[:2].T @ turn[:2]
+        pressing = (braking - edges.T @ _forces(edges, edges, braking))[body.speeds]
+        swinging = sum(
+            (1 - weights[index]) * _swing(body, data, foot)
+            for index, foot in zip(feet, body.feet, strict=True)
+        )
+        reflex = np.hstack([pressing / body.stiffness[:, None], swinging])
+        reflexes.append(np.float32(min(weights.sum(), 1)) * reflex.astype(np.float32))
     torque = _smoothed(np.stack(torques), body.dt).clip(-body.torque, body.torque)
-    return Dynamics(torque, bearing[:, feet], np.stack(sways))
+    reflex = _smoothed(np.stack(reflexes), body.dt)
+    return Dynamics(torque, contacts.bearing[:, feet], np.stack(sways), reflex)
+
+
+@torch.enable_grad()
+def standing_torques(body: DrivenBody, qpos: Tensor) -> Tensor:
+    """[N, joints] that hold up the body's weight on its lowest points, in poses without a clip."""
+    qpos = qpos.detach().requires_grad_()
+    heights, weight = (
+        body.rig.heights(qpos)[0],
+        GRAVITY * body.model.body_subtreemass[body.rig.root],
+    )
+    above = (heights - heights.amin(dim=1, keepdim=True)).detach()
+    loads = weight * (-above.square() / LOADED_SOLE**2).softmax(dim=1)
+    return -torch.autograd.grad((loads * heights).sum(), qpos)[0][:, body.angles]
+
+
+def falling_seconds(body: DrivenBody) -> float:
+    """The time constant of the standing body, as an inverted pendulum."""
+    return float(np.sqrt(0.85 * body.stance[2] / GRAVITY))  # its centre of mass is below the root
 
 
 def _smoothed(values: np.ndarray, dt: float) -> np.ndarray:
     return gaussian_filter1d(values, SMOOTHING_SECONDS / dt, axis=0, mode="nearest")
 
 
-def _contacts(body: DrivenBody, qpos: Tensor) -> tuple[list[int], np.ndarray, np.ndarray]:
-    """The links that near the floor, where each would touch it, and how surely [frames, links]."""
+def _jacobians(
+    data: mujoco.MjData, points: np.ndarray, links: np.ndarray | list[int]
+) -> np.ndarray:
+    jacobians = np.empty((len(points), 3, data.model.nv))
+    for jacobian, point, link in zip(jacobians, points, links, strict=True):
+        mujoco.mj_jac(data.model, data, jacobian, None, point, link)
+    return jacobians
+
+
+def _forces(edges: np.ndarray, used: np.ndarray, needed: np.ndarray) -> np.ndarray:
+    """Along `edges` [forces, nv], if the `used` ones are to give the root what is `needed`."""
+    on_root = used[:, :6]
+    return edges[:, :6] @ np.linalg.solve(on_root.T @ on_root + FORCE_COST * np.eye(6), needed[:6])
+
+
+def _left_by_pushing(edges: np.ndarray, needed: np.ndarray) -> np.ndarray:
+    """What remains of `needed` [nv] for the joints, since a floor cannot pull."""
+    forces = np.ones(len(edges))
+    for _ in range(ROUNDS):
+        forces = _forces(edges, edges[forces > 0], needed) if (forces > 0).any() else forces
+    return needed - forces.clip(min=0) @ edges
+
+
+def _swing(body: DrivenBody, data: mujoco.MjData, foot: int) -> np.ndarray:
+    """[joints, 6]: one foot's last two parts of `Dynamics.reflex`."""
+    moving, turning = np.empty((2, 3, body.model.nv))
+    mujoco.mj_jacBody(body.model, data, moving, turning, foot)
+    lever = LEVER * (turning[:, body.speeds].any(axis=0).sum() >= ANKLED_LEG)
+    jacobian = np.vstack([moving, lever * turning])[:, body.speeds]
+    inverse = jacobian.T @ np.linalg.inv(jacobian @ jacobian.T + REACH_DAMPING * np.eye(6))
+    turn = data.xmat[body.rig.root].reshape(3, 3)
+    carried = np.vstack([moving[:, 3:6], lever * turning[:, 3:6]])  # by the root, as that turns
+    return np.hstack([inverse[:, :2] @ turn[:2], -inverse @ carried])
+
+
+def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
     heights, owners = body.rig.heights(qpos)
     links = sorted({*body.feet, *owners[heights.amin(dim=0) < 2 * BEARING_HEIGHT].tolist()})
-    pose, places, bearing = body.rig.pose(qpos), [], []
+    centres = body.rig.pose(qpos).locate(body.rig.surface()[0])
+    velocities = torch.gradient(centres, spacing=body.dt, dim=0)[0]
+    places, bearing, loads = [], [], torch.zeros_like(heights)
     for link in links:
-        own, points = heights[:, owners == link], pose.locate(body.rig.surface([link])[0])
-        shares = (-(own - own.amin(dim=1, keepdim=True)).square() / SOLE**2).softmax(dim=1)
-        velocity = (shares[..., None] * torch.gradient(points, spacing=body.dt, dim=0)[0]).sum(1)
-        away = (own.amin(dim=1).relu() / BEARING_HEIGHT) ** 2
-        places.append((shares[..., None] * points).sum(dim=1))
-        bearing.append((-away - velocity.square().sum(dim=1) / BEARING_SPEED**2).exp())
-    return links, torch.stack(places, dim=1).numpy(), torch.stack(bearing, dim=1).numpy()
+        own = torch.from_numpy(owners == link)
+        lowest = heights[:, own].amin(dim=1)
+        above = (heights[:, own] - lowest[:, None]).square()
+        shares = (-above / SOLE**2).softmax(dim=1)[..., None]
+        speed = (shares * velocities[:, own]).sum(dim=1).norm(dim=1)
+        # A shin is near the floor too, but its foot is nearer.
+        over_end = lowest - heights[:, np.isin(owners, body.rig.below(link))].amin(dim=1)
+        doubts = [lowest.relu() / BEARING_HEIGHT, speed / BEARING_SPEED, over_end / SOLE]
+        places.append((shares * centres[:, own]).sum(dim=1))
+        bearing.append((-torch.stack(doubts).square().sum(dim=0)).exp())
+        loads[:, own] = (-above / LOADED_SOLE**2).softmax(dim=1) * bearing[-1][:, None]
+    points = torch.cat([centres[..., :2], heights[..., None]], dim=2).numpy()
+    of_links = torch.stack(places, dim=1).numpy(), torch.stack(bearing, dim=1).numpy()
+    return Contacts(links, *of_links, owners, points, loads.numpy())

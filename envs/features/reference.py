@@ -13,10 +13,16 @@ from magail.base.errors import InputError, suggest
 
 from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
-from .dynamics import Dynamics, dynamics_of
+from .dynamics import Dynamics, dynamics_of, falling_seconds
 from .layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
 
 LOOK_AHEAD = (0.0, 0.1, 0.3)  # seconds
+# The reflexes answer the capture point's error: by how many times as much they shift the centre of
+# pressure and a foot in the air, and by how many heights of the root at most.
+REFLEX_GAINS, REFLEX_LIMITS = (3.0, 1.0), (0.13, 0.4)
+TILT_GAIN = 0.9  # the share of the root's tilt that a leg in the air makes up for
+# Of the last correction. So exploration lasts long enough to move a leg, and noise is filtered.
+CARRIED_OVER = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +101,7 @@ class TrackingInputs(nn.Module):
 
     Training and the exported graph both go through it. It adds what the reference alone tells, and
     takes the reference from the measurements, as the small differences are what the actor acts on.
+    It also gives the action that the actor's own is added to.
     """
 
     TERMS = ("command", "motion_anchor_ori_b", "base_ang_vel", "joint_pos", "joint_vel", "actions")
@@ -102,6 +109,9 @@ class TrackingInputs(nn.Module):
     nominal: Tensor  # [frames, joints]: the action that follows the reference, were it balanced
     known: Tensor
     sway: Tensor  # see `Dynamics`
+    reflex: Tensor  # likewise, but in units of action
+    gains: Tensor
+    limits: Tensor
     default: Tensor
 
     def __init__(self, body: DrivenBody, reference: Reference) -> None:
@@ -126,14 +136,20 @@ class TrackingInputs(nn.Module):
             self.register_buffer(name, torch.cat(columns, dim=1).float())
         self.register_buffer("default", torch.tensor(body.default).float())
         self.register_buffer("sway", torch.from_numpy(dynamics.sway))
+        self.register_buffer("reflex", torch.tensor(dynamics.reflex / body.scale[:, None]).float())
+        self.register_buffer("gains", torch.tensor(REFLEX_GAINS)[:, None])
+        self.register_buffer("limits", float(body.stance[2]) * torch.tensor(REFLEX_LIMITS)[:, None])
+        self.falling_seconds = falling_seconds(body)
         self.sizes = [count, count, 6, 3, count, count, count]
-        self.width = sum(self.sizes) + self.known.shape[1] - count + 2 * self.sway.shape[1]
+        self.width = sum(self.sizes) + self.known.shape[1] - count + 2 * self.sway.shape[1] + 3
 
-    def forward(self, obs: Tensor, rows: Tensor) -> Tensor:
-        """[N, width], from the `TERMS` side by side and each one's row of the reference."""
+    def forward(self, obs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """[N, width] and [N, joints], from the `TERMS` side by side and the reference's `rows`."""
         angles, speeds, turn, spin, own_angles, own_speeds, last = obs.split(self.sizes, dim=1)
+        tables = self.known, self.sway, self.reflex, self.nominal
+        known, to_sway, to_reflex, nominal = (table.index_select(0, rows) for table in tables)
         widths = [self.sizes[0], 3, self.known.shape[1] - self.sizes[0] - 3]
-        last_nominal, its_spin, cues = self.known[rows].split(widths, dim=1)
+        last_nominal, its_spin, cues = known.split(widths, dim=1)
         x, y = turn[:, 0::2], turn[:, 1::2]
         axes = torch.stack([x, y, _cross(x, y)], dim=2)
         up = (axes * cues[:, None, :3]).sum(dim=2)
@@ -142,9 +158,14 @@ class TrackingInputs(nn.Module):
         # To first order, where the centre of mass is and how it moves, against the reference's.
         of_root = [_cross(up, cues[:, :3]), spin - its_spin]
         turns = torch.stack([torch.cat(both, 1) for both in zip(of_root, errors, strict=True)], 1)
-        sway = (turns @ self.sway[rows].mT).flatten(1)
+        sway = turns @ to_sway.mT
+        capture = sway[:, :1, :3] + self.falling_seconds * sway[:, 1:, :3]
+        shifts = self.limits * (capture * (self.gains / self.limits)).tanh()
+        causes = torch.cat([shifts.flatten(1), TILT_GAIN * of_root[0]], dim=1)
+        reflex = (causes[:, None] @ to_reflex.mT)[:, 0]
         residual = (last - last_nominal) * begun
-        return torch.cat([angles, speeds, turn, spin, *errors, residual, up, sway, cues], dim=1)
+        seen = [angles, speeds, turn, spin, *errors, residual, up, sway.flatten(1), shifts[:, 0]]
+        return torch.cat([*seen, cues], 1), nominal + reflex + CARRIED_OVER * residual
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:

@@ -211,10 +211,17 @@ class Task(abc.ABC):
         self.age = self.age * ~mask
         return self.observe()
 
-    def step(self, action: Tensor) -> Step:
-        for randomise in self._unless_held(self.step_disturbances):
+    def _push(self) -> Tensor | None:
+        """Returns which simulations were pushed."""
+        if not (disturbances := self._unless_held(self.step_disturbances)):
+            return None
+        before = self.physics.qvel.clone()
+        for randomise in disturbances:
             randomise(self.physics.qpos, self.physics.qvel, self.generator)
-        action = action.to(self.physics.qpos)
+        return (self.physics.qvel != before).any(dim=1).to(self.device)
+
+    def step(self, action: Tensor) -> Step:
+        action, pushed = action.to(self.physics.qpos), self._push()
         ctrl, started = self._control(action), time.perf_counter()
         diverged = self.physics.step(self._as_it_arrives(ctrl), self.substeps)
         self.seconds_simulating += time.perf_counter() - started
@@ -234,6 +241,7 @@ class Task(abc.ABC):
             truncated=self._out_of_time().to(self.device),
             diverged=diverged.to(self.device),
             penalty=None if penalty is None else penalty.to(self.device, torch.float32),
+            pushed=pushed,
         )
 
     def _goal_reward(self, outcome: Outcome) -> Tensor:

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
-from ..features.layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
+from ..features.dynamics import standing_torques
+from ..features.layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN, qpos_of
 from ..features.reference import as_columns
 from ..physics.engine import Physics
 from .base import POSITION_NOISE, SPEED_NOISE, Outcome, Task
@@ -87,6 +88,7 @@ class JoystickTask(RobotTask):
     CARRIED = ("last", "velocity")
     PRIVILEGED = 7
     goal: Joystick
+    rehearsal_noise = 0.3
 
     def __init__(self, body: DrivenBody, physics: Physics, limits: Any, **options: Any) -> None:
         super().__init__(body, physics, **options)
@@ -120,6 +122,19 @@ class JoystickTask(RobotTask):
         targets = physics.qpos[:, self._angles] + self._lag * physics.qvel[:, self._speeds]
         last = (targets - self._default) / self._scale
         self.last = torch.where(fresh, last.float(), self.last)
+
+    def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:
+        return state  # `rehearsal_noise` is enough
+
+    def actions_between(self, state: Tensor, next_state: Tensor) -> Tensor:
+        """The targets that would move the joints so, while the lowest points bear the weight."""
+        body, positions = self.body, len(self._stance) - QPOS_FLOOR.stop
+        before, after = (qpos_of(one.cpu().double(), positions) for one in (state, next_state))
+        angles, moves = before[:, body.angles], (after - before)[:, body.angles]
+        lead = torch.from_numpy(0.5 + body.damping / body.stiffness / body.dt)
+        sag = standing_torques(body, before) / torch.from_numpy(body.stiffness)
+        targets = (angles + lead * moves + sag).to(self._default)
+        return (targets - self._default) / self._scale
 
     def _advance(self) -> None:
         now = self._own_velocity(self._root_turn())

@@ -27,11 +27,13 @@ TERMS = (
     ("orientation", 0.7, 0.4),
     ("angles", 0.5, 0.2),
 )
-HEIGHT_ERROR = 0.25  # metres, of the root, a hand or a foot: an episode fails beyond it
+# Metres beyond which an episode fails: of the root's height, and of a hand's or a foot's. Those
+# need room to save a fall.
+HEIGHT_ERROR, END_HEIGHT_ERROR = 0.25, 0.4
 TILT_COSINE, TURN_COSINE = 0.7, 0.36  # likewise: 0.8 rad of tilt, and 1.2 rad about any axis
 # Of training's starts: just before where episodes have failed, and at a clip's first frame.
 FAILED_SHARE, OPENING_SHARE = 0.45, 0.04
-LEAD_SECONDS = (0.1, 0.8)  # by which such a start comes before the failure
+LEAD_SECONDS = (0.1, 1.8)  # by which such a start comes before the failure: toppling is slow
 FAILURE_DECAY = 0.995  # a step
 FEW_FAILURES = 20.0  # the fewer than this that are remembered, the fewer starts go by them
 
@@ -45,7 +47,7 @@ def difference_sizes(body: DrivenBody) -> dict[str, int]:
 class TrackingTask(RobotTask):
     """Training starts anywhere in the clips, and more often where episodes have failed."""
 
-    CARRIED = ("last", "frame", "failures")
+    CARRIED = ("last", "prior", "frame", "failures")
 
     def __init__(
         self, body: DrivenBody, physics: Physics, reference: Reference, **options: Any
@@ -55,6 +57,7 @@ class TrackingTask(RobotTask):
         device = physics.qpos.device
         self.inputs = TrackingInputs(body, reference).to(device)
         self.frame = torch.zeros_like(self.age)
+        self.prior = torch.zeros_like(self.last)  # what the next action is added to
         self.failures = self.last.new_zeros(len(reference.qpos))
         self.openings: Tensor | None = None  # each simulation's first row, where that is fixed
 
@@ -119,11 +122,14 @@ class TrackingTask(RobotTask):
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """A `state` says nothing of its time in the reference, so it is not used."""
-        self._compared = False
-        return super().reset(mask)
+        self._compared, before = False, self.prior
+        observed = super().reset(mask)
+        # The others go on from what they saw after their step, which had other noise.
+        self.prior = torch.where(mask.to(before.device)[:, None], self.prior, before)
+        return observed
 
     def _control(self, action: Tensor) -> Tensor:
-        return super()._control(self.inputs.nominal[self.frame] + action)
+        return super()._control(self.prior + action)
 
     def _advance(self) -> None:
         self.frame = self._next[self.frame]
@@ -132,7 +138,8 @@ class TrackingTask(RobotTask):
     def _compare(self) -> None:
         """Set `difference`, with the reference turned to the body's heading, in its frame."""
         physics, count, sizes = self.physics, self.num_envs, list(self._sizes.values())
-        wanted, turn, qvel = self._table[self.frame], self._root_turn(), physics.qvel.float()
+        wanted, turn = self._table.index_select(0, self.frame), self._root_turn()
+        qvel = physics.qvel.float()
         vectors, height, spin, its_turn, joints = wanted.split(
             [sizes[0] + 3, 1, 3, 9, 2 * sizes[-1]], 1
         )
@@ -158,7 +165,8 @@ class TrackingTask(RobotTask):
         return (self.difference.square() @ self._to_exponents).exp() @ self._weights
 
     def _failed(self) -> Tensor:
-        failed = self._height_gaps.abs().amax(dim=1) > HEIGHT_ERROR
+        gaps = self._height_gaps.abs()
+        failed = (gaps[:, 0] > HEIGHT_ERROR) | (gaps.amax(dim=1) > END_HEIGHT_ERROR)
         failed |= (self._own_up * self._its_up).sum(dim=1) < TILT_COSINE
         return failed | (self._relative.diagonal(dim1=1, dim2=2).sum(dim=1) < 1 + 2 * TURN_COSINE)
 
@@ -176,7 +184,8 @@ class TrackingTask(RobotTask):
         return torch.cat([self.inputs.command[self.frame], *measured, self.last], dim=1)
 
     def _for_actor(self) -> list[Tensor]:
-        return [self.inputs(self.controller_obs(), self.frame)]
+        seen, self.prior = self.inputs(self.controller_obs(), self.frame)
+        return [seen]
 
     def observe(self) -> tuple[Tensor, Tensor]:
         if not self._compared:

@@ -36,7 +36,8 @@ class TrackingGraph(nn.Module):
 
     def forward(self, obs: Tensor, time_step: Tensor) -> tuple[Tensor, ...]:
         frame = time_step[:, 0].clamp(0, self.last_frame).long()
-        actions = self.inputs.nominal[frame] + self.actor(self.inputs(obs, frame))
+        seen, prior = self.inputs(obs, frame)
+        actions = prior + self.actor(seen)
         return actions, *(getattr(self, f"all_{name}")[frame] for name in TABLES)
 
 

@@ -238,9 +238,9 @@ def _check_task(config: Config, source: EnvSource, method: type[Learner]) -> Non
     if source.robot and (method.expert_kind == "parts" or method.acts_on_expert_states):
         raise InputError(f"--algo {run.algo} cannot drive a Robot. Use track, add, amp or ppo.")
     ppo = config.ppo
-    if (source.robot or tracks) and (ppo.history > 1 or ppo.gru or ppo.rehearse):
+    if (source.robot or tracks) and (ppo.history > 1 or ppo.gru):
         whose = "A Robot's" if source.robot else "A tracking"
-        raise InputError(f"{whose} policy has no --history, --gru or --rehearse. Leave them out.")
+        raise InputError(f"{whose} policy has no --history or --gru. Leave them out.")
     if source.robot is None and run.control_rate != RunConfig.control_rate:
         raise InputError(f"--control-rate is for --env Robot: {spec.id} has its own. Leave it out.")
     for key in Randomisation.__dataclass_fields__:

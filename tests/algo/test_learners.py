@@ -41,6 +41,16 @@ def test_time_limit_bootstraps_but_a_fall_does_not():
     assert found[..., 0].T.tolist() == [[4 - 0.25, -1, 4], [4 + 1, 4, 4]]
 
 
+def test_an_excused_step_has_no_advantage_and_passes_on_only_later_ones():
+    buffer, never = RolloutBuffer(3), torch.zeros(1) > 0
+    for _ in range(3):
+        buffer.add(terminated=never, truncated=never, valid=~never)
+    ones, pushed = torch.ones(3, 1, 1), torch.tensor([[False], [True], [False]])
+    rewards = torch.tensor([1.0, -100, 1])[:, None, None]
+    found = estimate_advantages(rewards, 2 * ones, 10 * ones, buffer, 0.5, 0.5, pushed)
+    assert found.flatten().tolist() == [4 + 4 / 16, 0, 4]
+
+
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=6))
 def test_normalizer_matches_numpy_however_the_rows_are_batched(sizes):
     rows = np.random.default_rng(0).normal(50, 3, (sum(sizes), 2))

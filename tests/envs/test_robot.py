@@ -10,6 +10,7 @@ import torch
 from magail import InputError
 from magail.envs import EnvSource
 from magail.envs.body.cheap import cheap_model
+from magail.envs.features.cadence import Cadence
 from magail.envs.features.reference import Reference
 from magail.envs.tasks.randomise import Randomisation, delayed
 
@@ -155,7 +156,7 @@ def test_episodes_start_more_often_just_before_where_they_fail():
     env = tracking(robots.trot(seconds=10)[0]).batched(512, threads=1)
     env.failures[300] = 1000
     env.reset(torch.ones(512, dtype=torch.bool))
-    assert 0.4 < ((env.frame >= 260) & (env.frame < 300)).float().mean() < 0.6
+    assert 0.45 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.62  # evenly, 0.18
 
 
 def test_a_delayed_action_arrives_in_its_substep():
@@ -219,3 +220,21 @@ def test_the_references_own_targets_carry_the_robots_weight():
     data.qpos[:], data.ctrl[:] = standing[0], standing[0, 7:]
     mujoco.mj_step(model, data, 200)
     assert abs(held - robots.HEIGHT) < (robots.HEIGHT - data.qpos[2]) / 3
+
+
+def test_rehearsed_actions_carry_the_robots_weight():
+    env = source_of().batched(8, physics="exact", threads=1)
+    standing = torch.tensor(robots.trot()[0][0, 2:])
+    state = torch.nn.functional.pad(standing, (0, 18)).expand(8, -1)
+    actions = env.actions_between(state, state)
+    env.reset(EVERY, state)
+    for _ in range(50):
+        env.step(actions)
+    assert float(env.physics.qpos[0, 2]) == pytest.approx(robots.HEIGHT, abs=0.005)
+
+
+def test_a_quadrupeds_steps_are_those_of_its_front_feet():
+    robot, path = source_of().robot, torch.tensor(robots.trot(seconds=4, period=0.4)[0])
+    assert [robot.model.body(foot.body).name for foot in robot.front_feet] == ["FL_calf", "FR_calf"]
+    cadence = Cadence.of([path], robot.rig, robot.dt, robot.front_feet)
+    assert float(cadence.at(torch.tensor(0.4))) == pytest.approx(5)

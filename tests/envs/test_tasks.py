@@ -159,5 +159,7 @@ def test_pushes_come_once_a_second_and_rest_while_actions_are_held():
         assert (float(start[:, 2].std()) > 0.05) == (hold == 1)
         env.start_disturbances = ()
         start = env.reset(every)[1]
-        pushed = (env.step(still).next_state - start)[:, 5].abs() > 0.1
+        step = env.step(still)
+        pushed = (step.next_state - start)[:, 5].abs() > 0.1
+        assert step.pushed is None if hold > 1 else (step.pushed != pushed).sum() <= 2
         assert float(pushed.float().mean()) == pytest.approx(share, abs=0.004)

@@ -38,7 +38,7 @@ def test_tracking_is_learned(algo):
     # The reference's own actions nearly suffice, so the policy begins with a fault.
     with magail.Trainer("Robot", "clips/trot.pkl", algo, **options) as trainer:
         for actor in (trainer.algo.actor, trainer.algo.policy):
-            actor.linear.bias.data[::3] = 1.5
+            actor.linear.bias.data[::3] = 2.5
         before = trainer.evaluate()
         trainer.train(60_000)
         after = trainer.evaluate()

@@ -1,0 +1,71 @@
+"""What tracking adds the policy's action to: inverse dynamics and reflexes."""
+
+import mujoco
+import numpy as np
+import pytest
+import torch
+
+from magail.envs import EnvSource
+from magail.envs.features.dynamics import GRAVITY, dynamics_of
+from magail.envs.features.reference import Reference
+from magail.envs.tasks.randomise import Randomisation
+
+BODY = EnvSource("Character").character
+ANKLES = [BODY.joint_names.index(f"{side}_ankle_y") for side in ("left", "right")]
+EVERY = torch.ones(8, dtype=torch.bool)
+
+
+def standing(toes=0.0, frames=100):
+    qpos = torch.tensor(BODY.stance).repeat(frames, 1)
+    qpos[:, BODY.angles[ANKLES]] += toes
+    qpos[:, 2] -= BODY.rig.lowest(qpos)
+    return qpos, torch.zeros(frames, BODY.model.nv).double()
+
+
+def standing_env():
+    reference = Reference(("stand",), (100,), (1.0,), *(part.float() for part in standing()))
+    env = EnvSource("Character", {"reference": reference}).batched(8, threads=1)
+    env.play_from_first_frames(torch.zeros(8, dtype=torch.long))
+    return env
+
+
+@pytest.mark.parametrize("toes", [-0.08, 0.0, 0.08])
+def test_the_ankles_hold_the_centre_of_mass_though_a_clips_feet_are_not_flat(toes):
+    qpos, qvel = standing(toes, frames=5)
+    data = mujoco.MjData(BODY.model)
+    data.qpos[:] = qpos[0]
+    mujoco.mj_forward(BODY.model, data)
+    ahead = data.subtree_com[BODY.rig.root, 0] - data.xanchor[BODY.joints[ANKLES[0]], 0]
+    weight = GRAVITY * BODY.model.body_subtreemass[BODY.rig.root]
+    torque = dynamics_of(BODY, qpos, qvel).torque[2, ANKLES].sum()
+    assert torque / weight == pytest.approx(ahead, abs=0.01)
+
+
+def test_in_the_air_nothing_bears_and_no_reflex_acts():
+    qpos, qvel = standing(frames=5)
+    qpos[:, 2] += 0.5
+    dynamics = dynamics_of(BODY, qpos, qvel)
+    assert np.abs(dynamics.reflex).max() < 1e-6 and dynamics.bearing.max() < 1e-6
+
+
+def test_the_reflexes_alone_brake_a_push():
+    def farthest(gain):
+        env, ahead = standing_env(), []
+        env.inputs.reflex *= gain
+        env.reset(EVERY)
+        env.physics.qvel[:, 0] += 0.2
+        for _ in range(30):
+            env.step(torch.zeros(8, len(BODY.joints)))
+            ahead.append(float(env.physics.qpos[:, 0].mean()))
+        return max(ahead)
+
+    assert 0 < farthest(1) < 0.8 * farthest(0)
+
+
+def test_another_simulations_reset_does_not_change_what_an_action_is_added_to():
+    env = standing_env()
+    env.randomise(Randomisation(sensor_noise=1), 0)
+    env.reset(EVERY)
+    before = env.prior
+    env.reset(torch.arange(8) == 0)
+    assert (env.prior != before).any(dim=1).tolist() == [True] + [False] * 7
