@@ -161,7 +161,8 @@ def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
         shares = (-above / SOLE**2).softmax(dim=1)[..., None]
         speed = (shares * velocities[:, own]).sum(dim=1).norm(dim=1)
         # A shin is near the floor too, but its foot is nearer.
-        over_end = lowest - heights[:, np.isin(owners, body.rig.below(link))].amin(dim=1)
+        limb = torch.from_numpy(np.isin(owners, body.rig.below(link)))
+        over_end = lowest - heights[:, limb].amin(dim=1)
         doubts = [lowest.relu() / BEARING_HEIGHT, speed / BEARING_SPEED, over_end / SOLE]
         places.append((shares * centres[:, own]).sum(dim=1))
         bearing.append((-torch.stack(doubts).square().sum(dim=0)).exp())

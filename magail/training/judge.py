@@ -25,6 +25,7 @@ LOGGED = {"return_mean": "return", "length_mean": "length", "speed_mean": "speed
 LOGGED |= {key: key for key in ("fall_rate", "success_rate", "goal_reward", "link_error")}
 LOGGED |= {key: key for key in ("speed_error", "turn_error")}
 LOGGED |= {key: key for key in ("close_rate", "arrival_rate", "displacement_error")}
+LOST = {"fall_rate": 1.0, "return_mean": 0.0}
 LINK_ERROR_COST = 25.0  # a metre, in the units of `imitation_distance`
 
 
@@ -107,6 +108,7 @@ class Judge:
         metrics["Eval/distance"] = error + FALL_COST * lost * result["fall_rate"]
         if run.trial_episodes and promising and promising(metrics):
             # One that always falls needs no trials, but must not gain by being spared them.
-            tried = result if result["fall_rate"] == 1 else scores(run.trial_episodes, True)
+            tried = LOST if result["fall_rate"] == 1 else scores(run.trial_episodes, True)
             metrics["Eval/trial_fall_rate"] = tried["fall_rate"]
+            metrics["Eval/trial_return"] = tried["return_mean"]
         return metrics

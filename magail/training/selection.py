@@ -41,10 +41,15 @@ class Selection:
     fall_rate: float = 1.0
 
     def rank_of(self, metrics: Metrics, steps: int) -> float:
-        """An episode that falls in the trials counts as lost altogether."""
+        """An episode that falls in the trials counts as lost altogether.
+
+        Not so where they are pushed, and have a return: in a long clip, every policy may fall.
+        """
         falls, earned = metrics.get("Eval/trial_fall_rate", 0.0), metrics["Eval/return"]
+        tried = metrics.get("Eval/trial_return")
+        lost = falls * abs(earned) if tried is None else max(earned - tried, 0) / 2
         rank = {
-            "return": earned - falls * abs(earned),
+            "return": earned - lost,
             "imitation": -metrics.get("Eval/distance", math.inf) - FALL_COST * falls,
             "success": metrics.get("Eval/success_rate", 0.0) - falls,
             "last": float(steps),

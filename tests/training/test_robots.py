@@ -43,7 +43,8 @@ def test_tracking_is_learned(algo):
         trainer.train(60_000)
         after = trainer.evaluate()
     assert (before["Eval/fall_rate"], after["Eval/fall_rate"]) == (1, 0)
-    assert after["Eval/return"] > 1.7 * before["Eval/return"]
+    print(before, after)
+    assert after["Eval/link_error"] < 0.7 * before["Eval/link_error"]
 
 
 def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
@@ -156,6 +157,7 @@ def test_a_policy_that_always_falls_does_not_gain_by_having_no_trials():
         trainer.algo.policy.linear.bias.data[:] = 8
         metrics = trainer.evaluate(lambda _: True)
     assert metrics["Eval/fall_rate"] == metrics["Eval/trial_fall_rate"] == 1
+    assert metrics["Eval/trial_return"] == 0 < metrics["Eval/return"]
 
 
 def test_a_joystick_gets_the_gait_at_lower_speeds_too():

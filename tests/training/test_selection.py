@@ -60,3 +60,11 @@ def test_a_stalled_run_ends_says_so_and_goes_on_when_given_steps(capsys):
     assert Path("run/last.pth").read_bytes() == before
     assert magail.train(Slider, out="run", resume=True, steps=640).steps == 640
     assert len(log_of("run")) == 10
+
+
+def test_of_robots_that_all_fall_when_pushed_the_better_one_is_kept():
+    def rank(earned, tried):
+        metrics = {"Eval/return": earned, "Eval/trial_return": tried, "Eval/trial_fall_rate": 1}
+        return Selection("return").rank_of(metrics, 0)
+
+    assert rank(900, 0) < rank(1000, 0) < rank(950, 400) < rank(950, 2000) == 950
