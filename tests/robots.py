@@ -58,7 +58,7 @@ def urdf(trunk='<box size="0.4 0.16 0.08"/>', more=""):
     return f'<?xml version="1.0"?><robot name="dog">{more}{text}</robot>'
 
 
-def trot(fps=50, seconds=1.0, speed=0.4, period=0.5):
+def trot(fps=50, seconds=1.0, speed=0.4, period=0.5, lift=0.04):
     """`qpos` [frames, 19] with planted feet, and the toes [frames, 4, 3] about the root."""
     t = np.arange(round(seconds * fps) + 1) / fps
     columns, toes = [speed * t, 0 * t, HEIGHT + 0 * t, 1 + 0 * t, 0 * t, 0 * t, 0 * t], []
@@ -66,7 +66,7 @@ def trot(fps=50, seconds=1.0, speed=0.4, period=0.5):
         phase = (t / period + (x == y) / 2) % 1
         swing = np.clip(2 * phase - 1, 0, 1)
         ahead = speed * period * (0.25 - phase + (1 - np.cos(np.pi * swing)) / 2)
-        down = HEIGHT - FOOT - 0.04 * np.sin(np.pi * swing) ** 2
+        down = HEIGHT - FOOT - lift * np.sin(np.pi * swing) ** 2
         bend = np.arccos(np.hypot(ahead, down) / (2 * BONE))
         columns += [0 * t, bend - np.arctan2(ahead, down), -2 * bend]
         toes.append(np.stack([0.2 * x + ahead, 0.1 * y + 0 * t, -down], axis=1))

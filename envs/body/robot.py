@@ -36,6 +36,8 @@ LIGHT = 0.01  # of the robot's mass
 class Robot(DrivenBody):
     """Its `links` are the root, and then one for each group of joints, such as a hip."""
 
+    clearance = 0.07  # robots' clips are mostly retargeted by others, and their feet often slide
+
     def __init__(self, file: BodyFile, control_rate: float = CONTROL_RATE) -> None:
         self.file, self.name, self.dt = file, file.name, 1 / control_rate
         with compiling(file.name):

@@ -29,6 +29,7 @@ ANKLED_LEG = 5  # joints, with which a leg can keep its foot level
 @dataclass(frozen=True)
 class Dynamics:
     torque: np.ndarray  # [frames, joints]
+    lift: np.ndarray  # [frames, joints]: the angles that keep a moving foot clear of the floor
     bearing: np.ndarray  # [frames, feet], from 0 in the air to 1 on the floor
     # [frames, 3 x (1 + feet), 3 + joints]: how the centre of mass moves about the support and about
     # each foot, in the root's axes, as the root and the joints turn.
@@ -46,6 +47,8 @@ class Contacts:
     links: list[int]
     places: np.ndarray  # [frames, links, 3], where each would touch
     bearing: np.ndarray  # [frames, links]
+    heights: np.ndarray  # likewise
+    speeds: np.ndarray
     owners: np.ndarray  # each sphere's link
     points: np.ndarray  # [frames, spheres, 3], their lowest
     loads: np.ndarray  # [frames, spheres]: their shares of `bearing`
@@ -58,7 +61,8 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
     feet, turning = [contacts.links.index(foot) for foot in body.feet], [3, 4, 5, *body.speeds]
     needed, centre = np.empty(model.nv), np.empty((3, model.nv))
     tipping = model.body_subtreemass[body.rig.root] / falling_seconds(body) ** 2  # N a metre
-    torques, sways, reflexes = [], [], []
+    torques, sways, reflexes, lifts = [], [], [], []
+    rises = _rises(contacts, feet, body.clearance * body.stance[2])
     for frame, weights in enumerate(contacts.bearing):
         data.qpos[:], data.qvel[:], data.qacc[:] = qpos[frame], qvel[frame], acceleration[frame]
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
@@ -80,15 +84,16 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
 
         braking = -tipping * centre[:2].T @ turn[:2]
         pressing = (braking - edges.T @ _forces(edges, edges, braking))[body.speeds]
-        swinging = sum(
-            (1 - weights[index]) * _swing(body, data, foot)
-            for index, foot in zip(feet, body.feet, strict=True)
-        )
+        swings = np.stack([_swing(body, data, contacts.links[i], at_links[i]) for i in feet])
+        lifts.append(rises[frame] @ swings[..., -1])
+        swinging = ((1 - weights[feet, None, None]) * swings[..., :-1]).sum(axis=0)
         reflex = np.hstack([pressing / body.stiffness[:, None], swinging])
         reflexes.append(np.float32(min(weights.sum(), 1)) * reflex.astype(np.float32))
     torque = _smoothed(np.stack(torques), body.dt).clip(-body.torque, body.torque)
     reflex = _smoothed(np.stack(reflexes), body.dt)
-    return Dynamics(torque, contacts.bearing[:, feet], np.stack(sways), reflex)
+    lift = _smoothed(np.stack(lifts), body.dt)
+    lift += (body.dt / 2 + body.damping / body.stiffness) * np.gradient(lift, body.dt, axis=0)
+    return Dynamics(torque, lift, contacts.bearing[:, feet], np.stack(sways), reflex)
 
 
 @torch.enable_grad()
@@ -136,16 +141,30 @@ def _left_by_pushing(edges: np.ndarray, needed: np.ndarray) -> np.ndarray:
     return needed - forces.clip(min=0) @ edges
 
 
-def _swing(body: DrivenBody, data: mujoco.MjData, foot: int) -> np.ndarray:
-    """[joints, 6]: one foot's last two parts of `Dynamics.reflex`."""
+def _swing(body: DrivenBody, data: mujoco.MjData, foot: int, at_sole: np.ndarray) -> np.ndarray:
+    """[joints, 7]: one foot's last two parts of `Dynamics.reflex`, and what raises it.
+
+    A foot with an ankle stays level. Without one, only the point of the Jacobian `at_sole` counts.
+    """
     moving, turning = np.empty((2, 3, body.model.nv))
     mujoco.mj_jacBody(body.model, data, moving, turning, foot)
-    lever = LEVER * (turning[:, body.speeds].any(axis=0).sum() >= ANKLED_LEG)
+    has_ankle = turning[:, body.speeds].any(axis=0).sum() >= ANKLED_LEG
+    moving, lever = (moving, LEVER) if has_ankle else (at_sole, 0.0)
     jacobian = np.vstack([moving, lever * turning])[:, body.speeds]
     inverse = jacobian.T @ np.linalg.inv(jacobian @ jacobian.T + REACH_DAMPING * np.eye(6))
     turn = data.xmat[body.rig.root].reshape(3, 3)
     carried = np.vstack([moving[:, 3:6], lever * turning[:, 3:6]])  # by the root, as that turns
-    return np.hstack([inverse[:, :2] @ turn[:2], -inverse @ carried])
+    return np.hstack([inverse[:, :2] @ turn[:2], -inverse @ carried, inverse[:, 2:3]])
+
+
+def _rises(contacts: Contacts, feet: list[int], clearance: float) -> np.ndarray:
+    """[frames, feet]: what a foot that moves lacks of `clearance` above the links that bear."""
+    others = contacts.bearing[:, None] * (1 - np.eye(len(contacts.links))[feet])
+    borne = others.sum(axis=2)
+    floor = (others * contacts.heights[:, None]).sum(axis=2) / (borne + LEAST_BEARING)
+    moving = 1 - np.exp(-((contacts.speeds[:, feet] / BEARING_SPEED) ** 2))
+    lacking = (clearance + floor - contacts.heights[:, feet]).clip(0, 2 * clearance)
+    return lacking * moving * (2 * borne).clip(max=1)
 
 
 def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
@@ -153,7 +172,7 @@ def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
     links = sorted({*body.feet, *owners[heights.amin(dim=0) < 2 * BEARING_HEIGHT].tolist()})
     centres = body.rig.pose(qpos).locate(body.rig.surface()[0])
     velocities = torch.gradient(centres, spacing=body.dt, dim=0)[0]
-    places, bearing, loads = [], [], torch.zeros_like(heights)
+    of_links, loads = [], torch.zeros_like(heights)
     for link in links:
         own = torch.from_numpy(owners == link)
         lowest = heights[:, own].amin(dim=1)
@@ -164,9 +183,11 @@ def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
         limb = torch.from_numpy(np.isin(owners, body.rig.below(link)))
         over_end = lowest - heights[:, limb].amin(dim=1)
         doubts = [lowest.relu() / BEARING_HEIGHT, speed / BEARING_SPEED, over_end / SOLE]
-        places.append((shares * centres[:, own]).sum(dim=1))
-        bearing.append((-torch.stack(doubts).square().sum(dim=0)).exp())
-        loads[:, own] = (-above / LOADED_SOLE**2).softmax(dim=1) * bearing[-1][:, None]
+        bearing = (-torch.stack(doubts).square().sum(dim=0)).exp()
+        of_links.append(((shares * centres[:, own]).sum(dim=1), bearing, lowest, speed))
+        loads[:, own] = (-above / LOADED_SOLE**2).softmax(dim=1) * bearing[:, None]
     points = torch.cat([centres[..., :2], heights[..., None]], dim=2).numpy()
-    of_links = torch.stack(places, dim=1).numpy(), torch.stack(bearing, dim=1).numpy()
-    return Contacts(links, *of_links, owners, points, loads.numpy())
+    places, bearings, lows, speeds = (
+        torch.stack(column, dim=1).numpy() for column in zip(*of_links, strict=True)
+    )
+    return Contacts(links, places, bearings, lows, speeds, owners, points, loads.numpy())

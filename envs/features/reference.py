@@ -123,6 +123,7 @@ class TrackingInputs(nn.Module):
         smooth = (speeds + speeds[reference.shifted(1)]) / 2
         dynamics = _dynamics(body, reference)
         targets = angles + lead * smooth + torch.from_numpy(dynamics.torque / body.stiffness)
+        targets += torch.from_numpy(dynamics.lift)
         nominal = (targets - qpos.new_tensor(body.default)) / qpos.new_tensor(body.scale)
         turn, heights = rotation(qpos[:, QPOS_QUAT]), link_places(body, qpos)[:, body.ends, 2]
         cues = [qpos[:, QPOS_HEIGHT], torch.from_numpy(dynamics.bearing)]

@@ -33,6 +33,9 @@ HEIGHT_ERROR, END_HEIGHT_ERROR = 0.25, 0.4
 TILT_COSINE, TURN_COSINE = 0.7, 0.36  # likewise: 0.8 rad of tilt, and 1.2 rad about any axis
 # Of training's starts: just before where episodes have failed, and at a clip's first frame.
 FAILED_SHARE, OPENING_SHARE = 0.45, 0.04
+# In a longer clip than this, as many times fewer starts are left to chance. Or its easy stretches,
+# in which episodes last, would take most of the steps.
+SHORT_SECONDS = 10.0
 LEAD_SECONDS = (0.1, 1.8)  # by which such a start comes before the failure: toppling is slow
 FAILURE_DECAY = 0.995  # a step
 FEW_FAILURES = 20.0  # the fewer than this that are remembered, the fewer starts go by them
@@ -79,6 +82,10 @@ class TrackingTask(RobotTask):
         ]
         self._spread = (shares.to(self.last) * ~self._is_last).cumsum(0)
 
+        times_longer = max((max(reference.lengths) - 1) * body.dt / SHORT_SECONDS, 1)
+        by_chance = 1 - FAILED_SHARE - OPENING_SHARE
+        self._failed_share = FAILED_SHARE + by_chance * (1 - 1 / times_longer)
+
         self._sizes = difference_sizes(body)
         self._to_exponents = self._exponents().to(self.last)
         weights = self.last.new_tensor([weight for _, weight, _ in TERMS])
@@ -110,7 +117,7 @@ class TrackingTask(RobotTask):
         failed = torch.searchsorted(counts, place * counts[-1])
         steps = (LEAD_SECONDS[0] + lead * (LEAD_SECONDS[1] - LEAD_SECONDS[0])) / self.dt
         before = torch.maximum(failed - steps.long(), self._first[failed])
-        share = FAILED_SHARE * counts[-1] / (counts[-1] + FEW_FAILURES)
+        share = self._failed_share * counts[-1] / (counts[-1] + FEW_FAILURES)
         frames = torch.where(kind < share, before, anywhere)
         return torch.where(kind > 1 - OPENING_SHARE, self._first[anywhere], frames)
 

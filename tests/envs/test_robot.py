@@ -11,6 +11,7 @@ from magail import InputError
 from magail.envs import EnvSource
 from magail.envs.body.cheap import cheap_model
 from magail.envs.features.cadence import Cadence
+from magail.envs.features.dynamics import dynamics_of
 from magail.envs.features.reference import Reference
 from magail.envs.tasks.randomise import Randomisation, delayed
 
@@ -238,3 +239,22 @@ def test_a_quadrupeds_steps_are_those_of_its_front_feet():
     assert [robot.model.body(foot.body).name for foot in robot.front_feet] == ["FL_calf", "FR_calf"]
     cadence = Cadence.of([path], robot.rig, robot.dt, robot.front_feet)
     assert float(cadence.at(torch.tensor(0.4))) == pytest.approx(5)
+
+
+def test_a_foot_that_a_clip_drags_is_lifted_and_a_planted_one_is_not():
+    dragging = robots.trot(speed=0.6, lift=0)[0]
+    source = tracking(dragging)
+    robot, reference = source.robot, source.reference
+    lifted = reference.qpos.double()
+    lift = dynamics_of(robot, lifted, reference.qvel.double()).lift
+    lifted[:, robot.angles] += torch.from_numpy(lift)
+    heights, links = robot.rig.heights(lifted)
+    front_left = heights[:, links == robot.feet[0]][:, 0]  # it swings in frames 25 to 37
+    assert front_left[26:32].min() > 0.01 and front_left[42:45].abs().max() < 0.004
+
+
+def test_a_long_clips_easy_stretches_get_fewer_starts():
+    env = tracking(robots.trot(seconds=40)[0]).batched(512, threads=1)
+    env.failures[300] = 1000
+    env.reset(torch.ones(512, dtype=torch.bool))
+    assert 0.75 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.9
