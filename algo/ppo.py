@@ -1,5 +1,6 @@
 """Proximal policy optimisation: the one update that every adversarial method shares."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, cast
@@ -20,7 +21,7 @@ from .learner import Learner, Metrics, mean_metrics
 from .networks.critic import Critic
 from .networks.distributions import Gaussian
 from .normalizer import moments
-from .threads import WorkerPair
+from .threads import WorkerPair, wide_vectors
 from .warm_start import Rehearsal, WarmStartEnv, rehearse
 
 MIN_LR = 1e-6
@@ -161,7 +162,8 @@ class PPO(Learner):
         if buffer.terminated.any() and len(going_on):
             worth = going_on.mean() / (1 - self.gamma)
             metrics["Check/ending_gain"] = float(total[buffer.terminated].mean() - worth)
-        metrics |= self.update_ppo(rewards)
+        with wide_vectors() if self.spec.difference_dim else contextlib.nullcontext():
+            metrics |= self.update_ppo(rewards)
         self.buffer.clear()
         return metrics
 

@@ -5,9 +5,9 @@ cores that physics needs. So independent halves of an update run side by side in
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -27,6 +27,25 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def wide_vectors() -> Iterator[None]:
+    """Multiply matrices with AVX-512 on AMD's processors, where MKL does not: twice as fast.
+
+    Allowing bfloat16 is PyTorch's only public way to oneDNN's kernels. Those keep to float32 unless
+    the processor has AMX, so with that nothing is changed.
+    """
+    has: Mapping[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    if not has.get("avx512_bf16") or has.get("amx_bf16"):
+        yield
+        return
+    matmul: Any = torch.backends.mkldnn.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
 
 
 class WorkerPair:

@@ -31,6 +31,7 @@ class DrivenBody:
     links: list[int]  # those that tracking compares, the root first
     notes: list[str]  # all in which it differs from its file
     clearance = 0.0  # of the root's height: how far tracking lifts a foot that a clip drags
+    free_weight = 1.0  # of a tracking action, on a joint that does not bear the body
 
     def __deepcopy__(self, _: object) -> Self:
         return self  # Gymnasium copies an env's arguments, and nothing changes this one

@@ -31,6 +31,7 @@ class Dynamics:
     torque: np.ndarray  # [frames, joints]
     lift: np.ndarray  # [frames, joints]: the angles that keep a moving foot clear of the floor
     bearing: np.ndarray  # [frames, feet], from 0 in the air to 1 on the floor
+    supports: np.ndarray  # [frames, joints]: whether it bears the body at any time in the clip
     # [frames, 3 x (1 + feet), 3 + joints]: how the centre of mass moves about the support and about
     # each foot, in the root's axes, as the root and the joints turn.
     sway: np.ndarray
@@ -93,7 +94,10 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
     reflex = _smoothed(np.stack(reflexes), body.dt)
     lift = _smoothed(np.stack(lifts), body.dt)
     lift += (body.dt / 2 + body.damping / body.stiffness) * np.gradient(lift, body.dt, axis=0)
-    return Dynamics(torque, lift, contacts.bearing[:, feet], np.stack(sways), reflex)
+    borne = {*body.feet, *np.compress(contacts.bearing.max(axis=0) > 0.5, contacts.links)}
+    limbs = map(body.rig.below, model.jnt_bodyid[body.joints])
+    supports = np.tile([not borne.isdisjoint(limb) for limb in limbs], (len(qpos), 1))
+    return Dynamics(torque, lift, contacts.bearing[:, feet], supports, np.stack(sways), reflex)
 
 
 @torch.enable_grad()

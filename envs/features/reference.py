@@ -101,12 +101,13 @@ class TrackingInputs(nn.Module):
 
     Training and the exported graph both go through it. It adds what the reference alone tells, and
     takes the reference from the measurements, as the small differences are what the actor acts on.
-    It also gives the action that the actor's own is added to.
+    It also gives the action that the actor's own is added to, times `weights`.
     """
 
     TERMS = ("command", "motion_anchor_ori_b", "base_ang_vel", "joint_pos", "joint_vel", "actions")
     command: Tensor  # [frames, 2 x joints]: the reference's angles and speeds
     nominal: Tensor  # [frames, joints]: the action that follows the reference, were it balanced
+    weights: Tensor  # [frames, joints]: of the actor's action, as it is added
     known: Tensor
     sway: Tensor  # see `Dynamics`
     reflex: Tensor  # likewise, but in units of action
@@ -133,6 +134,7 @@ class TrackingInputs(nn.Module):
             cues += [velocity, qvel[later, QVEL_SPIN], heights[later]]
         known = [nominal[reference.shifted(-1)], qvel[:, QVEL_SPIN], turn[:, 2], *cues]
         tables = {"command": [angles, speeds], "nominal": [nominal], "known": known}
+        tables["weights"] = [torch.from_numpy(np.where(dynamics.supports, 1, body.free_weight))]
         for name, columns in tables.items():
             self.register_buffer(name, torch.cat(columns, dim=1).float())
         self.register_buffer("default", torch.tensor(body.default).float())

@@ -24,7 +24,7 @@ from .goals import BRISK_SPEEDS, GOALS, Heading, Joystick
 from .locomotion import Locomotion
 from .robot import EPISODE_SECONDS, JoystickTask
 from .rules import BODIES
-from .tracking import CharacterTracking, TrackingTask, difference_sizes
+from .tracking import CharacterTracking, RobotTracking, difference_sizes
 
 CHARACTER, ROBOT = "Character-v0", "Robot-v0"
 EULER = mujoco.mjtIntegrator.mjINT_EULER
@@ -154,7 +154,7 @@ class RobotFactory(BodyFactory):
 
     def task(self, physics: Physics, **options: Any) -> Task:
         if self.reference:
-            return TrackingTask(self.robot, physics, self.reference, **options)
+            return RobotTracking(self.robot, physics, self.reference, **options)
         return JoystickTask(self.robot, physics, self.commands, **options)
 
 

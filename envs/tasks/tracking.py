@@ -14,6 +14,7 @@ from ..features.reference import Reference, TrackingInputs, link_places
 from ..physics.engine import Physics
 from .base import Outcome
 from .character import FallDetector
+from .footwork import Footwork
 from .robot import RobotTask
 
 # The reward is the weighted mean of exp(-mean squared error / width^2), as (part, weight, width).
@@ -27,6 +28,9 @@ TERMS = (
     ("orientation", 0.7, 0.4),
     ("angles", 0.5, 0.2),
 )
+# A robot's reward is also for its steps, and for its links' mean distance, which, unlike the mean
+# square, is not hidden by one link that is far off.
+FOOTWORK_SHARE, DISTANCE_SHARE, DISTANCE_WIDTH = 0.3, 0.2, 0.04
 # Metres beyond which an episode fails: of the root's height, and of a hand's or a foot's. Those
 # need room to save a fall.
 HEIGHT_ERROR, END_HEIGHT_ERROR = 0.25, 0.4
@@ -108,16 +112,20 @@ class TrackingTask(RobotTask):
         """From now on, simulation i plays the whole of the clip `clips[i]`."""
         self.openings, self.horizon = self.reference.firsts[clips].to(self.frame), 2**62
 
+    def _start_weights(self) -> Tensor:
+        """Of each frame, as the failure that a start comes before."""
+        return self.failures
+
     def _drawn_frames(self) -> Tensor:
         kind, place, lead = torch.rand(
             3, self.num_envs, generator=self.generator, device=self.frame.device
         )
         anywhere = torch.searchsorted(self._spread, place * self._spread[-1])
-        counts = self.failures.cumsum(0)
+        counts, total = self._start_weights().cumsum(0), self.failures.sum()
         failed = torch.searchsorted(counts, place * counts[-1])
         steps = (LEAD_SECONDS[0] + lead * (LEAD_SECONDS[1] - LEAD_SECONDS[0])) / self.dt
         before = torch.maximum(failed - steps.long(), self._first[failed])
-        share = self._failed_share * counts[-1] / (counts[-1] + FEW_FAILURES)
+        share = self._failed_share * total / (total + FEW_FAILURES)
         frames = torch.where(kind < share, before, anywhere)
         return torch.where(kind > 1 - OPENING_SHARE, self._first[anywhere], frames)
 
@@ -136,7 +144,7 @@ class TrackingTask(RobotTask):
         return observed
 
     def _control(self, action: Tensor) -> Tensor:
-        return super()._control(self.prior + action)
+        return super()._control(self.prior + self.inputs.weights[self.frame] * action)
 
     def _advance(self) -> None:
         self.frame = self._next[self.frame]
@@ -154,8 +162,8 @@ class TrackingTask(RobotTask):
         heading = (turn[:, :2] * its_turn[:, None, 0]).sum(dim=2)
         places = physics.field("xpos")[:, self.body.links].float()
         own = torch.cat([places[:, 1:] - places[:, :1], qvel[:, None, QVEL_LINEAR]], dim=1)
-        angle = torch.atan2(heading[:, 1:], heading[:, :1])
-        gaps = turn_vector(vectors.view(count, -1, 3), angle) - own
+        self._heading = torch.atan2(heading[:, 1:], heading[:, :1])
+        gaps = turn_vector(vectors.view(count, -1, 3), self._heading) - own
         self._relative, self._own_up, self._its_up = turn.mT @ its_turn, turn[:, 2], its_turn[:, 2]
         height = height - physics.qpos[:, QPOS_HEIGHT].float()
         self._height_gaps = (
@@ -200,6 +208,36 @@ class TrackingTask(RobotTask):
         state = self._state()
         obs = torch.cat([state, self.difference, *self._for_actor()], dim=1)
         return obs.to(self.device), state.to(self.device)
+
+
+class RobotTracking(TrackingTask):
+    """It is paid for more, as pushes and noise would make it settle for a safer, rougher motion."""
+
+    def __init__(
+        self, body: DrivenBody, physics: Physics, reference: Reference, **options: Any
+    ) -> None:
+        super().__init__(body, physics, reference, **options)
+        self._footwork = Footwork(body, reference, physics.qpos.device)
+        self._feet_before = self._footwork.feet(physics)
+
+    def _start_weights(self) -> Tensor:
+        """Pushes leave some failures everywhere, so each counts by how many share its second."""
+        second = max(round(1 / self.dt), 1)
+        padded = torch.nn.functional.pad(self.failures, (0, -len(self.failures) % second))
+        seconds = padded.view(-1, second)
+        return (seconds * seconds.sum(dim=1, keepdim=True)).flatten()[: len(self.failures)]
+
+    def _control(self, action: Tensor) -> Tensor:
+        self._feet_before = self._footwork.feet(self.physics)
+        return super()._control(action)
+
+    def _tracking_reward(self, step: Outcome) -> Tensor:
+        feet = self._footwork.feet(self.physics)
+        footwork = self._footwork(self._feet_before, feet, self.frame, self._heading)
+        gaps = self.difference[:, : self._sizes["links"]].unflatten(1, (-1, 3))
+        nearness = (-gaps.norm(dim=2).mean(dim=1) / DISTANCE_WIDTH).exp()
+        rest = (1 - FOOTWORK_SHARE - DISTANCE_SHARE) * super()._tracking_reward(step)
+        return rest + FOOTWORK_SHARE * footwork + DISTANCE_SHARE * nearness
 
 
 class CharacterTracking(TrackingTask):

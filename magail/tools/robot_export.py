@@ -37,7 +37,7 @@ class TrackingGraph(nn.Module):
     def forward(self, obs: Tensor, time_step: Tensor) -> tuple[Tensor, ...]:
         frame = time_step[:, 0].clamp(0, self.last_frame).long()
         seen, prior = self.inputs(obs, frame)
-        actions = prior + self.actor(seen)
+        actions = prior + self.inputs.weights[frame] * self.actor(seen)
         return actions, *(getattr(self, f"all_{name}")[frame] for name in TABLES)
 
 

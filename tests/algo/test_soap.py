@@ -5,6 +5,7 @@ from support import TINY
 import magail
 from magail.algo.optimizer import Optimizer
 from magail.algo.soap import REFRESH_EVERY, Soap
+from magail.algo.threads import wide_vectors
 
 
 def problem():
@@ -60,3 +61,11 @@ def test_the_moments_of_another_optimiser_are_not_loaded():
     adam.algo.load_models(soap.algo.save_models("."))
     assert not adam.algo.optim_actor.state
     assert torch.equal(adam.algo.actor.linear.weight, soap.algo.actor.linear.weight)
+
+
+def test_wide_vectors_keep_single_precision():
+    a, b = torch.randn(2, 256, 256, generator=torch.Generator().manual_seed(0))
+    before = a @ b
+    with wide_vectors():
+        assert ((a @ b).double() - a.double() @ b.double()).abs().max() < 1e-3  # bfloat16 has 0.1
+    assert torch.equal(a @ b, before)

@@ -69,3 +69,15 @@ def test_another_simulations_reset_does_not_change_what_an_action_is_added_to():
     before = env.prior
     env.reset(torch.arange(8) == 0)
     assert (env.prior != before).any(dim=1).tolist() == [True] + [False] * 7
+
+
+def test_the_joints_that_support_a_body_are_those_above_what_it_rests_on():
+    def supporting(qpos, qvel):
+        return set(np.compress(dynamics_of(BODY, qpos, qvel).supports[0], BODY.joint_names))
+
+    qpos, qvel = standing(frames=5)
+    legs = {name for name in BODY.joint_names if name.split("_")[1] in ("hip", "knee", "ankle")}
+    assert supporting(qpos, qvel) == legs
+    qpos[:, 3:7] = torch.tensor([0.0, 0, 1, 0])  # on its head
+    qpos[:, 2] -= BODY.rig.lowest(qpos)
+    assert {name.split("_")[0] for name in supporting(qpos, qvel) - legs} == {"waist", "neck"}

@@ -13,6 +13,7 @@ from magail.envs.body.cheap import cheap_model
 from magail.envs.features.cadence import Cadence
 from magail.envs.features.dynamics import dynamics_of
 from magail.envs.features.reference import Reference
+from magail.envs.tasks.footwork import Footwork
 from magail.envs.tasks.randomise import Randomisation, delayed
 
 EVERY = torch.ones(8, dtype=torch.bool)
@@ -160,6 +161,13 @@ def test_episodes_start_more_often_just_before_where_they_fail():
     assert 0.45 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.62  # evenly, 0.18
 
 
+def test_failures_that_crowd_draw_more_starts_than_as_many_that_are_scattered():
+    env = tracking(robots.trot(seconds=10)[0]).batched(512, threads=1)
+    env.failures[:200], env.failures[450:500] = 5, 20
+    env.reset(torch.ones(512, dtype=torch.bool))
+    assert 0.45 < (env.frame >= 360).float().mean() < 0.57  # by their number, 0.36
+
+
 def test_a_delayed_action_arrives_in_its_substep():
     controls = delayed(torch.ones(2, 1), torch.zeros(2, 1), torch.tensor([[0.0], [1.5]]), 4)
     assert controls[..., 0].tolist() == [[1, 1, 1, 1], [0, 0.5, 1, 1]]
@@ -258,3 +266,25 @@ def test_a_long_clips_easy_stretches_get_fewer_starts():
     env.failures[300] = 1000
     env.reset(torch.ones(512, dtype=torch.bool))
     assert 0.75 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.9
+
+
+def test_footwork_pays_for_the_clips_steps_and_not_for_shuffling_or_dragging():
+    qpos, toes = robots.trot(speed=0.8)
+    source, frames = tracking(qpos), torch.arange(27, 36)
+    footwork = Footwork(source.robot, source.reference, torch.device("cpu"))
+    feet = torch.tensor(qpos[:, None, :3] + toes).float()
+    env = source.batched(8, threads=1)
+    env.randomisers = []
+    env.reset(EVERY)
+    assert torch.allclose(footwork.feet(env.physics), feet[env.frame], atol=1e-3)
+
+    def paid(feet, heading=0.0):
+        turn = torch.full((len(frames), 1), heading)
+        return float(footwork(feet[frames - 1], feet[frames], frames, turn).mean())
+
+    raised = feet + torch.tensor([0, 0, 0.2])
+    assert paid(feet) > 0.9
+    assert paid(raised) == pytest.approx(1)
+    assert paid(raised * torch.tensor([-1, -1, 1]), np.pi) == pytest.approx(1)
+    assert paid(raised * torch.tensor([0, 0, 1])) < 0.8
+    assert paid(feet * torch.tensor([1, 1, 0])) < 0.6

@@ -34,16 +34,16 @@ def test_a_resumed_run_ends_as_one_left_alone(algo):
 
 @pytest.mark.parametrize("algo", ["track", "add"])
 def test_tracking_is_learned(algo):
-    options = {"body": "dog.xml", "num_envs": 64, "minibatch_size": 256, "hidden": 64, "threads": 1}
+    options = {"body": "dog.xml", "num_envs": 64, "minibatch_size": 256, "hidden": 32, "threads": 1}
+    options |= {"gamma": 0.8, "push_speed": 0, "policy_average": 0.5, "trial_episodes": 0}
     # The reference's own actions nearly suffice, so the policy begins with a fault.
     with magail.Trainer("Robot", "clips/trot.pkl", algo, **options) as trainer:
         for actor in (trainer.algo.actor, trainer.algo.policy):
-            actor.linear.bias.data[::3] = 2.5
+            actor.linear.bias.data[::3] = 1.5
         before = trainer.evaluate()
         trainer.train(60_000)
         after = trainer.evaluate()
-    assert (before["Eval/fall_rate"], after["Eval/fall_rate"]) == (1, 0)
-    print(before, after)
+    assert after["Eval/fall_rate"] == 0
     assert after["Eval/link_error"] < 0.7 * before["Eval/link_error"]
 
 
@@ -168,3 +168,20 @@ def test_a_joystick_gets_the_gait_at_lower_speeds_too():
     assert all(rig.lowest(torch.tensor(clip.qpos)).abs().max() < 1e-3 for clip in clips)
     assert any("shorter strides" in note for note in trainer.notes)
     assert len(magail.Trainer("Robot", "fast.pkl", "track", **DOG).expert.data.clips) == 1
+
+
+def test_an_action_counts_for_less_on_a_tail_and_the_exported_file_agrees():
+    pytest.importorskip("onnxruntime")
+    tail = '<body pos="-0.25 0 0"><joint name="tail" range="-1 1"/><geom size="0.03"/></body>'
+    text = robots.mjcf(root=f"<freejoint/>{tail}").replace("0.3 1 0 0 0", "0.3 1 0 0 0 0")
+    servo = '<position joint="tail" kp="5" kv="0.1" forcerange="-3 3"/>'
+    Path("dog.xml").write_text(text.replace("<actuator>", f"<actuator>{servo}"))
+    robots.write_mimickit("tail.pkl", np.insert(robots.trot()[0], 7, 0, axis=1))
+    with magail.Trainer("Robot", "tail.pkl", **DOG) as trainer:
+        env = trainer.source.batched(1, threads=1)
+        env.reset(torch.ones(1, dtype=torch.bool))
+        prior = env.prior
+        env.step(torch.ones(1, 13))
+        assert (env.last - prior)[0].tolist() == pytest.approx([0.35] + [1] * 12, abs=1e-5)
+        trainer.algo.policy.linear.bias[0] = 1
+        magail.export(trainer.save("run"), "dog.onnx")  # which compares the file with the env

@@ -1,0 +1,57 @@
+"""The reward for taking a clip's steps.
+
+The links' places about the root hardly tell a step from a shuffle on the spot. Shuffling is the
+safer, and a policy that has settled for it cannot move a foot to catch a fall.
+"""
+
+import torch
+from torch import Tensor
+
+from ..body.driven import DrivenBody
+from ..body.kinematics import Point
+from ..features.dynamics import BEARING_SPEED
+from ..features.heading import turn_vector
+from ..features.reference import Reference
+from ..physics.engine import Physics
+
+SPEED_WIDTH = 0.5  # m/s of error in a foot's velocity, at which its part halves
+KNEE_HEIGHT = 0.25  # of the root's: a last link that begins higher is a shin, whose tip is the foot
+
+
+class Footwork:
+    """Pays for each foot's velocity along the floor, and its height while the clip's moves."""
+
+    def __init__(self, body: DrivenBody, reference: Reference, device: torch.device) -> None:
+        self._dt, self._clearance = body.dt, body.clearance * float(body.stance[2])
+        self._links, points = body.feet, [_foot_point(body, link) for link in body.feet]
+        self._offsets = torch.tensor([point.offset for point in points]).to(device, torch.float32)
+        places, standing = (
+            body.rig.pose(qpos).locate(points)
+            for qpos in (reference.qpos.double(), torch.from_numpy(body.stance))
+        )
+        velocity = (places - places[reference.shifted(-1)]) / body.dt
+        moving = 1 - (-velocity[..., :2].square().sum(dim=2) / BEARING_SPEED**2).exp()
+        self._velocity = velocity.to(device, torch.float32)
+        self._moving = moving.to(device, torch.float32)
+        self._raised = (standing[:, 2] + self._clearance).to(device, torch.float32)
+
+    def feet(self, physics: Physics) -> Tensor:
+        """[N, feet, 3]"""
+        places, turns = (physics.field(name)[:, self._links].float() for name in ("xpos", "xmat"))
+        return places + (turns.view(*places.shape, 3) * self._offsets[:, None]).sum(dim=3)
+
+    def __call__(self, before: Tensor, after: Tensor, frame: Tensor, heading: Tensor) -> Tensor:
+        """From 0 to 1, for the feet [N, feet, 3], and the reference turned by `heading` [N, 1]."""
+        wanted = turn_vector(self._velocity.index_select(0, frame), heading)
+        errors = ((after - before) / self._dt - wanted)[..., :2].square().sum(dim=2)
+        lacking = ((self._raised - after[..., 2]) / self._clearance).clamp(0, 1)
+        dragging = (lacking * self._moving.index_select(0, frame)).amax(dim=1)
+        return ((1 / (1 + errors / SPEED_WIDTH**2)).mean(dim=1) + 1 - dragging) / 2
+
+
+def _foot_point(body: DrivenBody, link: int) -> Point:
+    standing = body.rig.pose(torch.from_numpy(body.stance))
+    if standing.position[link][2] < KNEE_HEIGHT * body.stance[2]:
+        return Point(link)
+    points, radii = body.rig.surface([link])
+    return points[int((standing.locate(points)[:, 2] - radii).argmin())]
