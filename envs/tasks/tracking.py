@@ -43,6 +43,7 @@ SHORT_SECONDS = 10.0
 LEAD_SECONDS = (0.1, 1.8)  # by which such a start comes before the failure: toppling is slow
 FAILURE_DECAY = 0.995  # a step
 FEW_FAILURES = 20.0  # the fewer than this that are remembered, the fewer starts go by them
+FEW_VISITS = 200.0  # steps, which are added to a second's, so that one failure there says little
 
 
 def difference_sizes(body: DrivenBody) -> dict[str, int]:
@@ -54,7 +55,7 @@ def difference_sizes(body: DrivenBody) -> dict[str, int]:
 class TrackingTask(RobotTask):
     """Training starts anywhere in the clips, and more often where episodes have failed."""
 
-    CARRIED = ("last", "prior", "frame", "failures")
+    CARRIED: tuple[str, ...] = ("last", "prior", "frame", "failures")
 
     def __init__(
         self, body: DrivenBody, physics: Physics, reference: Reference, **options: Any
@@ -213,19 +214,33 @@ class TrackingTask(RobotTask):
 class RobotTracking(TrackingTask):
     """It is paid for more, as pushes and noise would make it settle for a safer, rougher motion."""
 
+    CARRIED = (*TrackingTask.CARRIED, "visits")
+
     def __init__(
         self, body: DrivenBody, physics: Physics, reference: Reference, **options: Any
     ) -> None:
         super().__init__(body, physics, reference, **options)
         self._footwork = Footwork(body, reference, physics.qpos.device)
         self._feet_before = self._footwork.feet(physics)
+        self.visits = torch.zeros_like(self.failures)
 
     def _start_weights(self) -> Tensor:
-        """Pushes leave some failures everywhere, so each counts by how many share its second."""
-        second = max(round(1 / self.dt), 1)
-        padded = torch.nn.functional.pad(self.failures, (0, -len(self.failures) % second))
-        seconds = padded.view(-1, second)
-        return (seconds * seconds.sum(dim=1, keepdim=True)).flatten()[: len(self.failures)]
+        """Each second counts by the square of its failures a visit, as pushes leave some in all.
+
+        By their plain number, the second that is practised most would draw ever more starts.
+        """
+        steps = max(round(1 / self.dt), 1)
+        both = torch.stack([self.failures, self.visits])
+        padded = torch.nn.functional.pad(both, (0, -len(self.failures) % steps))
+        failures, visits = padded.view(2, -1, steps)
+        seen = visits.sum(dim=1, keepdim=True) + FEW_VISITS
+        weights = failures * failures.sum(dim=1, keepdim=True) / seen.square()
+        return weights.flatten()[: len(self.failures)]
+
+    def _advance(self) -> None:
+        super()._advance()
+        ones = self.visits.new_ones(self.num_envs)
+        self.visits = (FAILURE_DECAY * self.visits).index_add_(0, self.frame, ones)
 
     def _control(self, action: Tensor) -> Tensor:
         self._feet_before = self._footwork.feet(self.physics)

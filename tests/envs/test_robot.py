@@ -166,6 +166,9 @@ def test_failures_that_crowd_draw_more_starts_than_as_many_that_are_scattered():
     env.failures[:200], env.failures[450:500] = 5, 20
     env.reset(torch.ones(512, dtype=torch.bool))
     assert 0.45 < (env.frame >= 360).float().mean() < 0.57  # by their number, 0.36
+    env.visits[450:500] = 1000  # and now those are few, for how often it has been there
+    env.reset(torch.ones(512, dtype=torch.bool))
+    assert (env.frame >= 360).float().mean() < 0.2
 
 
 def test_a_delayed_action_arrives_in_its_substep():
