@@ -37,7 +37,7 @@ class Robot(DrivenBody):
     """Its `links` are the root, and then one for each group of joints, such as a hip."""
 
     clearance = 0.07  # robots' clips are mostly retargeted by others, and their feet often slide
-    free_weight = 0.35  # its arms follow well enough, and their noise hides what the legs do
+    free_weight = 0.6  # its arms follow well enough, and their noise hides what the legs do
 
     def __init__(self, file: BodyFile, control_rate: float = CONTROL_RATE) -> None:
         self.file, self.name, self.dt = file, file.name, 1 / control_rate

@@ -30,15 +30,15 @@ TERMS = (
 )
 # A robot's reward is also for its steps, and for its links' mean distance, which, unlike the mean
 # square, is not hidden by one link that is far off.
-FOOTWORK_SHARE, DISTANCE_SHARE, DISTANCE_WIDTH = 0.3, 0.2, 0.04
+FOOTWORK_SHARE, DISTANCE_SHARE, DISTANCE_WIDTH = 0.25, 0.2, 0.04
 # Metres beyond which an episode fails: of the root's height, and of a hand's or a foot's. Those
 # need room to save a fall.
 HEIGHT_ERROR, END_HEIGHT_ERROR = 0.25, 0.4
 TILT_COSINE, TURN_COSINE = 0.7, 0.36  # likewise: 0.8 rad of tilt, and 1.2 rad about any axis
 # Of training's starts: just before where episodes have failed, and at a clip's first frame.
 FAILED_SHARE, OPENING_SHARE = 0.45, 0.04
-# In a longer clip than this, as many times fewer starts are left to chance. Or its easy stretches,
-# in which episodes last, would take most of the steps.
+# In a clip of twice this length, a quarter as many starts are left to chance. Or its easy
+# stretches, in which episodes last, would take most of the steps.
 SHORT_SECONDS = 10.0
 LEAD_SECONDS = (0.1, 1.8)  # by which such a start comes before the failure: toppling is slow
 FAILURE_DECAY = 0.995  # a step
@@ -89,7 +89,7 @@ class TrackingTask(RobotTask):
 
         times_longer = max((max(reference.lengths) - 1) * body.dt / SHORT_SECONDS, 1)
         by_chance = 1 - FAILED_SHARE - OPENING_SHARE
-        self._failed_share = FAILED_SHARE + by_chance * (1 - 1 / times_longer)
+        self._failed_share = FAILED_SHARE + by_chance * (1 - 1 / times_longer**2)
 
         self._sizes = difference_sizes(body)
         self._to_exponents = self._exponents().to(self.last)
@@ -225,7 +225,7 @@ class RobotTracking(TrackingTask):
         self.visits = torch.zeros_like(self.failures)
 
     def _start_weights(self) -> Tensor:
-        """Each second counts by the square of its failures a visit, as pushes leave some in all.
+        """Each second counts by the cube of its failures a visit, as pushes leave some in all.
 
         By their plain number, the second that is practised most would draw ever more starts.
         """
@@ -234,7 +234,7 @@ class RobotTracking(TrackingTask):
         padded = torch.nn.functional.pad(both, (0, -len(self.failures) % steps))
         failures, visits = padded.view(2, -1, steps)
         seen = visits.sum(dim=1, keepdim=True) + FEW_VISITS
-        weights = failures * failures.sum(dim=1, keepdim=True) / seen.square()
+        weights = failures / seen * (failures.sum(dim=1, keepdim=True) / seen).square()
         return weights.flatten()[: len(self.failures)]
 
     def _advance(self) -> None:

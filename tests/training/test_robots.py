@@ -35,6 +35,7 @@ def test_a_resumed_run_ends_as_one_left_alone(algo):
 @pytest.mark.parametrize("algo", ["track", "add"])
 def test_tracking_is_learned(algo):
     options = {"body": "dog.xml", "num_envs": 64, "minibatch_size": 256, "hidden": 32, "threads": 1}
+    options |= {"rollout_steps": 16}
     options |= {"gamma": 0.8, "push_speed": 0, "policy_average": 0.5, "trial_episodes": 0}
     # The reference's own actions nearly suffice, so the policy begins with a fault.
     with magail.Trainer("Robot", "clips/trot.pkl", algo, **options) as trainer:
@@ -182,6 +183,6 @@ def test_an_action_counts_for_less_on_a_tail_and_the_exported_file_agrees():
         env.reset(torch.ones(1, dtype=torch.bool))
         prior = env.prior
         env.step(torch.ones(1, 13))
-        assert (env.last - prior)[0].tolist() == pytest.approx([0.35] + [1] * 12, abs=1e-5)
+        assert (env.last - prior)[0].tolist() == pytest.approx([0.6] + [1] * 12, abs=1e-5)
         trainer.algo.policy.linear.bias[0] = 1
         magail.export(trainer.save("run"), "dog.onnx")  # which compares the file with the env
