@@ -304,7 +304,7 @@ Robot-v0:
     start_noise: 0.02
     action_rate_coef: 0.05
     joint_limit_coef: 0.5
-  track: {gamma: 0.99, gae_lambda: 0.92, kl_target: 0.055, log_std: -1.1, std_half_life: 3M}
+  track: {gamma: 0.985, gae_lambda: 0.91, kl_target: 0.055, log_std: -1.1, std_half_life: 2.5M}
   add: {<<: *add, steps: 10M}
   magail: {steps: 10M, expert_start_prob: 0.7, disc_optimizer: adam, epoch_disc: 2, std_half_life: 4M}
   # Rehearsal gives the clips' gait, and the penalty keeps it. With a long horizon, standing still
