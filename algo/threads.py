@@ -40,7 +40,7 @@ def wide_vectors() -> Iterator[None]:
     if not has.get("avx512_bf16") or has.get("amx_bf16"):
         yield
         return
-    matmul: Any = torch.backends.mkldnn.matmul
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
     try:
         yield

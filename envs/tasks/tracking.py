@@ -214,14 +214,14 @@ class TrackingTask(RobotTask):
 class RobotTracking(TrackingTask):
     """It is paid for more, as pushes and noise would make it settle for a safer, rougher motion."""
 
-    CARRIED = (*TrackingTask.CARRIED, "visits")
+    CARRIED = (*TrackingTask.CARRIED, "visits", "feet")
 
     def __init__(
         self, body: DrivenBody, physics: Physics, reference: Reference, **options: Any
     ) -> None:
         super().__init__(body, physics, reference, **options)
         self._footwork = Footwork(body, reference, physics.qpos.device)
-        self._feet_before = self._footwork.feet(physics)
+        self.feet = self._footwork.feet(physics)
         self.visits = torch.zeros_like(self.failures)
 
     def _start_weights(self) -> Tensor:
@@ -242,13 +242,14 @@ class RobotTracking(TrackingTask):
         ones = self.visits.new_ones(self.num_envs)
         self.visits = (FAILURE_DECAY * self.visits).index_add_(0, self.frame, ones)
 
-    def _control(self, action: Tensor) -> Tensor:
-        self._feet_before = self._footwork.feet(self.physics)
-        return super()._control(action)
+    def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        observed = super().reset(mask)
+        self.feet = self._footwork.feet(self.physics)
+        return observed
 
     def _tracking_reward(self, step: Outcome) -> Tensor:
-        feet = self._footwork.feet(self.physics)
-        footwork = self._footwork(self._feet_before, feet, self.frame, self._heading)
+        before, self.feet = self.feet, self._footwork.feet(self.physics)
+        footwork = self._footwork(before, self.feet, self.frame, self._heading)
         gaps = self.difference[:, : self._sizes["links"]].unflatten(1, (-1, 3))
         nearness = (-gaps.norm(dim=2).mean(dim=1) / DISTANCE_WIDTH).exp()
         rest = (1 - FOOTWORK_SHARE - DISTANCE_SHARE) * super()._tracking_reward(step)

@@ -268,7 +268,7 @@ def test_a_long_clips_easy_stretches_get_fewer_starts():
     env = tracking(robots.trot(seconds=40)[0]).batched(512, threads=1)
     env.failures[300] = 1000
     env.reset(torch.ones(512, dtype=torch.bool))
-    assert 0.75 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.9
+    assert 0.8 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.95
 
 
 def test_footwork_pays_for_the_clips_steps_and_not_for_shuffling_or_dragging():
