@@ -31,13 +31,13 @@ WALK, KICK = "robots/g1/clips/g1_walk.pkl", "robots/g1/clips/g1_spinkick.pkl"
 KARATE = "robots/g1/clips/M_ShortMove14.npz"
 CASES: dict[str, dict[str, Any]] = {
     "kick": {"expert": [KICK]},
-    "walk": {"expert": [WALK]},
+    "walk": {"expert": [WALK], "steps": "2M"},
     "karate": {"expert": [KARATE]},
     "fence": {"expert": ["robots/g1/clips/B_Fence1.csv"], "clip_fps": 50, "steps": "10M"},
-    "cartwheel": {"expert": ["robots/g1/clips/g1_cartwheel.pkl"], "steps": "15M"},
-    "add": {"expert": [KICK], "algo": "add"},
+    "cartwheel": {"expert": ["robots/g1/clips/g1_cartwheel.pkl"], "steps": "7M"},
+    "add": {"expert": [KICK], "algo": "add", "steps": "4M"},
     "three": {"expert": [WALK, KICK, KARATE], "steps": "15M"},
-    "human": {"expert": ["motion/accad/Male1_B3_Walk.bvh"]},
+    "human": {"expert": ["motion/accad/Male1_B3_Walk.bvh"], "steps": "2M"},
     "go2": {"expert": ["robots/go2/clips/go2_trot.pkl"], "algo": "amp", "body": GO2},
 }
 SHOWN = ("success_rate", "link_error", "speed_mean", "clip_speed", "speed_error", "turn_error")
