@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from magail import _moved
 from magail.base.errors import InputError, TrainingError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert
@@ -203,6 +202,3 @@ def collect_together(
         collector._summary(buffer, torch.stack(own).sum(dim=0))
         for (collector, _, buffer), own in each
     ]
-
-
-_moved.restore(__name__)

@@ -5,8 +5,6 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from magail import _moved
-
 from .config import DiscConfig
 from .networks.trunks import Trunk, output_width
 from .normalizer import Normalizer, moments
@@ -131,6 +129,3 @@ class GAILDiscrim(Scorer):
         rewards_i = rewards_i + bonus
         rewards = config.task_weight * rewards_t + config.imitation_weight * rewards_i
         return rewards, rewards_t, rewards_i
-
-
-_moved.restore(__name__)

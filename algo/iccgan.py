@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from magail import _moved
 from magail.base.errors import InputError
 from magail.buffers.motion.composition import Composition, MotionPart
 from magail.buffers.replay import ReplayBuffer
@@ -193,6 +192,3 @@ class _Past:
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.states = saved["states"]
-
-
-_moved.restore(__name__)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from magail.base import storage
 from magail.base.errors import InputError
-from magail.base.migration import upgraded
+from magail.base.migrations import rename_env, upgraded
 from magail.base.options import declared_options
 from magail.buffers.demos.symmetric import Blocks
 from magail.envs.protocol import BatchedEnv, EnvSpec
@@ -48,6 +48,7 @@ def read_model(path: Path) -> dict[str, Any]:
         if saved["version"] < 3 and isinstance(saved.get("config"), dict):
             iccgan = "0.encoder.gru.weight_ih_l0" in saved.get("disc", ())
             saved["config"] = upgraded(saved["config"], iccgan)
+        rename_env(saved)
         return saved
     if isinstance(saved, dict) and "state" in saved:
         raise InputError(f"{path} holds demonstrations, not a model. Pass it as --expert.")

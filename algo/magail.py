@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from magail import _moved
 from magail.buffers.replay import ReplayBuffer
 from magail.buffers.transitions import Expert, Transitions
 from magail.envs.features.heading import remove_heading
@@ -155,6 +154,3 @@ class MAGAIL(Adversarial):
 
     def progress(self) -> dict[str, Any]:
         return super().progress() | {"replay": self.replay}
-
-
-_moved.restore(__name__)

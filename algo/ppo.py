@@ -8,7 +8,6 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from magail import _moved
 from magail.base.errors import InputError, TrainingError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert, Transitions
@@ -324,6 +323,3 @@ class PPO(Learner):
     def progress(self) -> dict[str, Any]:
         rehearsal = {"rehearsal": self.rehearsal} if self.config.rehearse_coef else {}
         return {"collector": self.collector} | rehearsal
-
-
-_moved.restore(__name__)

@@ -11,8 +11,6 @@ from typing import Any, TypeVar
 
 import torch
 
-from magail import _moved
-
 from . import distributed
 
 A = TypeVar("A")
@@ -70,6 +68,3 @@ class WorkerPair:
             torch.set_num_threads(self.width)
         with distributed.second_group():
             return job()
-
-
-_moved.restore(__name__)

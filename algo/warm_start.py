@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from magail import _moved
 from magail.buffers.transitions import Expert
 from magail.envs.protocol import BatchedEnv
 
@@ -114,6 +113,3 @@ def _examples(learner: Learner, env: WarmStartEnv, expert: Any, hold: int) -> li
         seen = actor.stack_frames(env.reset(every, env.perturbed(state, generator))[0], seen)
     assert seen is not None
     return [seen, states[:, history - 1 :], *recorded]
-
-
-_moved.restore(__name__)

@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from gymnasium.envs.registration import find_highest_version, parse_env_id
 
-from magail import _moved
 from magail.base.errors import InputError, first_line, suggest
 from magail.base.plugins import import_module, qualified_name
 
@@ -231,6 +230,3 @@ def _registered(name: str) -> str:
         f"--env {name} is not a known env.{suggest(name, {*names, 'Crowd'})} "
         "For one of your own, pass module:Id or module:factory."
     )
-
-
-_moved.restore(__name__)

@@ -1,9 +1,7 @@
 """Adversarial imitation learning on MuJoCo."""
 
 import os
-import sys
 
-from magail import _moved
 from magail.base.lazy import exports
 
 __version__ = "0.1.0"
@@ -31,5 +29,3 @@ __all__ = list(_HOMES)
 __getattr__ = exports(__name__, _HOMES)
 if not os.path.isdir(os.path.join(__path__[0], "algo")):  # a clone without symbolic links
     __path__.append(os.path.dirname(__path__[0]))
-sys.meta_path.append(_moved.Finder())
-_moved.restore(__name__)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from agents import walkers
-from support import ROOT, same_weights
+from support import ROOT, TINY, same_weights
 
 import magail
 from magail.buffers.formats.clips import read_clip_list
@@ -16,6 +16,7 @@ from magail.buffers.formats.mapping import read_mapping
 from magail.config.run import read_config
 from magail.diagnosis.findings import read_findings
 from magail.envs.body.file import read_body
+from magail.envs.gym.direction import HumanoidDirectionEnv
 
 STORED = ROOT / "tests/stored/v1"
 
@@ -54,7 +55,7 @@ def test_a_version_2_model_with_a_body_and_a_history_acts_and_resumes(cli):
 
 
 def test_warnings_a_body_config_a_mapping_and_a_clip_list_open():
-    assert read_findings(STORED)[0].giveaways == ("column 0",)
+    assert read_findings(STORED)[0].largest_gaps == ("column 0",)
     body = read_body(STORED / "body.yaml")
     assert (body.stiffness, body.physics_rate) == ({"neck*": 90}, 150)
     assert read_mapping(STORED / "mapping.yaml").joints == {"left_hip": "Bein_L_oben"}
@@ -109,3 +110,16 @@ def test_a_teams_demonstrations_open(cli):
 def test_a_stored_character_keeps_the_servos_that_it_was_trained_with():
     scores = magail.evaluate(ROOT / "weights/character_walk.pth", episodes=1)
     assert scores["speed_mean"] == pytest.approx(0.9453, abs=1e-3)  # as at a08c20b
+
+
+def test_a_run_that_stored_an_envs_old_class_name_resumes():
+    magail.train(HumanoidDirectionEnv, algo="ppo", out="run", steps=1, **TINY)
+    saved = torch.load("run/last.pth")
+    saved["config"]["env"] = "magail.envs.direction:HumanoidDirectionEnv"
+    torch.save(saved, "run/last.pth")
+    assert magail.train(HumanoidDirectionEnv, out="run", resume=True, steps=128).steps == 128
+
+
+def test_a_model_with_an_earlier_presets_layers_still_starts_a_run():
+    earlier = magail.Trainer("Humanoid", **TINY | {"hidden": (256, 128)}).save("earlier")
+    assert magail.Trainer("Humanoid", init=earlier, num_envs=2).algo.actor.hidden == (256, 128)

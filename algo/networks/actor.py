@@ -7,7 +7,6 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from magail import _moved
 from magail.buffers.demos.symmetric import Blocks
 from magail.envs.features.heading import remove_heading, turn_vector
 from magail.envs.protocol import EnvSpec
@@ -148,6 +147,3 @@ class Actor(nn.Module):
         """The deterministic action, in the env's units, for what `stack_frames` gave."""
         params = self.params(self.network_input(obs))
         return self.distribution.to_env(self.distribution.mode(params))
-
-
-_moved.restore(__name__)

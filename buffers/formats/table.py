@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from magail import _moved
 from magail.base import limits, memory, storage
 from magail.base.errors import InputError
 from magail.base.text import read_text
@@ -314,6 +313,3 @@ def _number(cell: str, where: str) -> float:
         found = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
         raise InputError(f"{where}: {found}. Write plain numbers, without grouping or units.")
     return TRUTH[cell.lower()] if cell.lower() in TRUTH else float(cell.replace(",", "."))
-
-
-_moved.restore(__name__)

@@ -12,7 +12,6 @@ import mujoco
 import numpy as np
 import torch
 
-from magail import _moved
 from magail.base import storage
 from magail.base.errors import InputError
 from magail.envs.body.kinematics import quat_columns
@@ -140,6 +139,3 @@ def clips_of(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
         path = np.cumsum(speed * dt, axis=0) - (speed + speed[0]) * dt / 2
         clips.append(Clip(demos.name, np.hstack([path, rest]), qvel, 1 / dt, format=demos.format))
     return clips
-
-
-_moved.restore(__name__)

@@ -8,7 +8,6 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
-from magail import _moved
 from magail.base.errors import InputError
 from magail.envs.body.roles import LIMBS, SIDES, recognise, require_all
 
@@ -115,6 +114,3 @@ def _resample(positions: np.ndarray, times: np.ndarray, steps: int) -> np.ndarra
         dense = np.pad(CubicSpline(times, path)(grid), margins, "reflect", reflect_type="odd")
         joints.append(gaussian_filter1d(dense, SMOOTHING * fps * fine, axis=0)[margin:-margin:fine])
     return np.stack(joints, axis=1)
-
-
-_moved.restore(__name__)

@@ -13,7 +13,6 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from magail import _moved
 from magail.base.errors import InputError, suggest
 
 from . import kinematics
@@ -225,6 +224,3 @@ class Rig:
                 source[starts[joint] + columns] = starts[twin] + columns
                 sign[starts[joint] + columns] = own
         return maps
-
-
-_moved.restore(__name__)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from magail import _moved
 from magail.base.errors import InputError
 
 from .actuators import (
@@ -211,6 +210,3 @@ def _as_hinges(ball: mujoco.MjsJoint) -> list[mujoco.MjsJoint]:
         hinge.axis, hinge.range = np.eye(3)["xyz".index(letter)], (-limit, limit)
         hinge.limited, hinge.armature = ball.limited, ball.armature
     return hinges
-
-
-_moved.restore(__name__)

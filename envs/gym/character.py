@@ -8,7 +8,6 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from magail import _moved
 from magail.base.errors import InputError
 
 from ..body.file import CONTROL_RATE
@@ -94,6 +93,3 @@ class CharacterTargetEnv(_GoalEnv):
         if place.shape != (2,) or not np.isfinite(place).all():
             raise InputError(f"A target must be a finite (x, y), but got {point!r}.")
         return self._hold(slice(2), place)
-
-
-_moved.restore(__name__)

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from magail import _moved
 from magail.base.errors import InputError
 
 from ..body.file import CONTROL_RATE, link_names, read_body
@@ -154,6 +153,3 @@ class FallDetector:
         up = (2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y))
         frames = torch.stack([*up, self._physics.field("xpos")[..., 2]], dim=-1)
         return (frames.flatten(1) @ self._heights - self._radii < TOUCHING).any(dim=1)
-
-
-_moved.restore(__name__)

@@ -15,7 +15,7 @@ import yaml
 from magail.algo.config import DiscConfig, PPOConfig
 from magail.base import limits, text
 from magail.base.errors import InputError
-from magail.base.migration import upgraded
+from magail.base.migrations import current_env_name, upgraded
 from magail.base.options import Options, option, read_value
 from magail.config.methods import declared_by
 from magail.config.parts import with_clips
@@ -196,6 +196,8 @@ def file_options(content: Any, path: Path, *methods: Any) -> dict[str, Any]:
     plain = isinstance(content, dict) and all(text.option_name(key) in KNOWN for key in content)
     values = checked(content, str(path), CONFIG_VERSION, *() if plain else methods)
     values |= options_of_its_release(values)
+    if "env" in values:
+        values["env"] = current_env_name(values["env"])
     beside = functools.partial(found_beside, path)
     for key in values.keys() & PATH_OPTIONS:
         value = values[key]

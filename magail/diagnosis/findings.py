@@ -4,7 +4,6 @@ import json
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
-from magail import _moved
 from magail.base import storage
 
 FILE = "warnings.json"
@@ -40,6 +39,3 @@ def read_findings(folder: Path) -> list[Finding]:
         rows = [[one[key] for key in STORED_KEYS] for one in content["warnings"]]
         rows = [[*map(str, row[:3]), int(row[3]), row[4]] for row in rows]
         return [replace(Finding(*row), largest_gaps=tuple(row[-1])) for row in rows]
-
-
-_moved.restore(__name__)

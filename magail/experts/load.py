@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from magail import _moved
 from magail.base.errors import InputError, each_usable
 from magail.buffers import Demonstrations, fit
 from magail.buffers.demos.demonstrations import join
@@ -167,6 +166,3 @@ def as_clips(expert: ExpertSet, rig: Rig, dt: float, episodes: int) -> MotionLib
 
 def _fitted_clips(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
     return [clip.fitted(rig) for clip in clips_of(demos, rig, dt)]
-
-
-_moved.restore(__name__)

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from magail import _moved
 from magail.algo import distributed
 from magail.algo.config import DISC_OPTIONS, PPO_OPTIONS
 from magail.algo.learner import Learner
@@ -198,8 +197,6 @@ def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
                 "The run to resume has other discriminators. Start a new one with --init."
             )
     for key in sorted((given.keys() & stored.keys()) - ADJUSTABLE):
-        if key == "env" and _moved.current_name(given[key]) == _moved.current_name(stored[key]):
-            continue
         if given[key] != stored[key]:
             raise InputError(
                 f"The run to resume has {flag(key)} {stored[key]}, not {given[key]}. Leave that "
@@ -293,6 +290,3 @@ def _check_device(name: str) -> None:
             f"--device {name} needs a CUDA GPU with the index {index}, and this torch finds "
             f"{torch.cuda.device_count()}. Use --device cpu, or install a CUDA build of torch."
         )
-
-
-_moved.restore(__name__)

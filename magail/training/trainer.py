@@ -16,7 +16,6 @@ import numpy as np
 import torch
 
 import magail
-from magail import _moved
 from magail.algo import distributed
 from magail.algo.adversarial import Adversarial
 from magail.algo.airl import LearnedReward
@@ -326,6 +325,3 @@ def _configure_torch(threads: int, deterministic: bool, seed: int) -> None:
     if deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
-
-
-_moved.restore(__name__)
