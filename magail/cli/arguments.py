@@ -126,12 +126,11 @@ def parser_for(command: str, own: Mapping[str, dataclasses.Field[Any]] | None = 
     if command in ("eval", "collect", "export"):
         add("--expert", nargs="+", metavar="PATH", help="Data to compare with, or clips to track.")
         add("--clip", metavar="NAME", help="One of the clips that a robot tracks.")
-        shared("body")
+        shared("body", "clip_fps")
     if command == "eval":
         add("--video", metavar="FILE", help="Write an .mp4 or .gif.")
         add("--view", action="store_true", help="Play in a window until it closes.")
         shared("expert_return", "video_seconds", "video_width", "threads", "mapping", "skip_bad")
-        shared("clip_fps")
     if command == "collect":
         add("--out", metavar="FILE", required=True, help="A .pth, or a .bvh or .glb.")
         shared("min_return", "full_observation")
@@ -157,7 +156,7 @@ def parser_for(command: str, own: Mapping[str, dataclasses.Field[Any]] | None = 
         add("--algo", nargs="+", action="extend", help="Their methods that have their own actor.")
         add("--no-video", dest="video", action="store_false", help="Leave videos out.")
         add("--expert", nargs="+", metavar="PATH", help="Data that has moved.")
-        shared("episodes", "env_kwargs", "expert_return")
+        shared("episodes", "env_kwargs", "expert_return", "clip_fps")
     if command == "data":
         add("name", metavar="NAME", help="accad, cmu, deepmimic, g1 or go2.")
         add("--out", metavar="DIR", help="Where the files go (data/NAME).")
