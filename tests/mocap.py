@@ -1,5 +1,8 @@
 """Motion files written from formulas, by code that shares nothing with the readers."""
 
+import io
+import pickle
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -129,3 +132,23 @@ AMC = (
     ":FULLY-SPECIFIED\n:DEGREES\n1\nroot 1 2 3 0 0 0\nupper 90 0\n2\nroot 1 2 3 90 90 0\nupper 0 "
     "0\n"
 )
+
+
+class JoblibPickler(pickle._Pickler):
+    """Writes joblib's layout: for each array a description, padding, and the raw bytes."""
+
+    def save(self, value, save_persistent_id=True):
+        if not isinstance(value, np.ndarray):
+            return super().save(value, save_persistent_id)
+        self.write(
+            b"cjoblib.numpy_pickle\nNumpyArrayWrapper\n" + pickle.EMPTY_TUPLE + pickle.NEWOBJ
+        )
+        layout = {"shape": value.shape, "order": "C", "dtype": value.dtype}
+        super().save(layout | {"subclass": np.ndarray, "numpy_array_alignment_bytes": 16})
+        self.write(pickle.BUILD + b"\x02\xff\xff" + value.tobytes())
+
+
+def joblib_bytes(content):
+    stream = io.BytesIO()
+    JoblibPickler(stream, protocol=3).dump(content)
+    return stream.getvalue()

@@ -1,19 +1,45 @@
-"""Pickles, .npy and .npz, read without running code from them."""
+"""Pickles, joblib's files, .npy and .npz, read without running code from them."""
 
+import bz2
 import io
+import lzma
 import math
 import pickle
+import re
 import zipfile
+import zlib
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import numpy as np
 from numpy._core import multiarray, numeric
 
 from magail.base import limits, memory, storage
 from magail.base.errors import InputError
+
+
+class _Decompressor(Protocol):
+    @property
+    def eof(self) -> bool: ...
+
+    def decompress(self, data: bytes, max_length: int, /) -> bytes: ...
+
+
+# By the bytes that a file opens with. These are the methods of `joblib.dump(compress=...)`.
+DECOMPRESSORS: dict[bytes, Callable[[], _Decompressor]] = {
+    b"\x78": zlib.decompressobj,
+    b"\x1f\x8b": lambda: zlib.decompressobj(wbits=zlib.MAX_WBITS + 16),
+    b"BZh": bz2.BZ2Decompressor,
+    b"\xfd7zXZ": lzma.LZMADecompressor,
+    b"\x5d\x00": lzma.LZMADecompressor,
+}
+LZ4_MAGIC = b"\x04\x22\x4d\x18"
+BZ2_BLOCK_BYTES = 1 << 20  # bzip2 gives nothing until it has a whole block
+PICKLE_OPENINGS = (b"\x80", b"(lp", b"(dp", b"]q", b"}q")
+# Protocol 0 may open with the module and the name of a class, on a line each.
+CLASS_OPENING = re.compile(rb"c[a-z_][\w.]*\n[A-Za-z_]\w*\n(p\d+\n|q[\0\1]|\()")
 
 
 def _latin1(text: str, encoding: str) -> bytes:
@@ -37,6 +63,20 @@ def _array_type() -> None:
     raise ValueError("it calls ndarray directly")
 
 
+def _plain_dict(default_factory: object = None) -> dict[object, object]:
+    """Stands for `defaultdict`. Its entries are kept, and its factory is never called."""
+    return {}
+
+
+def _factory_type() -> None:
+    """Stands for a type that a `defaultdict` names as its factory."""
+    raise ValueError("it calls a built-in type directly")
+
+
+class _JoblibArray:
+    """Stands for joblib's description of an array, whose bytes follow it in the file."""
+
+
 ADMITTED: dict[str, Any] = {
     "numpy.ndarray": _array_type,
     "numpy.dtype": np.dtype,
@@ -45,6 +85,13 @@ ADMITTED: dict[str, Any] = {
     "numpy.core.numeric._frombuffer": numeric._frombuffer,  # type: ignore[attr-defined]
     "_codecs.encode": _latin1,
     "collections.OrderedDict": OrderedDict,
+    "collections.defaultdict": _plain_dict,
+    "joblib.numpy_pickle.NumpyArrayWrapper": _JoblibArray,
+    "builtins.list": _factory_type,
+    "builtins.dict": _factory_type,
+    "builtins.int": _factory_type,
+    "builtins.long": _factory_type,
+    "builtins.float": _factory_type,
     "builtins.bytes": _no_bytes,
     "builtins.set": set,
     "builtins.frozenset": frozenset,
@@ -56,18 +103,47 @@ def _load_bytearray(unpickler: Any) -> None:
     unpickler.append(bytearray(unpickler.stack.pop()))
 
 
+def _load_build(unpickler: Any) -> None:
+    target = unpickler.stack[-2]
+    if isinstance(target, _JoblibArray):
+        description = unpickler.stack.pop()
+        unpickler.stack[-1] = _read_joblib_array(description, unpickler.stream, unpickler.name)
+    elif callable(target):
+        raise ValueError("it alters a class or a function")
+    else:
+        unpickler.load_build()
+
+
+def _read_joblib_array(description: Mapping[str, Any], stream: io.BytesIO, name: str) -> np.ndarray:
+    dtype = np.dtype(description["dtype"])
+    if dtype.hasobject:
+        return np.asarray(_Unpickler(stream, name).load())
+    if description.get("numpy_array_alignment_bytes") is not None:
+        padding = stream.read(1)[0]
+        stream.read(padding)
+    shape = [int(size) for size in description["shape"]]
+    content = stream.read(math.prod(shape) * dtype.itemsize)
+    values = np.frombuffer(content, dtype).reshape(shape, order=description["order"])
+    return values.astype(dtype.newbyteorder("="))
+
+
 class _Unpickler(pickle._Unpickler):
     """Allocates only for bytes that are there. The C one fills as much as a damaged index asks."""
 
-    dispatch = pickle._Unpickler.dispatch | {pickle.BYTEARRAY8[0]: _load_bytearray}
+    dispatch = pickle._Unpickler.dispatch | {
+        pickle.BYTEARRAY8[0]: _load_bytearray,
+        pickle.BUILD[0]: _load_build,
+    }
 
-    def __init__(self, stream: IO[bytes], name: str) -> None:
-        super().__init__(io.BytesIO(stream.read()), encoding="latin1")
+    def __init__(self, stream: io.BytesIO, name: str) -> None:
+        super().__init__(stream, encoding="latin1")
+        self.stream = stream
         self.name = name
 
     def find_class(self, module: str, name: str) -> Any:
         key = f"{module}.{name}".replace("numpy._core", "numpy.core")
-        if (found := ADMITTED.get(key.replace("__builtin__", "builtins"))) is None:
+        found = ADMITTED.get(key.replace("__builtin__", "builtins"))
+        if found is None:
             raise InputError(
                 f"{self.name} asks for {module}.{name}, and loading that class or function could "
                 "run code. Save it again with only lists, dicts and NumPy arrays."
@@ -75,9 +151,46 @@ class _Unpickler(pickle._Unpickler):
         return found
 
 
+def _decompressor_for(content: bytes) -> _Decompressor | None:
+    for magic, make in DECOMPRESSORS.items():
+        if content.startswith(magic):
+            return make()
+    return None
+
+
+def is_pickle(path: Path) -> bool:
+    """Whether a file opens like a pickle, or like a compressed one."""
+    head = storage.read_head(path, size=BZ2_BLOCK_BYTES)
+    decompressor = _decompressor_for(head)
+    if decompressor is not None:
+        try:
+            head = decompressor.decompress(head, 1024)
+        except (zlib.error, lzma.LZMAError, OSError):  # such as a table whose first heading is x
+            return False
+    return head.startswith((*PICKLE_OPENINGS, LZ4_MAGIC)) or bool(CLASS_OPENING.match(head))
+
+
+def _decompressed(content: bytes, path: Path) -> bytes:
+    if content.startswith(LZ4_MAGIC):
+        raise InputError(f"{path} is compressed with LZ4. Unpack it with `lz4 -d`, and pass that.")
+    decompressor = _decompressor_for(content)
+    if decompressor is None:
+        return content
+    # The bytes are held twice while they are joined, and again as arrays.
+    room = max(min(storage.MAX_BYTES, memory.available() // 3), 1)
+    unpacked = decompressor.decompress(content, room)
+    if len(unpacked) == room:
+        raise InputError(f"{path} unpacks past the limit of {room:,} bytes. Use a part of it.")
+    if not decompressor.eof:
+        raise ValueError("its compressed data end early")
+    return unpacked
+
+
 def load_pickle(path: Path) -> Any:
-    with storage.reading(path, "a pickle"), open(path, "rb") as stream:
-        return _Unpickler(stream, str(path)).load()
+    """The containers and NumPy arrays in a file of `pickle.dump` or `joblib.dump`."""
+    with storage.reading(path, "a pickle"):
+        content = _decompressed(path.read_bytes(), path)
+        return _Unpickler(io.BytesIO(content), str(path)).load()
 
 
 def load_npy(stream: IO[bytes], name: str) -> np.ndarray:
@@ -93,7 +206,7 @@ def load_npy(stream: IO[bytes], name: str) -> np.ndarray:
             )
         memory.require(math.prod(shape) * limits.BYTES_A_VALUE, name, "Use a part of it.")
         if dtype.hasobject:
-            return np.asarray(_Unpickler(stream, name).load())
+            return np.asarray(_Unpickler(io.BytesIO(stream.read()), name).load())
         stream.seek(0)
         return layout.read_array(stream, allow_pickle=False)
 
