@@ -20,7 +20,11 @@ class Soap(Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         weights = [one for one in self.param_groups[0]["params"] if one.grad is not None]
+        is_first_step = not any(self.state.values())
         states = [self.state[one] or self._begin(one) for one in weights]
+        if is_first_step:
+            # In its own bases a gradient is diagonal, and Adam would magnify its rounding.
+            return
         group = self.param_groups[0]
         steps = group["steps"] = group.get("steps", 0) + 1  # a number, so that no GPU is waited for
         grads = [_turned(one.grad, state) for one, state in zip(weights, states, strict=True)]

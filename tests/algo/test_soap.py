@@ -27,15 +27,18 @@ def test_it_is_adam_in_the_bases_of_its_first_gradient():
     torch.manual_seed(0)
     weight, turned = (torch.zeros(5, 12, requires_grad=True) for _ in range(2))
     soap, adam = Soap([weight], 0.01, 0), torch.optim.Adam([turned], 0.01, betas=(0.9, 0.99))
-    for step, grad in enumerate(torch.randn(6, 5, 12)):
+    first, *later = torch.randn(6, 5, 12)
+    weight.grad = first
+    soap.step()
+    left, right = (soap.state[weight][side] for side in ("left", "right"))
+    diagonal = (left.T @ first @ right).diagonal()
+    torch.testing.assert_close(diagonal.abs(), torch.linalg.svdvals(first))
+    assert not weight.any()  # the first gradient only makes the bases
+    for grad in later:
         weight.grad = grad
         soap.step()
-        left, right = (soap.state[weight][side] for side in ("left", "right"))
         turned.grad = left.T @ grad @ right
         adam.step()
-        if step == 0:
-            torch.testing.assert_close(turned.grad.diagonal().abs(), torch.linalg.svdvals(grad))
-            weight.data.zero_(), turned.data.zero_()  # off that diagonal it was rounding noise
     torch.testing.assert_close(weight, left @ turned @ right.T)
 
 
