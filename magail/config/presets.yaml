@@ -268,12 +268,26 @@ Character-v0:
     batch_size: 512
     replay_size: 50k
 
-CharacterHeading-v0: &steered
-  all: {<<: *character, steps: 7.5M, eval_every: 500k, eval_episodes: 10, confirm_episodes: 10}
-  magail: {<<: *clips, task_weight: 0.5, imitation_weight: 0.5}
+CharacterTarget-v0:
+  all: &steered {<<: *character, steps: 7.5M, eval_every: 500k, eval_episodes: 10, confirm_episodes: 10}
+  # A discriminator alone lets a policy settle for short, quick steps.
+  magail: &gait {<<: *clips, task_weight: 0.5, imitation_weight: 0.5, cadence_coef: 0.5}
   iccgan: *parts
 
-CharacterTarget-v0: *steered
+CharacterHeading-v0:
+  all: *steered
+  magail: {<<: *gait, speed_error_coef: 0.2, vary_speed: true}
+  amp:
+    fall_penalty: 5
+    gamma: 0.97
+    lr_disc: 3e-4
+    rehearse: 60k
+    rehearse_coef: 2
+    rehearse_half_life: 1M
+    policy_average: 0.95
+    std_half_life: 5M
+    disc_grad_penalty: 10
+  iccgan: *parts
 
 Robot-v0:
   all:
@@ -354,7 +368,6 @@ PettingZoo:
       disc_grad_penalty: 0.5
       lr_disc: 1e-3
       epoch_disc: 4
-  airl: {absorbing: false}
   bc: {optimizer: soap, eval_every: 100k, hidden: [128, 128, 128], symmetries: true}
 
 Crowd-v0:

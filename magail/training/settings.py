@@ -98,6 +98,7 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
         given.setdefault("capture_speed", 1.0)
     if stored is None and given.get("task_weight") == 0:
         given.setdefault("speed_error_coef", 0.0)
+        given.setdefault("vary_speed", False)
     if stored is None and given.get("init"):
         given["rehearse"] = 0  # it would undo what that model knows
         given.setdefault("hold_actions", 1)
