@@ -22,6 +22,7 @@ from .body.robot import Robot
 from .body.servos import Character
 from .features.reference import Reference
 from .gym.batch import GymBatch
+from .gym.masks import MaskInInfo
 from .gym.spaces import describe, flatten
 from .physics.cpu import CpuPhysics
 from .physics.engine import Physics, quiet_mujoco
@@ -65,6 +66,11 @@ class EnvSource:
         return bool(self.robot or self.reference)
 
     @property
+    def resumes_exactly(self) -> bool:
+        """Whether a checkpoint can hold its episodes. A user's own env has no way to be saved."""
+        return self.task is not None
+
+    @property
     def preset_name(self) -> str:
         """Keyword arguments make another env of a stock one, which its preset may not suit."""
         return self.name if self.own_body or not self.kwargs else ""
@@ -102,7 +108,7 @@ class EnvSource:
     def plain(self, episode_steps: int = 0) -> Env:
         """The Gymnasium env, with another time limit if `episode_steps` is set."""
         if isinstance(env := self.made(episode_steps), gymnasium.Env):
-            return env
+            return MaskInInfo(env) if env.has_wrapper_attr("action_masks") else env
         if any(base.__module__.startswith("pettingzoo.") for base in type(env).__mro__):
             env.close()
             raise SeveralAgents(f"{self.name} has several agents, and this needs an env of one.")

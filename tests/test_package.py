@@ -41,7 +41,7 @@ def test_the_wheel_installs_one_name_and_trains_anywhere(tmp_path):
         *TINY_FLAGS,
     ]
     subprocess.run(command, check=True, capture_output=True)
-    assert Path("weights/model.pth").exists()
+    assert list(Path("runs").glob("*/model.pth"))
 
 
 def test_a_reader_that_leaves_early_gets_no_traceback():

@@ -27,7 +27,8 @@ from magail.envs.source import EnvLike
 from magail.experts.records import same_data
 from magail.policy import Policy
 from magail.training import parallel
-from magail.training.folder import PUBLISHED, RunFolder
+from magail.training.default_run import PUBLISHED, is_default_run
+from magail.training.folder import RunFolder
 from magail.training.logger import Logger
 from magail.training.progress import Progress
 from magail.training.selection import Selection, criterion_of
@@ -39,6 +40,10 @@ from magail.training.watchdog import Watchdog
 NO_SUCCESS = (
     "warning: no evaluation succeeded, so --select success kept the last policy. An env tells of "
     'success in info["is_success"] or info["success"].'
+)
+FRESH_EPISODES = (
+    "this env's episodes cannot be saved, so new ones begin. The run goes on as well as an "
+    "unbroken one, but not to the same weights."
 )
 
 
@@ -164,7 +169,7 @@ class Run:
         if self.selection.criterion == "success" and self.selection.rank <= 0 and self.writes:
             print(NO_SUCCESS, file=sys.stderr)
         self.progress.say(f"the selected policy is {self.folder.model}")
-        if trained and self.writes and not self.options.out:
+        if trained and self.writes and self._finished() and is_default_run(self.trainer):
             self._publish()
         model = self.folder.model
         network = copy.deepcopy(self.algo.policy).cpu()  # with a subclass's own layers
@@ -206,6 +211,8 @@ class Run:
         else:
             self._restore(saved)
             self.progress.say(f"resumed at step {self.algo.steps}", always=self.writes)
+            if self.algo.uses_env and not trainer.source.resumes_exactly:
+                self.progress.say(f"note: {FRESH_EPISODES}", always=self.writes)
         if self.writes:
             with self._writing():
                 self.folder.describe(trainer.config)
@@ -349,8 +356,6 @@ class Run:
 
     def _publish(self) -> None:
         """Make a default run the model that the README's eval command reads."""
-        if (self.options.env, self.options.algo) != ("Humanoid-v5", "magail"):
-            return
         kept = storage.keep_aside(PUBLISHED)
         storage.write_atomically(PUBLISHED, self.folder.model.read_bytes())
         aside = f"; the file that was there is kept as {kept}" if kept else ""

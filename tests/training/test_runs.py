@@ -27,6 +27,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import magail
 from magail.evaluation.metrics import imitation_distance
+from magail.training import settings
 
 EXPERT = ROOT / "buffers" / "expert.pth"
 TRAIN = ["train", "--env", "Humanoid", "--expert", EXPERT, *TINY_FLAGS]
@@ -103,13 +104,32 @@ def test_an_earlier_run_is_never_started_over_or_changed(cli):
     assert Path("run/last.pth").read_bytes() == before
 
 
-def test_a_default_run_becomes_the_readmes_model_and_keeps_the_old_one(cli):
+@pytest.fixture
+def shipped_model(monkeypatch):
+    """An earlier weights/model.pth, and a default run that is over after two updates."""
+    usual = settings.preset
+    small = TINY | {"steps": 128, "trial_episodes": 0}
+    monkeypatch.setattr(settings, "preset", lambda *given: usual(*given) | small)
     Path("weights").mkdir()
     Path("weights/model.pth").write_bytes(b"earlier")
-    assert "weights/model.previous-1.pth" in cli(*TRAIN, "--steps", 1)
+    return Path("weights/model.pth")
+
+
+def test_a_default_run_becomes_the_readmes_model_and_keeps_the_old_one(cli, shipped_model):
+    command = ("train", "--env", "Humanoid", "--expert", ROOT / "buffers/expert.pth", "--seed", 3)
+    assert "weights/model.previous-1.pth" in cli(*command)
     (folder,) = Path("runs").iterdir()
-    assert Path("weights/model.pth").read_bytes() == (folder / "model.pth").read_bytes()
+    assert shipped_model.read_bytes() == (folder / "model.pth").read_bytes()
     assert Path("weights/model.previous-1.pth").read_bytes() == b"earlier"
+
+
+def test_no_other_run_replaces_the_readmes_model(shipped_model):
+    magail.read_demonstrations(ROOT / "buffers/expert.pth").first(1).save("other.pth")
+    magail.train(steps=1)
+    magail.train(lr_disc=0.1)
+    magail.train(expert="other.pth")
+    magail.train(callback=lambda row: False)
+    assert shipped_model.read_bytes() == b"earlier"
 
 
 def test_with_no_task_weight_the_envs_reward_reaches_nothing():
