@@ -1,7 +1,7 @@
 """The one rollout loop: step, record, then reset."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from torch import Tensor
 from magail.base.errors import InputError, TrainingError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert
-from magail.envs.protocol import BatchedEnv, Holding, Step
+from magail.envs.protocol import BatchedEnv, Holding, Masking, Step
 
 from .config import PPOConfig
 from .networks.actor import Actor
@@ -33,6 +33,7 @@ class Collector:
         self.env, self.config, self.generator, self.expert = env, config, generator, expert
         self.device = getattr(env, "device", torch.device("cpu"))
         self.asynchronous = getattr(env, "asynchronous", False)
+        self.may_mask = env.spec.discrete and isinstance(env, Masking)
         self.diverged, self.hold, self.has_goal = 0, 1, False
         self.gathered: dict[str, float] | None = None  # of a rollout made together with others
         self.restart()
@@ -107,16 +108,19 @@ class Collector:
             metrics["Episode/success_rate"] = successes / episodes
         return metrics
 
-    def _act(self, actor: Actor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The distribution's parameters, the sample, and the action that it is in the env."""
-        params = actor.params(actor.network_input(self.obs))
+    def _act(self, actor: Actor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The action mask, the distribution's parameters, the sample, and the env's action."""
+        legal = cast(Masking, self.env).legal_actions() if self.may_mask else None
+        params = actor.params(actor.network_input(self.obs), legal)
+        if legal is None:
+            legal = params.new_ones(len(params), sum(self.env.spec.choices), dtype=torch.bool)
         sample = actor.distribution.perturb(params, noise)
-        return params, sample, actor.distribution.to_env(sample)
+        return legal, params, sample, actor.distribution.to_env(sample)
 
     def _record(
         self, buffer: RolloutBuffer, acted: Any, step: Step, coins: Tensor, starts: Any
     ) -> Tensor:
-        params, sample, action = acted
+        legal, params, sample, action = acted
         valid = ~step.diverged if step.idle is None else ~(step.diverged | step.idle)
         reward = torch.where(valid[:, None], step.reward, 0.0)
         self.returns += reward.sum(dim=1)
@@ -131,6 +135,7 @@ class Collector:
             next_obs=next_obs,
             state=self.state,
             next_state=next_state,
+            legal=legal,
             sample=sample,
             action=action,
             distribution=params,

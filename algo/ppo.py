@@ -212,12 +212,15 @@ class PPO(Learner):
             if (weights := self.advantage_weights()) is not None:
                 advantages *= rows(weights)
             samples, old = rows(buffer.sample), rows(buffer.distribution)
+            legal = rows(buffer.legal)
             old_log_prob = actor.distribution.log_prob(old, samples)
 
         # 2. Epochs of minibatches: the clipped surrogate, and beside it the value loss.
         batches = self._minibatches(len(valid))
         of_actor, of_critic = self.workers.both(
-            lambda: _train(self._step_actor, batches, inputs, samples, old_log_prob, advantages),
+            lambda: _train(
+                self._step_actor, batches, inputs, legal, samples, old_log_prob, advantages
+            ),
             lambda: (
                 _train(self._step_critic, batches, of_values, targets)
                 | self.overlapped_training(True)
@@ -227,7 +230,7 @@ class PPO(Learner):
 
         # 3. How far the policy moved sets the next learning rate.
         some = batches[-len(batches) // config.epoch_ppo]
-        metrics |= self._policy_metrics(old[some], inputs[some])
+        metrics |= self._policy_metrics(old[some], inputs[some], legal[some])
         self._adapt_lr(metrics["Policy/kl"])
         self._cap_std()
         # Only now, so that the update saw the observations as the rollout did.
@@ -248,9 +251,9 @@ class PPO(Learner):
         return [batch for order in orders for batch in order.tensor_split(count)]
 
     @torch.no_grad()
-    def _policy_metrics(self, old: Tensor, inputs: Tensor) -> Metrics:
+    def _policy_metrics(self, old: Tensor, inputs: Tensor, legal: Tensor) -> Metrics:
         distribution = self.actor.distribution
-        kl = float(moments(distribution.kl(old, self.actor.params(inputs)))[0])
+        kl = float(moments(distribution.kl(old, self.actor.params(inputs, legal)))[0])
         metrics = {"Policy/kl": kl, "Policy/lr": self.optim_actor.lr}
         metrics["Policy/entropy"] = float(distribution.entropy(old))
         if not self.spec.discrete:
@@ -269,10 +272,15 @@ class PPO(Learner):
         return values, next_values
 
     def _step_actor(
-        self, inputs: Tensor, samples: Tensor, old_log_prob: Tensor, advantages: Tensor
+        self,
+        inputs: Tensor,
+        legal: Tensor,
+        samples: Tensor,
+        old_log_prob: Tensor,
+        advantages: Tensor,
     ) -> dict[str, Tensor]:
         config, distribution = self.config, self.actor.distribution
-        params = self.actor.params(inputs)
+        params = self.actor.params(inputs, legal)
         ratio = (distribution.log_prob(params, samples) - old_log_prob).exp()[:, None]
         clipped = ratio.clamp(1 - config.clip_eps, 1 + config.clip_eps)
         surrogate = -torch.minimum(ratio * advantages, clipped * advantages).sum(dim=1).mean()

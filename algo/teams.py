@@ -39,6 +39,9 @@ class TeamRows:
         """The batch has already given those rows to whoever comes next."""
         return self.batch.observe(self.team)
 
+    def legal_actions(self) -> Tensor | None:
+        return self.batch.legal_actions(self.team)
+
     def step(self, action: Tensor) -> Step:
         raise RuntimeError("One team cannot step alone: the others must act too.")
 

@@ -13,6 +13,7 @@ class RolloutBuffer:
     next_obs: Tensor  # before any reset
     state: Tensor
     next_state: Tensor
+    legal: Tensor  # [T, N, choices], the discrete actions that the env allowed
     sample: Tensor  # as the policy drew it: unclipped, in its own scale
     action: Tensor  # as executed, in the env's units
     distribution: Tensor  # the parameters that `sample` was drawn with

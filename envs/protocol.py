@@ -148,6 +148,9 @@ class TeamBatch(Protocol):
     def observe(self, team: int) -> tuple[Tensor, Tensor]:
         """The observation and the state of whoever is in each row now."""
 
+    def legal_actions(self, team: int) -> Tensor | None:
+        """As for `Masking`, of that team's rows."""
+
     def step(self, actions: Sequence[Tensor]) -> list[Step]:
         """What became of the agents that acted. A row that ended may already hold another."""
 
@@ -156,6 +159,14 @@ class TeamBatch(Protocol):
     def load_state_dict(self, saved: dict[str, Any]) -> bool: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Masking(Protocol):
+    """A batched env that may forbid some of its discrete actions."""
+
+    def legal_actions(self) -> Tensor | None:
+        """Booleans [N, choices] for the next step, or None if every action is allowed."""
 
 
 @runtime_checkable

@@ -14,6 +14,7 @@ from magail.base import storage
 from magail.base.errors import InputError
 from magail.config.methods import method_of
 from magail.envs.body.file import stored_body
+from magail.envs.gym.masks import MASK, legal_actions, stack_masks
 from magail.envs.gym.spaces import env_action, flatten
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource, env_name
@@ -44,27 +45,37 @@ class Policy:
         else:
             self._memory[torch.as_tensor(mask, dtype=torch.bool).reshape(-1)] = 0
 
-    def __call__(self, obs: Any, deterministic: bool | None = None) -> Any:
+    def __call__(self, obs: Any, deterministic: bool | None = None, action_mask: Any = None) -> Any:
+        """The action. `action_mask` is the env's, where that is not part of the observation."""
         rows = flatten(self.spec.obs_parts, obs)
-        actions = self.act(rows.reshape(-1, rows.shape[-1]), deterministic)
+        legal = legal_actions(self.spec, obs, {MASK: action_mask})
+        actions = self.act(rows.reshape(-1, rows.shape[-1]), deterministic, legal)
         return env_action(self.spec, actions.reshape(*rows.shape[:-1], self.spec.action_dim))
 
-    def sample(self, obs: Any) -> Any:
+    def sample(self, obs: Any, action_mask: Any = None) -> Any:
         """An action with the noise that the policy had in training."""
-        return self(obs, deterministic=False)
+        return self(obs, deterministic=False, action_mask=action_mask)
 
     @torch.no_grad()
-    def act(self, rows: np.ndarray, deterministic: bool | None = None) -> np.ndarray:
-        """Action rows [N, action] for flat observations [N, obs]."""
+    def act(
+        self, rows: np.ndarray, deterministic: bool | None = None, legal: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Action rows [N, action] for flat observations [N, obs] and any mask [N, choices]."""
         if self._memory is not None and len(self._memory) != len(rows):
             self.reset()  # another number of rows is another set of episodes
-        obs = torch.from_numpy(rows).to(self.actor.linear.weight.device)
-        seen = self.actor.stack_frames(obs, self._memory)
+        device = self.actor.linear.weight.device
+        seen = self.actor.stack_frames(torch.from_numpy(rows).to(device), self._memory)
         self._memory = seen if self.actor.remembers else None
-        if self.deterministic if deterministic is None else deterministic:
-            return self.actor(seen).cpu().numpy()
-        params, noisy = self.actor.params(self.actor.network_input(seen)), self.actor.distribution
-        return noisy.to_env(noisy.sample(params, self.generator)).cpu().numpy()
+        mask = None
+        if legal is not None:
+            mask = torch.from_numpy(legal).reshape(-1, legal.shape[-1]).to(device)
+        if deterministic is None:
+            deterministic = self.deterministic
+        if deterministic:
+            return self.actor(seen, mask).cpu().numpy()
+        distribution = self.actor.distribution
+        params = self.actor.params(self.actor.network_input(seen), mask)
+        return distribution.to_env(distribution.sample(params, self.generator)).cpu().numpy()
 
 
 class TeamPolicy:
@@ -84,38 +95,62 @@ class TeamPolicy:
     def reset(self) -> None:
         """It remembers nothing. This is so that any policy can be reset."""
 
-    def _team_of(self, agent: Hashable, obs: Any) -> int:
-        if agent not in self._teams:
-            fitting, cause = [], ""
-            for team in self.roster.candidates(str(agent)):
-                try:
-                    flatten(self.roster[team].spec.obs_parts, obs)
-                    fitting.append(team)
-                except InputError as error:
-                    cause = f" {error}"
-            if len(fitting) != 1:
-                names = ", ".join(team.name for team in self.roster)
-                raise InputError(f"The agent {agent} fits not one of the teams {names}.{cause}")
-            self._teams[agent] = fitting[0]
-        return self._teams[agent]
+    def _team_of(self, key: Hashable, obs: Any) -> int | None:
+        """The team of the agent under `key`, or None if that entry is no agent's."""
+        if key in self._teams:
+            return self._teams[key]
+        fitting = []
+        cause = ""
+        for team in self.roster.candidates(str(key)):
+            try:
+                flatten(self.roster[team].spec.obs_parts, obs)
+                fitting.append(team)
+            except InputError as error:
+                cause = f" {error}"
+        # PettingZoo allows other entries beside the agents', such as `common`.
+        if not fitting and not self.roster.named_by(str(key)):
+            return None
+        if len(fitting) != 1:
+            names = ", ".join(team.name for team in self.roster)
+            raise InputError(f"The agent {key} fits not one of the teams {names}.{cause}")
+        self._teams[key] = fitting[0]
+        return fitting[0]
 
-    def __call__(self, obs: Mapping[Any, Any], deterministic: bool | None = None) -> dict[Any, Any]:
+    def __call__(
+        self,
+        obs: Mapping[Any, Any],
+        deterministic: bool | None = None,
+        action_mask: Mapping[Any, Any] | None = None,
+    ) -> dict[Any, Any]:
+        """The actions. `action_mask` has the masks, by agent, that are not in the observations."""
         if not isinstance(obs, Mapping):
             raise InputError("A team's policy takes a dict of observations by agent.")
         by_team: dict[int, list[Hashable]] = {}
         for agent, own in obs.items():
-            by_team.setdefault(self._team_of(agent, own), []).append(agent)
+            team = self._team_of(agent, own)
+            if team is not None:
+                by_team.setdefault(team, []).append(agent)
+        if obs and not by_team:
+            names = ", ".join(team.name for team in self.roster)
+            raise InputError(f"The agent {next(iter(obs))} fits not one of the teams {names}.")
+        given = action_mask or {}
         actions: dict[Hashable, Any] = {}
         for team, agents in by_team.items():
             member = self.members[team]
-            rows = np.stack([flatten(member.spec.obs_parts, obs[agent]) for agent in agents])
-            chosen = member.act(rows.reshape(-1, rows.shape[-1]), deterministic)
-            shaped = env_action(member.spec, chosen.reshape(*rows.shape[:-1], -1))
+            spec = member.spec
+            rows = np.stack([flatten(spec.obs_parts, obs[agent]) for agent in agents])
+            masks = [legal_actions(spec, obs[one], {MASK: given.get(one)}) for one in agents]
+            legal = stack_masks(spec, masks)
+            chosen = member.act(rows.reshape(-1, rows.shape[-1]), deterministic, legal)
+            shaped = env_action(spec, chosen.reshape(*rows.shape[:-1], -1))
             actions |= dict(zip(agents, shaped, strict=True))
-        return {agent: actions[agent] for agent in obs}
+        return {agent: actions[agent] for agent in obs if agent in actions}
 
-    def sample(self, obs: Mapping[Any, Any]) -> dict[Any, Any]:
-        return self(obs, deterministic=False)
+    def sample(
+        self, obs: Mapping[Any, Any], action_mask: Mapping[Any, Any] | None = None
+    ) -> dict[Any, Any]:
+        """Actions with the noise that the policies had in training."""
+        return self(obs, deterministic=False, action_mask=action_mask)
 
 
 class Model:

@@ -140,10 +140,16 @@ class Actor(nn.Module):
         params = self.params(self.network_input(seen))
         return (params if self.spec.discrete else torch.cat([params, self(seen)], dim=1)).cpu()
 
-    def params(self, encoded: Tensor) -> Tensor:
-        return self.distribution(self.linear(self.trunk(encoded)))
+    def params(self, encoded: Tensor, legal: Tensor | None = None) -> Tensor:
+        """The parameters of the action distribution.
 
-    def forward(self, obs: Tensor) -> Tensor:
+        Args:
+            encoded: [..., inputs], from `network_input`.
+            legal: Booleans [..., choices], if the env forbids some discrete actions.
+        """
+        return self.distribution(self.linear(self.trunk(encoded)), legal)
+
+    def forward(self, obs: Tensor, legal: Tensor | None = None) -> Tensor:
         """The deterministic action, in the env's units, for what `stack_frames` gave."""
-        params = self.params(self.network_input(obs))
+        params = self.params(self.network_input(obs), legal)
         return self.distribution.to_env(self.distribution.mode(params))

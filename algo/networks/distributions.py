@@ -7,6 +7,13 @@ from torch import Tensor, nn
 
 from magail.envs.protocol import EnvSpec
 
+# The logit of a choice that cannot be made. An infinite one would make a NaN of the entropy.
+NEVER = -1e9
+
+
+def _without_illegal(logits: Tensor, legal: Tensor | None) -> Tensor:
+    return logits if legal is None else torch.where(legal, logits, NEVER)
+
 
 class Gaussian(nn.Module):
     """Diagonal, over actions scaled to [-1, 1]. Parameters: the means, then the log deviations."""
@@ -39,7 +46,7 @@ class Gaussian(nn.Module):
         for name, value in scales.items():
             self.register_buffer(name, value, persistent=False)
 
-    def forward(self, output: Tensor) -> Tensor:
+    def forward(self, output: Tensor, legal: Tensor | None = None) -> Tensor:
         return torch.cat([output, self.log_std.expand_as(output)], dim=-1)
 
     def noise(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
@@ -95,8 +102,8 @@ class Categorical(nn.Module):
         super().__init__()
         self.size = spec.action_count
 
-    def forward(self, output: Tensor) -> Tensor:
-        return output.log_softmax(dim=-1)
+    def forward(self, output: Tensor, legal: Tensor | None = None) -> Tensor:
+        return _without_illegal(output, legal).log_softmax(dim=-1)
 
     def noise(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
         return -torch.empty((*shape, self.size)).exponential_(generator=generator).log()
@@ -143,7 +150,6 @@ class MultiCategorical(Categorical):
 
     places: Tensor  # [columns, most choices], in a network's output with one more entry
     real: Tensor  # [size], among those places
-    NEVER = -1e9  # not infinite, which would make a NaN of the entropy
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__(spec)
@@ -155,10 +161,10 @@ class MultiCategorical(Categorical):
         self.register_buffer("real", real.flatten().nonzero()[:, 0], persistent=False)
 
     def _padded(self, values: Tensor) -> Tensor:
-        return nn.functional.pad(values, (0, 1), value=self.NEVER)[..., self.places]
+        return nn.functional.pad(values, (0, 1), value=NEVER)[..., self.places]
 
-    def forward(self, output: Tensor) -> Tensor:
-        return self._padded(output).log_softmax(dim=-1).flatten(-2)
+    def forward(self, output: Tensor, legal: Tensor | None = None) -> Tensor:
+        return self._padded(_without_illegal(output, legal)).log_softmax(dim=-1).flatten(-2)
 
     def noise(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
         return -torch.empty((*shape, self.places.numel())).exponential_(generator=generator).log()

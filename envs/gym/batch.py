@@ -12,6 +12,7 @@ from torch import Tensor
 from magail.base.errors import in_env
 
 from ..protocol import EnvSpec, Step
+from .masks import allows, legal_actions, stack_masks
 from .spaces import env_action, flatten, success_of, width
 
 
@@ -32,6 +33,7 @@ class GymBatch:
         self._seeds = np.random.default_rng(seed)
         self._seeded = [False] * num_envs
         self._obs = np.zeros((num_envs, width(spec.obs_parts)), np.float32)
+        self._legal: list[np.ndarray | None] = [None] * num_envs
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         if state is not None:
@@ -41,10 +43,15 @@ class GymBatch:
             seed = None if self._seeded[index] else int(self._seeds.integers(2**32, 2**62))
             self._seeded[index] = True
             with in_env(self.spec.id):
-                first = self.envs[index].reset(seed=seed)[0]
+                first, info = self.envs[index].reset(seed=seed)
+            self._legal[index] = legal_actions(self.spec, first, info)
             self._obs[index] = flatten(self.spec.obs_parts, first)
         obs = torch.tensor(self._obs, device=self.device)
         return obs, obs[:, : self.spec.state_dim]
+
+    def legal_actions(self) -> Tensor | None:
+        legal = stack_masks(self.spec, self._legal)
+        return None if legal is None else torch.from_numpy(legal).to(self.device)
 
     def hold(self, steps: int) -> None:
         self._held = steps
@@ -56,9 +63,10 @@ class GymBatch:
             total += float(np.asarray(reward).item())
             if (said := success_of(info)) is not None:
                 success = success or said
-            if terminated or truncated:
+            legal = legal_actions(self.spec, obs, info)
+            if terminated or truncated or not allows(self.spec, legal, action):
                 break
-        return obs, total, terminated, truncated, success
+        return obs, total, terminated, truncated, success, legal
 
     def step(self, action: Tensor) -> Step:
         actions = env_action(self.spec, action.cpu().numpy())
@@ -68,6 +76,7 @@ class GymBatch:
         self.seconds_simulating += time.perf_counter() - started
         for index, result in enumerate(results):
             self._obs[index] = flatten(self.spec.obs_parts, result[0])
+            self._legal[index] = result[5]
         obs = torch.tensor(self._obs, device=self.device)
         rows = [[float(np.asarray(value).item()) for value in result[1:4]] for result in results]
         reward, terminated, truncated = torch.tensor(rows, device=self.device).T

@@ -63,7 +63,7 @@ def _parts(name: str, space: spaces.Space[Any], key: tuple[str, ...]) -> list[Ob
         return [part for k, sub in space.items() for part in _parts(name, sub, (*key, k))]
     if isinstance(space, spaces.Discrete):
         return [ObsPart(key, (), int(space.n), int(space.start))]
-    if isinstance(space, spaces.Box) and len(space.shape) < 3:
+    if isinstance(space, spaces.Box | spaces.MultiBinary) and len(space.shape) < 3:
         return [ObsPart(key, tuple(map(int, space.shape)))]
     raise _unsupported(name, space)
 

@@ -104,6 +104,9 @@ class Crowd:
         obs = torch.tensor(self._obs, device=self.device)
         return obs, obs
 
+    def legal_actions(self, team: int) -> None:
+        """Its actions are continuous."""
+
     def step(self, actions: Sequence[Tensor]) -> list[Step]:
         """An action changes the velocity, forwards and to the left in the person's own frame."""
         started, acting = time.perf_counter(), self.row >= 0

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from magail.base.errors import InputError, in_env
 
+from ..gym.masks import legal_actions, stack_masks
 from ..gym.spaces import env_action, flatten, success_of
 from ..protocol import Step
 from .roster import Roster
@@ -62,6 +63,7 @@ class ParallelBatch:
     def _restart(self, seed: int) -> None:
         self._seeds = np.random.default_rng(seed)
         self._places: list[dict[Hashable, Place]] = [{} for _ in self.envs]
+        self._latest: list[tuple[Any, Any]] = [({}, {}) for _ in self.envs]  # observations, infos
         self._obs = self._blank()
         for index in range(len(self.envs)):
             # Above 2**32, where no evaluation seed lies.
@@ -70,7 +72,8 @@ class ParallelBatch:
     def _reset(self, index: int, seed: int | None = None) -> None:
         started = time.perf_counter()
         with in_env(self.name):
-            observations = self.envs[index].reset(seed=seed)[0]
+            observations, infos = self.envs[index].reset(seed=seed)
+        self._latest[index] = (observations, infos)
         self.seconds_simulating += time.perf_counter() - started
         if not self.envs[index].agents:
             raise InputError(f"{self.name} has no agents after a reset, so no episode can begin.")
@@ -119,6 +122,18 @@ class ParallelBatch:
     def observe(self, team: int) -> tuple[Tensor, Tensor]:
         return self._tensors(self._obs, team)
 
+    def legal_actions(self, team: int) -> Tensor | None:
+        spec = self.specs[team]
+        if not spec.discrete:
+            return None
+        masks: list[np.ndarray | None] = [None] * len(self._obs[team])
+        for places, (observations, infos) in zip(self._places, self._latest, strict=True):
+            for agent, (its_team, row) in places.items():
+                if its_team == team:
+                    masks[row] = legal_actions(spec, observations[agent], infos.get(agent))
+        legal = stack_masks(spec, masks)
+        return None if legal is None else torch.from_numpy(legal).to(self.device)
+
     def step(self, actions: Sequence[Tensor]) -> list[Step]:
         chosen = [env_action(s, a.cpu().numpy()) for s, a in zip(self.specs, actions, strict=True)]
         after, self._obs = self._blank(), self._blank()
@@ -142,6 +157,7 @@ class ParallelBatch:
         started = time.perf_counter()
         with in_env(self.name):
             observations, rewards, terminated, truncated, infos = env.step(given)
+        self._latest[index] = (observations, infos)
         self.seconds_simulating += time.perf_counter() - started
         staying = set(agents := living(env, terminated, truncated))
         for agent in given:

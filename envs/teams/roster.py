@@ -35,15 +35,22 @@ class Team:
 
 
 class Roster(tuple[Team, ...]):
-    def candidates(self, agent: str) -> list[int]:
-        """The teams that an agent's name points to. A name that says nothing points to all."""
+    def named_by(self, agent: str) -> list[int]:
+        """The teams that list an agent, or else have a pattern for it, or else agents like it."""
         tests = (
             lambda team: agent in team.agents,
             lambda team: any(fnmatchcase(agent, pattern) for pattern in team.patterns),
             lambda team: stem(agent) in map(stem, team.agents),
-            lambda team: True,
         )
-        return next(filter(None, ([i for i, t in enumerate(self) if test(t)] for test in tests)))
+        for test in tests:
+            teams = [index for index, team in enumerate(self) if test(team)]
+            if teams:
+                return teams
+        return []
+
+    def candidates(self, agent: str) -> list[int]:
+        """The teams that an agent's name points to. A name that says nothing points to all."""
+        return self.named_by(agent) or list(range(len(self)))
 
     def index_of(self, agent: str, spec: EnvSpec) -> int:
         """The team of an agent with these spaces."""

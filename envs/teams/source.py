@@ -4,7 +4,6 @@ import contextlib
 import copy
 import dataclasses
 import functools
-import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ import torch
 from magail.base.errors import InputError, in_env, require
 from magail.base.text import keyed
 
+from ..gym.masks import legal_actions, random_action
 from ..gym.spaces import spec_of
 from ..protocol import EnvSpec, TeamBatch
 from ..source import CROWD, EnvLike, EnvSource, SeveralAgents, env_name
@@ -123,13 +123,15 @@ class TeamSource(EnvSource):
             most, limits = 0, []
             for seed in range(1 if listed else TRIED_EPISODES):
                 with in_env(self.name):
-                    env.reset(seed=seed)
+                    observations, infos = env.reset(seed=seed)
                     agents, truncated, steps = list(env.agents), {}, 0
                     while agents and steps < TRIED_STEPS:
                         for agent in (one for one in agents if str(one) not in specs):
                             specs[str(agent)] = self._spec_of(env, agent)
-                        actions = random_actions(env, agents, None if steps else seed)
-                        _, _, terminated, truncated, _ = env.step(actions)
+                        own = {agent: specs[str(agent)] for agent in agents}
+                        first_seed = None if steps else seed
+                        actions = random_actions(env, own, observations, infos, first_seed)
+                        observations, _, terminated, truncated, infos = env.step(actions)
                         most, steps = max(most, len(agents)), steps + 1
                         agents = living(env, terminated, truncated)
                 limits.append(steps if any(truncated.values()) and not agents else 0)
@@ -157,11 +159,22 @@ class TeamSource(EnvSource):
         return {"roster": self.roster.to_list()}
 
 
-def random_actions(env: Any, agents: Sequence[Hashable], seed: int | None = None) -> dict[Any, Any]:
-    """With a `seed`, their spaces are seeded first."""
-    for agent, own in zip(agents if seed is not None else (), itertools.count(1000 * (seed or 0))):
-        env.action_space(agent).seed(own)
-    return {agent: env.action_space(agent).sample() for agent in agents}
+def random_actions(
+    env: Any,
+    specs: Mapping[Any, EnvSpec],
+    observations: Mapping[Any, Any],
+    infos: Mapping[Any, Any],
+    seed: int | None = None,
+) -> dict[Any, Any]:
+    """An allowed action for each agent in `specs`. With a `seed`, their spaces are seeded first."""
+    if seed is not None:
+        for index, agent in enumerate(specs):
+            env.action_space(agent).seed(1000 * seed + index)
+    actions = {}
+    for agent, spec in specs.items():
+        legal = legal_actions(spec, observations.get(agent), infos.get(agent))
+        actions[agent] = random_action(env.action_space(agent), spec, legal)
+    return actions
 
 
 class CrowdSource(TeamSource):
@@ -183,6 +196,10 @@ class CrowdSource(TeamSource):
     @property
     def preset_name(self) -> str:
         return CROWD
+
+    @property
+    def resumes_exactly(self) -> bool:
+        return True
 
     def with_scenes(self, scenes: Sequence[Scene]) -> Self:
         source = copy.copy(self)

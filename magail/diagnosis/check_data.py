@@ -17,7 +17,7 @@ from magail.diagnosis.findings import Finding
 from magail.envs.body.kinematics import SLIDE, quat_columns, rotation
 from magail.envs.columns import column_names, rate_columns
 from magail.envs.features.layout import QVEL_SPIN, STATE_QUAT, qpos_of
-from magail.envs.protocol import BatchedEnv
+from magail.envs.protocol import BatchedEnv, Masking
 from magail.envs.source import EnvSource
 
 SAMPLES, REPLAYED, EXPLORED = 2048, 128, 256
@@ -81,7 +81,11 @@ def _explore(env: BatchedEnv, generator: torch.Generator) -> Transitions:
     _, state = env.reset(torch.ones(env.num_envs, dtype=torch.bool))
     for _ in range(max(EXPLORED // env.num_envs, 4)):
         chance = torch.rand(env.num_envs, spec.action_dim, generator=generator)
-        if spec.discrete:
+        legal = env.legal_actions() if isinstance(env, Masking) else None
+        if legal is not None:
+            columns = legal.float().split(spec.choices, dim=1)
+            action = torch.cat([one.multinomial(1, generator=generator) for one in columns], dim=1)
+        elif spec.discrete:
             action = (chance * torch.tensor(spec.choices)).floor()
         else:
             low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)

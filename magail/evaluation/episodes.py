@@ -15,6 +15,7 @@ from magail.base.errors import in_env
 from magail.buffers.demos.arrays import from_episodes
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.transitions import Expert
+from magail.envs.gym.masks import legal_actions, stack_masks
 from magail.envs.gym.spaces import action_row, env_action, flatten, success_of
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import Env, EnvSource
@@ -35,6 +36,7 @@ class Episode:
     terminated: bool = False
     over: bool = False
     latest: Any = None  # the last observation, as the env gave it
+    legal: np.ndarray | None = None  # the action mask that came with it
 
     @property
     def succeeded(self) -> bool:
@@ -48,6 +50,7 @@ class Episode:
         with in_env(spec.id):
             obs, reward, terminated, truncated, info = env.step(env_action(spec, action))
         self.latest = obs
+        self.legal = legal_actions(spec, obs, info)
         self.obs.append(flatten(spec.obs_parts, obs))
         self.actions.append(action.copy())  # a policy may write its next one into the same array
         self.rewards.append(float(np.asarray(reward).item()))
@@ -94,18 +97,23 @@ def _acting(policy: Policy | ForeignPolicy, spec: EnvSpec, seed: int) -> Act:
     """The policy, at the start of an episode."""
     if isinstance(policy, Policy):
         fresh = Policy(policy.actor, policy.deterministic, seed)
-        return lambda episodes: fresh.act(np.stack([episode.obs[-1] for episode in episodes]))
+
+        def act(episodes: list[Episode]) -> np.ndarray:
+            rows = np.stack([episode.obs[-1] for episode in episodes])
+            return fresh.act(rows, legal=stack_masks(spec, [one.legal for one in episodes]))
+
+        return act
     policy.reset()
     return lambda episodes: action_row(spec, policy(episodes[0].latest))[None]
 
 
-def begin(source: EnvSource, env: Env, seed: int, starts: Expert | None) -> Any:
-    """Reset a plain env, and return its observation."""
+def begin(source: EnvSource, env: Env, seed: int, starts: Expert | None) -> tuple[Any, Any]:
+    """Reset a plain env, and return its observation and its info."""
     if starts is None or source.character is None:
         with in_env(source.name):
-            return env.reset(seed=seed)[0]
+            return env.reset(seed=seed)
     state = starts.sample_states(1, torch.Generator().manual_seed(seed))[0]
-    return env.reset(seed=seed, options={"state": state.numpy()})[0]
+    return env.reset(seed=seed, options={"state": state.numpy()})
 
 
 def _play_together(
@@ -117,7 +125,10 @@ def _play_together(
     workers: int,
 ) -> list[Episode]:
     spec = source.spec
-    episodes = [Episode([flatten(spec.obs_parts, obs)], latest=obs) for obs in firsts]
+    episodes = [
+        Episode([flatten(spec.obs_parts, obs)], latest=obs, legal=legal_actions(spec, obs, info))
+        for obs, info in firsts
+    ]
 
     def advance(indices: list[int], actions: np.ndarray) -> None:
         for index in indices:

@@ -10,6 +10,7 @@ from torch import Tensor
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.envs.features.heading import remove_heading
 from magail.envs.features.layout import floor_velocity
+from magail.envs.gym.masks import legal_actions, random_action
 from magail.envs.source import EnvSource
 from magail.envs.tasks.goals import GOALS, Heading
 from magail.evaluation.episodes import UNLIMITED_HORIZON, Episode
@@ -57,9 +58,11 @@ def random_return(source: EnvSource, episodes: int = 20) -> float:
     with source.plain() as env:
         env.action_space.seed(0)
         for seed in range(episodes):
-            env.reset(seed=seed)
+            obs, info = env.reset(seed=seed)
             for _ in range(source.spec.horizon or UNLIMITED_HORIZON):
-                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+                legal = legal_actions(source.spec, obs, info)
+                action = random_action(env.action_space, source.spec, legal)
+                obs, reward, terminated, truncated, info = env.step(action)
                 total += float(np.asarray(reward).item())
                 if terminated or truncated:
                     break

@@ -10,11 +10,13 @@ import torch
 from magail.algo.threads import torch_threads
 from magail.base.errors import InputError, in_env
 from magail.buffers.formats.agents import TeamDemonstrations
+from magail.envs.gym.masks import MASK
 from magail.envs.gym.spaces import action_row, env_action, flatten, success_of
 from magail.envs.teams.parallel import living, observation_of
 from magail.envs.teams.source import TeamSource, random_actions
 from magail.evaluation.episodes import UNLIMITED_HORIZON, Episode
 from magail.evaluation.metrics import summary
+from magail.policy import TeamPolicy
 
 TeamEpisode = dict[str, tuple[int, Episode]]  # by agent, with its team
 Acting = Callable[[dict[Any, Any]], Mapping[Any, Any]]
@@ -28,7 +30,7 @@ def steps_of(
     """Play one episode, pausing at each of its states. Without a `policy`, act at random."""
     getattr(policy, "reset", lambda: None)()
     with in_env(source.name):
-        observations = env.reset(seed=seed)[0]
+        observations, infos = env.reset(seed=seed)
     agents, played = list(env.agents), TeamEpisode()
     under_way: dict[Any, tuple[Any, Episode]] = {}
     for step in range(UNLIMITED_HORIZON):
@@ -43,7 +45,15 @@ def steps_of(
                 team,
                 episode,
             )
-        actions = policy(seen) if policy else random_actions(env, agents, None if step else seed)
+        actions: Mapping[Any, Any]
+        if policy is None:
+            specs = {agent: under_way[agent][0] for agent in agents}
+            actions = random_actions(env, specs, observations, infos, None if step else seed)
+        elif isinstance(policy, TeamPolicy):
+            masks = {agent: (infos.get(agent) or {}).get(MASK) for agent in agents}
+            actions = policy(seen, action_mask=masks)
+        else:
+            actions = policy(seen)
         if not isinstance(actions, Mapping) or any(agent not in actions for agent in agents):
             raise InputError("A team's policy must answer with a dict of each agent's action.")
         rows = {agent: action_row(under_way[agent][0], actions[agent]) for agent in agents}

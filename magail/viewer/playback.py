@@ -16,6 +16,7 @@ import numpy as np
 from magail.base.errors import InputError, first_line
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
+from magail.envs.gym.masks import MASK
 from magail.envs.source import Env, EnvSource
 from magail.envs.teams.source import TeamSource
 from magail.evaluation.episodes import begin
@@ -33,11 +34,13 @@ def _steps(
     source: EnvSource, env: Env, policy: Policy, seed: int, motion: Motion
 ) -> Iterator[None]:
     """Play one episode, pausing at each of its states."""
-    obs, over = begin(source, env, seed, motion), False
+    obs, info = begin(source, env, seed, motion)
+    over = False
     policy.reset()
     yield
     while not over:
-        obs, _, terminated, truncated, _ = env.step(policy(obs))
+        action = policy(obs, action_mask=info.get(MASK))
+        obs, _, terminated, truncated, info = env.step(action)
         over = terminated or truncated
         yield
 
