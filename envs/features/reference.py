@@ -172,12 +172,16 @@ class TrackingInputs(nn.Module):
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:
-    first, second = [1, 2, 0], [2, 0, 1]
-    return a[:, first] * b[:, second] - a[:, second] * b[:, first]
+    """The cross product of rows [N, 3], in operations that every ONNX runtime has."""
+    return (a * b.roll(-1, dims=1) - a.roll(-1, dims=1) * b).roll(-1, dims=1)
 
 
-def as_columns(indices: Sequence[int] | np.ndarray) -> slice | list[int]:
-    """A slice where the indices allow it, as that copies nothing."""
+def as_columns(indices: Sequence[int] | np.ndarray, device: torch.device) -> slice | Tensor:
+    """An index for tensors on `device`: a slice where the indices allow it, as that copies nothing.
+
+    A list would be sent to the device at each use, which makes the host wait for a GPU.
+    """
     listed = [int(index) for index in indices]
-    whole = listed == list(range(listed[0], listed[-1] + 1))
-    return slice(listed[0], listed[-1] + 1) if whole else listed
+    if listed == list(range(listed[0], listed[-1] + 1)):
+        return slice(listed[0], listed[-1] + 1)
+    return torch.tensor(listed, device=device)

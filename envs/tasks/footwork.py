@@ -11,7 +11,7 @@ from ..body.driven import DrivenBody
 from ..body.kinematics import Point
 from ..features.dynamics import BEARING_SPEED
 from ..features.heading import turn_vector
-from ..features.reference import Reference
+from ..features.reference import Reference, as_columns
 from ..physics.engine import Physics
 
 SPEED_WIDTH = 0.5  # m/s of error in a foot's velocity, at which its part halves
@@ -23,7 +23,8 @@ class Footwork:
 
     def __init__(self, body: DrivenBody, reference: Reference, device: torch.device) -> None:
         self._dt, self._clearance = body.dt, body.clearance * float(body.stance[2])
-        self._links, points = body.feet, [_foot_point(body, link) for link in body.feet]
+        self._links = as_columns(body.feet, device)
+        points = [_foot_point(body, link) for link in body.feet]
         self._offsets = torch.tensor([point.offset for point in points]).to(device, torch.float32)
         places, standing = (
             body.rig.pose(qpos).locate(points)
@@ -36,9 +37,12 @@ class Footwork:
         self._raised = (standing[:, 2] + self._clearance).to(device, torch.float32)
 
     def feet(self, physics: Physics) -> Tensor:
-        """[N, feet, 3]"""
-        places, turns = (physics.field(name)[:, self._links].float() for name in ("xpos", "xmat"))
-        return places + (turns.view(*places.shape, 3) * self._offsets[:, None]).sum(dim=3)
+        """The feet's positions in the world [N, feet, 3], in metres."""
+        origins = physics.field("xpos")[:, self._links].float()
+        quat = physics.field("xquat")[:, self._links].float()  # MuJoCo Warp has no `xmat`
+        w, axis = quat.split([1, 3], dim=2)
+        across = 2 * torch.linalg.cross(axis, self._offsets[None])
+        return origins + self._offsets + w * across + torch.linalg.cross(axis, across)
 
     def __call__(self, before: Tensor, after: Tensor, frame: Tensor, heading: Tensor) -> Tensor:
         """From 0 to 1, for the feet [N, feet, 3], and the reference turned by `heading` [N, 1]."""

@@ -6,11 +6,12 @@ sees. That last part is made from the IMU, the encoders, the last action and the
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..body.driven import DrivenBody
-from ..body.kinematics import rotation
+from ..body.robot import Robot
 from ..features.dynamics import standing_torques
 from ..features.layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN, qpos_of
 from ..features.reference import as_columns
@@ -27,11 +28,37 @@ FALLEN_HEIGHT, FALLEN_UP = 0.55, 0.6  # of the standing height, and the cosine o
 VELOCITY_WIDTH, TURN_WIDTH = 0.4, 0.5  # m/s and rad/s of error at which the reward halves
 ROCKING = 0.1  # what roll and pitch count for there. Were bouncing free, a robot would hop.
 SMOOTHING_SECONDS = 0.2  # a gait sways, so it is the velocity over about this long that counts
-# Each entry of a rotation matrix, times the squared length, as a sum of the quaternion's products.
-_SAMPLES = torch.randn(64, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-_SAMPLES /= _SAMPLES.norm(dim=1, keepdim=True)
-_PRODUCTS = (_SAMPLES[:, :, None] * _SAMPLES[:, None]).flatten(1)
-QUADRATIC = (torch.linalg.pinv(_PRODUCTS) @ rotation(_SAMPLES).flatten(1)).round()
+# What each product of a unit quaternion's components adds to its rotation matrix, row by row.
+ROTATION_FROM_PRODUCTS = (
+    (1, 0, 0, 0, 1, 0, 0, 0, 1),  # ww
+    (0, 0, 0, 0, 0, -1, 0, 1, 0),  # wx
+    (0, 0, 1, 0, 0, 0, -1, 0, 0),  # wy
+    (0, -1, 0, 1, 0, 0, 0, 0, 0),  # wz
+    (0, 0, 0, 0, 0, -1, 0, 1, 0),  # xw
+    (1, 0, 0, 0, -1, 0, 0, 0, -1),  # xx
+    (0, 1, 0, 1, 0, 0, 0, 0, 0),  # xy
+    (0, 0, 1, 0, 0, 0, 1, 0, 0),  # xz
+    (0, 0, 1, 0, 0, 0, -1, 0, 0),  # yw
+    (0, 1, 0, 1, 0, 0, 0, 0, 0),  # yx
+    (-1, 0, 0, 0, 1, 0, 0, 0, -1),  # yy
+    (0, 0, 0, 0, 0, 1, 0, 1, 0),  # yz
+    (0, -1, 0, 1, 0, 0, 0, 0, 0),  # zw
+    (0, 0, 1, 0, 0, 0, 1, 0, 0),  # zx
+    (0, 0, 0, 0, 0, 1, 0, 1, 0),  # zy
+    (-1, 0, 0, 0, -1, 0, 0, 0, 1),  # zz
+)
+# Policies for bodies of earlier revisions learned to see their last action uncut.
+CUTS_ACTIONS_SINCE = 4
+
+
+def action_bounds(body: DrivenBody) -> Tensor:
+    """The least and the greatest action [2, joints] whose targets the servos' `ctrlrange` allows.
+
+    They are infinite for a servo that has no such range.
+    """
+    limited = body.model.actuator_ctrllimited.astype(bool)
+    targets = np.where(limited, body.model.actuator_ctrlrange.T, [[-np.inf], [np.inf]])
+    return torch.from_numpy((targets - body.default) / body.scale)
 
 
 class RobotTask(Task):
@@ -42,9 +69,12 @@ class RobotTask(Task):
     def __init__(self, body: DrivenBody, physics: Physics, **options: Any) -> None:
         super().__init__(physics, body.dt, body.stance, QPOS_FLOOR.stop, **options)
         self.body, self.randomisers = body, [self._reset_noise]
-        self._angles, self._speeds = as_columns(body.angles), as_columns(body.speeds)
+        self._angles = as_columns(body.angles, physics.qpos.device)
+        self._speeds = as_columns(body.speeds, physics.qpos.device)
         self._default, self._scale = map(physics.qpos.new_tensor, (body.default, body.scale))
-        self._quadratic = QUADRATIC.to(physics.qpos.device, torch.float32)
+        self._to_rotation = physics.qpos.new_tensor(ROTATION_FROM_PRODUCTS, dtype=torch.float32)
+        self._bounds = action_bounds(body).to(physics.qpos)
+        self._cuts_actions = isinstance(body, Robot) and body.file.revision >= CUTS_ACTIONS_SINCE
         self.last = torch.zeros_like(physics.qpos[:, self._angles]).float()  # action
         count = len(body.joints)
         noises = [GYRO_NOISE] * 3 + [POSITION_NOISE] * count + [SPEED_NOISE] * count
@@ -57,7 +87,14 @@ class RobotTask(Task):
         self.last = self.last.masked_fill(mask.to(self.last.device)[:, None], 0)
         return super().reset(mask, state)
 
+    def _cut(self, action: Tensor) -> Tensor:
+        """The action as an exported policy gives it, and as its controller passes it back."""
+        if not self._cuts_actions:
+            return action
+        return action.clamp(self._bounds[0], self._bounds[1])
+
     def _control(self, action: Tensor) -> Tensor:
+        action = self._cut(action)
         self.last = action.float()
         return self._default - self._zeros[:, self._angles] + self._scale * action
 
@@ -65,7 +102,8 @@ class RobotTask(Task):
         """The root's rotation [N, 3, 3], in fewer operations than `rotation` takes."""
         quat = self.physics.qpos[:, QPOS_QUAT].float()
         products = (quat[:, :, None] * quat[:, None]).flatten(1)
-        return (products @ self._quadratic / products[:, ::5].sum(1, keepdim=True)).view(-1, 3, 3)
+        squared_length = products[:, ::5].sum(1, keepdim=True)
+        return (products @ self._to_rotation / squared_length).view(-1, 3, 3)
 
     def _state(self) -> Tensor:
         return torch.cat([self.physics.qpos[:, QPOS_FLOOR.stop :], self.physics.qvel], 1).float()
@@ -120,7 +158,7 @@ class JoystickTask(RobotTask):
         own = self.velocity[:, :1].clamp(*self.goal.limits[0]).to(forward)
         forward.copy_(torch.where(fresh, own, forward))
         targets = physics.qpos[:, self._angles] + self._lag * physics.qvel[:, self._speeds]
-        last = (targets - self._default) / self._scale
+        last = self._cut((targets - self._default) / self._scale)
         self.last = torch.where(fresh, last.float(), self.last)
 
     def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:

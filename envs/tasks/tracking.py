@@ -10,7 +10,7 @@ from ..body.kinematics import rotation
 from ..body.servos import Character
 from ..features.heading import turn_vector
 from ..features.layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
-from ..features.reference import Reference, TrackingInputs, link_places
+from ..features.reference import Reference, TrackingInputs, as_columns, link_places
 from ..physics.engine import Physics
 from .base import Outcome
 from .character import FallDetector
@@ -91,6 +91,8 @@ class TrackingTask(RobotTask):
         by_chance = 1 - FAILED_SHARE - OPENING_SHARE
         self._failed_share = FAILED_SHARE + by_chance * (1 - 1 / times_longer**2)
 
+        self._links = as_columns(body.links, device)
+        self._root_and_ends = as_columns([0, *body.ends], device)
         self._sizes = difference_sizes(body)
         self._to_exponents = self._exponents().to(self.last)
         weights = self.last.new_tensor([weight for _, weight, _ in TERMS])
@@ -161,15 +163,14 @@ class TrackingTask(RobotTask):
         )
         its_turn = its_turn.view(-1, 3, 3)
         heading = (turn[:, :2] * its_turn[:, None, 0]).sum(dim=2)
-        places = physics.field("xpos")[:, self.body.links].float()
+        places = physics.field("xpos")[:, self._links].float()
         own = torch.cat([places[:, 1:] - places[:, :1], qvel[:, None, QVEL_LINEAR]], dim=1)
         self._heading = torch.atan2(heading[:, 1:], heading[:, :1])
         gaps = turn_vector(vectors.view(count, -1, 3), self._heading) - own
         self._relative, self._own_up, self._its_up = turn.mT @ its_turn, turn[:, 2], its_turn[:, 2]
         height = height - physics.qpos[:, QPOS_HEIGHT].float()
-        self._height_gaps = (
-            torch.nn.functional.pad(gaps[..., 2], (1, 0))[:, [0, *self.body.ends]] + height
-        )
+        above_root = torch.nn.functional.pad(gaps[..., 2], (1, 0))
+        self._height_gaps = above_root[:, self._root_and_ends] + height
         own_joints = torch.cat(
             [physics.qpos[:, self._angles].float(), qvel[:, self._speeds]], dim=1
         )
