@@ -10,6 +10,7 @@ from .engine import quiet_mujoco
 
 BLOWN_UP = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{x}")) for x in ("QPOS", "QVEL", "QACC")]
 BLOWN_UP += [int(mujoco.mjtWarning.mjWARN_BADCTRL)]
+COUNT = 1  # the column of a batch's warnings that counts them
 
 
 class CpuPhysics:
@@ -40,6 +41,8 @@ class CpuPhysics:
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
         failed = np.zeros(self._batch.nsim, bool)
+        warnings = self._batch.warning[:, :, COUNT]
+        warned_before = warnings.copy()
         try:
             with quiet_mujoco():  # divergence is counted, and the log has the count
                 if ctrl.ndim == 3:
@@ -50,7 +53,9 @@ class CpuPhysics:
         except batch.SimulationError as error:
             failed[error.ids] = True
         # MuJoCo answers a NaN by restarting from a healthy pose: only its counters tell.
-        failed |= self._batch.warning[:, BLOWN_UP, 1].any(axis=1)
+        failed |= warnings[:, BLOWN_UP].any(axis=1)
+        if ctrl.ndim == 3:  # `rollout` stops a simulation at any warning, short of its last substep
+            failed |= (warnings > warned_before).any(axis=1)
         # It also looks only before each substep, so the last one's result is still unchecked.
         failed |= ~(np.abs(self.qvel.numpy()).max(axis=1) < mujoco.mjMAXVAL)
         return torch.from_numpy(failed)

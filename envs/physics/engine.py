@@ -41,7 +41,10 @@ class Physics(Protocol):
         """
 
     def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
-        """Restart the simulations under `mask` [N] from their rows of `qpos` and `qvel`."""
+        """Restart the simulations under `mask` [N] from their rows of `qpos` and `qvel`.
+
+        The other simulations stay as they are, and so do their derived fields.
+        """
 
     def check(self) -> None:
         """Raise what went wrong in the steps so far. Called once a rollout."""

@@ -50,14 +50,22 @@ class WarpPhysics:
         if deterministic:
             self._model.opt.deterministic = True
         self._model.opt.warn_overflow = False  # it would print at every step: `check` reports it
-        self.qpos, self.qvel = self.field("qpos"), self.field("qvel")
-        self._ctrl, self._flags = self.field("ctrl"), self.field("overflow")
+        self.qpos = self._view("qpos")
+        self.qvel = self._view("qvel")
+        self._ctrl = self._view("ctrl")
+        self._flags = self._view("overflow")
+        self._derived: dict[str, Tensor] = {}  # the fields that a task has asked for
         self._full = sum(int(mjw.OverflowType[name]) for name in BUFFERS)
         self._overflowed = torch.zeros(count, dtype=torch.bool, device=self.qpos.device)
         self._graphs: dict[object, object] = {}
 
-    def field(self, name: str) -> Tensor:
+    def _view(self, name: str) -> Tensor:
         return self._wp.to_torch(getattr(self._data, name))
+
+    def field(self, name: str) -> Tensor:
+        if name not in self._derived:
+            self._derived[name] = self._view(name)
+        return self._derived[name]
 
     def model_field(self, name: str) -> Tensor:
         """Warp reads row `world % rows` of such a field, and begins with one row."""
@@ -112,8 +120,14 @@ class WarpPhysics:
         for live, value in ((self.qpos, qpos), (self.qvel, qvel)):
             live.copy_(torch.where(mask[:, None], value, live))
         for name in STATE[2:]:
-            self.field(name).masked_fill_(mask[:, None], 0)
+            self._view(name).masked_fill_(mask[:, None], 0)
+        # Warp derives every world's fields. Those of the worlds that go on must stay a substep
+        # behind, or a task that measures motion between steps would lose that substep's.
+        before = [field.clone() for field in self._derived.values()]
         self._launch("derive", self._derive)
+        for field, kept in zip(self._derived.values(), before, strict=True):
+            restarted = mask.view(-1, *[1] * (field.ndim - 1))
+            field.copy_(torch.where(restarted, field, kept))
 
     def check(self) -> None:
         if crowded := int(self._overflowed.sum()):
@@ -123,12 +137,12 @@ class WarpPhysics:
             )
 
     def snapshot(self) -> Tensor:
-        return torch.cat([self.field(name) for name in STATE], dim=1).cpu()
+        return torch.cat([self._view(name) for name in STATE], dim=1).cpu()
 
     def restore(self, snapshot: Tensor) -> bool:
         if snapshot.shape != self.snapshot().shape or snapshot.dtype != self.qpos.dtype:
             return False
-        fields = [self.field(name) for name in STATE]
+        fields = [self._view(name) for name in STATE]
         columns = snapshot.split([field.shape[1] for field in fields], dim=1)
         for live, saved in zip(fields, columns, strict=True):
             live.copy_(saved)

@@ -65,8 +65,13 @@ class Randomisation:
         def factors(spread: float, columns: int = 1) -> Tensor:
             return 1 + uniform(first.expand(-1, columns).contiguous(), spread, generator)
 
-        if self.random_friction:  # of every geom, as either of a contact's two may decide
-            physics.model_field("geom_friction")[..., 0] *= factors(self.random_friction)
+        if self.random_friction:
+            # Of every geom, as either of a contact's two may decide. A <pair> ignores its geoms',
+            # and has one of its own for each direction along the surface.
+            grip = factors(self.random_friction)
+            physics.model_field("geom_friction")[..., 0] *= grip
+            if model.npair:
+                physics.model_field("pair_friction")[..., :2] *= grip[..., None]
         if self.random_gains:
             strength, damping = (factors(self.random_gains, model.nactuator) for _ in range(2))
             physics.model_field("actuator_gainprm")[..., 0] *= strength
@@ -84,9 +89,9 @@ class Randomisation:
 
 
 def _heaviest(model: mujoco.MjModel) -> int:
-    """Among the links whose inertial frame MuJoCo does not take to be their own."""
-    moved = model.body_mass * (model.body_sameframe != int(mujoco.mjtSameFrame.mjSAMEFRAME_BODY))
-    return int(moved.argmax())
+    """The heaviest link that can move, so none of the scenery."""
+    moves = model.body_weldid > 0
+    return int((model.body_mass * moves).argmax())
 
 
 def delayed(ctrl: Tensor, earlier: Tensor, delay: Tensor, substeps: int) -> Tensor:
