@@ -12,6 +12,7 @@ from magail.algo.networks.actor import Actor
 from magail.algo.threads import torch_threads
 from magail.envs.body.driven import DrivenBody
 from magail.envs.body.kinematics import rotation
+from magail.envs.body.robot import Robot
 from magail.envs.body.servos import Character
 from magail.envs.features.heading import turn_vector, yaw
 from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
@@ -25,6 +26,7 @@ from magail.evaluation.motion_metrics import CYCLE_EPISODES, SPEED_SECONDS, cycl
 
 TOGETHER = 256  # episodes played at once
 SETTLING_SECONDS = 1.0  # after a new command, in which its error does not count
+SLOWEST_COMMAND = 0.01  # m/s: what errors are measured against where only standing is commanded
 TRIAL_PUSH, TRIAL_DELAY = 0.5, 0.01  # m/s and seconds, at most
 
 
@@ -35,6 +37,7 @@ class Played:
     qpos: Tensor
     reward: Tensor
     torque: Tensor  # each servo's, as the step begins, before its limit cuts it
+    joint_speed: Tensor  # as the step begins
     target: Tensor
     command: Tensor  # [steps, 3], of a joystick
     failed: bool
@@ -68,7 +71,8 @@ def _play_together(task: RobotTask, actor: Actor, numbers: Tensor) -> list[Playe
     poses, rows = [physics.qpos.clone()], []
     kp, kd = map(physics.qpos.new_tensor, (body.stiffness, body.damping))
     while alive.any():
-        angles, speeds = physics.qpos[:, body.angles], physics.qvel[:, body.speeds]
+        angles = physics.qpos[:, body.angles]
+        speeds = physics.qvel[:, body.speeds]
         command = task.goal.command.clone() if isinstance(task, JoystickTask) else angles[:, :0]
         step = task.step(actor(obs))
         ended = (step.terminated | step.diverged).cpu()
@@ -76,6 +80,7 @@ def _play_together(task: RobotTask, actor: Actor, numbers: Tensor) -> list[Playe
             (
                 step.reward[:, 0].cpu(),
                 kp * (task.last_ctrl - angles) - kd * speeds,
+                speeds,
                 task.last_ctrl,
                 command,
             )
@@ -88,9 +93,18 @@ def _play_together(task: RobotTask, actor: Actor, numbers: Tensor) -> list[Playe
     qpos, columns = torch.stack(poses, 1), [torch.stack(one, 1) for one in zip(*rows, strict=True)]
     played = []
     for index, steps in enumerate(lengths.tolist()):
-        reward, torque, target, command = (column[index, :steps] for column in columns)
-        ending = bool(failed[index]), int(clips[index])
-        played.append(Played(qpos[index, : steps + 1], reward, torque, target, command, *ending))
+        reward, torque, speed, target, command = (column[index, :steps] for column in columns)
+        episode = Played(
+            qpos=qpos[index, : steps + 1],
+            reward=reward,
+            torque=torque,
+            joint_speed=speed,
+            target=target,
+            command=command,
+            failed=bool(failed[index]),
+            clip=int(clips[index]),
+        )
+        played.append(episode)
     return played
 
 
@@ -104,15 +118,25 @@ def body_summary(source: EnvSource, played: list[Played]) -> dict[str, Any]:
     result["length_mean"] = float(np.mean([len(one.reward) for one in played]))
     result |= {"success_rate": 1 - float(np.mean(falls)), "fall_rate": float(np.mean(falls))}
     result["speed_mean"] = travel_speed([one.qpos for one in played], body.dt)
-    result |= (
-        _tracking(body, source.reference, played) if source.reference else _joystick(body, played)
-    )
+    if source.reference:
+        result |= _tracking(body, source.reference, played)
+    else:
+        result |= _joystick(body, played, source.spec.horizon)
     asked = torch.cat([one.torque for one in played]).abs() / torch.from_numpy(body.torque)
-    peak = asked.nan_to_num().amax(dim=0)
-    result["peak_torque"] = {body.joint_names[int(peak.argmax())]: float(peak.max())}
+    result["peak_torque"] = _peak(body, asked)
     result["torque_saturated"] = float((asked >= 1).double().mean())
+    speeds = torch.cat([one.joint_speed for one in played]).abs()
+    result["peak_speed"] = _peak(body, speeds)
+    if isinstance(body, Robot) and np.isfinite(body.speed).any():
+        result["peak_speed_share"] = _peak(body, speeds / torch.from_numpy(body.speed))
     changes = torch.cat([one.target.diff(dim=0) for one in played])
     return result | {"action_rate": float(changes.abs().mean()) / body.dt}
+
+
+def _peak(body: DrivenBody, values: Tensor) -> dict[str, float]:
+    """The largest of `values` [steps, joints], under its joint's name."""
+    peaks = values.nan_to_num().amax(dim=0)
+    return {body.joint_names[int(peaks.argmax())]: float(peaks.max())}
 
 
 def link_errors(body: DrivenBody, qpos: Tensor, wanted: Tensor) -> Tensor:
@@ -157,24 +181,44 @@ def _tracking(body: DrivenBody, reference: Reference, played: list[Played]) -> d
     return result
 
 
-def _joystick(body: DrivenBody, played: list[Played]) -> dict[str, Any]:
-    window, settling = (round(s / body.dt) for s in (SPEED_SECONDS, SETTLING_SECONDS))
-    errors = [torch.zeros(0, 3)]
-    for one in (one for one in played if len(one.reward) >= settling + window):
-        heading = yaw(one.qpos[:, QPOS_QUAT])
-        turning = (heading.diff() + torch.pi) % (2 * torch.pi) - torch.pi
-        moves = turn_vector(one.qpos[:, QPOS_FLOOR].diff(dim=0), -heading[:-1] - turning / 2)
-        speeds = (
-            torch.cat([moves, turning[:, None]], dim=1).unfold(0, window, 1).mean(dim=2) / body.dt
-        )
-        commands = one.command.unfold(0, settling + window, 1)
-        steady = (commands == commands[..., :1]).flatten(1).all(dim=1)
-        errors.append((speeds[settling:] - commands[..., 0])[steady])
-    every = torch.cat(errors)
-    linear, turning = every[:, :2].norm(dim=1).mean(), every[:, 2].abs().mean()
-    reward = torch.cat([one.reward for one in played]).mean()
+def _joystick(body: DrivenBody, played: list[Played], horizon: int) -> dict[str, float]:
+    """How well the commands were followed, in episodes that could last `horizon` steps."""
+    steady = [_steady_velocities(one, body.dt) for one in played]
+    velocities = torch.cat([velocity for velocity, _ in steady])
+    commands = torch.cat([command for _, command in steady])
+    errors = velocities - commands
+    time_upright = np.mean([len(one.reward) / horizon if one.failed else 1 for one in played])
     return {
-        "speed_error": float(linear),
-        "turn_error": float(turning),
-        "goal_reward": float(reward),
+        "command_score": _share_followed(errors, commands) * float(time_upright),
+        "speed_error": float(errors[:, :2].norm(dim=1).mean()),
+        "turn_error": float(errors[:, 2].abs().mean()),
+        "goal_reward": float(torch.cat([one.reward for one in played]).mean()),
     }
+
+
+def _share_followed(errors: Tensor, commands: Tensor) -> float:
+    """1 for no error, and 0 for that of standing still or more. 1 rad/s counts as 1 m/s."""
+    if not len(errors):
+        return 0.0
+    standing_error = commands.norm(dim=1).mean().clamp(min=SLOWEST_COMMAND)
+    share = 1 - errors.norm(dim=1).mean() / standing_error
+    return float(share.nan_to_num().clamp(min=0))
+
+
+def _steady_velocities(episode: Played, dt: float) -> tuple[Tensor, Tensor]:
+    """The forward, sideways and turning speeds [windows, 3], and those that were commanded.
+
+    A window lasts `SPEED_SECONDS`, and its command has held since `SETTLING_SECONDS` before it.
+    """
+    window = round(SPEED_SECONDS / dt)
+    settling = round(SETTLING_SECONDS / dt)
+    if len(episode.reward) < settling + window:
+        return torch.zeros(0, 3), torch.zeros(0, 3)
+    heading = yaw(episode.qpos[:, QPOS_QUAT])
+    turns = (heading.diff() + torch.pi) % (2 * torch.pi) - torch.pi
+    moves = turn_vector(episode.qpos[:, QPOS_FLOOR].diff(dim=0), -heading[:-1] - turns / 2)
+    steps = torch.cat([moves, turns[:, None]], dim=1)
+    velocities = steps.unfold(0, window, 1).mean(dim=2) / dt
+    commands = episode.command.unfold(0, settling + window, 1)
+    steady = (commands == commands[..., :1]).flatten(1).all(dim=1)
+    return velocities[settling:][steady], commands[steady, :, 0]
