@@ -101,6 +101,16 @@ class JoystickGraph(nn.Module):
         return self.cut(self.actor(obs))
 
 
+def robot_graph(source: EnvSource, actor: Actor) -> TrackingGraph | JoystickGraph:
+    """What is exported of a robot's policy. A tracking one must have been left with one clip."""
+    robot = source.robot
+    assert robot is not None
+    if source.reference is None:
+        return JoystickGraph(actor, robot)
+    clip = source.reference.index(None)
+    return TrackingGraph(actor, robot, source.reference.only(clip))
+
+
 def command_table(robot: Robot, reference: Reference) -> Tensor:
     """Each frame's `joint_pos` and `joint_vel` [frames, 2 x joints], with no two in a row alike.
 
