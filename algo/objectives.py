@@ -87,3 +87,4 @@ OBJECTIVES: dict[str, Objective] = {
     "least-squares": LeastSquares(),
     "hinge": Margin(),
 }
+SIGNED_OBJECTIVES = ("logit", "fairl", "hinge")  # whose reward can be negative

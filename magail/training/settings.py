@@ -68,6 +68,7 @@ class Settings:
     ignored: tuple[str, ...] = ()  # a warning for each option that has no effect
     recorded: Sequence[dict[str, str]] = ()  # the data of the run that is resumed
     resumes: bool = False
+    chosen: frozenset[str] = frozenset()  # the options that the user or their method set
 
 
 def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
@@ -117,7 +118,9 @@ def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
     expert = request.objects.get("expert", list(config.run.expert))
     ignored = tuple(_ignored(request.values, base, config, method))
     done, recorded = (saved.get("steps", 0), saved.get("data", ())) if saved else (0, ())
-    return Settings(config, source, method, expert, done, ignored, recorded, saved is not None)
+    resumes = saved is not None
+    chosen = frozenset({*request.values, *method.defaults})
+    return Settings(config, source, method, expert, done, ignored, recorded, resumes, chosen)
 
 
 def _preset(source: EnvSource, method: type[Learner], size: str) -> dict[str, Any]:

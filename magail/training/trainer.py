@@ -6,7 +6,7 @@ import math
 import os
 import platform
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -35,9 +35,11 @@ from magail.envs.source import EnvLike
 from magail.envs.tasks.base import Task
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.teams.source import CrowdSource, TeamSource
+from magail.experts.load import ExpertSet
 from magail.experts.teams import load_teams
 from magail.policy import Model, Policy, TeamPolicy
 from magail.training import parallel
+from magail.training.absorbing import with_needed_absorbing
 from magail.training.checks import check_data
 from magail.training.data import load_run_data
 from magail.training.init import start_from
@@ -99,6 +101,8 @@ class Trainer:
         loaded = load_run_data(settings)
         self.expert: Any = loaded.expert
         self.source, self.notes, data = loaded.source, loaded.notes, loaded.learned
+        settings = self._with_needed_absorbing(settings, [self.expert.data] if self.expert else [])
+        own = parallel.rank_config(self.config)
         own = self._without_impossible_hold(own, settings.method, data)
         self.findings = check_data(settings, self.source, self.expert)
         self._starts = data
@@ -126,6 +130,10 @@ class Trainer:
         self.notes = [*source.notes, *(expert.notes if expert else ())]
         for team in source.roster if len(source.roster) > 1 else ():
             self.notes.append(f"the team {team.name} is {', '.join(team.agents[:8])}.")
+        # A person of a crowd leaves when their track does, which no action can put off.
+        ending = expert.data if expert and not isinstance(source, CrowdSource) else []
+        settings = self._with_needed_absorbing(settings, ending)
+        config = settings.config
         self.findings = check_data(settings, source, expert)
         seed = parallel.rank_seed(config.ppo.seed)
         self.algo = algo = build_teams(config, source, method, expert, seed)
@@ -135,6 +143,11 @@ class Trainer:
             vars(member)["workers"] = workers
         if run.init and not settings.resumes:
             start_from(self.algo, Model(run.init, method))
+
+    def _with_needed_absorbing(self, settings: Settings, experts: Sequence[ExpertSet]) -> Settings:
+        self.config, notes = with_needed_absorbing(self.config, settings, experts)
+        self.notes += notes
+        return dataclasses.replace(settings, config=self.config)
 
     def _without_impossible_hold(self, own: Config, method: type[Learner], data: Any) -> Config:
         spaced = getattr(data, "spaced", None)

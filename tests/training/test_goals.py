@@ -32,15 +32,31 @@ def test_a_goal_that_is_reached_and_left_counts_but_not_at_the_end():
     assert (scores["success_rate"], scores["final_success_rate"]) == (1, 0)
 
 
-def test_the_check_asks_for_absorbing_states_only_where_they_lack():
-    def kinds(env, expert, **options):
-        return [one.kind for one in magail.Trainer(env, expert, **TINY | options).findings]
+def test_absorbing_states_come_on_where_the_data_or_the_objective_needs_them():
+    def absorbs(env, expert, **options):
+        trainer = magail.Trainer(env, expert, **TINY | options)
+        assert trainer.config.disc.absorbing == trainer.algo.absorbing
+        assert any("absorbing" in note for note in trainer.notes) == trainer.algo.absorbing
+        return trainer.algo.absorbing
 
-    demos = magail.collect(forwards, env=Reach)
-    assert "needs-absorbing" in kinds(Reach, demos)
-    assert "needs-absorbing" not in kinds(Reach, demos, absorbing=True)
-    assert "needs-absorbing" not in kinds(Reach, demos, algo="bc")
-    assert "needs-absorbing" not in kinds(Slider, slider_expert())
+    arrivals = magail.collect(forwards, env=Reach)
+    assert absorbs(Reach, arrivals)
+    assert absorbs(Reach, arrivals, algo="gail")
+    assert absorbs(Slider, slider_expert(), objective="logit")
+    assert not absorbs(Slider, slider_expert())
+    assert not absorbs(Reach, arrivals, absorbing=False)
+
+
+def test_a_run_that_turned_absorbing_states_on_resumes_with_them():
+    magail.collect(forwards, env=Reach).save("demos.pth")
+    for steps in (64, 128):
+        run = magail.train(Reach, "demos.pth", steps=steps, out="run", resume=True, **TINY)
+    assert (run.warnings, torch.load(run.model)["config"]["absorbing"]) == ((), True)
+
+
+def test_the_check_asks_for_absorbing_states_that_were_turned_off():
+    trainer = magail.Trainer(Reach, magail.collect(forwards, env=Reach), absorbing=False, **TINY)
+    assert [one.kind for one in trainer.findings] == ["needs-absorbing"]
 
 
 def test_success_is_logged_and_selects_the_model(cli):
