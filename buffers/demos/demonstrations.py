@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +15,13 @@ from magail.base.errors import InputError
 from ..transitions import Transitions
 
 COLUMNS = ("state", "next_state", "action", "reward", "terminated", "episode", "time")
+
+
+class Heading(NamedTuple):
+    """What a table says of one of its columns."""
+
+    name: str
+    unit: str  # empty if it states none
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class Demonstrations:
     trusted_ends: bool = False  # whether the format tells a fall from a time limit
     layout: dict[tuple[str, ...], int] = dataclasses.field(default_factory=dict)  # a Dict's widths
     notes: tuple[str, ...] = ()  # what was mended
+    # A table's, under "state", "next_state" and "action", until it is fitted to an env.
+    headings: dict[str, tuple[Heading, ...]] = dataclasses.field(default_factory=dict)
 
     rig: ClassVar[None] = None  # unlike clips, they are not tied to a body
 
@@ -129,6 +138,15 @@ class Demonstrations:
         }
         present = {key: value for key, value in content.items() if value is not None}
         storage.save(Path(path), storage.DEMONSTRATIONS, present)
+
+
+@dataclass(frozen=True)
+class Track:
+    """One agent's steps in one episode."""
+
+    episode: int
+    agent: str  # empty where the file names none
+    steps: Demonstrations
 
 
 def join(parts: list[Demonstrations]) -> Demonstrations:

@@ -14,16 +14,7 @@ from magail.base import storage
 from magail.base.errors import InputError
 
 from ..demos.arrays import ROLES, SHORT_NAMES, by_role, check_count, from_arrays, shape_of
-from ..demos.demonstrations import Demonstrations
-
-
-@dataclass(frozen=True)
-class Track:
-    """One agent's steps in one episode."""
-
-    episode: int
-    agent: str  # empty where the file names none
-    steps: Demonstrations
+from ..demos.demonstrations import Track
 
 
 @dataclass(frozen=True)

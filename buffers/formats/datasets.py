@@ -16,7 +16,6 @@ from ..demos.demonstrations import Demonstrations
 from ..demos.layouts import from_named
 
 STORAGES = {".arrow": "Arrow", ".parquet": "Parquet"}
-HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 
 
 def read_hdf5(path: Path) -> Demonstrations:

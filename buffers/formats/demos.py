@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from magail.base import storage, text
+from magail.base import storage
 from magail.base.errors import InputError
 
 from ..demos.arrays import from_arrays, shape_of
 from ..demos.demonstrations import Demonstrations
 from ..demos.layouts import from_list, from_named
-from . import datasets, pickles, table
+from . import datasets, pickles, steps, table
 
-SHARD_MAGIC = (b"ARROW1", b"\xff\xff\xff\xff", b"PAR1\x15")
 LEGACY_TORCH_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
 
 
@@ -40,24 +38,14 @@ def load_container(path: Path) -> tuple[Any, str] | None:
         return (array.item() if array.ndim == 0 else array), ".npy"
     if LEGACY_TORCH_MAGIC in head[:32]:
         return storage.load_torch(path), ".pth buffer"
-    if head.startswith((b"\x80", b"(lp", b"(dp", b"]q", b"}q")) or _is_text_pickle(head):
+    if pickles.is_pickle(path):
         return pickles.load_pickle(path), "pickle"
     return None
 
 
-def _is_text_pickle(head: bytes) -> bool:
-    """Protocol 0 opens with the module and the name of a class, on a line each."""
-    return bool(re.match(rb"c[a-z_][\w.]*\n[A-Za-z_]\w*\n(p\d+\n|q[\0\1]|\()", head))
-
-
 def is_table(path: Path) -> bool:
-    """Whether it is text, of a file that is no container."""
-    head = storage.read_head(path)
-    binary = (datasets.HDF5_MAGIC, *SHARD_MAGIC, storage.ZIP_MAGIC)
-    return (
-        not head.startswith(binary)
-        and text.decode(head[: head.rfind(b"\n") // 4 * 4] or head) is not None
-    )
+    """Whether it could be a table: it is no binary container. Reading it tells the rest."""
+    return not storage.read_head(path).startswith(storage.CONTAINER_MAGIC)
 
 
 def read_demonstrations(source: Any) -> Demonstrations:
@@ -74,13 +62,11 @@ def read_demonstrations(source: Any) -> Demonstrations:
     if (loaded := load_container(path)) is not None:
         return from_object(loaded[0], str(path), loaded[1])
     head = storage.read_head(path)
-    if head.startswith(datasets.HDF5_MAGIC):
+    if head.startswith(storage.HDF5_MAGIC):
         return datasets.read_hdf5(path)
-    if head.startswith(SHARD_MAGIC):
+    if head.startswith(storage.SHARD_MAGIC):
         raise InputError(f"{path} is one shard of a dataset. Give the dataset's folder.")
-    if not is_table(path):
-        raise InputError(f"{path} is in no format that magail reads: see docs/demonstrations.md.")
-    return table.read_csv(path)
+    return steps.demonstrations(table.read_table(path))
 
 
 def from_object(

@@ -1,315 +1,398 @@
-"""CSV with a row per state, as people and spreadsheets save it.
+"""The one reader of text tables: each column's name, unit and values, and the table's clock.
 
-Python's `csv` splits the cells and NumPy reads the numbers. This finds where the table begins.
+Reading refuses no cell. A column is checked when its values are asked for, so one that is not used
+may hold anything.
 """
 
-import csv
+import contextlib
+import functools
+import itertools
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
-from magail.base import limits, memory, storage
+from magail.base import limits, memory, storage, units
 from magail.base.errors import InputError
-from magail.base.text import read_text
+from magail.base.text import decode, opening
 
-from ..demos.arrays import VECTORS, from_arrays
-from ..demos.demonstrations import Demonstrations
-from .columns import in_numbered_order, role_of
-
-NUMBER = re.compile(
-    r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)|true|false", re.IGNORECASE | re.ASCII
+from .columns import key_of, role_of, split_unit
+from .preamble import (
+    COMMENT,
+    LOOK_AHEAD,
+    Line,
+    Preamble,
+    find_numbers,
+    is_number,
+    read_preamble,
+    split_cells,
 )
-COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A|#)")  # but not a spreadsheet's error
-# As a spreadsheet writes a negative number, and Python an array or a tensor.
-BRACKETED = re.compile(r"(tensor|array|np\.\w+)?[(\[]+ *[-+]?\.?\d.*[)\]]")
+
+FILLER = ' \t,;|"'  # a line of only these is blank
+BEFORE_NO_ROW = re.compile(rf"\n(?=[{FILLER}]*+(?:[\n#]|\Z))")
+# A number with a unit or grouped digits, and as a spreadsheet or Python may put it in brackets.
+DRESSED_NUMBER = re.compile(
+    r"[-+]?(?!\d\d?\.\d\d?\.\d{4})(?=\D?\d)[\d.,' ]{1,40}[^\d:]{0,8}"
+    r"|(tensor|array|np\.\w+)?[(\[]+ *[-+]?\.?\d.*[)\]]"
+)
+PLAIN_NUMBERS = re.compile(r"[-+.eE0-9\n]*")
 TRUTH = {"true": 1.0, "false": 0.0}
-SEPARATORS = ";\t| ,"  # the surest first
-LOOK_AHEAD = 50  # lines in which the numbers must begin
-CHUNK = 4096  # rows that are held as text at once
-
-Line = tuple[int, str]  # its number in the file, and its text
+CHUNK = 4096  # rows that are held as cells at once
+BYTES_A_ROW = 150  # of memory, beside its characters and values
+EXACT = 2.0**53  # larger whole numbers may share a float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of a table."""
+
+    table: "Table"
+    index: int  # from 0
+    heading: str  # as written, or empty
+    name: str  # the heading without its unit
+    unit: str  # from the heading or a row of units, or empty
+
+    @property
+    def key(self) -> str:
+        """The name in lower case with underscores."""
+        return key_of(self.name)
+
+    @property
+    def values(self) -> np.ndarray:
+        """[rows], unchecked: NaN where a cell is empty or is no number."""
+        return self.table.values[:, self.index]
+
+    def cell(self, row: int) -> str:
+        """The text of one cell."""
+        return self.table.cells(row)[self.index]
+
+    @functools.cached_property
+    def is_text(self) -> bool:
+        """Whether it holds no numbers, not even ones with units or brackets. A date is text."""
+        if np.isfinite(self.values).any():
+            return False
+        rows = range(0, len(self.table), len(self.table) // 100 + 1)
+        cells = {self.cell(row)[: limits.CELL_CHARACTERS] for row in rows}
+        return not any(is_number(cell) or DRESSED_NUMBER.fullmatch(cell) for cell in cells)
+
+    def numbers(self, may_be_empty: np.ndarray | None = None) -> np.ndarray:
+        """Finite values [rows], as written. Empty cells under the mask `may_be_empty` give 0."""
+        missing = ~np.isfinite(self.values)
+        for row in np.flatnonzero(missing):
+            if may_be_empty is None or not may_be_empty[row] or self.cell(row):
+                raise self.refusal(row)
+        return np.where(missing, 0.0, self.values)
+
+    def unit_of(self, si: str) -> str:
+        """Its own unit, or else the one that a comment gives for the quantity of `si`."""
+        if self.unit.strip("-"):
+            return self.unit
+        return self.table.preamble.stated_unit(si)
+
+    def numbers_in(self, si: str) -> np.ndarray:
+        """Finite values [rows] in "m", "rad" or "s". Without a unit they are as written."""
+        unit = self.unit_of(si) or si
+        where = f"{self.table.name}: the column {self.heading or self.index + 1}"
+        return units.size_in(unit, si, where) * self.numbers()
+
+    def labels(self) -> tuple[np.ndarray, list[str]]:
+        """The column as ids: each row's index [rows] into the distinct ones, and their names.
+
+        Numbers come first, by size, and then texts, sorted. `7.0` is `7`, but `a` is not `A`.
+        """
+        if (np.abs(self.values) < EXACT).all():
+            numbers, indices = np.unique(self.values, return_inverse=True)
+            return indices, [f"{number:.16g}" for number in numbers]
+        cells = [self.cell(row) for row in range(len(self.table))]
+        if "" in cells:
+            raise self.refusal(cells.index(""))
+        keys = {cell: _label_key(cell) for cell in set(cells)}
+        ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values())))}
+        return np.array([ranks[keys[cell]] for cell in cells]), [name for _, name in ranks]
+
+    def refusal(self, row: int) -> InputError:
+        """The error for a cell that should have been a finite number."""
+        table = self.table
+        cell = self.cell(row)
+        line = table.lines[row]
+        where = f"{table.name}, line {line}, column {self.index + 1}"
+        limits.check(where, len(cell), limits.CELL_CHARACTERS, "characters in a cell", "")
+        if is_number(cell):
+            return InputError(
+                f"{table.name} is not finite on line {line}, column {self.index + 1}. Mend that "
+                "line."
+            )
+        if cell:
+            return InputError(
+                f"{where}: {cell[:40]!r} is not a number. Write plain numbers, without grouping "
+                "or units."
+            )
+        separator = table.preamble.separator
+        count = table.rows[row].count(separator) + 1
+        if separator == " ":
+            count = len(split_cells(table.rows[row], separator))
+        if count <= self.index:
+            return table.wrong_width(row, count)
+        return InputError(f"{where}: the cell is empty. Fill it in, or remove that line.")
+
+
+def _label_key(cell: str) -> tuple[float, str]:
+    number = _number(cell)
+    if abs(number) < EXACT:
+        return number, f"{number:.16g}"
+    return math.inf, cell
+
+
 class Table:
-    name: str
-    header: list[str]  # empty if there is none
-    roles: list[str]
-    values: np.ndarray  # [rows, columns]. A column of text holds zeros.
-    lines: list[int]  # of the rows
-    notes: tuple[str, ...]
+    """A table in text, however it was saved.
 
-    def _columns(self, role: str) -> np.ndarray:
-        columns = [index for index, one in enumerate(self.roles) if one == role]
-        if role not in (*VECTORS, "counter") and len(columns) > 1:
-            names = " and ".join(self.header[index] for index in columns)
-            raise InputError(f"{self.name} has more than one {role} column: {names}. Keep one.")
-        return self.values[:, in_numbered_order(columns, self.header)]
+    Attributes:
+        columns: All of them, in the file's order.
+        rows: The text of each row.
+        lines: [rows], their line numbers in the file.
+        values: [rows, columns], NaN where a cell is no number.
+    """
+
+    def __init__(self, text: str, name: str, most_rows: int = limits.VALUES) -> None:
+        self.name = name
+        self.preamble = read_preamble(_first_lines(text, name), name)
+        _check_size(text, self.preamble, name, most_rows)
+        lines = text.split("\n")
+        _check_line_length(lines, name)
+        places = range(self.preamble.first_row - 1, len(lines))
+        kept = [place for place in places if self._is_row(lines[place])]
+        if not kept:
+            raise InputError(f"{name} has a header but no rows. Export it again.")
+        self.rows = [lines[place] for place in kept]
+        self.lines = np.array(kept) + 1
+        self.values = np.full((len(kept), self.preamble.width), np.nan, order="F")
+        for start in range(0, len(kept), CHUNK):
+            self._parse(range(start, min(start + CHUNK, len(kept))))
+        self.columns = tuple(map(self._column, range(self.preamble.width)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def has_header(self) -> bool:
+        """Whether a line, or a comment, names the columns."""
+        return bool(self.preamble.header)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was passed over."""
+        titles = [line for line in self.preamble.remarks if not COMMENT.match(line)]
+        if not titles:
+            return ()
+        return (f"passed over {len(titles)} title lines.",)
+
+    def cells(self, row: int) -> list[str]:
+        """The text of a row's cells, one for each column."""
+        cells = split_cells(self.rows[row], self.preamble.separator)
+        width = self.preamble.width
+        if len(cells) <= width:
+            return cells + [""] * (width - len(cells))
+        # A remark in the last column may hold separators. Any other surplus may have shifted cells.
+        last = cells[width - 1]
+        if not last or is_number(last) or all(map(is_number, cells[width:])):
+            raise self.wrong_width(row, len(cells))
+        return [*cells[: width - 1], self.preamble.separator.join(cells[width - 1 :])]
+
+    def wrong_width(self, row: int, count: int) -> InputError:
+        """The error for a row that has `count` cells."""
+        return InputError(
+            f"{self.name} has {count} values on line {self.lines[row]}, but "
+            f"{self.preamble.width} columns. Mend or remove that line."
+        )
+
+    def with_role(self, role: str) -> list[Column]:
+        """The columns whose headings have that `role_of`."""
+        return [c for c in self.columns if self.has_header and role_of(c.heading) == role]
+
+    def times(self) -> np.ndarray | None:
+        """Each row's time [rows] in seconds, by a time column. None if there is no such clock.
+
+        Whole numbers without a unit are none, as they may as well count frames or milliseconds.
+        """
+        for column in sorted(self.with_role("time"), key=lambda column: not column.unit):
+            if column.is_text:
+                seconds = _dates(column)
+                if seconds is not None:
+                    return seconds
+            elif column.unit.lower() not in units.FRAMES:
+                is_stated = column.unit_of("s") or column.key == "seconds"
+                if is_stated or (column.values[np.isfinite(column.values)] % 1).any():
+                    return column.numbers_in("s")
+        return None
+
+    def seconds(self) -> np.ndarray | None:
+        """Each row's time [rows]: `times`, or else its frame over the rate in a comment."""
+        times = self.times()
+        rate = self.preamble.rate
+        if times is not None or rate is None:
+            return times
+        frames = [column for column in self.with_role("frame") if not column.is_text]
+        if frames:
+            return frames[0].numbers() / rate
+        return np.arange(len(self)) / rate
+
+    def frame_rate(self) -> float | None:
+        """The rows a second of a table with one row a frame, or None if it does not say."""
+        seconds = self.seconds()
+        if seconds is None or len(self) < 2:
+            return self.preamble.rate
+        steps = np.diff(seconds)
+        if (steps <= 0).any():
+            line = self.lines[np.argmax(steps <= 0) + 1]
+            raise InputError(
+                f"{self.name} has a clock that does not advance on line {line}. Keep one "
+                "recording in a file, in the order of time."
+            )
+        if not self.is_even():
+            return float(1 / np.median(steps))
+        step, rounding = _even_clock(seconds)
+        whole = max(round(1 / step), 1)
+        if np.ptp(seconds - np.arange(len(self)) / whole) <= 1.5 * rounding + 1e-6 * step:
+            return float(whole)
+        return 1 / step
+
+    def is_even(self) -> bool:
+        """Whether the rows are equally far apart in time, but for rounding."""
+        seconds = self.seconds()
+        if seconds is None or len(self) < 3:
+            return True
+        step, rounding = _even_clock(seconds)
+        return rounding < 0.7 * step
 
     def states(self) -> np.ndarray:
-        return self._columns("state")
+        from . import steps
+
+        return np.column_stack([column.values for column in steps.state_columns(self)] or [[0]])
 
     @property
     def has_only_states(self) -> bool:
-        return set(self.roles) <= {"state", "counter", "text"}
+        from . import steps
 
-    def demonstrations(self) -> Demonstrations:
-        roles = [role for role in dict.fromkeys(self.roles) if role not in ("counter", "text")]
-        arrays = {role: self._columns(role) for role in roles}
-        counters = self._columns("counter")
-        back = np.diff(counters, axis=0, prepend=counters[:1]).min(axis=1, initial=0) < 0
-        if "episode" in arrays:
-            self._check_order(arrays["episode"][:, 0], back)
-        elif back.any():
-            arrays["episode"] = back.cumsum()
-        demos = from_arrays(arrays, self.name, "CSV")
-        for note in self.notes:
-            demos = demos.mended(note)
-        return demos
+        return steps.has_only_states(self)
 
-    def _check_order(self, episode: np.ndarray, back: np.ndarray) -> None:
-        """Pairs come from successive rows, so an interleaved table would give false ones."""
-        begins = np.append(True, episode[1:] != episode[:-1])
-        again = begins.copy()
-        again[np.unique(episode, return_index=True)[1]] = False
-        for rows, fault in (
-            (again, "returns to an earlier episode"),
-            (back & ~begins, "goes back in time"),
-        ):
-            if rows.any():
-                raise InputError(
-                    f"{self.name} {fault} on line {self.lines[rows.argmax()]}. Sort the rows by "
-                    "episode, then by time."
-                )
+    def demonstrations(self):  # type: ignore[no-untyped-def]  # noqa: ANN201
+        from . import steps
+
+        return steps.demonstrations(self)
+
+    def _is_row(self, line: str) -> bool:
+        if "#" in line and COMMENT.match(line):
+            return False
+        return bool(line.strip(FILLER)) and line != self.preamble.header_line
+
+    def _parse(self, rows: range) -> None:
+        for index, cells in enumerate(zip(*map(self.cells, rows), strict=True)):
+            self.values[rows.start : rows.stop, index] = _numbers(cells)
+
+    def _column(self, index: int) -> Column:
+        heading = self.preamble.header[index] if self.has_header else ""
+        name, unit = split_unit(heading)
+        if not unit and index < len(self.preamble.unit_row):
+            unit = self.preamble.unit_row[index]
+        return Column(self, index, heading, name, unit)
 
 
-def read_csv(path: Path) -> Demonstrations:
-    return read_table(path).demonstrations()
+def read_table(path: Path, most_rows: int = limits.VALUES) -> Table:
+    """The table in a file. One of over `most_rows` rows is refused before any is parsed."""
+    storage.read_head(path)
+    memory.require(limits.BYTES_A_VALUE * path.stat().st_size / 2, path, "Save it as .npz.")
+    text = decode(path.read_bytes())
+    if text is None:
+        raise InputError(
+            f"{path} is in no format that magail reads: see docs/demonstrations.md. If it is a "
+            "table, save it as text in UTF-8."
+        )
+    return Table(text, str(path), most_rows)
 
 
 def has_rows(path: Path) -> bool:
-    """Whether a text file is mostly rows of numbers."""
-    lines = _lines(path)[: 2 * LOOK_AHEAD]
-    if (found := _find_numbers(lines)) is None or 2 * found[1] >= len(lines) - 1:
+    """Whether a file opens as text that is mostly rows of numbers."""
+    lines = _first_lines(opening(path, limits.LINE_CHARACTERS), str(path))
+    found = find_numbers(lines)
+    if found is None or 2 * found[1] >= len(lines) - 1:
         return False
-    cells = _cells(lines[-1][1], found[0])  # a numbered list is no table
-    return 2 * sum(map(_is_number, cells)) > len(cells) or sum(map(_is_number, cells)) > 2
+    cells = split_cells(lines[-1][1], found[0])
+    numbers = sum(map(is_number, cells))
+    return 2 * numbers > len(cells) or numbers > 2  # a numbered list is no table
 
 
-def read_table(path: Path) -> Table:
-    lines = _lines(path)
-    if (found := _find_numbers(lines)) is None:
-        for number, text in lines[:LOOK_AHEAD]:
-            _check_cells(re.split(f"[{SEPARATORS}]", text), path, number)
-        raise InputError(
-            f"{path} is not a file of demonstrations or a clip: it is text, but no table of "
-            f"numbers begins in its first {LOOK_AHEAD} lines."
-        )
-    separator, first = found
-    above, body = lines[:first], [line for line in lines[first:] if not COMMENT.match(line[1])]
-    header, titles = _header(above, body[0][1], separator, path)
-    body = [line for line in body if not header or line[1] != above[-1][1]]  # a repeated header
-    if not body:
-        raise InputError(f"{path} has a header but no rows. Export it again.")
-    roles = [role_of(heading) for heading in header] or ["state"] * len(
-        _cells(body[0][1], separator)
-    )
-    limits.check(path, len(body) * len(roles), limits.VALUES, "cells")
-    memory.require(2 * len(body) * len(roles) * limits.BYTES_A_VALUE, path, "Use a part of it.")
-    some = [_cells(text, separator) for _, text in body[:: len(body) // CHUNK + 1]]
-    for column in range(len(header)):
-        cells = {row[column] for row in some if column < len(row)} - {""}
-        if roles[column] in ("state", "counter") and not any(map(_holds_a_number, cells)):
-            roles[column] = "text"
-    labels: dict[object, int] = {}
-    chunks = (body[start : start + CHUNK] for start in range(0, len(body), CHUNK))
-    values = np.concatenate([_values(chunk, separator, roles, labels, path) for chunk in chunks])
-    _fill_last_steps(values, roles, body, path)
-    notes = [f"passed over {titles} title lines."] if titles else []
-    for role, what in (("counter", "time or index"), ("text", "text")):
-        if names := [repr(name) for name, one in zip(header, roles, strict=False) if one == role]:
-            notes.append(f"left out the {what} column {', '.join(names)}.")
-    return Table(str(path), header, roles, values, [number for number, _ in body], tuple(notes))
+def _numbered_lines(text: str) -> Iterator[Line]:
+    for number, match in enumerate(re.finditer(r"(?m)^.*", text), 1):
+        if match[0].strip(FILLER):
+            yield number, match[0]
 
 
-def _lines(path: Path) -> list[Line]:
-    storage.read_head(path)
-    memory.require(limits.BYTES_A_VALUE * path.stat().st_size / 2, path, "Save it as .npz.")
-    lines = read_text(path).split("\n")
-    limits.check(path, max(map(len, lines)), limits.LINE_CHARACTERS, "characters in a line", "")
-    return [(number, text) for number, text in enumerate(lines, 1) if text.strip(' \t,;|"')]
+def _first_lines(text: str, name: str) -> list[Line]:
+    lines = list(itertools.islice(_numbered_lines(text), 2 * LOOK_AHEAD))
+    _check_line_length([line for _, line in lines], name)
+    return lines
 
 
-def _cells(text: str, separator: str) -> list[str]:
-    """Up to the last that is not empty."""
-    text = " ".join(text.split()) if separator == " " else text
-    try:
-        cells = [
-            cell.strip()
-            for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-        ]
-    except csv.Error:  # a cell past its limit, which is far above ours
-        cells = [text]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def _check_line_length(lines: Sequence[str], name: str) -> None:
+    longest = max(map(len, lines), default=0)
+    limits.check(name, longest, limits.LINE_CHARACTERS, "characters in a line", "")
 
 
-def _check_cells(cells: list[str], path: Path, line: int) -> None:
-    longest, where = max(map(len, cells), default=0), f"{path}, line {line},"
-    limits.check(where, longest, limits.CELL_CHARACTERS, "characters in a cell", "")
+def _check_size(text: str, preamble: Preamble, name: str, most_rows: int) -> None:
+    lines = text.count("\n") + 1
+    memory.require(lines * BYTES_A_ROW, name, "Use a part of it.")
+    above = text.split("\n", preamble.first_row - 1)[:-1]
+    start = sum(map(len, above)) + len(above)
+    rows = lines - len(above) - sum(1 for _ in BEFORE_NO_ROW.finditer(text, start))
+    limits.check(name, rows, most_rows, "rows")
+    cells = rows * preamble.width
+    limits.check(name, cells, limits.VALUES, "cells")
+    size = len(text) + rows * BYTES_A_ROW + 2 * cells * limits.BYTES_A_VALUE
+    memory.require(size, name, "Use a part of it.")
 
 
-def _is_number(cell: str) -> bool:
-    return len(cell) <= limits.CELL_CHARACTERS and bool(NUMBER.fullmatch(cell))
+def _number(cell: str) -> float:
+    if not is_number(cell):
+        return math.nan
+    if cell.lower() in TRUTH:
+        return TRUTH[cell.lower()]
+    return float(cell.replace(",", "."))
 
 
-def _holds_a_number(cell: str) -> bool:
-    """Also with a unit, brackets or grouped digits, which are refused. A date or a time is text."""
-    with_unit = re.fullmatch(r"[-+]?(?!\d\d?\.\d\d?\.\d{4})[\d.,' ]{1,40}[^\d:]{0,8}", cell)
-    return _is_number(cell) or bool(with_unit or BRACKETED.fullmatch(cell))
+def _numbers(cells: Sequence[str]) -> np.ndarray:
+    """NaN for each cell that is no number."""
+    text = "\n".join(cells).replace(",", ".")
+    # NumPy is many times quicker, but would also take such cells as 1_0.
+    if PLAIN_NUMBERS.fullmatch(text) and max(map(len, cells)) <= limits.CELL_CHARACTERS:
+        with contextlib.suppress(ValueError):
+            return np.array(text.split("\n"), float)
+    known = {cell: _number(cell) for cell in set(cells)}
+    return np.array([known[cell] for cell in cells])
 
 
-def _is_header(cells: list[str], below: Iterable[list[str]]) -> bool:
-    """Columns that were given no names are numbered, as by pandas or a spreadsheet."""
-    named = cells[1:] if cells[0] == "" else cells
-    counted = any(named == [str(start + i) for i in range(len(named))] for start in (0, 1))
-    whole = all(re.fullmatch(r"-?\d*", cell) for row in below for cell in row)
-    return counted and (not whole or (len(named) > 2 and named[0] == "0"))
+def _dates(column: Column) -> np.ndarray | None:
+    """Seconds [rows] from the first, if the column holds ISO 8601 dates with times, or times."""
+    cells = [column.cell(row) for row in range(len(column.table))]
+    seconds = {}
+    for cell in set(cells):
+        if ":" not in cell:
+            return None
+        dated = re.sub(r"^(?=\d\d:\d\d:)", "2000-01-01T", cell)
+        try:
+            moment = datetime.fromisoformat(dated)
+        except ValueError:
+            return None
+        seconds[cell] = moment.replace(tzinfo=moment.tzinfo or UTC)
+    return np.array([(seconds[cell] - seconds[cells[0]]).total_seconds() for cell in cells])
 
 
-def _find_numbers(lines: list[Line]) -> tuple[str, int] | None:
-    """The separator, and the first line of numbers under it. The lines farthest down decide."""
-    opening = [
-        (i, text) for i, (_, text) in enumerate(lines[: LOOK_AHEAD + 10]) if not COMMENT.match(text)
-    ]
-
-    def numbers(text: str, separator: str) -> int:
-        cells = _cells(text, separator)
-        # "1.5, 2.5" is separated by commas, not by spaces with decimal commas.
-        if separator == " " and any("," in (cell[:1], cell[-1:]) for cell in cells):
-            return 0
-        return sum(map(_is_number, cells)) if len(cells) > 1 or separator == "," else 0
-
-    def usual(separator: str) -> int:
-        counts = sorted(
-            numbers(text, separator) for _, text in opening[-min(9, len(opening) // 2 + 1) :]
-        )
-        return counts[len(counts) // 2] if counts else 0
-
-    counts = {separator: usual(separator) for separator in SEPARATORS}
-    # Decimal commas at most double the count under a comma.
-    separator = next((one for one, n in counts.items() if n and 2 * n + 1 >= counts[","]), None)
-    for place, (index, text) in enumerate(opening if separator else ()):
-        assert separator is not None
-        cells, below = (
-            _cells(text, separator),
-            [_cells(t, separator) for _, t in opening[place + 1 :]],
-        )
-        enough = numbers(text, separator) > counts[separator] / 2
-        titled = (
-            below and len(cells) < len(below[-1]) and not numbers(opening[place + 1][1], separator)
-        )
-        if enough and not titled and not _is_header(cells, below) and index < LOOK_AHEAD:
-            return separator, index
-    return None
-
-
-def _header(above: list[Line], first: str, separator: str, path: Path) -> tuple[list[str], int]:
-    """The column names, if there are any, and the number of other lines above the numbers."""
-    width = len(_cells(first, separator))
-
-    def names(text: str) -> list[str]:
-        """`numpy.savetxt` writes the header as it is given, whatever separates the numbers."""
-        text = text.strip(" ").removeprefix("#")
-        splits = [_cells(text, one) for one in separator + SEPARATORS.replace(" ", "")]
-        return next((cells for cells in splits if len(cells) == width), splits[0])
-
-    lines = [(number, names(text)) for number, text in above]
-    # The line with the most known names, else the last: a row of units may lie under the names.
-    lines.sort(key=lambda line: sum(role_of(cell) != "state" for cell in line[1] if cell))
-    for number, cells in reversed(lines):
-        known = any(role_of(cell) not in ("state", "counter") for cell in cells)
-        if len(cells) == width or (len(cells) > width and (separator != " " or known)):
-            return cells, len(above) - 1
-        if len(cells) == width - 1 and re.fullmatch(r'\s*"\d+"', first.split(separator)[0]):
-            return ["", *cells], len(above) - 1  # R gives its row names no heading
-        # Each decimal comma would split one value in two. A title rarely has half as many cells.
-        halved = separator == "," and 2 * len(cells) >= width and not re.search("[.eE]", first)
-        if len(cells) > 1 and (halved or (known and (separator != " " or 2 * len(cells) > width))):
-            raise InputError(
-                f"{path} names {len(cells)} columns on line {number}, but its first row has "
-                f"{width} values. With decimal commas, save it with ; between the columns."
-            )
-    return [], len(above)
-
-
-def _values(
-    body: list[Line], separator: str, roles: list[str], labels: dict[object, int], path: Path
-) -> np.ndarray:
-    """An empty cell is NaN where it may be one: see `_fill_last_steps`."""
-    rows = []
-    optional = [role not in ("state", "counter", "episode") for role in roles]
-    special = [(column, role) for column, role in enumerate(roles) if role in ("episode", "text")]
-    for number, text in body:
-        cells = _cells(text, separator)
-        _check_cells(cells, path, number)
-        if len(cells) > len(roles) or not all(optional[len(cells) :]):
-            raise InputError(
-                f"{path} has {len(cells)} values on line {number}, but {len(roles)} columns. "
-                "Mend or remove that line."
-            )
-        cells += [""] * (len(roles) - len(cells))
-        for column, role in special:
-            if role == "text":
-                cells[column] = "0"
-            elif label := cells[column].casefold():
-                key = _number(label, "") if _is_number(label) and label[-1].isdigit() else label
-                cells[column] = str(labels.setdefault(key, len(labels)))
-        rows.append(cells)
-    try:
-        if any(
-            "_" in cell
-            for row, (_, text) in zip(rows, body, strict=True)
-            if "_" in text
-            for cell in row
-        ):
-            raise ValueError  # float() would take 1_0
-        values = np.array(rows, float)
-        blank = np.zeros(values.shape, bool)
-    except ValueError:
-        blank = np.array([[not cell for cell in row] for row in rows]) & optional
-        values = np.full(blank.shape, np.nan)
-        for row, column in np.argwhere(~blank):
-            values[row, column] = _number(
-                rows[row][column], f"{path}, line {body[row][0]}, column {column + 1}"
-            )
-    for row, column in np.argwhere(~np.isfinite(values) & ~blank)[:1]:
-        raise InputError(
-            f"{path} is not finite on line {body[row][0]}, column {column + 1}. Mend that line."
-        )
-    return values
-
-
-def _fill_last_steps(values: np.ndarray, roles: list[str], body: list[Line], path: Path) -> None:
-    """An episode's last state has no action or reward, so those may be empty. They become 0."""
-    last = np.zeros(len(values), bool)
-    last[-1] = True
-    for column, role in enumerate(roles):
-        steps = np.diff(values[:, column])
-        last[:-1] |= (steps != 0) if role == "episode" else (role == "counter") & (steps < 0)
-    for row, column in np.argwhere(
-        np.isnan(values) & ~(last & ("next_state" not in roles))[:, None]
-    )[:1]:
-        _number("", f"{path}, line {body[row][0]}, column {column + 1}")
-    values[np.isnan(values)] = 0
-
-
-def _number(cell: str, where: str) -> float:
-    if not _is_number(cell):
-        found = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
-        raise InputError(f"{where}: {found}. Write plain numbers, without grouping or units.")
-    return TRUTH[cell.lower()] if cell.lower() in TRUTH else float(cell.replace(",", "."))
+def _even_clock(seconds: np.ndarray) -> tuple[float, float]:
+    """The step of the even clock that fits best, and the range of the times' offsets from it."""
+    rows = np.arange(len(seconds)) - (len(seconds) - 1) / 2
+    elapsed = seconds - seconds[0]
+    step = float(rows @ elapsed / (rows @ rows))
+    return step, float(np.ptp(elapsed - step * rows))

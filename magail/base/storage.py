@@ -28,6 +28,9 @@ SYSTEM_FILE = re.compile(
     r"^(\.|~\$)|^(__macosx|__pycache__|thumbs\.db|desktop\.ini)$|zone\.identifier$", re.IGNORECASE
 )
 ZIP_MAGIC = b"PK\x03\x04"
+HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+SHARD_MAGIC = (b"ARROW1", b"\xff\xff\xff\xff", b"PAR1\x15")  # Arrow's two, and Parquet's
+CONTAINER_MAGIC = (ZIP_MAGIC, HDF5_MAGIC, *SHARD_MAGIC, b"\x93NUMPY", b"\x80")
 VERSIONS = {WARNINGS: 1, MODEL: 3, DEMONSTRATIONS: 1, CLIP: 1, SCORES: 1, TRACKERS: 1}
 VERSIONS[TEAM_DEMONSTRATIONS] = 1
 

@@ -5,62 +5,57 @@ import json
 import os
 import re
 import tomllib
-import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import yaml
+from bs4 import UnicodeDammit
 
 from magail.base import limits, storage
 from magail.base.errors import InputError, first_line, suggest
 
 MAX_YAML_BYTES = limits.CONFIG_BYTES
-# Given every encoding to choose from, it takes a short UTF-8 file with one symbol for Chinese.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-# A word that has no plain letter, or three others in a row, is not in a Western code page.
-OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}|(?<![A-Za-z])[\x80-\xff]{2}(?![A-Za-z])")
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # of a file without a byte-order mark
 # No-break and zero-width spaces and the typographic minus arrive with text copied from a page.
-PLAIN = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\u2212": "-"})
+PLAIN = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\u2212": "-"}
+NOT_ASCII = bytes([0, *range(128, 256)])
 
 
 def decode(content: bytes) -> str | None:
-    """The text, with \\n for every line end, or None if these bytes are not text."""
-    if (match := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best()) is None:
+    """The text of a whole file, with \\n for every line end, or None if it is not text."""
+    text = UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or ""
+    text = text.rstrip("\x1a\0")
+    if "\0" in text:
         return None
-    if "\0" in (text := str(match).rstrip("\x1a\0")):
-        return None
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text if text.isascii() else text.translate(PLAIN)
+    for typographic, usual in PLAIN.items():
+        text = text.replace(typographic, usual)
+    return _with_plain_line_ends(text)
+
+
+def _with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path, limit: int = storage.MAX_BYTES) -> str:
+    """The text of a file of at most `limit` bytes."""
     storage.read_head(path, limit)
-    if (text := decode(path.read_bytes())) is None:
+    text = decode(path.read_bytes())
+    if text is None:
         raise InputError(f"{path} is not a text file, or not in UTF-8. Save it as that.")
     return text
 
 
-def read_settings(path: Path) -> str:
-    """A config's text, in which a name must be right to the letter."""
-    storage.read_head(path, MAX_YAML_BYTES)
-    content = path.read_bytes()
-    if b"\0" not in content and content.decode(errors="ignore") != content.decode(errors="replace"):
-        for number, line in enumerate(content.splitlines(), 1):
-            line = re.sub(rb"(^|\s)#.*|\xa0", b"", line)
-            if OTHER_SCRIPT.search(line):
-                raise InputError(
-                    f"{path} is not in UTF-8, so the letters on line {number} are ambiguous. Save "
-                    "it as UTF-8."
-                )
-            if not line.isascii():
-                warnings.warn(
-                    f"{path} is not in UTF-8: line {number} is read as Western European.",
-                    stacklevel=2,
-                )
-    return decode(content) or content.decode("latin-1")
+def opening(path: Path, size: int = 1 << 16) -> str:
+    """The ASCII characters among a file's first `size` bytes, or "" for a binary container.
+
+    Formats are told by words in ASCII, so this needs no encoding, and no letter is cut in two.
+    """
+    head = storage.read_head(path, size=size)
+    if head.startswith(storage.CONTAINER_MAGIC):
+        return ""
+    return _with_plain_line_ends(head.translate(None, NOT_ASCII).decode("ascii"))
 
 
 class _Int(int):
@@ -206,7 +201,7 @@ def parse(text: str) -> Any:
 
 def read_yaml(path: Path) -> Any:
     """A YAML or JSON file, or a TOML file of that ending."""
-    text = read_settings(path)
+    text = read_text(path, limits.CONFIG_BYTES)
     try:
         return plain(tomllib.loads(text)) if path.suffix.lower() == ".toml" else parse(text)
     except tomllib.TOMLDecodeError as error:

@@ -3,8 +3,6 @@
 import contextlib
 import csv
 import io
-import itertools
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,9 +13,10 @@ from torch import Tensor
 from magail.base import storage
 from magail.base.errors import InputError
 from magail.base.text import decode
+from magail.buffers.formats.table import Table
 from magail.training.events import EventFile
 
-STEPS_HEADING = re.compile(r'(^|[,;\t])[ "]*steps[ "]*([,;\t]|$)', re.IGNORECASE)
+LOST_BYTES = bytes(4)  # more NULs in a row than any encoding of a log has
 
 
 class CsvLog:
@@ -54,21 +53,26 @@ def read_log(path: Path) -> list[dict[str, str]]:
 
     A killed run may have left half a row at the end, and a crashed machine a stretch of NULs.
     """
-    content = path.read_bytes()
-    text = decode(content) or decode(re.sub(rb"[^\n]*\0+[^\n]*\n?", b"", content)) or ""
-    lines = [line for line in text.split("\n") if line.strip(' ,;\t"')]
-    lines = list(itertools.dropwhile(lambda line: not STEPS_HEADING.search(line), lines))
-    if not lines:
-        if content.strip(b"\0"):
-            raise InputError(f"{path} is not a run's log: it has no column of steps.")
+    lines = path.read_bytes().splitlines(keepends=True)
+    text = decode(b"".join(line for line in lines if LOST_BYTES not in line))
+    not_a_log = InputError(f"{path} is not a run's log: it has no column of steps.")
+    if text is None or (text.strip() and "steps" not in text.lower()):
+        raise not_a_log
+    if "\n" not in text.strip():  # no row was written yet
         return []
-    header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
-    names = [name.strip() for name in header]
+    table = Table(text, str(path))
+    names = [column.heading for column in table.columns]
     names = ["steps" if name.lower() == "steps" else name for name in names]
-    if rows and not text.endswith("\n") and len(rows[-1]) < len(names):
+    if "steps" not in names:
+        raise not_a_log
+    rows = [table.cells(row) for row in range(len(table))]
+    separators = table.rows[-1].count(table.preamble.separator)
+    if not text.endswith("\n") and separators < len(names) - 1:
         rows.pop()
-    cells = (itertools.zip_longest(names, row, fillvalue="") for row in rows)
-    return [{name: cell.strip().replace(",", ".") for name, cell in row if name} for row in cells]
+    return [
+        {name: cell.replace(",", ".") for name, cell in zip(names, row, strict=True) if name}
+        for row in rows
+    ]
 
 
 def read_numbers(path: Path) -> list[dict[str, float]]:

@@ -40,11 +40,14 @@ def test_a_tilde_an_emoji_a_null_and_a_small_m():
         assert config(text)["out"] == "\U0001f642"
 
 
-def test_letters_of_an_unknown_code_page_are_refused_except_in_comments():
-    word = "\u0445\u043e\u0434".encode("cp1251")
-    assert config(b"seed: 1  # " + word) == {"seed": 1}
-    with pytest.raises(InputError, match="not in UTF-8, so the letters on line 2"):
-        config(b"seed: 1\nout: " + word)
+def test_a_comment_may_be_in_any_code_page():
+    assert config(b"seed: 1  # " + "\u0445\u043e\u0434".encode("cp1251")) == {"seed": 1}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("name", ["\u0445\u043e\u0434", "\U0001f6b6", "\xd1", "\xb1\xb0\xb5\xb2"])
+def test_unicode_is_never_taken_for_another_encoding(name, encoding):
+    assert config(f"# {name}\nout: {name}".encode(encoding)) == {"out": name}
 
 
 ALIASES = "".join(f"  a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12))

@@ -1,0 +1,212 @@
+"""A table with a row for each step, as demonstrations of one agent or of several."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from magail.base.errors import InputError
+
+from ..demos.arrays import ALIASES, VECTORS, from_arrays
+from ..demos.demonstrations import Demonstrations, Heading, Track
+from .columns import numbered_order, role_of
+from .table import Column, Table
+
+COUNTERS = ("time", "frame", "index")
+STEADY_SHARE = 0.9  # of a clock's ticks that must be alike for it to be the simulation's
+
+
+def _role(column: Column) -> str:
+    if not column.table.has_header:
+        return "text" if column.is_text else "state"
+    role = role_of(column.heading)
+    if role in ("agent", "scene") and (np.nan_to_num(column.values, posinf=0, neginf=0) % 1).any():
+        return "state"  # a measurement, not an id
+    if role in ("state", *COUNTERS) and column.is_text:
+        return "text"
+    return role
+
+
+def _by_role(table: Table) -> dict[str, list[Column]]:
+    columns: dict[str, list[Column]] = {}
+    for column in table.columns:
+        columns.setdefault(_role(column), []).append(column)
+    return columns
+
+
+def state_columns(table: Table) -> list[Column]:
+    """The columns of numbers that have no other role, in the file's order."""
+    return _by_role(table).get("state", [])
+
+
+def has_only_states(table: Table) -> bool:
+    """Whether nothing but clocks, indices and text stands beside the state."""
+    return set(_by_role(table)) <= {"state", "text", *COUNTERS}
+
+
+def demonstrations(table: Table) -> Demonstrations:
+    """The table's episodes. Where it has several agents, each one's steps are episodes."""
+    steps = _Steps(table)
+    rows = np.concatenate([rows for _, _, rows in steps.episodes])
+    demos = steps.of_rows(rows, table.name)
+    for note in steps.notes():
+        demos = demos.mended(note)
+    if len(steps.agents) > 1:
+        demos = demos.mended(f"read each of its {len(steps.agents)} agents' steps as episodes.")
+    return demos
+
+
+def agent_tracks(table: Table) -> tuple[list[Track], list[str]]:
+    """Each agent's steps in each episode of a table with an agent column, and notes."""
+    steps = _Steps(table)
+    tracks = []
+    for episode, agent, rows in steps.episodes:
+        if len(rows) > 1 or "next_state" in steps.arrays:
+            name = f"{table.name}, episode {episode}, agent {agent}"
+            tracks.append(Track(episode, agent, steps.of_rows(rows, name)))
+    notes = steps.notes()
+    if len(tracks) < len(steps.episodes):
+        short = len(steps.episodes) - len(tracks)
+        notes.append(f"passed over {short} agents that were there for one step.")
+    return tracks, [f"{table.name}: {note}" for note in notes]
+
+
+def has_agents(table: Table) -> bool:
+    """Whether a column says which agent each row is of."""
+    return "agent" in _by_role(table)
+
+
+class _Steps:
+    """A table's columns by role, and its rows by episode and agent."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.columns = _by_role(table)
+        for role, columns in self.columns.items():
+            if role in VECTORS:
+                order = numbered_order([column.name for column in columns])
+                self.columns[role] = [columns[place] for place in order]
+            elif role not in ("text", *COUNTERS) and len(columns) > 1:
+                names = " and ".join(column.heading for column in columns)
+                raise InputError(
+                    f"{table.name} has more than one {role} column: {names}. Keep one."
+                )
+        self.agents = [""]
+        self.episodes = self._find_episodes()
+        self.piece = np.zeros(len(table), int)  # each row's place in `episodes`
+        is_last = np.zeros(len(table), bool)
+        for index, (_, _, rows) in enumerate(self.episodes):
+            self.piece[rows] = index
+            is_last[rows[-1]] = "next_state" not in self.columns
+        self.arrays = {}
+        for role in (role for role in ALIASES if role in self.columns and role != "episode"):
+            # An episode's last state has no action or reward, so those may be empty.
+            may_be_empty = None if role == "state" else is_last
+            values = [column.numbers(may_be_empty) for column in self.columns[role]]
+            self.arrays[ALIASES[role][0]] = np.column_stack(values)
+        self.dt, self.before_gap = self._read_clock()
+
+    def notes(self) -> list[str]:
+        """What was passed over."""
+        notes = list(self.table.notes)
+        for roles, what in ((COUNTERS, "time or index"), (("text",), "text")):
+            columns = [column for role in roles for column in self.columns.get(role, [])]
+            names = [repr(column.heading or column.index + 1) for column in columns]
+            if names:
+                notes.append(f"left out the {what} column {', '.join(names)}.")
+        return notes
+
+    def of_rows(self, rows: np.ndarray, name: str) -> Demonstrations:
+        """The demonstrations in those rows, which are whole episodes."""
+        arrays = {role: values[rows] for role, values in self.arrays.items()}
+        if "episode" in self.columns or len(self.episodes) > 1:
+            arrays["episode"] = self.piece[rows]
+        demos = from_arrays(arrays, name, "CSV")
+        headings = {
+            role: tuple(Heading(column.name, column.unit) for column in self.columns[role])
+            for role in VECTORS
+            if role in self.columns and self.table.has_header
+        }
+        demos = dataclasses.replace(demos, dt=self.dt, headings=headings)
+        firsts = np.cumsum([0, *demos.lengths])
+        false = self.before_gap[rows][firsts[demos.episode.numpy()] + demos.time.numpy()]
+        if "next_state" in arrays or false.all() or not false.any():
+            return demos
+        note = f"dropped {false.sum()} false pairs that span missing rows."
+        return demos.mended(note, **demos.rows(torch.from_numpy(~false)))
+
+    def _labels(self, role: str) -> tuple[np.ndarray, list[str]]:
+        columns = self.columns.get(role, [])
+        if not columns or (role != "episode" and not self._has_cells(columns[0])):
+            return np.zeros(len(self.table), int), [""]
+        return columns[0].labels()
+
+    def _has_cells(self, column: Column) -> bool:
+        return any(map(column.cell, range(len(self.table))))
+
+    def _find_episodes(self) -> list[tuple[int, str, np.ndarray]]:
+        """The number of the episode, the agent and the rows of each, in the order they begin."""
+        agent, self.agents = self._labels("agent")
+        scene = self._labels("scene")[0]
+        label = scene * len(self.table) + self._labels("episode")[0]
+        order = np.argsort(agent, kind="stable")
+        found = []
+        for rows in np.split(order, np.flatnonzero(np.diff(agent[order])) + 1):
+            repeats: dict[int, Iterator[int]] = {}
+            for piece in self._split(rows, label[rows]):
+                own = int(label[piece[0]])
+                repeat = next(repeats.setdefault(own, itertools.count()))
+                found.append(((own, repeat), self.agents[agent[piece[0]]], piece))
+        found.sort(key=lambda entry: entry[2][0])
+        numbers: dict[tuple[int, int], int] = {}
+        return [(numbers.setdefault(key, len(numbers)), name, rows) for key, name, rows in found]
+
+    def _split(self, rows: np.ndarray, label: np.ndarray) -> list[np.ndarray]:
+        """One agent's rows by episode. Pairs come from successive rows, so they must be sorted."""
+        begins = np.append(True, label[1:] != label[:-1])
+        back = np.zeros(len(rows), bool)
+        for column in (column for role in COUNTERS for column in self.columns.get(role, [])):
+            counts = column.values[rows]
+            known = np.flatnonzero(np.isfinite(counts))
+            back[known[1:]] |= np.diff(counts[known]) < 0
+        if "episode" in self.columns:
+            again = begins.copy()
+            again[np.unique(label, return_index=True)[1]] = False
+            self._refuse_order(rows[again], "returns to an earlier episode")
+            self._refuse_order(rows[back & ~begins], "goes back in time")
+        return np.split(rows, np.flatnonzero(begins | back)[1:])
+
+    def _refuse_order(self, rows: np.ndarray, fault: str) -> None:
+        if len(rows):
+            raise InputError(
+                f"{self.table.name} {fault} on line {self.table.lines[rows[0]]}. Sort the rows by "
+                "episode, then by time."
+            )
+
+    def _read_clock(self) -> tuple[float, np.ndarray]:
+        """The seconds a step, or 0, and the mask [rows] of those after which rows are missing."""
+        try:
+            seconds = self.table.times()
+        except InputError:  # the steps can be read without their clock
+            seconds = None
+        rate = self.table.preamble.rate
+        clocks = [column.values for column in self.columns.get("frame", [])]
+        if seconds is not None:
+            clocks.insert(0, seconds)
+        order = np.argsort(self.piece, kind="stable")
+        within = np.diff(self.piece[order]) == 0
+        before_gap = np.zeros(len(self.table), bool)
+        for clock in clocks:
+            with np.errstate(all="ignore"):
+                ticks = np.diff(clock[order])[within]
+                tick = np.sort(ticks)[len(ticks) // 2] if len(ticks) else 0.0
+                steady = np.abs(ticks - tick) < 0.01 * tick
+            if not steady.any() or steady.mean() < STEADY_SHARE:
+                continue
+            before_gap[order[:-1][within]] = ticks > 1.5 * tick
+            if clock is seconds:
+                return float(f"{ticks[steady].mean():.6g}"), before_gap
+            return (float(tick / rate) if rate else 0.0), before_gap
+        return (1 / rate if rate else 0.0), before_gap
