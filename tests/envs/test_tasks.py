@@ -1,12 +1,18 @@
+import importlib.util
+import pkgutil
+
 import gymnasium
 import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
+from scipy.spatial.transform import Rotation
 from support import random_episodes
+from torch.overrides import TorchFunctionMode
 
 from magail import InputError
 from magail.envs import EnvSource
+from magail.envs.tasks.robot import ROTATION_FROM_PRODUCTS
 
 BATCHED = ["Humanoid", "Hopper", "Walker2d", "HalfCheetah", "Ant", "HumanoidDirection"]
 ALL = torch.ones(3, dtype=torch.bool)
@@ -163,3 +169,32 @@ def test_pushes_come_once_a_second_and_rest_while_actions_are_held():
         pushed = (step.next_state - start)[:, 5].abs() > 0.1
         assert step.pushed is None if hold > 1 else (step.pushed != pushed).sum() <= 2
         assert float(pushed.float().mean()) == pytest.approx(share, abs=0.004)
+
+
+def test_the_products_of_a_quaternion_give_its_rotation():
+    turns = Rotation.random(20, rng=0)
+    quat = turns.as_quat(scalar_first=True)
+    products = (quat[:, :, None] * quat[:, None]).reshape(-1, 16)
+    matrices = products @ np.array(ROTATION_FROM_PRODUCTS)
+    np.testing.assert_allclose(matrices.reshape(-1, 3, 3), turns.as_matrix(), atol=1e-12)
+
+
+class TorchCalls(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.calls.append(function.__name__)
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("package", ["features", "physics", "tasks"])
+def test_importing_computes_nothing_with_torch(package):
+    """That would start OpenMP's threads, and a sweep's runs would hang once they are forked."""
+    package = importlib.import_module(f"magail.envs.{package}")
+    for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        spec = importlib.import_module(found.name).__spec__
+        with TorchCalls() as mode:
+            spec.loader.exec_module(importlib.util.module_from_spec(spec))
+        assert mode.calls == [], found.name

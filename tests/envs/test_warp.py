@@ -1,14 +1,19 @@
 """MuJoCo Warp against `mujoco.batch`. One worker runs these, so that kernels compile once."""
 
 import sys
+from pathlib import Path
 
+import mocap
+import numpy as np
 import pytest
+import robots
 import torch
 from support import TINY, TINY_FLAGS, same_weights
 from torch.overrides import TorchFunctionMode
 
 import magail
 from magail.envs import EnvSource
+from magail.envs.physics.cpu import CpuPhysics
 from magail.envs.tasks.randomise import Randomisation
 
 pytest.importorskip("mujoco_warp")
@@ -39,6 +44,29 @@ def test_each_step_agrees_with_mujoco_batch(name, size, device):
     assert falls and torch.cat(errors).median() < 0.02 and torch.cat(errors).quantile(0.95) < 0.3
 
 
+DOG = {"env": "Robot", "body": "dog.xml"}
+# Each body costs seconds of compiling. Walker2d and HalfCheetah share Hopper's code.
+TASKS = {
+    "hopper": {"env": "Hopper", "algo": "ppo"},
+    "ant": {"env": "Ant", "algo": "ppo"},
+    "humanoid-direction": {"env": "HumanoidDirection", "algo": "amp"},
+    "character-heading": {"env": "CharacterHeading", "algo": "amp"},
+    "character-target": {"env": "CharacterTarget", "algo": "iccgan"},
+    "character-track": {"env": "Character", "algo": "track", "expert": "stroll.bvh"},
+    "character-add": {"env": "Character", "algo": "add", "expert": "stroll.bvh"},
+    "robot-joystick": DOG | {"algo": "amp", "expert": "trot.pkl"},
+    "robot-track": DOG | {"algo": "track", "expert": "trot.pkl"},
+    "robot-add": DOG | {"algo": "add", "expert": "trot.pkl"},
+}
+
+
+@pytest.fixture(autouse=True)
+def files():
+    Path("dog.xml").write_text(robots.mjcf())
+    robots.write_mimickit("trot.pkl", robots.trot()[0], loop=True)
+    Path("stroll.bvh").write_text(mocap.bvh(seconds=1.0))
+
+
 class HostReads(TorchFunctionMode):
     """Records the calls that would make the host wait for a GPU, or copy to it."""
 
@@ -62,35 +90,87 @@ class HostReads(TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         indices = args[1] if function.__name__ in ("__getitem__", "__setitem__") else ()
         indices = indices if isinstance(indices, tuple) else (indices,)
-        masked = any(torch.is_tensor(one) and one.dtype == torch.bool for one in indices)
-        self.calls += [function.__name__] * (function.__name__ in self.WAITING or masked)
+        if function.__name__ in self.WAITING or any(map(is_host_index, indices)):
+            self.calls.append(function.__name__)
         return function(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize(
-    ("env", "algo"), [("HumanoidDirection", "amp"), ("CharacterTarget", "iccgan")]
-)
-def test_a_rollouts_steps_never_read_from_the_device(env, algo, monkeypatch):
-    def reads(physics):
-        learner = magail.Trainer(
-            env, algo=algo, physics=physics, **TINY | {"rollout_steps": 3}
-        ).algo
-        mode = HostReads()
+def is_host_index(index):
+    """A mask must be counted on the host, and a list or an array must be copied from it."""
+    if torch.is_tensor(index):
+        return index.dtype == torch.bool
+    return isinstance(index, list | np.ndarray)
 
-        def watched(function):
-            def call(*args):
-                with mode:
-                    return function(*args)
 
-            return call
+def host_reads_in_a_rollout(learner, monkeypatch):
+    mode = HostReads()
 
-        collector = learner.collector
+    def watched(function):
+        def call(*args):
+            with mode:
+                return function(*args)
+
+        return call
+
+    collector = learner.collector
+    with monkeypatch.context() as patch:
         for owner, name in ((collector, "_act"), (collector.env, "step"), (collector, "_record")):
-            monkeypatch.setattr(owner, name, watched(getattr(owner, name)))
+            patch.setattr(owner, name, watched(getattr(owner, name)))
         learner.collect()
-        return mode.calls
+    return mode.calls
 
-    assert reads("warp") == [] and reads("fast")
+
+def lower_a_little(qpos, qvel, generator):
+    """Feet that only just touch the floor may have a contact in one precision alone."""
+    qpos[:, 2] -= 0.002
+
+
+def twins(source, device):
+    """The task on `mujoco.batch` and on Warp, with one model, one start and one goal."""
+    warp = source.batched(4, physics="warp", device=device)
+    engine = CpuPhysics(warp.physics.model, 4, threads=1)
+    options = {"horizon": warp.horizon, "seed": 0, "device": torch.device("cpu")}
+    batch = source.task.build(source.spec, engine, None, **options)
+    for env in (batch, warp):
+        env.randomisers = [lower_a_little]  # and no noise, which each precision draws differently
+        if source.reference:
+            env.play_from_first_frames(torch.zeros(4, dtype=torch.long))
+        env.reset(EVERY)
+    if batch.goal:
+        warp.goal.values = batch.goal.values.to(warp.goal.values)
+    return batch, warp
+
+
+def assert_steps_agree(source, device):
+    """As in a rollout, Warp is reset after each step, with no simulation under the mask."""
+    batch, warp = twins(source, device)
+    generator = torch.Generator().manual_seed(0)
+    for _ in range(4):
+        action = 0.1 * torch.randn(4, source.spec.action_dim, generator=generator)
+        expected = batch.step(action)
+        step = warp.step(action)
+        assert torch.equal(warp.reset(~EVERY)[0], step.next_obs)
+        assert torch.equal(step.terminated.cpu(), expected.terminated)
+        torch.testing.assert_close(step.reward.cpu(), expected.reward, atol=1e-3, rtol=0)
+        torch.testing.assert_close(step.next_obs.cpu(), expected.next_obs, atol=1e-2, rtol=0)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("task", TASKS)
+def test_a_task_trains_on_warp_without_waiting_and_agrees_with_mujoco(task, device, monkeypatch):
+    options = TINY | TASKS[task] | {"physics": "warp", "device": device, "rollout_steps": 3}
+    with magail.Trainer(**options) as trainer:
+        weight = trainer.algo.actor.linear.weight
+        before = weight.clone()
+        trainer.iterate()
+        assert weight.isfinite().all() and not torch.equal(weight, before)
+        assert host_reads_in_a_rollout(trainer.algo, monkeypatch) == []
+        assert_steps_agree(trainer.source, device)
+
+
+def test_the_watch_sees_the_reads_of_the_cpus_physics(monkeypatch):
+    learner = magail.Trainer("Hopper", algo="ppo", **TINY).algo
+    assert "numpy" in host_reads_in_a_rollout(learner, monkeypatch)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -178,3 +258,15 @@ def test_randomised_models_and_delay_agree_with_mujoco_batch(device):
         steps = [env.step(torch.full((4, source.spec.action_dim), 0.1 * size)) for size in range(4)]
         results.append(steps[-1].next_state.cpu())
     assert (results[0] - results[1]).abs().mean() < 0.2 * results[0].std(dim=0).mean()
+
+
+def test_a_contact_pairs_friction_is_randomised_on_warp():
+    pair = '<contact><pair geom1="floor" geom2="trunk" friction="0.8 0.8"/></contact>'
+    text = robots.mjcf().replace("<actuator>", f"{pair}<actuator>")
+    text = text.replace('type="plane"', 'name="floor" type="plane"')
+    Path("dog.xml").write_text(text.replace('type="box"', 'name="trunk" type="box"'))
+    warp = EnvSource("Robot", {"body": "dog.xml"}).batched(4, physics="warp")
+    warp.randomise(Randomisation(random_friction=0.5), 0)
+    factors = warp.physics.model_field("geom_friction")[:, -1, :1]
+    frictions = warp.physics.model_field("pair_friction")[:, 0, :2]
+    assert factors.std() > 0.05 and torch.allclose(frictions, 0.8 * factors)
