@@ -1,22 +1,24 @@
 """What an MJCF's actuators give each joint, whatever their kind."""
 
-import fnmatch
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import mujoco
 import numpy as np
 
-from magail.base.errors import InputError, suggest
+from magail.base.errors import InputError
 
-from .kinematics import FREE
+from .kinematics import BALL, FREE
 
 TRANSMISSION, GAIN = mujoco.mjtTrn, mujoco.mjtGain
 ON_A_JOINT = [int(TRANSMISSION.mjTRN_JOINT), int(TRANSMISSION.mjTRN_JOINTINPARENT)]
 LINEAR = (GAIN.mjGAIN_FIXED, GAIN.mjGAIN_AFFINE)
 SERVOS = (GAIN.mjGAIN_PID, GAIN.mjGAIN_SO3)
 VOLTAGE = 8  # of mjINPUT: a DC motor that takes nothing else
+UNLIMITED = (-math.inf, math.inf)
+
+Range = tuple[float, float]  # the least and the greatest
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,14 @@ class Drive:
 
     stiffness: float = 0.0
     damping: float = 0.0  # of the servo, which counts against `torque`
-    torque: float = math.inf
+    torque_range: Range = UNLIMITED
     armature: float = 0.0  # which the actuators add to the joint's own
     passive_damping: float = 0.0  # likewise
+
+    @property
+    def torque(self) -> float:
+        """The largest size that the torque may have."""
+        return max(map(abs, self.torque_range))
 
 
 def joint_of(model: mujoco.MjModel, actuator: int) -> int | None:
@@ -37,51 +44,76 @@ def joint_of(model: mujoco.MjModel, actuator: int) -> int | None:
     return int(target) if kind in ON_A_JOINT or on_ball else None
 
 
-def drives_of(model: mujoco.MjModel, name: str) -> dict[int, Drive]:
-    """By joint, in their order."""
+def drives_of(model: mujoco.MjModel, name: str, two_ended: bool) -> dict[int, Drive]:
+    """By joint, in their order. Unless `two_ended`, a limit's larger end holds both ways."""
     parts: dict[int, list[list[float]]] = {}
     for actuator in range(model.nactuator):
         joint = joint_of(model, actuator)
         if joint is not None and model.jnt_type[joint] != FREE:
-            parts.setdefault(joint, []).append(_drive(model, actuator, name))
+            # A ball joint's limit is on the size of its torque.
+            signed = two_ended and model.jnt_type[joint] != BALL
+            parts.setdefault(joint, []).append(_drive(model, actuator, name, signed))
     drives = {}
     for joint in sorted(parts):
-        stiffness, damping, torque, *rest = np.sum(parts[joint], axis=0).tolist()
-        drives[joint] = Drive(stiffness, damping, min(torque, joint_torque(model, joint)), *rest)
+        stiffness, damping, least, greatest, *added = np.sum(parts[joint], axis=0).tolist()
+        torque_range = _within((least, greatest), joint_torque_range(model, joint, two_ended))
+        drives[joint] = Drive(stiffness, damping, torque_range, *added)
     return drives
 
 
-def joint_torque(model: mujoco.MjModel, joint: int) -> float:
-    limited = model.jnt_actfrclimited[joint]
-    return float(np.abs(model.jnt_actfrcrange[joint]).max()) if limited else math.inf
+def joint_torque_range(model: mujoco.MjModel, joint: int, two_ended: bool) -> Range:
+    """The joint's own limit on all of its actuators together."""
+    if not model.jnt_actfrclimited[joint]:
+        return UNLIMITED
+    return _ends(model.jnt_actfrcrange[joint], two_ended)
 
 
-def _drive(model: mujoco.MjModel, actuator: int, name: str) -> list[float]:
+def _ends(values: np.ndarray, two_ended: bool) -> Range:
+    if two_ended:
+        return float(values.min()), float(values.max())
+    size = float(np.abs(values).max())
+    return -size, size
+
+
+def _within(inner: Range, outer: Range) -> Range:
+    least, greatest = np.clip(inner, *outer).tolist()
+    return least, greatest
+
+
+def _drive(model: mujoco.MjModel, actuator: int, name: str, two_ended: bool) -> list[float]:
+    """The fields of `Drive` for one actuator, with both ends of its range."""
     # An actuator may have several controls and several outputs, so those have their own indices.
     control, output = model.actuator_ctrladr[actuator], model.actuator_outadr[actuator]
-    gear, kind = np.abs(model.actuator_gear[output]).max(), GAIN(model.actuator_gaintype[actuator])
-    gain, (stiffness, damping) = model.actuator_gainprm[actuator], (0.0, 0.0)
+    gears = model.actuator_gear[output]
+    gear = gears[np.abs(gears).argmax()]
+    kind = GAIN(model.actuator_gaintype[actuator])
+    gain = model.actuator_gainprm[actuator]
+    stiffness = 0.0
+    damping = 0.0
     if kind == GAIN.mjGAIN_DCMOTOR and model.actuator_ctrlspec[actuator] == VOLTAGE:
         resistance, constant = gain[:2]
-        force_a_control, damping = constant / resistance, constant**2 / resistance
+        force_a_control = constant / resistance
+        damping = constant**2 / resistance
     elif kind in LINEAR + SERVOS and model.actuator_plugin[actuator] < 0:
         if model.actuator_biastype[actuator] > 0:
             stiffness, damping = -model.actuator_biasprm[actuator, 1:3]
-        force_a_control = math.inf if stiffness or kind in SERVOS else abs(gain[0])
+        force_a_control = math.inf if stiffness or kind in SERVOS else gain[0]
     else:
         element = "plugin" if kind in LINEAR else kind.name.removeprefix("mjGAIN_").lower()
         raise InputError(
             f"{name}: the actuator {model.actuator(actuator).name or actuator} is a <{element}> "
             "whose gains and limit cannot be told. Make it a <motor> or a <position>."
         )
-    limits = [math.inf]
+    forces = UNLIMITED
+    if model.actuator_ctrllimited[control] and math.isfinite(force_a_control):
+        # Where the force falls with the speed, it can brake whatever the control's sign.
+        one_way = two_ended and not damping
+        forces = _ends(force_a_control * model.actuator_ctrlrange[control], one_way)
     if model.actuator_forcelimited[actuator]:
-        limits.append(np.abs(model.actuator_forcerange[actuator]).max())
-    if model.actuator_ctrllimited[control]:
-        limits.append(force_a_control * np.abs(model.actuator_ctrlrange[control]).max())
+        forces = _within(forces, _ends(model.actuator_forcerange[actuator], two_ended))
     added = [model.actuator_armature[actuator], model.actuator_damping[actuator]]
     at_joint = gear**2 * np.array([stiffness, damping, *added])
-    return [*at_joint[:2], gear * min(limits), *at_joint[2:]]
+    return [*at_joint[:2], *np.sort(gear * np.array(forces)), *at_joint[2:]]
 
 
 def dropped_features(model: mujoco.MjModel) -> list[str]:
@@ -94,20 +126,6 @@ def dropped_features(model: mujoco.MjModel) -> list[str]:
         elif model.actuator_actnum[actuator] or model.actuator_delay[actuator]:
             lost.setdefault("left out the filter, integrator or delay of", []).append(name)
     return [f"{what}: {', '.join(names)}." for what, names in lost.items()]
-
-
-def overridden(
-    values: np.ndarray, joints: Sequence[str], patterns: Mapping[str, float], key: str, body: str
-) -> np.ndarray:
-    """`values` [joints], with those that a body config's `key` sets by patterns of names."""
-    for pattern, value in patterns.items():
-        if not any(matches := [n == pattern or fnmatch.fnmatchcase(n, pattern) for n in joints]):
-            raise InputError(
-                f"{key} names {pattern}, but {body} has no such driven joint."
-                f"{suggest(pattern, joints)}"
-            )
-        values = np.where(matches, value, values)
-    return values
 
 
 def by_values(joints: Sequence[str], texts: Sequence[str]) -> list[str]:

@@ -6,6 +6,8 @@ from typing import Self
 import mujoco
 import numpy as np
 
+from .actuators import Drive
+from .couplings import Coupling, transmission
 from .file import BodyFile
 from .rig import Rig
 
@@ -25,7 +27,9 @@ class DrivenBody:
     joint_names: list[str]
     stiffness: np.ndarray
     damping: np.ndarray
-    torque: np.ndarray  # the limit
+    torque: np.ndarray  # the limit, or its larger end
+    torque_range: np.ndarray  # [joints, 2]: the least and the greatest
+    couplings: list[Coupling]  # the joints that follow others, and are not among `joints`
     stance: np.ndarray  # `qpos`
     feet: list[int]
     links: list[int]  # those that tracking compares, the root first
@@ -36,6 +40,16 @@ class DrivenBody:
     def __deepcopy__(self, _: object) -> Self:
         return self  # Gymnasium copies an env's arguments, and nothing changes this one
 
+    def _configured(self, key: str, values: np.ndarray) -> np.ndarray:
+        return self.file.configured(key, values, self.joint_names)
+
+    def _set_torque_limits(self, drives: list[Drive]) -> None:
+        """From the file's `drives`, one for each joint. A config's `torque` holds both ways."""
+        given = self._configured("torque", np.full(len(drives), np.nan))[:, None]
+        stated = np.array([drive.torque_range for drive in drives])
+        self.torque_range = np.where(np.isnan(given), stated, given * (-1, 1))
+        self.torque = np.abs(self.torque_range).max(axis=1)
+
     @functools.cached_property
     def angles(self) -> np.ndarray:
         """The joints' columns in `qpos`."""
@@ -45,6 +59,11 @@ class DrivenBody:
     def speeds(self) -> np.ndarray:
         """The joints' columns in `qvel`."""
         return self.model.jnt_dofadr[self.joints]
+
+    @functools.cached_property
+    def transmission(self) -> np.ndarray:
+        """[nv, joints]: `qvel` of the standing body when one joint turns at 1 rad/s."""
+        return transmission(self.model, self.couplings, self.joints, self.stance)
 
     @functools.cached_property
     def default(self) -> np.ndarray:

@@ -1,32 +1,32 @@
 """A user's body: an MJCF, and the small config that says what the MJCF does not."""
 
-import contextlib
 import dataclasses
-import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from magail.base import limits
 from magail.base.errors import InputError
 from magail.base.storage import read_head
 from magail.base.text import as_typed, keyed, read_yaml, typed_path
 
-from .mjcf import compiling, gather_assets, read_mjcf
+from . import per_joint
+from .mjcf import compiling, gather_assets, mend_assets, read_mjcf, trunk_links_of
 from .roles import ROLES
 from .urdf import is_urdf, read_urdf
 
 BODY_VERSION = 1
 CONTROL_RATE = 30
-GAINS = ("stiffness", "damping", "torque")
-BY_JOINT = (*GAINS, "armature", "speed", "pose")
 # Of how servos and feet follow from the file. A stored body keeps its own, for its policy.
-REVISION = 3
+REVISION = 4
+# From this one on, what a file says holds, or is refused: such as a mimic joint, or a pose.
+STRICT_REVISION = 4
 OUR_CHARACTER = "the character"
 
 
@@ -45,15 +45,37 @@ class BodyFile:
     physics_rate: int = 120  # of a character
     timestep: float = 0.0  # of a robot, where a config replaces the file's own
     armature: dict[str, float] = field(default_factory=dict)
-    speed: dict[str, float] = field(default_factory=dict)  # the joints' limits
+    speed: dict[str, float] = field(default_factory=dict)  # the joints' limits, from the config
     pose: dict[str, float] = field(default_factory=dict)  # the angles at which it stands
     notes: tuple[str, ...] = ()  # what reading it changed
     revision: int = 1
+    rated_speed: dict[str, float] = field(default_factory=dict)  # a URDF's own limits, by joint
+    # The links that are fixed to the root and carry all the joints, from the root on, each with its
+    # position and quaternion in the root's frame. Compiling a URDF fuses them.
+    trunk_links: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def strict(self) -> bool:
+        """False for a body that an older model holds, which is built as it was then."""
+        return self.revision >= STRICT_REVISION
 
     def is_same(self, stored: Mapping[str, Any]) -> bool:
         """Whether it is the body that a model holds, which may lack the later fields."""
         own = self.to_dict()
-        return all(own[key] == stored[key] for key in stored.keys() - {"name", "notes", "revision"})
+        keys = stored.keys() - {"name", "notes", "revision", "trunk_links"}
+        if stored.get("revision", 1) < STRICT_REVISION:  # it has both kinds of speed in one
+            own["speed"] = self.rated_speed | self.speed
+            keys.discard("rated_speed")
+        if any(own[key] != stored[key] for key in keys):
+            return False
+        return all(list(own[key]) == list(stored[key]) for key in keys & set(per_joint.KEYS))
+
+    def configured(self, key: str, values: np.ndarray, joints: Sequence[str]) -> np.ndarray:
+        """`values` [joints], with those that the config sets under one of `per_joint.KEYS`."""
+        patterns = getattr(self, key)
+        if key == "speed" and not self.strict:  # it then held a URDF's fixed joints too
+            patterns = {name: patterns[name] for name in patterns if name in joints or "*" in name}
+        return per_joint.overridden(values, joints, patterns, key, self.name)
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -65,19 +87,29 @@ class BodyFile:
         return spec
 
 
-def read_body(body: Any) -> BodyFile:
-    """From an MJCF's, a URDF's or a config's path, or a model's own. None is our character."""
+def read_body(body: Any, revision: int = REVISION) -> BodyFile:
+    """From an MJCF's, a URDF's or a config's path, or a model's own. None is our character.
+
+    A path is read by the rules of `revision`.
+    """
     if isinstance(body, BodyFile):
         return body
     if isinstance(body, Mapping):
         return BodyFile(**body)
     if body is None:
-        return our_character(REVISION)
+        return our_character(revision)
     if not isinstance(body, str | os.PathLike):
         raise InputError(f"A body is the path of an MJCF, a URDF or a config, but got {body!r}.")
     path = Path(body)
     read_head(path)
-    return _from_config(path) if path.suffix.lower() in CONFIG_SUFFIXES else _from_mjcf(path)
+    if path.suffix.lower() in CONFIG_SUFFIXES:
+        return _from_config(path, revision)
+    return _from_model(path, revision)
+
+
+def is_same_body(body: Any, stored: Mapping[str, Any]) -> bool:
+    """Whether `body`, read by the rules of that time, is the one that a model has `stored`."""
+    return read_body(body, stored.get("revision", 1)).is_same(stored)
 
 
 def our_character(revision: int) -> BodyFile:
@@ -94,51 +126,55 @@ CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 MODEL_SUFFIXES = (".xml", ".urdf")
 
 
-def _from_mjcf(path: Path) -> BodyFile:
-    urdf = read_urdf(path) if is_urdf(path) else None
+def _from_model(path: Path, revision: int) -> BodyFile:
+    urdf = read_urdf(path, revision >= STRICT_REVISION) if is_urdf(path) else None
     spec = urdf.spec if urdf else read_mjcf(path)
     with compiling(path):
-        spec.compile()
-        assets = {k: v.decode("latin-1") for k, v in gather_assets(spec, path.parent).items()}
-        body = BodyFile(path.name, spec.to_xml(), assets, revision=REVISION)
-    return dataclasses.replace(body, speed=urdf.speed, notes=urdf.notes) if urdf else body
+        notes = mend_assets(spec, path.parent)
+        trunk_links = trunk_links_of(spec)
+        model = spec.compile()
+        gathered = gather_assets(spec, path.parent)
+        xml = spec.to_xml()
+    assets = {name: content.decode("latin-1") for name, content in gathered.items()}
+    rated_speed = {}
+    if urdf:
+        notes += [*urdf.notes, *urdf.mass_notes(model)]
+        rated_speed = urdf.speed
+    return BodyFile(
+        path.name,
+        xml,
+        assets,
+        notes=tuple(notes),
+        revision=revision,
+        rated_speed=rated_speed,
+        trunk_links=trunk_links,
+    )
 
 
-def _from_config(path: Path) -> BodyFile:
-    known = ("mjcf", "urdf", *BY_JOINT, "links", "ground_links", "physics_rate")
+def _from_config(path: Path, revision: int) -> BodyFile:
+    known = ("mjcf", "urdf", *per_joint.KEYS, "links", "ground_links", "physics_rate")
     content = keyed(read_yaml(path), known, path, BODY_VERSION)
-    if not (named := content.get("mjcf") or content.get("urdf")):
+    named = content.get("mjcf") or content.get("urdf")
+    if not named:
         raise InputError(f"{path} does not name its body. Add `mjcf: FILE` or `urdf: FILE`.")
-    changes: dict[str, Any] = {key: _gains(content.get(key), key, path) for key in BY_JOINT}
+    if content.get("mjcf") and content.get("urdf") and revision >= STRICT_REVISION:
+        raise InputError(f"{path} names two bodies, as `mjcf` and as `urdf`. Keep one.")
+    changes: dict[str, Any] = {}
+    for key in per_joint.KEYS:
+        changes[key] = per_joint.read_patterns(content.get(key), key, path)
     links = keyed(content.get("links") or {}, ROLES, path)
     changes["links"] = {role: as_typed(name) for role, name in links.items()}
     if content.get("ground_links") is not None:
         changes["ground_links"] = link_names(content["ground_links"])
     if content.get("physics_rate") is not None:
-        rate = _number(content["physics_rate"], "physics_rate", path)
+        rate = per_joint.read_number(content["physics_rate"], "physics_rate", path)
         limits.check(path, rate, limits.PHYSICS_RATE, "physics steps a second", "Lower that rate.")
         changes |= {"physics_rate": int(rate), "timestep": 1 / rate}
-    body = _from_mjcf(path.parent / typed_path(named))
-    return dataclasses.replace(body, **changes | {"speed": body.speed | changes["speed"]})
+    body = _from_model(path.parent / typed_path(named), revision)
+    return dataclasses.replace(body, **changes)
 
 
 def link_names(given: Any) -> tuple[str, ...]:
     """A list of names, or one text with commas between them."""
     names = given if isinstance(given, list | tuple) else str(given).split(",")
     return tuple(name for name in (as_typed(name).strip() for name in names) if name)
-
-
-def _gains(given: Any, key: str, path: Path) -> dict[str, float]:
-    if given is None:
-        return {}
-    by_pattern = given if isinstance(given, Mapping) else {"*": given}
-    return {str(joint): _number(value, key, path) for joint, value in by_pattern.items()}
-
-
-def _number(value: Any, key: str, path: Path) -> float:
-    least = -math.inf if key == "pose" else 0
-    with contextlib.suppress(TypeError, ValueError):
-        if not isinstance(value, bool) and least < float(value) < math.inf:
-            return float(value)
-    wanted = "a number" if least else "a number above 0"
-    raise InputError(f"{path}: {key} must be {wanted}, but got {value!r}.")

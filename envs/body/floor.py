@@ -1,6 +1,11 @@
 """The floor that a body stands on."""
 
 import mujoco
+import numpy as np
+
+from magail.base.errors import InputError
+
+from .rig import Rig
 
 
 def lay_floor(spec: mujoco.MjSpec, keep_contacts: bool = False) -> None:
@@ -21,3 +26,30 @@ def lay_floor(spec: mujoco.MjSpec, keep_contacts: bool = False) -> None:
         sky = spec.add_texture(name="magail_sky", width=8, height=48)
         sky.type, sky.builtin = mujoco.mjtTexture.mjTEXTURE_SKYBOX, mujoco.mjtBuiltin.mjBUILTIN_FLAT
         sky.rgb1 = sky.rgb2 = (0.8, 0.86, 0.92)
+
+
+def check_feet_meet_floor(rig: Rig, feet: list[int]) -> None:
+    """Refuse a body that would sink through the floor that `lay_floor` has given it."""
+    model = rig.model
+    off = mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
+    if model.opt.disableflags & int(off):
+        raise InputError(
+            f"{rig.name} would fall through the floor, as its <flag> disables contacts or "
+            "constraints. Remove that flag."
+        )
+    is_plane = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
+    meeting = set()
+    for floor in np.flatnonzero(is_plane):
+        by_bits = model.geom_contype & model.geom_conaffinity[floor]
+        by_bits |= model.geom_conaffinity & model.geom_contype[floor]
+        meeting.update(model.geom_bodyid[by_bits != 0])
+        meeting.update(model.geom_bodyid[model.pair_geom2[model.pair_geom1 == floor]])
+        meeting.update(model.geom_bodyid[model.pair_geom1[model.pair_geom2 == floor]])
+    for foot in feet:
+        if meeting.isdisjoint(rig.below(model.body_weldid[foot])):
+            raise InputError(
+                f"{rig.name} would fall through the floor: the `contype` and `conaffinity` of its "
+                f"foot {model.body(foot).name or foot} meet no floor, and no <pair> joins them. "
+                "Pass the scene's file that has the floor and its pairs, such as scene.xml, as "
+                '--body, or give the feet contype="1".'
+            )

@@ -4,6 +4,7 @@ import fnmatch
 import functools
 import hashlib
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,19 +17,28 @@ from torch import Tensor
 from magail.base.errors import InputError, suggest
 
 from . import kinematics
+from .couplings import JOINT_EQUALITY
 from .kinematics import Point, Pose
 from .roles import LIMBS, REQUIRED, SIDES, recognise, require_all
 
 GEOM = mujoco.mjtGeom
 ASKEW = 0.6  # radians by which a default pose may be off upright, as when it leans
 BACKWARDS = 1.5  # a foot points so if its heel is that many times as long as its front
+ROUNDNESS = 0.002  # metres by which a round shape may reach below the points that stand for it
 
 
 class Rig:
-    """A body with a free root. `links` names the roles that its names do not."""
+    """A body with a free root. `links` names the roles that its names do not.
+
+    Without `round_shapes`, a cylinder or an ellipsoid counts as its box, as older models expect.
+    """
 
     def __init__(
-        self, model: mujoco.MjModel, name: str, links: Mapping[str, str] | None = None
+        self,
+        model: mujoco.MjModel,
+        name: str,
+        links: Mapping[str, str] | None = None,
+        round_shapes: bool = True,
     ) -> None:
         if not kinematics.has_free_root(model):
             raise InputError(f"{name} has no free root joint, so motion clips cannot move it.")
@@ -36,6 +46,10 @@ class Rig:
         self.root = int(model.jnt_bodyid[0])
         self.bodies = np.flatnonzero(model.body_rootid == self.root).tolist()
         self.positions = model.nq - 2  # the state's columns before its velocities
+        self._round_shapes = round_shapes
+        # The joints that follow others. A body that knows its motors may tell them better.
+        coupled = (model.eq_type == JOINT_EQUALITY) & model.eq_active0
+        self.followers: list[int] = sorted(set(model.eq_obj1id[coupled].tolist()))
 
     def pose(self, qpos: Tensor) -> Pose:
         return kinematics.forward(self.model, qpos)
@@ -46,6 +60,7 @@ class Rig:
         fields = ["body_pos", "body_quat", "body_parentid", "jnt_type", "jnt_pos", "jnt_axis"]
         fields += ["jnt_range", "qpos0", "geom_size", "geom_pos", "geom_quat", "geom_contype"]
         content = b"".join(getattr(self.model, field).tobytes() for field in fields)
+        content += bytes([self._round_shapes])
         return hashlib.sha256(content + self.model.names + repr(self._links).encode()).hexdigest()
 
     @functools.cached_property
@@ -170,6 +185,11 @@ class Rig:
                 corners = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
                 directions = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
                 local = corners[np.unique((corners @ directions.T).argmax(axis=0))]
+            elif kind == GEOM.mjGEOM_CYLINDER and self._round_shapes:
+                local = _rims(*size[:2])
+            elif kind == GEOM.mjGEOM_ELLIPSOID and self._round_shapes:
+                radius = size.min()
+                local = _ellipsoid_core(size)
             else:
                 half = model.geom_aabb[geom, 3:] - radius
                 local = np.unique(half * list(itertools.product((-1, 1), repeat=3)), axis=0)
@@ -224,3 +244,25 @@ class Rig:
                 source[starts[joint] + columns] = starts[twin] + columns
                 sign[starts[joint] + columns] = own
         return maps
+
+
+def _circle(radius: float) -> np.ndarray:
+    """Points [points, 2] on a circle, with one at each end of both axes."""
+    widest = 2 * np.arccos(max(1 - ROUNDNESS / max(radius, ROUNDNESS), 0))
+    count = 4 * min(math.ceil(np.pi / 2 / widest), 8)
+    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+    return radius * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+def _rims(radius: float, half_length: float) -> np.ndarray:
+    """Points [points, 3] on both rims of a cylinder along z."""
+    return np.array([[x, y, z] for x, y in _circle(radius) for z in (-half_length, half_length)])
+
+
+def _ellipsoid_core(radii: np.ndarray) -> np.ndarray:
+    """The centres [points, 3] of spheres of the least radius, which together nearly fill it."""
+    longer = np.argsort(radii)[1:]
+    ring = _circle(radii.max()) / radii.max()
+    centres = np.zeros((len(ring), 3))
+    centres[:, longer] = ring * (radii[longer] - radii.min())
+    return centres

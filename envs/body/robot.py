@@ -15,22 +15,32 @@ from .actuators import (
     drives_of,
     dropped_features,
     joint_of,
-    joint_torque,
-    overridden,
+    joint_torque_range,
 )
+from .couplings import JOINT_EQUALITY, coupling_notes, follow, joint_name, without_followers
 from .driven import DrivenBody, is_end
 from .file import BodyFile
-from .floor import lay_floor
+from .floor import check_feet_meet_floor, lay_floor
 from .kinematics import SLIDE, Point, has_free_root
 from .mjcf import compiling
 from .rig import Rig
-from .stance import feet_of, soles_of, standing_pose
+from .root import RaisedRoot, raised_root, with_root
+from .stance import (
+    ROUNDING,
+    check_above_floor,
+    feet_of,
+    keyframe,
+    on_floor,
+    soles_of,
+    standing_pose,
+)
 
 CONTROL_RATE = 50.0
 # BeyondMimic's rule: the rotor alone would swing at 10 Hz, with a damping ratio of 2.
 FREQUENCY, DAMPING_RATIO = 2 * math.pi * 10, 2.0
 ARMATURE_A_TORQUE = 1.5e-4  # kg m^2 for each N m: about that of Unitree's motors
 LIGHT = 0.01  # of the robot's mass
+SAME_ANGLE = 0.01  # radians by which a clip's follower may be off without being moved
 
 
 class Robot(DrivenBody):
@@ -40,28 +50,86 @@ class Robot(DrivenBody):
     free_weight = 0.6  # its arms follow well enough, and their noise hides what the legs do
 
     def __init__(self, file: BodyFile, control_rate: float = CONTROL_RATE) -> None:
-        self.file, self.name, self.dt = file, file.name, 1 / control_rate
+        self.file = file
+        self.name = file.name
+        self.dt = 1 / control_rate
+        self.raised_root: RaisedRoot | None = None
         with compiling(file.name):
-            spec = file.spec()
-            original = spec.compile()
-            drives = _drives(original, file.name)
-            self.joints = np.array(list(drives))
-            self.joint_names = [original.joint(j).name or f"joint{j}" for j in drives]
-            notes = [*file.notes, *dropped_features(original)]
-            notes += self._install_servos(spec, original, list(drives.values()))
-            notes += self._set_options(spec, original)
-            lay_floor(spec, keep_contacts=True)
-            self.model = spec.compile()
-            self.rig = Rig(self.model, file.name, file.links)
-            self.stance = self._stance(original)
-            if not original.nactuator and (overlaps := self._exclude_overlaps(spec)):
-                notes.append(f"these links overlap as it stands, and do not collide: {overlaps}.")
-                self.model = self.rig.model = spec.compile()
+            notes = self._build(file)
+            if file.strict:
+                self.raised_root = raised_root(self.model, self.stance, file)
+            if self.raised_root:
+                notes = self._build(with_root(file, self.raised_root))
         self.feet = soles_of(self.rig, self.stance, feet_of(self.rig, self.stance, file.revision))
-        speed = {name: limit for name, limit in file.speed.items() if _is_pattern(name, self)}
-        self.speed = overridden(np.full(len(drives), np.inf), self.joint_names, speed, "speed", "")
+        if file.strict:
+            check_feet_meet_floor(self.rig, self.feet)
+            check_above_floor(self.rig, self.stance)
+        if file.strict and file.ground_links is not None:
+            self.rig.links_named(file.ground_links, "ground_links")
+            notes.append("has no use for `ground_links`: any link of a robot may touch the floor.")
+        self.speed = self._configured("speed", self._rated_speeds())
         self.links = _key_links(self.rig)
         self.notes = [f"{self.name}: {note}" for note in notes]
+
+    def _build(self, file: BodyFile) -> list[str]:
+        """Make the model with its servos and its floor, and stand it up. Returns notes."""
+        spec = file.spec()
+        original = spec.compile()
+        drives = _drives(original, file)
+        self.couplings = []
+        if file.strict:
+            drives, self.couplings = without_followers(original, drives, file.name)
+        self.joints = np.array(list(drives))
+        self.joint_names = [joint_name(original, joint) for joint in drives]
+        notes = [*file.notes, *dropped_features(original)]
+        notes += coupling_notes(original, self.couplings)
+        notes += self._install_servos(spec, original, list(drives.values()))
+        notes += self._set_options(spec, original)
+        lay_floor(spec, keep_contacts=True)
+        self.model = spec.compile()
+        self.rig = Rig(self.model, file.name, file.links, round_shapes=file.strict)
+        self.rig.followers = [coupling.follower for coupling in self.couplings]
+        notes += self._stand(original)
+        overlaps = "" if original.nactuator else self._exclude_overlaps(spec)
+        if overlaps:
+            notes.append(f"these links overlap as it stands, and do not collide: {overlaps}.")
+            self.model = spec.compile()
+            self.rig.model = self.model
+        return notes
+
+    def _rated_speeds(self) -> np.ndarray:
+        """[joints]: the most that a URDF allows each joint, and those that follow it."""
+        model = self.model
+        names = [joint_name(model, joint) for joint in model.dof_jntid]
+        rated = np.array([self.file.rated_speed.get(name, np.inf) for name in names])
+        with np.errstate(divide="ignore"):
+            return (rated[:, None] / np.abs(self.transmission)).min(axis=0)
+
+    def own_poses(self, qpos: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        """A clip's `qpos` [frames, nq] as this robot can take it, and a note on each change.
+
+        The followers go where their leaders put them. If the root was raised from the floor, the
+        clip may place either the old frame or the new one, and its height tells which.
+        """
+        notes = []
+        followed = follow(self.model, self.couplings, qpos)
+        gaps = np.abs(followed - qpos).max(axis=0)
+        if gaps.max() > SAME_ANGLE:
+            joint = np.flatnonzero(self.model.jnt_qposadr == gaps.argmax())[0]
+            notes.append(
+                "set the joints that follow others from those, which moved "
+                f"{joint_name(self.model, joint)} by up to {gaps.max():.2f} rad."
+            )
+            qpos = followed
+        if self.raised_root:
+            converted = self.raised_root.convert(qpos)
+            if self._off_floor(converted) < self._off_floor(qpos):
+                notes.append("took its root to be the frame on the floor, and raised it.")
+                qpos = converted
+        return qpos, notes
+
+    def _off_floor(self, qpos: np.ndarray) -> float:
+        return abs(float(self.rig.lowest(torch.from_numpy(qpos)).median()))
 
     @property
     def front_feet(self) -> list[Point]:
@@ -73,19 +141,21 @@ class Robot(DrivenBody):
         x, y, _ = pose.locate(soles).T
         return [soles[int(corner.argmax())] for corner in (x + y, x - y)]
 
-    def _configured(self, values: np.ndarray, key: str) -> np.ndarray:
-        return overridden(values, self.joint_names, getattr(self.file, key), key, self.name)
-
     def _install_servos(
         self, spec: mujoco.MjSpec, original: mujoco.MjModel, drives: list[Drive]
     ) -> list[str]:
         """Gains come from the config, else from the file, else from the rule."""
         dofs = original.jnt_dofadr[self.joints]
-        kp, kd, torque, added, friction = np.array([list(vars(one).values()) for one in drives]).T
-        stated = np.stack([kp, kd, torque, original.dof_armature[dofs] + added])
-        self.torque = self._configured(torque, "torque")
-        armature, kp = self._configured(stated[3], "armature"), self._configured(kp, "stiffness")
-        if (unknown := (kp == 0) & (armature == 0) & np.isinf(self.torque)).any():
+        kp = np.array([drive.stiffness for drive in drives])
+        kd = np.array([drive.damping for drive in drives])
+        torque = np.array([drive.torque for drive in drives])
+        armature = original.dof_armature[dofs] + [drive.armature for drive in drives]
+        stated = np.stack([kp, kd, torque, armature])
+        self._set_torque_limits(drives)
+        armature = self._configured("armature", armature)
+        kp = self._configured("stiffness", kp)
+        unknown = (kp == 0) & (armature == 0) & np.isinf(self.torque)
+        if unknown.any():
             raise InputError(
                 f"{self.name} gives {self.joint_names[unknown.argmax()]} no gain, armature or "
                 'torque limit to derive one from. Give it <limit effort="..."> in a URDF, '
@@ -98,7 +168,7 @@ class Robot(DrivenBody):
         armature = np.where(derived & (armature == 0), guessed, armature)
         self.stiffness = np.where(kp > 0, kp, armature * FREQUENCY**2)
         kd = np.where(derived & (kd == 0), 2 * DAMPING_RATIO * self.stiffness / FREQUENCY, kd)
-        self.damping = self._configured(kd, "damping")
+        self.damping = self._configured("damping", kd)
 
         ranges = _target_ranges(original)
         for unused in (*spec.sensors, *spec.keys, *spec.actuators):
@@ -106,7 +176,7 @@ class Robot(DrivenBody):
         for index, joint in enumerate(self.joints):
             own, limit = spec.joints[joint], self.torque[index]
             own.name, own.armature = self.joint_names[index], armature[index]
-            own.damping[0] += friction[index]
+            own.damping[0] += drives[index].passive_damping
             own.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
             servo = spec.add_actuator(target=own.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
             servo.set_to_position(kp=self.stiffness[index], kv=self.damping[index])
@@ -114,7 +184,7 @@ class Robot(DrivenBody):
             servo.armature = servo.damping[:] = 0
             servo.ctrllimited, servo.ctrlrange = joint in ranges, ranges.get(joint, (0, 0))
             servo.forcelimited = bool(np.isfinite(limit))
-            servo.forcerange = (-limit, limit) if np.isfinite(limit) else (0, 0)
+            servo.forcerange = self.torque_range[index] if np.isfinite(limit) else (0, 0)
         chosen = np.stack([self.stiffness, self.damping, self.torque, armature])
         layout = "stiffness {:.4g}, damping {:.3g}, torque limit {:.4g} and armature {:.3g}"
         changed = ~np.isclose(chosen, stated).all(axis=0)
@@ -145,14 +215,38 @@ class Robot(DrivenBody):
             notes.append("turned sleep off.")
         return notes
 
-    def _stance(self, original: mujoco.MjModel) -> np.ndarray:
+    def _stand(self, original: mujoco.MjModel) -> list[str]:
         """A joint that cannot be at its default, as a dog's knee, stands in its range's middle."""
-        model, stance = self.model, standing_pose(self.rig, original, self.joints, self.file)
-        columns, (low, high) = model.jnt_qposadr[self.joints], model.jnt_range[self.joints].T
-        outside = (low < high) & ((stance[columns] < low) | (stance[columns] > high))
-        stance[columns] = np.where(outside, (low + high) / 2, stance[columns])
-        stance[2] -= float(self.rig.lowest(torch.from_numpy(stance)))
-        return stance
+        model = self.model
+        stance = standing_pose(self.rig, original, self.joints, self.couplings, self.file)
+        columns = model.jnt_qposadr[self.joints]
+        low, high = model.jnt_range[self.joints].T
+        angles = stance[columns]
+        outside = (low < high) & ((angles < low) | (angles > high))
+        inside = (low + high) / 2
+        if self.file.strict:
+            # A keyframe's angle, or one that was only rounded, moves no more than is needed.
+            nearest = angles.clip(low, high)
+            is_meant = (np.abs(angles - nearest) <= ROUNDING) | (keyframe(original) is not None)
+            inside = np.where(is_meant, nearest, inside)
+        stance[columns] = np.where(outside, inside, angles)
+        self.stance = on_floor(self.rig, follow(model, self.couplings, stance))
+        texts = [""] * len(angles)
+        for index in np.flatnonzero(np.abs(stance[columns] - angles) > SAME_ANGLE):
+            texts[index] = f"chose the pose {inside[index]:.3g} (its default is out of range)"
+        return by_values(self.joint_names, texts) + self._strained_followers()
+
+    def _strained_followers(self) -> list[str]:
+        notes = []
+        for follower in self.rig.followers:
+            joint = self.model.joint(follower)
+            angle = self.stance[joint.qposadr[0]]
+            if joint.limited[0] and abs(angle - np.clip(angle, *joint.range)) > SAME_ANGLE:
+                notes.append(
+                    f"stands with {joint.name} at {angle:.3g}, outside its range, where the joint "
+                    "that it follows puts it. Give that one another `pose` in a body config."
+                )
+        return notes
 
     def _exclude_overlaps(self, spec: mujoco.MjSpec) -> str:
         """A file without actuators was not made for MuJoCo, and its shapes often overlap."""
@@ -166,12 +260,9 @@ class Robot(DrivenBody):
         return ", ".join(map(" and ".join, named))
 
 
-def _is_pattern(name: str, robot: Robot) -> bool:
-    """A URDF has limits for its fixed joints too."""
-    return name in robot.joint_names or "*" in name
-
-
-def _drives(model: mujoco.MjModel, name: str) -> dict[int, Drive]:
+def _drives(model: mujoco.MjModel, file: BodyFile) -> dict[int, Drive]:
+    """By joint. A file without actuators is taken to have a motor on every joint."""
+    name = file.name
     if not has_free_root(model):
         raise InputError(f"{name} has a fixed base. Give its first <body> a <freejoint/>.")
     for joint in np.flatnonzero(model.jnt_type[1:] < SLIDE) + 1:
@@ -179,10 +270,19 @@ def _drives(model: mujoco.MjModel, name: str) -> dict[int, Drive]:
             f"{name} has the ball or free joint {model.joint(joint).name or joint} beside its "
             "root, which no motor drives. Remove it, or use --env Character."
         )
-    every = {joint: Drive(torque=joint_torque(model, joint)) for joint in range(1, model.njnt)}
-    if not every:
+    if model.njnt == 1:
         raise InputError(f"{name} has no joint but its root, so nothing can move it.")
-    return drives_of(model, name) or every
+    drives = drives_of(model, name, two_ended=file.strict)
+    if drives:
+        return drives
+    if file.strict and (model.eq_active0 & (model.eq_type != JOINT_EQUALITY)).any():
+        raise InputError(
+            f"{name} closes a loop with an <equality>, and has no actuator on a joint, so its "
+            "motors cannot be told from its passive joints. Add a <motor> for each motor."
+        )
+    for joint in range(1, model.njnt):
+        drives[joint] = Drive(torque_range=joint_torque_range(model, joint, file.strict))
+    return drives
 
 
 def _target_ranges(model: mujoco.MjModel) -> dict[int | None, np.ndarray]:

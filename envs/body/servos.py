@@ -13,12 +13,12 @@ from .actuators import (
     by_values,
     drives_of,
     dropped_features,
-    joint_torque,
-    overridden,
+    joint_torque_range,
 )
+from .couplings import coupling_notes, couplings_of, without_followers
 from .driven import DrivenBody
 from .file import CONTROL_RATE, BodyFile
-from .floor import lay_floor
+from .floor import check_feet_meet_floor, lay_floor
 from .kinematics import BALL, FREE, has_free_root
 from .mjcf import compiling
 from .rig import Rig
@@ -45,20 +45,30 @@ class Character(DrivenBody):
             spec = file.spec()
             original = spec.compile()
             drives = _drives(original, file)
+            self.couplings = []
+            if file.strict:
+                drives, self.couplings = without_followers(original, drives, file.name)
             self.model, sources = _with_servos(spec, list(drives))
         model = self.model
-        self.rig = Rig(model, file.name, file.links)
+        self.rig = Rig(model, file.name, file.links, round_shapes=file.strict)
+        if self.couplings:  # ball joints have become hinges, which numbers the joints anew
+            self.couplings = couplings_of(model, model.actuator_trnid[:, 0].tolist(), file.name)
+        self.rig.followers = [coupling.follower for coupling in self.couplings]
         self.links, self.joints = self.rig.bodies, model.actuator_trnid[:, 0].copy()
         self.joint_names = [model.joint(joint).name for joint in self.joints]
-        self.stance = standing_pose(self.rig, original, self.joints, file)
+        self.stance = standing_pose(self.rig, original, self.joints, self.couplings, file)
         self.feet = feet_of(self.rig, self.stance, file.revision)
+        if file.strict:
+            check_feet_meet_floor(self.rig, self.feet)
+            self._configured("speed", np.zeros(len(self.joints)))  # refuses unknown joints
         allowed = file.ground_links if ground_links is None else ground_links
         named = None if allowed is None else self.rig.links_named(allowed, "ground_links")
         self.ground = self.feet if named is None else named
         if not self.ground:
             raise InputError("ground_links is empty, so every step would be a fall. Name the feet.")
         own = np.array([_own_gains(original, joint, drives[joint]) for joint in sources]).T
-        self.stiffness, self.damping, self.torque = self._gains(*own[:3])
+        self.stiffness, self.damping = self._gains(*own[:2])
+        self._set_torque_limits([drives[joint] for joint in sources])
         self._install_gains(own[3])
         self.notes = [f"{self.name}: {note}" for note in self._changes(original, own)]
         limited = model.jnt_limited[self.joints, None] > 0
@@ -70,15 +80,13 @@ class Character(DrivenBody):
         """A body that an older model holds bounds a torque only as each control step begins."""
         return self.file.revision > 2
 
-    def _gains(
-        self, stiffness: np.ndarray, damping: np.ndarray, torque: np.ndarray
-    ) -> list[np.ndarray]:
+    def _gains(self, stiffness: np.ndarray, damping: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the config, else from the MJCF if it has gains that can carry it, else by weight."""
         needed = self._stiffness_by_weight()
         weak = stiffness < 0.2 * needed  # a passive spring, not a gain
-        stiffness = self._override(np.where(weak, needed, stiffness), "stiffness")
+        stiffness = self._configured("stiffness", np.where(weak, needed, stiffness))
         damping = np.where(weak | (damping < 0.2 * LAG * stiffness), LAG * stiffness, damping)
-        return [stiffness, self._override(damping, "damping"), self._override(torque, "torque")]
+        return stiffness, self._configured("damping", damping)
 
     def _stiffness_by_weight(self) -> np.ndarray:
         """A leg must hold the whole body upright, and any other joint what hangs from it."""
@@ -94,9 +102,6 @@ class Character(DrivenBody):
         hanging = (25 * weight[bodies] * lever).clip(0.1 * upright, 1.5 * upright)
         return np.where(in_leg, upright, hanging)
 
-    def _override(self, values: np.ndarray, key: str) -> np.ndarray:
-        return overridden(values, self.joint_names, getattr(self.file, key), key, self.name)
-
     def _changes(self, original: mujoco.MjModel, own: np.ndarray) -> list[str]:
         """All in which the simulated body differs from its file."""
         model, option = self.model, original.opt
@@ -110,6 +115,9 @@ class Character(DrivenBody):
 
         notes = [*self.file.notes, *self.rig.notes, *dropped_features(original)]
         notes += by_values(self.joint_names, list(map(changed, own.T, now.T)))
+        notes += coupling_notes(model, self.couplings)
+        if self.file.speed:
+            notes.append("has no use for `speed`, which only --env Robot holds its clips to.")
         if model.njnt > original.njnt:
             notes.append("made three hinges of each driven ball joint.")
         if option.enableflags != model.opt.enableflags:
@@ -131,14 +139,14 @@ class Character(DrivenBody):
             model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
             model.dof_damping[dofs], model.actuator_biasprm[:, 2] = 0, -self.damping
             model.actuator_forcelimited[:] = limited = np.isfinite(self.torque)
-            model.actuator_forcerange[limited] = self.torque[limited, None] * (-1, 1)
+            model.actuator_forcerange[limited] = self.torque_range[limited]
         else:
             model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
             model.dof_damping[dofs] = self.damping
         # The contact solver does not see implicit damping, and would let a light foot sink and
         # slide. At its limit a servo damps nothing, and a lighter joint would swing between limits.
         least = (0.5 if self.limits_substeps else 0.4) * self.damping * model.opt.timestep
-        model.dof_armature[dofs] = self._override(np.maximum(armature, least), "armature")
+        model.dof_armature[dofs] = self._configured("armature", np.maximum(armature, least))
         mujoco.mj_setConst(model, mujoco.MjData(model))
 
     @property
@@ -149,7 +157,11 @@ class Character(DrivenBody):
 def _drives(model: mujoco.MjModel, file: BodyFile) -> dict[int, Drive]:
     if not has_free_root(model):
         raise InputError(f"{file.name} has no free root. Give its first body a <freejoint/>.")
-    if not (drives := drives_of(model, file.name) if file.revision > 1 else _first_drives(model)):
+    if file.revision > 1:
+        drives = drives_of(model, file.name, two_ended=file.strict)
+    else:
+        drives = _first_drives(model)
+    if not drives:
         raise InputError(
             f"{file.name} has no actuators on its joints. Add a <motor> for each one that should "
             "move, or use --env Robot, which adds its own."
@@ -163,14 +175,14 @@ def _first_drives(model: mujoco.MjModel) -> dict[int, Drive]:
     for index in np.flatnonzero(np.isin(model.actuator_trntype, ON_A_JOINT)):
         joint, gear = int(model.actuator_trnid[index, 0]), np.abs(model.actuator_gear[index]).max()
         servo = -model.actuator_biasprm[index, 1:3] * gear**2 * (model.actuator_biastype[index] > 0)
-        limits = [joint_torque(model, joint)]
+        limits = [joint_torque_range(model, joint, two_ended=False)[1]]
         if model.actuator_forcelimited[index]:
             limits.append(gear * np.abs(model.actuator_forcerange[index]).max())
         if model.actuator_ctrllimited[index] and not servo[0]:
             force = model.actuator_gainprm[index, 0] * model.actuator_ctrlrange[index]
             limits.append(gear * np.abs(force).max())
         if model.jnt_type[joint] != FREE:
-            drives.setdefault(joint, Drive(servo[0], servo[1], min(limits)))
+            drives.setdefault(joint, Drive(servo[0], servo[1], (-min(limits), min(limits))))
     return dict(sorted(drives.items()))
 
 

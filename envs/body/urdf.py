@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import mujoco
 
-from magail.base.errors import InputError
+from magail.base.errors import InputError, suggest
 from magail.base.storage import read_head, reading
 from magail.base.text import decode
 
@@ -15,44 +15,131 @@ from .mjcf import compiling, read_xml
 
 MESH_ENDINGS = (".stl", ".obj", ".msh")  # which MuJoCo reads
 TIMESTEP = 0.005
+LIMITED = ("revolute", "prismatic")
+MOVING = (*LIMITED, "continuous")
+# A <mimic> is a gear or a linkage. MuJoCo's default of 0.9 would let a loaded follower give way.
+MIMIC_IMPEDANCE = 0.999
+
+Joints = dict[str, ElementTree.Element]  # by name
 
 
 @dataclass(frozen=True)
 class Urdf:
+    """A parsed URDF, which is not compiled yet."""
+
     spec: mujoco.MjSpec
     speed: dict[str, float]  # each joint's limit, which MJCF has no place for
     notes: tuple[str, ...]
+    stated_mass: float  # kg, of the links that have an <inertial>
+    weighed_by_shape: tuple[str, ...]  # the others that have a <collision>
+
+    def mass_notes(self, model: mujoco.MjModel) -> list[str]:
+        """What the compiled `model` weighs more than the file says."""
+        added = model.body_mass.sum() - self.stated_mass
+        if not self.weighed_by_shape or added < 1e-4 * self.stated_mass:
+            return []
+        return [
+            f"weighs {added:.3g} kg more than its file's {self.stated_mass:.4g} kg, as MuJoCo "
+            f"weighs a link without <inertial> by its shapes: {', '.join(self.weighed_by_shape)}."
+        ]
 
 
 def is_urdf(path: Path) -> bool:
+    """By its ending, or else by its first element."""
     text = re.sub(r"(?s)<!--.*?(-->|\Z)", "", decode(read_head(path)) or "")
     return path.suffix.lower() == ".urdf" or bool(re.match(r"\s*(<\?[^>]*>\s*)*<robot\b", text))
 
 
-def read_urdf(path: Path) -> Urdf:
+def read_urdf(path: Path, strict: bool) -> Urdf:
+    """With `strict`, the ranges and <mimic> joints that MuJoCo would drop hold, or are refused."""
     with reading(path, "a URDF"):
         robot = ElementTree.fromstring(read_xml(path))
+        if any("xacro" in node.tag for node in robot.iter()):
+            raise InputError(
+                f"{path} still holds macros. Expand them: xacro {path.name} > robot.urdf"
+            )
         joints = {joint.attrib["name"]: joint for joint in robot.findall("joint")}
-        limits = {name: joint.find("limit[@velocity]") for name, joint in joints.items()}
-        speed = {k: float(v.attrib["velocity"]) for k, v in limits.items() if v is not None}
-    if any("xacro" in node.tag for node in robot.iter()):
-        raise InputError(f"{path} still holds macros. Expand them: xacro {path.name} > robot.urdf")
+        _check_floats(joints, path)
+        notes = _find_meshes(robot, path)
+        if strict:
+            _check_mimics(joints, path)
+            notes += _complete_ranges(joints, path)
+        speed = _speed_limits(joints)
+        masses = robot.findall("link/inertial/mass[@value]")
+        stated_mass = sum(float(mass.attrib["value"]) for mass in masses)
+    with compiling(path):
+        spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
+        if not spec.worldbody.bodies:
+            raise InputError(f"{path} has no <link>. Give the URDF of the whole robot.")
+        if all(joint.get("type") != "floating" for joint in joints.values()):
+            spec.worldbody.first_body().add_freejoint()
+    if strict:
+        for equality in spec.equalities:
+            equality.solimp[:2] = MIMIC_IMPEDANCE
+    if robot.find("mujoco/option") is None:
+        spec.option.timestep = TIMESTEP
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        notes.append(f"a URDF has no time step, so it is {TIMESTEP} s.")
+    shaped = robot.findall("link[collision]")
+    weighed = tuple(link.get("name", "") for link in shaped if link.find("inertial") is None)
+    return Urdf(spec, speed, tuple(notes), stated_mass, weighed)
+
+
+def _check_floats(joints: Joints, path: Path) -> None:
     for name, joint in joints.items():
         if joint.find("parent[@link='world']") is not None and joint.get("type") != "floating":
             raise InputError(
                 f"{path} has a fixed base: the joint {name} holds it to the world. Remove that "
                 'joint and the link world, or set its type="floating".'
             )
-    notes = _find_meshes(robot, path)
-    with compiling(path):
-        spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
-        if all(joint.get("type") != "floating" for joint in joints.values()):
-            spec.worldbody.first_body().add_freejoint()
-    if robot.find("mujoco/option") is None:
-        spec.option.timestep = TIMESTEP
-        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        notes.append(f"a URDF has no time step, so it is {TIMESTEP} s.")
-    return Urdf(spec, {name: limit for name, limit in speed.items() if limit > 0}, tuple(notes))
+
+
+def _check_mimics(joints: Joints, path: Path) -> None:
+    moving = {name: joint for name, joint in joints.items() if joint.get("type") in MOVING}
+    for name, joint in moving.items():
+        mimic = joint.find("mimic")
+        if mimic is None:
+            continue
+        leader = mimic.get("joint", "")
+        others = [other for other in moving if other != name]
+        if leader not in others:
+            raise InputError(
+                f"{path}: the joint {name} mimics {leader}, which is no other moving joint."
+                f'{suggest(leader, others)} Name one, or give {name} type="fixed".'
+            )
+
+
+def _complete_ranges(joints: Joints, path: Path) -> list[str]:
+    """An end of a range that is left out is 0, where MuJoCo would drop the other end too."""
+    unlimited = []
+    for name, joint in joints.items():
+        if joint.get("type") not in LIMITED:
+            continue
+        limit = joint.find("limit")
+        if limit is None or not {"lower", "upper"} & set(limit.attrib):
+            unlimited.append(name)
+            continue
+        lower = float(limit.attrib.setdefault("lower", "0"))
+        upper = float(limit.attrib.setdefault("upper", "0"))
+        if lower >= upper and joint.find("mimic") is None:  # a follower needs no range of its own
+            raise InputError(
+                f'{path}: the joint {name} has no room between lower="{lower:g}" and '
+                f'upper="{upper:g}". Give it its range, or type="fixed" to lock it, or '
+                'type="continuous" to free it.'
+            )
+    if not unlimited:
+        return []
+    return [f"these joints state no range, and so have none: {', '.join(unlimited)}."]
+
+
+def _speed_limits(joints: Joints) -> dict[str, float]:
+    """A limit of 0 is one that was not filled in."""
+    speeds = {}
+    for name, joint in joints.items():
+        limit = joint.find("limit[@velocity]")
+        if limit is not None and float(limit.attrib["velocity"]) > 0:
+            speeds[name] = float(limit.attrib["velocity"])
+    return speeds
 
 
 def _find_meshes(robot: ElementTree.Element, path: Path) -> list[str]:
