@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from ..body.driven import DrivenBody
+from .layout import QPOS_QUAT, QVEL_SPIN
 
 GRAVITY = 9.81
 SMOOTHING_SECONDS = 0.04
@@ -59,7 +60,9 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
     """Of one clip. The links that rest on the floor share its weight and its acceleration."""
     model, data, contacts = body.model, mujoco.MjData(body.model), _contacts(body, qpos)
     acceleration = _smoothed(np.gradient(qvel.numpy(), body.dt, axis=0), body.dt)
-    feet, turning = [contacts.links.index(foot) for foot in body.feet], [3, 4, 5, *body.speeds]
+    feet = [contacts.links.index(foot) for foot in body.feet]
+    # `qvel` for a turn of the root about each axis, and of each driven joint with its followers.
+    turning = np.hstack([np.eye(model.nv)[:, QVEL_SPIN], body.transmission])
     needed, centre = np.empty(model.nv), np.empty((3, model.nv))
     tipping = model.body_subtreemass[body.rig.root] / falling_seconds(body) ** 2  # N a metre
     torques, sways, reflexes, lifts = [], [], [], []
@@ -74,23 +77,23 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
         at_points = _jacobians(data, contacts.points[frame, near], contacts.owners[near])
         edges = CONE @ at_points * np.sqrt(contacts.loads[frame, near, None, None])
         edges = edges.reshape(-1, model.nv)
-        torques.append(_left_by_pushing(edges, needed)[body.speeds])
+        torques.append(_left_by_pushing(edges, needed) @ body.transmission)
 
         mujoco.mj_jacSubtreeCom(model, data, centre, body.rig.root)
         turn = data.xmat[body.rig.root].reshape(3, 3)
         at_links = _jacobians(data, contacts.places[frame], contacts.links)
-        about = turn.T @ (centre - at_links)[..., turning]
+        about = turn.T @ ((centre - at_links) @ turning)
         support = np.tensordot(weights, about, 1) / (weights.sum() + LEAST_BEARING)
         sways.append(np.concatenate([support, *about[feet]], dtype=np.float32))
 
         braking = -tipping * centre[:2].T @ turn[:2]
-        pressing = (braking - edges.T @ _forces(edges, edges, braking))[body.speeds]
+        pressing = body.transmission.T @ (braking - edges.T @ _forces(edges, edges, braking))
         swings = np.stack([_swing(body, data, contacts.links[i], at_links[i]) for i in feet])
         lifts.append(rises[frame] @ swings[..., -1])
         swinging = ((1 - weights[feet, None, None]) * swings[..., :-1]).sum(axis=0)
         reflex = np.hstack([pressing / body.stiffness[:, None], swinging])
         reflexes.append(np.float32(min(weights.sum(), 1)) * reflex.astype(np.float32))
-    torque = _smoothed(np.stack(torques), body.dt).clip(-body.torque, body.torque)
+    torque = _smoothed(np.stack(torques), body.dt).clip(*body.torque_range.T)
     reflex = _smoothed(np.stack(reflexes), body.dt)
     lift = _smoothed(np.stack(lifts), body.dt)
     lift += (body.dt / 2 + body.damping / body.stiffness) * np.gradient(lift, body.dt, axis=0)
@@ -102,7 +105,7 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
 
 @torch.enable_grad()
 def standing_torques(body: DrivenBody, qpos: Tensor) -> Tensor:
-    """[N, joints] that hold up the body's weight on its lowest points, in poses without a clip."""
+    """[N, joints] that hold up a robot's weight on its lowest points, in poses without a clip."""
     qpos = qpos.detach().requires_grad_()
     heights, weight = (
         body.rig.heights(qpos)[0],
@@ -110,7 +113,10 @@ def standing_torques(body: DrivenBody, qpos: Tensor) -> Tensor:
     )
     above = (heights - heights.amin(dim=1, keepdim=True)).detach()
     loads = weight * (-above.square() / LOADED_SOLE**2).softmax(dim=1)
-    return -torch.autograd.grad((loads * heights).sum(), qpos)[0][:, body.angles]
+    (gradient,) = torch.autograd.grad((loads * heights).sum(), qpos)
+    # Past its root, a robot has one position for each velocity.
+    on_joints = gradient[:, QPOS_QUAT.stop :]
+    return -on_joints @ torch.from_numpy(body.transmission[QVEL_SPIN.stop :])
 
 
 def falling_seconds(body: DrivenBody) -> float:
@@ -154,7 +160,7 @@ def _swing(body: DrivenBody, data: mujoco.MjData, foot: int, at_sole: np.ndarray
     mujoco.mj_jacBody(body.model, data, moving, turning, foot)
     has_ankle = turning[:, body.speeds].any(axis=0).sum() >= ANKLED_LEG
     moving, lever = (moving, LEVER) if has_ankle else (at_sole, 0.0)
-    jacobian = np.vstack([moving, lever * turning])[:, body.speeds]
+    jacobian = np.vstack([moving, lever * turning]) @ body.transmission
     inverse = jacobian.T @ np.linalg.inv(jacobian @ jacobian.T + REACH_DAMPING * np.eye(6))
     turn = data.xmat[body.rig.root].reshape(3, 3)
     carried = np.vstack([moving[:, 3:6], lever * turning[:, 3:6]])  # by the root, as that turns

@@ -122,15 +122,26 @@ def body_summary(source: EnvSource, played: list[Played]) -> dict[str, Any]:
         result |= _tracking(body, source.reference, played)
     else:
         result |= _joystick(body, played, source.spec.horizon)
-    asked = torch.cat([one.torque for one in played]).abs() / torch.from_numpy(body.torque)
-    result["peak_torque"] = _peak(body, asked)
-    result["torque_saturated"] = float((asked >= 1).double().mean())
+    result |= _torques(body, torch.cat([one.torque for one in played]))
     speeds = torch.cat([one.joint_speed for one in played]).abs()
     result["peak_speed"] = _peak(body, speeds)
     if isinstance(body, Robot) and np.isfinite(body.speed).any():
         result["peak_speed_share"] = _peak(body, speeds / torch.from_numpy(body.speed))
     changes = torch.cat([one.target.diff(dim=0) for one in played])
     return result | {"action_rate": float(changes.abs().mean()) / body.dt}
+
+
+def _torques(body: DrivenBody, asked: Tensor) -> dict[str, Any]:
+    """How the torques that the servos `asked` for [steps, joints] compare with their limits."""
+    least, greatest = torch.from_numpy(body.torque_range).T
+    limits = torch.where(asked < 0, -least, greatest)
+    # A motor that works only one way has no limit the other way to take a share of.
+    limits = torch.where(limits > 0, limits, torch.from_numpy(body.torque))
+    saturated = (asked <= least) | (asked >= greatest)
+    return {
+        "peak_torque": _peak(body, asked.abs() / limits),
+        "torque_saturated": float(saturated.double().mean()),
+    }
 
 
 def _peak(body: DrivenBody, values: Tensor) -> dict[str, float]:

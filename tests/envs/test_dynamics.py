@@ -1,12 +1,16 @@
 """What tracking adds the policy's action to: inverse dynamics and reflexes."""
 
+import re
+from pathlib import Path
+
 import mujoco
 import numpy as np
 import pytest
+import robots
 import torch
 
 from magail.envs import EnvSource
-from magail.envs.features.dynamics import GRAVITY, dynamics_of
+from magail.envs.features.dynamics import GRAVITY, dynamics_of, standing_torques
 from magail.envs.features.reference import Reference
 from magail.envs.tasks.randomise import Randomisation
 
@@ -81,3 +85,24 @@ def test_the_joints_that_support_a_body_are_those_above_what_it_rests_on():
     qpos[:, 3:7] = torch.tensor([0.0, 0, 1, 0])  # on its head
     qpos[:, 2] -= BODY.rig.lowest(qpos)
     assert {name.split("_")[0] for name in supporting(qpos, qvel) - legs} == {"waist", "neck"}
+
+
+def test_a_motor_also_bears_the_torque_of_the_joint_that_follows_it():
+    followers = "".join(
+        f'<joint joint1="{leg}_calf" joint2="{leg}_thigh" polycoef="0 -2 0 0 0"/>'
+        for leg in robots.LEGS
+    )
+    free = robots.mjcf()
+    coupled = re.sub(r'<position joint="\w+calf"[^>]*>', "", free)
+    coupled = coupled.replace("<actuator>", f"<equality>{followers}</equality><actuator>")
+    torques = []
+    for text in (free, coupled):
+        Path("dog.xml").write_text(text)
+        robot = EnvSource("Robot", {"body": "dog.xml"}).robot
+        qpos = torch.tensor(robot.stance).repeat(5, 1)
+        of_clip = dynamics_of(robot, qpos, torch.zeros(5, 18).double()).torque[2]
+        of_pose = standing_torques(robot, qpos)[2]
+        torques.append(np.stack([of_clip, of_pose]).reshape(2, 4, -1))
+    own, shared = torques
+    assert np.abs(own[..., 2]).min() > 1
+    np.testing.assert_allclose(shared[..., 1], own[..., 1] - 2 * own[..., 2], atol=1e-6)

@@ -69,3 +69,15 @@ def test_the_peak_speed_is_held_against_the_urdfs_limit(dog):
     scores = body_summary(dog, [played])
     assert scores["peak_speed"] == {"FL_calf": 31.5}
     assert scores["peak_speed_share"] == {"FL_calf": 1.5}
+
+
+def test_a_torque_is_held_against_the_limit_on_its_own_side():
+    servo = '<position joint="{}" kp="40" kv="1.5" forcerange="-5 20"/>'
+    Path("dog.xml").write_text(robots.mjcf(actuator=servo))
+    dog = EnvSource("Robot", {"body": "dog.xml"})
+    played = episode(dog, 1.0, [1.0, 0, 0])
+    played.torque[:, 0] = 15
+    played.torque[:, 1] = -10
+    scores = body_summary(dog, [played])
+    assert scores["peak_torque"] == {"FL_thigh": 2}
+    assert scores["torque_saturated"] == pytest.approx(1 / 12)

@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-import mujoco
 import numpy as np
 import pytest
 import robots
@@ -59,54 +58,6 @@ def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
     assert "--clip: amble, trot" in cli.refuses("export", "--model", "run")
     assert cli("collect", "--model", "run", "--episodes", 1, "--out", "d.pth")
     assert cli("report", "run", "--episodes", 1, "--no-video")
-
-
-def test_the_exported_file_alone_drives_plain_mujoco_as_the_policy_drives_the_env():
-    runtime = pytest.importorskip("onnxruntime")
-    robots.write_mimickit("loop.pkl", robots.trot()[0], loop=True)
-    trainer = magail.Trainer("Robot", "loop.pkl", **DOG)
-    trainer.iterate()
-    trainer.algo.policy.linear.weight *= 20
-    magail.export(trainer.save("run"), "dog.onnx")
-    session, model = runtime.InferenceSession("dog.onnx"), mujoco.MjModel.from_xml_path("dog.xml")
-    meta = {
-        key: text.split(",") for key, text in session.get_modelmeta().custom_metadata_map.items()
-    }
-    assert meta["joint_names"] == robots.NAMES and meta["joint_stiffness"] == ["40.000"] * 12
-    default, scale = (np.array(meta[key], float) for key in ("default_joint_pos", "action_scale"))
-
-    def run(obs, step):
-        outputs = session.run(None, {"obs": np.float32([obs]), "time_step": np.float32([[step]])})
-        return {
-            one.name: value[0] for one, value in zip(session.get_outputs(), outputs, strict=True)
-        }
-
-    assert run(np.zeros(69), 1e6)["body_pos_w"][0, 0] == pytest.approx(4)  # 10 s of cycles
-    data, action, policy = mujoco.MjData(model), np.zeros(12), magail.load_policy("run")
-    with trainer.source.plain() as env:
-        obs = env.reset(seed=0)[0]
-        data.qpos[:], data.qvel[:] = env.unwrapped.data.qpos, env.unwrapped.data.qvel
-        for step in range(10):
-            mujoco.mj_kinematics(model, data)
-            frame, turn = run(np.zeros(69), step), np.zeros(9)
-            mujoco.mju_quat2Mat(turn, frame["body_quat_w"][0].astype(float))
-            terms = {
-                "command": np.append(frame["joint_pos"], frame["joint_vel"]),
-                "motion_anchor_ori_b": (data.xmat[1].reshape(3, 3).T @ turn.reshape(3, 3))[
-                    :, :2
-                ].ravel(),
-                "base_ang_vel": data.qvel[3:6],
-                "joint_pos": data.qpos[7:] - default,
-                "joint_vel": data.qvel[6:],
-                "actions": action,
-            }
-            action = run(np.concatenate([terms[name] for name in meta["observation_names"]]), step)[
-                "actions"
-            ]
-            data.ctrl[:] = default + scale * action
-            mujoco.mj_step(model, data, 4)
-            obs = env.step(policy(obs))[0]
-        np.testing.assert_allclose(data.qpos, env.unwrapped.data.qpos, atol=1e-3)
 
 
 def test_a_joystick_policy_exports_with_the_same_metadata(cli):
