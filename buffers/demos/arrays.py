@@ -32,7 +32,9 @@ ROLES = {alias: role for role, aliases in ALIASES.items() for alias in aliases}
 SHORT_NAMES = dict.fromkeys(("acs", "ac", "act"), "action") | {"ob": "state", "rew": "reward"}
 SHORT_NAMES |= dict.fromkeys(("next_ob", "obs2", "obs_next", "new_obs"), "next_state")
 VECTORS = ("state", "next_state", "action")
-USUAL_EXTRAS = re.compile("info|meta|format|version|env_id|dt$|episode_|ep_|action|reward")
+USUAL_EXTRAS = re.compile(
+    "info|meta|format|version|env_id|dt$|episode_|ep_|lengths?$|action|reward"
+)
 LEAP = 3.0  # a false pair moves at least this many times as far as the longest usual step
 
 

@@ -15,6 +15,8 @@ from magail.base.errors import InputError
 from ..transitions import Transitions
 
 COLUMNS = ("state", "next_state", "action", "reward", "terminated", "episode", "time")
+LEROBOT = "LeRobot"  # a format whose entries are chosen by the env's
+TWO_ALIKE = "pair of arrays"  # one that could as well be states and actions as two episodes
 
 
 class Heading(NamedTuple):
@@ -44,7 +46,7 @@ class Demonstrations:
     trusted_ends: bool = False  # whether the format tells a fall from a time limit
     layout: dict[tuple[str, ...], int] = dataclasses.field(default_factory=dict)  # a Dict's widths
     notes: tuple[str, ...] = ()  # what was mended
-    # A table's, under "state", "next_state" and "action", until it is fitted to an env.
+    # A table's, under "state" and "next_state".
     headings: dict[str, tuple[Heading, ...]] = dataclasses.field(default_factory=dict)
 
     rig: ClassVar[None] = None  # unlike clips, they are not tied to a body

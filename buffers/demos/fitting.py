@@ -2,13 +2,15 @@
 
 import dataclasses
 import math
+import re
 
 import torch
 
 from magail.base.errors import InputError
+from magail.base.units import size_of
 from magail.envs.protocol import EnvSpec
 
-from .demonstrations import Demonstrations
+from .demonstrations import LEROBOT, TWO_ALIKE, Demonstrations
 
 FAMILIAR_WIDTHS = {
     3: "Pendulum-v1",
@@ -19,6 +21,11 @@ FAMILIAR_WIDTHS = {
     **dict.fromkeys((27, 105, 111), "Ant-v5"),
     **dict.fromkeys((45, 348, 376), "Humanoid-v5"),
 }
+# Gymnasium's envs that observe in metres, radians and seconds, as do all whose state can be set.
+IN_SI_UNITS = re.compile(
+    r"(Acrobot|CartPole|Pendulum|Inverted(Double)?Pendulum|Reacher|Pusher|Swimmer|Hopper|Walker2d"
+    r"|HalfCheetah|Ant|Humanoid(Standup)?)-v\d+"
+)
 
 
 def fit(
@@ -28,7 +35,14 @@ def fit(
 
     `action_units` says whether actions are in the "env"'s units or in "unit" ones, or is "auto".
     """
-    demos = _fit_width(_fit_layout(demos, spec), spec)
+    if demos.format == TWO_ALIKE and spec.action_dim == demos.width:
+        raise InputError(
+            f"{demos.name} is a pair of arrays, which may be states and actions, or two episodes. "
+            "Save it as a dict of states and actions, or as a list of episodes."
+        )
+    if demos.format == LEROBOT and demos.layout:
+        demos = _choose_entries(demos, spec)
+    demos = _fit_width(_fit_layout(_fit_units(demos, spec), spec), spec)
     _check_origin(demos, spec)
     demos = _unmark_time_limits(demos, spec)
     if demos.action is not None and demos.action.shape[1] != spec.action_dim:
@@ -41,6 +55,55 @@ def fit(
             "Use --algo magail, which learns from states alone."
         )
     return _check_choices(demos, spec) if spec.discrete else _fit_actions(demos, spec, action_units)
+
+
+def _fit_units(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
+    """Convert the columns whose headings name a unit, where the env's units are known."""
+    state = demos.headings.get("state", ())
+    following = demos.headings.get("next_state", state)
+    stated = [heading for heading in (*state, *following) if size_of(heading.unit) != 1]
+    if not stated:
+        return demos
+    listed = ", ".join(dict.fromkeys(f"{name} ({unit})" for name, unit in stated))
+    if not (spec.settable or IN_SI_UNITS.fullmatch(spec.id)):
+        return demos.mended(f"took the units of {listed} to be those of {spec.id}.")
+    for name, unit in stated:
+        if size_of(unit) is None:
+            raise InputError(
+                f"{demos.name}: the column {name} is in {unit!r}, which is no unit that magail "
+                "knows. Convert it to metres, radians and seconds, or take that out of its heading."
+            )
+    sizes = torch.tensor([size_of(heading.unit) for heading in state])
+    pairs = zip(following, state, strict=True)
+    next_sizes = torch.tensor([size_of(own.unit or other.unit) for own, other in pairs])
+    return demos.mended(
+        f"converted {listed} to metres, radians and seconds.",
+        state=demos.state * sizes,
+        next_state=demos.next_state * next_sizes,
+        headings={},
+    )
+
+
+def _choose_entries(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
+    """Of LeRobot's observations, those that the env has. It stores `agent_pos` as `state`."""
+    other_names = {("agent_pos",): [("state",)], (): [("state",), ("environment_state",)]}
+    chosen = {}
+    for part in spec.obs_parts:
+        widths = (math.prod(part.shape), *spec.known_widths)
+        keys = (part.key, *other_names.get(part.key, ()))
+        fitting = [key for key in keys if demos.layout.get(key) in widths]
+        if not fitting:
+            return demos
+        chosen[part.key] = fitting[0]
+    indices = torch.arange(demos.width).split(list(demos.layout.values()))
+    columns = dict(zip(demos.layout, indices, strict=True))
+    kept = torch.cat([columns[key] for key in chosen.values()])
+    return demos.mended(
+        f"observes {', '.join(key[0] for key in chosen.values())}, as {spec.id} does.",
+        state=demos.state[:, kept],
+        next_state=demos.next_state[:, kept],
+        layout={own: demos.layout[key] for own, key in chosen.items() if own},
+    )
 
 
 def _fit_layout(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
@@ -111,6 +174,7 @@ def _check_origin(demos: Demonstrations, spec: EnvSpec) -> None:
         raise InputError(
             f"{demos.name} was recorded in {demos.env_id or 'an env'} with a time step of "
             f"{demos.dt:g} s, but {spec.id} has {spec.dt:g} s. Pass its own env as --env."
+            " If a table's time is not the simulation's, remove that column."
         )
 
 

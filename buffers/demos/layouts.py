@@ -9,33 +9,67 @@ import numpy as np
 from magail.base.errors import InputError
 
 from .arrays import ROLES, by_role, check_count, from_arrays, from_episodes, shape_of
-from .demonstrations import Demonstrations
+from .demonstrations import TWO_ALIKE, Demonstrations
+from .episodes import (
+    Arrays,
+    episodes_by_agent,
+    lengths_in,
+    split_by_lengths,
+    with_usual_names,
+    without_padding,
+)
 
 USUAL = "Write each as (state, action, reward, next state, done)."
+PAIR = ("states", "actions", "rewards")
 USUAL_ORDER = ("action", "reward")  # of what a step holds beside its states and its flags
 
 
 def from_named(
-    arrays: Mapping[str, Any], name: str, format: str, obs_shape: tuple[int, ...] = ()
+    arrays: Arrays, name: str, format: str, obs_shape: tuple[int, ...] = ()
 ) -> Demonstrations:
     """Arrays by step, or by episode and then by step. `obs_shape` is the env's, if known."""
+    by_agent = episodes_by_agent(arrays, name)
+    if by_agent is not None:
+        tracks = [track for episode in by_agent for track in episode.values()]
+        return from_episodes(tracks, name, format).mended("read each agent's steps as episodes.")
     columns = {role: arrays[key] for role, key in by_role(arrays, name).items()}
     shapes = {role: shape_of(value) for role, value in columns.items()}
+    lengths = lengths_in(arrays, name)
     if not _has_episode_axis(shapes, columns.get("state"), obs_shape):
-        return from_arrays(arrays, name, format)
+        episodes = None
+        if lengths and len(lengths) > 1 and "state" in columns:
+            episodes = split_by_lengths(with_usual_names(arrays, name), lengths)
+        if episodes is None or {"start", "episode", "timeout"} & columns.keys():
+            return from_arrays(arrays, name, format)
+        return from_episodes(episodes, name, format)
     check_count(columns["state"], name)
-    columns = {role: value for role, value in columns.items() if len(shapes[role]) > 1}
-    if by_time := _is_time_major(columns["state"]):
-        columns = {role: np.asarray(value).swapaxes(0, 1) for role, value in columns.items()}
+    first, second = shapes["state"][:2]
+    by_time = _is_time_major(columns["state"])
+    if lengths is not None and first != second:
+        by_time = len(lengths) == second and getattr(columns["state"], "ndim", 0) > 2
+    demos = from_episodes(along_episodes(arrays, name, by_time), name, format)
+    if by_time:
+        demos = demos.mended("read its arrays as [steps, envs, values].")
+    if lengths is not None and len(demos.lengths) < len(lengths):
+        demos = demos.mended("passed over the episodes whose lengths leave no step.")
+    return demos
+
+
+def along_episodes(arrays: Arrays, name: str, by_time: bool = False) -> list[Arrays]:
+    """The episodes of arrays whose first axis counts them, or `by_time` whose second does."""
+    columns = with_usual_names(arrays, name)
+    columns = {key: value for key, value in columns.items() if len(shape_of(value)) > 1}
+    if by_time:
+        columns = {key: np.asarray(value).swapaxes(0, 1) for key, value in columns.items()}
     if len({len(value) for value in columns.values()}) > 1:
-        sizes = ", ".join(f"{role} has {len(value)}" for role, value in columns.items())
+        sizes = ", ".join(f"{key} has {len(value)}" for key, value in columns.items())
         raise InputError(f"{name} has arrays of unequal length: {sizes} episodes. Record it again.")
-    names = {role: next(alias for alias in ROLES if ROLES[alias] == role) for role in columns}
-    episodes = [
-        {names[r]: value[i] for r, value in columns.items()} for i in range(len(columns["state"]))
-    ]
-    demos = from_episodes(episodes, name, format)
-    return demos.mended("read its arrays as [steps, envs, values].") if by_time else demos
+    indices = range(len(columns["state"]))
+    episodes: list[Arrays] = [{key: v[index] for key, v in columns.items()} for index in indices]
+    lengths = lengths_in(arrays, name)
+    if lengths is None:
+        return episodes
+    return without_padding(episodes, lengths, name)
 
 
 def _has_episode_axis(
@@ -61,9 +95,24 @@ def _is_time_major(state: Any) -> bool:
     return bool(along < across / 2)
 
 
-def from_list(items: Sequence[Any], name: str, format: str) -> Demonstrations:
-    """States, steps or episodes, one after another. An episode may be a list of steps."""
+def from_list(
+    items: Sequence[Any], name: str, format: str, obs_shape: tuple[int, ...] = ()
+) -> Demonstrations:
+    """States, steps or episodes, one after another, or a pair of all states and all actions.
+
+    An episode may be a list of steps, or such a pair.
+    """
     check_count(items, name)
+    if _is_pair(items, obs_shape):
+        if shape_of(items[0])[1:] != shape_of(items[1])[1:]:
+            demos = from_named(dict(zip(PAIR, items, strict=False)), name, format, obs_shape)
+            return demos.mended(f"read it as ({', '.join(PAIR[: len(items)])}).")
+        if isinstance(items, tuple):
+            return from_episodes(items, name, TWO_ALIKE)
+    if len(items) and all(_is_pair(item, obs_shape) for item in items):
+        pairs = [dict(zip(PAIR, item, strict=False)) for item in items]
+        note = f"read each episode as ({', '.join(pairs[0])})."
+        return from_episodes(pairs, name, format).mended(note)
     if len(items) and _is_step(items):
         return _from_steps(items, name, format)
     if len(items) and not isinstance(items[0], Mapping) and len(shape_of(items)) < 3:
@@ -73,8 +122,26 @@ def from_list(items: Sequence[Any], name: str, format: str) -> Demonstrations:
         _columns_of(one, name)[0] if steps else one
         for one, steps in zip(items, listed, strict=True)
     ]
+    stated = [lengths_in(one, name) if isinstance(one, Mapping) else None for one in episodes]
+    lengths = [own[0] for own in stated if own is not None and len(own) == 1]
+    if lengths and len(lengths) == len(episodes):
+        episodes = without_padding([with_usual_names(e, name) for e in episodes], lengths, name)
     demos = from_episodes(episodes, name, "episode pickle" if format == "pickle" else format)
     return demos.mended(_columns_of(items[0], name)[1]) if listed[0] else demos
+
+
+def _is_pair(parts: Any, obs_shape: tuple[int, ...]) -> bool:
+    """Whether it could be the states of many steps, their actions, and perhaps their rewards."""
+    if not isinstance(parts, list | tuple) or len(parts) not in (2, 3):
+        return False
+    states, *others = map(shape_of, parts)
+    if len(states) < 2 or states[0] < 2 or states == obs_shape or not all(others):
+        return False
+    if isinstance(parts[0], list | tuple) and _is_step(parts[0]):
+        return False
+    if len(others) == 2 and len(others[1]) >= len(states):
+        return False
+    return all(shape[0] in (states[0], states[0] - 1) for shape in others)
 
 
 def _is_step(items: Sequence[Any]) -> bool:

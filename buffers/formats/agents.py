@@ -15,6 +15,7 @@ from magail.base.errors import InputError
 
 from ..demos.arrays import ROLES, SHORT_NAMES, by_role, check_count, from_arrays, shape_of
 from ..demos.demonstrations import Track
+from ..demos.episodes import with_usual_names
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,49 @@ def names_agents(episode: Any, entries: Sequence[str] = ()) -> bool:
     return isinstance(first, Mapping) and not set(map(str, first)) & set(entries)
 
 
+def has_agent_axis(episode: Any, count: int) -> bool:
+    """Whether its observations are [agents, steps, values] or [steps, agents, values]."""
+    if not isinstance(episode, Mapping):
+        return False
+    shape = shape_of(with_usual_names(episode, "").get("state"))
+    return len(shape) == 3 and count in shape[:2]
+
+
+def along_agents(episode: Mapping[str, Any], agents: Sequence[str], where: str) -> dict[str, Any]:
+    """An episode by agent, from one that `has_agent_axis` in the order of `agents`.
+
+    Lists by agent, as in Song et al.'s code, may differ in width. A reward or a flag that lacks the
+    axis is every agent's.
+    """
+    if not has_agent_axis(episode, len(agents)):
+        raise InputError(f"{where} does not hold {len(agents)} agents, as episode 0 does.")
+    columns = with_usual_names(episode, where)
+    axes = [0, 1]
+    for key in columns.keys() & {"state", "action"}:
+        axes = [axis for axis in axes if shape_of(columns[key])[axis:][:1] == (len(agents),)]
+    if len(axes) != 1:
+        raise InputError(
+            f"{where} has observations of the shape {shape_of(columns['state'])}, and it is not "
+            f"clear which axis of its arrays counts the {len(agents)} agents. Save each episode as "
+            "a dict by agent."
+        )
+    by_agent: dict[str, Any] = {agent: {} for agent in agents}
+    for key, value in columns.items():
+        check_count(value, where)
+        shape = shape_of(value)
+        for index, agent in enumerate(agents):
+            if len(shape) < 2 or shape[axes[0]] != len(agents):
+                by_agent[agent][key] = value
+            elif axes == [0]:
+                by_agent[agent][key] = value[index]
+            elif isinstance(value, list | tuple) or value.ndim == 1:
+                with storage.reading(where, "steps by agent"):
+                    by_agent[agent][key] = [step[index] for step in value]
+            else:
+                by_agent[agent][key] = value[:, index]
+    return by_agent
+
+
 def read_tracks(
     episodes: Sequence[Any], name: str, entries: Sequence[str] = ()
 ) -> tuple[list[Track], list[str]]:
@@ -88,9 +132,9 @@ def read_tracks(
         raise InputError(
             f"{name} holds no pair of successive observations. Record longer episodes."
         )
-    return tracks, [f"{name}: passed over {short} agents that were there for one step."] * bool(
-        short
-    )
+    if short:
+        return tracks, [f"{name}: passed over {short} agents that were there for one step."]
+    return tracks, []
 
 
 def _by_agent(episode: Mapping[Any, Any], where: str) -> Iterator[tuple[str, Mapping[str, Any]]]:

@@ -19,7 +19,7 @@ NUMBERED = re.compile(r"(\D*)(\d{1,6})(?:\D{1,2}(\d{1,6}))?[\])]?")  # obs_2, ob
 BRACKETED_UNIT = re.compile(r"(.*)[(\[](?![\d, ]*[)\]])([^()\[\]]*)[)\]]")  # not obs[1] or s(2)
 TRAILING_UNIT = re.compile(r"(.+?)(?: ?/ ?| in |, ?|[_ ]|(?<=[a-z])(?=[A-Z]))([^_/ ]+(?:/\w+)?)")
 # As a name's last word, these are rarely units: x_min, left_foot, flow_in.
-OTHER_MEANINGS = {"min", "h", "hr", "in", "foot", "turn", "turns", "rev", "second", "n", "1", "-"}
+OTHER_MEANINGS = {"min", "h", "hr", "in", "foot", "feet", "turn", "turns", "rev", "second", "n"}
 
 
 def split_unit(heading: str) -> tuple[str, str]:
@@ -32,6 +32,8 @@ def split_unit(heading: str) -> tuple[str, str]:
     if trailing is None:
         return heading, ""
     name, unit = trailing.groups()
+    if unit.lower() == "feet" and name.lower() in ("x", "y", "z"):
+        return name, unit
     if unit.lower() in OTHER_MEANINGS and heading != f"{name}/{unit}":
         return heading, ""
     if unit.lower() in units.PIXELS or (unit[0].isalpha() and units.size_of(unit)):

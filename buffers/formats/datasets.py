@@ -13,9 +13,13 @@ from magail.base.errors import InputError, require
 
 from ..demos.arrays import ROLES, SHORT_NAMES, check_count, from_episodes
 from ..demos.demonstrations import Demonstrations
+from ..demos.episodes import AGENT_KEYS, LENGTH_KEYS
 from ..demos.layouts import from_named
+from . import lerobot
+from .arrow import to_numpy
 
 STORAGES = {".arrow": "Arrow", ".parquet": "Parquet"}
+HDF5_KEYS = {*ROLES, *SHORT_NAMES, *LENGTH_KEYS, *AGENT_KEYS}
 
 
 def read_hdf5(path: Path) -> Demonstrations:
@@ -36,7 +40,7 @@ def read_hdf5(path: Path) -> Demonstrations:
         return node[()]
 
     def known(group: Any) -> dict[str, Any]:
-        return {key: load(group, key) for key in group if key.lower() in ROLES | SHORT_NAMES}
+        return {key: load(group, key) for key in group if key.lower() in HDF5_KEYS}
 
     with storage.reading(path, "HDF5"), h5py.File(path, "r") as file:
         numbers = sorted(int(k[8:]) for k in file if k.startswith("episode_") and k[8:].isdigit())
@@ -75,6 +79,8 @@ def trajectory(obs: Any, acts: Any, rews: Any, terminal: Any) -> dict[str, Any]:
 
 def read_folder(folder: Path) -> Demonstrations | None:
     """The dataset that `folder` is, or None if it is an ordinary folder."""
+    if (folder / lerobot.INFO).is_file():
+        return lerobot.read_lerobot(folder)
     if (folder / "state.json").is_file():
         return _read_imitation_folder(folder)
     for data in (folder / "data", folder):
@@ -120,26 +126,13 @@ def _table(paths: list[Path]) -> Any:
     return arrow.concat_tables(tables)
 
 
-def _to_numpy(column: Any) -> Any:
-    """An Arrow array of numbers, of equal lists, or of structs of those."""
-    column = getattr(column, "storage", column)
-    if str(column.type).startswith("struct"):
-        return {field.name: _to_numpy(column.field(field.name)) for field in column.type}
-    if "list<" in str(column.type):
-        if len(column.value_lengths().unique()) > 1:
-            raise ValueError("its rows differ in width")
-        flat = _to_numpy(column.flatten())
-        return flat.reshape(len(column), -1, *flat.shape[1:])
-    return column.to_numpy(zero_copy_only=False)
-
-
 def _minari_episode(folder: Path, ending: str) -> dict[str, Any]:
     with storage.reading(folder, "a Minari episode"):
         table = _table(sorted(folder.glob(f"part-*{ending}"), key=lambda path: int(path.stem[5:])))
         # Every column but the observations is padded with one last row.
         columns = {key: table[key][:-1] for key in table.column_names if key in ROLES}
         columns["observations"] = table["observations"]
-        return {key: _to_numpy(column.combine_chunks()) for key, column in columns.items()}
+        return {key: to_numpy(column.combine_chunks()) for key, column in columns.items()}
 
 
 def _read_imitation_folder(folder: Path) -> Demonstrations:
@@ -148,7 +141,7 @@ def _read_imitation_folder(folder: Path) -> Demonstrations:
         table = _table([folder / Path(shard["filename"]).name for shard in shards])
 
         def cell(key: str, row: int) -> Any:
-            return _to_numpy(table[key][row].values) if key in table.column_names else None
+            return to_numpy(table[key][row].values) if key in table.column_names else None
 
         episodes = [
             trajectory(cell("obs", row), cell("acts", row), cell("rews", row), terminal)

@@ -57,7 +57,9 @@ def read_demonstrations(source: Any) -> Demonstrations:
     path = Path(source)
     if path.is_dir():
         if (dataset := datasets.read_folder(path)) is None:
-            raise InputError(f"{path} is not a Minari or imitation dataset. Give one of its files.")
+            raise InputError(
+                f"{path} is not a Minari, imitation or LeRobot dataset. Give one of its files."
+            )
         return dataset
     if (loaded := load_container(path)) is not None:
         return from_object(loaded[0], str(path), loaded[1])
@@ -86,7 +88,7 @@ def from_object(
         content = [datasets.trajectory(*one) for one in fields]
     if len(obs_shape) > 1 and shape_of(content)[1:] == obs_shape:
         return from_arrays({"state": content}, name, format)
-    return from_list(content, name, format)
+    return from_list(content, name, format, obs_shape)
 
 
 def _from_mapping(

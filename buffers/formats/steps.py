@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from magail.base import units
 from magail.base.errors import InputError
 
 from ..demos.arrays import ALIASES, VECTORS, from_arrays
@@ -27,6 +28,14 @@ def _role(column: Column) -> str:
     if role in ("state", *COUNTERS) and column.is_text:
         return "text"
     return role
+
+
+def _heading(column: Column) -> Heading:
+    """Brackets that touch the name hold an argument, as in cos(theta), or else a known unit."""
+    is_call = column.heading.startswith(f"{column.name}(") or column.key in ("cos", "sin")
+    if is_call and units.size_of(column.unit) is None:
+        return Heading(column.heading, "")
+    return Heading(column.name, column.unit)
 
 
 def _by_role(table: Table) -> dict[str, list[Column]]:
@@ -125,8 +134,8 @@ class _Steps:
             arrays["episode"] = self.piece[rows]
         demos = from_arrays(arrays, name, "CSV")
         headings = {
-            role: tuple(Heading(column.name, column.unit) for column in self.columns[role])
-            for role in VECTORS
+            role: tuple(map(_heading, self.columns[role]))
+            for role in ("state", "next_state")
             if role in self.columns and self.table.has_header
         }
         demos = dataclasses.replace(demos, dt=self.dt, headings=headings)

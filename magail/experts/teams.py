@@ -11,27 +11,30 @@ from typing import Any
 import numpy as np
 import torch
 
+from magail.base import storage
 from magail.base.errors import InputError, each_usable, suggest
 from magail.buffers import Demonstrations, fit
-from magail.buffers.demos.demonstrations import join
-from magail.buffers.formats.agents import Track, episodes_in, names_agents, read_tracks
-from magail.buffers.formats.demos import from_object, load_container, read_demonstrations
-from magail.buffers.formats.detect import expand
+from magail.buffers.demos.demonstrations import Track, join
+from magail.buffers.formats.detect import Entry, expand
 from magail.buffers.formats.tracks import read_scene
 from magail.config.run import RunConfig
 from magail.envs.teams.roster import Roster, stem
 from magail.envs.teams.scene import Scene, recorded
 from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.experts.records import Record, as_recorded
+from magail.experts.team_files import tracks_in
 
 
 @dataclass(frozen=True)
 class TeamExpert:
+    """The demonstrations of several agents, fitted to their teams."""
+
     data: list[Demonstrations]  # of each team
     files: list[Record]
     notes: tuple[str, ...]
     return_mean: float | None  # of an agent
     joint: Demonstrations | None = None  # of all agents as one, if that was asked for
+    return_by_team: dict[str, float] = dataclasses.field(default_factory=dict)  # of an agent
 
 
 def load_teams(
@@ -45,20 +48,16 @@ def load_teams(
     if not sources:
         advice = "" if isinstance(env, CrowdSource) else ", or train on its reward with --algo ppo"
         raise InputError(f"No demonstrations ship for {env.name}. Pass yours as --expert{advice}.")
+    if isinstance(env, CrowdSource):
+        return load_crowd(sources, env, run, use_actions, earlier)
     notes: list[str] = []
-    read = _scene if isinstance(env, CrowdSource) else _tracks
     kept, refusals = each_usable(
         expand(sources, notes),
-        lambda one: read(one.source, env, run, use_actions, notes),
+        lambda one: _recording(one.source, env, run, use_actions, notes),
         run.skip_bad,
     )
     notes += [f"skipped a file: {refusal}" for refusal in refusals]
     kept, files = as_recorded(kept, earlier)
-    if isinstance(env, CrowdSource):
-        if run.expert_episodes:
-            raise InputError("--expert-episodes does not count scenes. List those that you want.")
-        env = env.with_scenes([scene for _, scene in kept])
-        return env, TeamExpert([crowd_steps(env.the_scene(), use_actions)], files, (*notes,), None)
     episodes = [episode for _, found in kept for episode in found.episodes]
     if run.expert_episodes > len(episodes):
         raise InputError(
@@ -69,7 +68,54 @@ def load_teams(
     returns = [value for demos in data for value in demos.returns]
     mean = fmean(returns) if all(demos.returns for demos in data) else None
     joint = _joint(episodes, env.roster, names) if run.central_disc else None
-    return env, TeamExpert(data, files, tuple(notes), mean, joint)
+    teams = zip(env.roster, data, strict=True)
+    by_team = {team.name: fmean(demos.returns) for team, demos in teams if demos.returns}
+    return env, TeamExpert(data, files, tuple(notes), mean, joint, by_team)
+
+
+def load_crowd(
+    sources: list[Any],
+    env: CrowdSource,
+    run: RunConfig,
+    use_actions: bool = False,
+    earlier: Sequence[Record] = (),
+    earlier_fps: float = 0.0,
+) -> tuple[CrowdSource, TeamExpert]:
+    """The crowd that is made of those tracks, and its steps.
+
+    Args:
+        earlier: The files that the scene which `env` holds was made of. Given just those again, it
+            keeps that scene, so a run goes on as it began however its files would be read now.
+        earlier_fps: The frames a second of those files, where `run` has no `clip_fps`.
+    """
+    if run.expert_episodes:
+        raise InputError("--expert-episodes does not count scenes. List those that you want.")
+    if not all(isinstance(source, str | os.PathLike) for source in sources):
+        raise InputError("A Crowd's tracks must be files of frame, id, x and y. Pass their paths.")
+    notes: list[str] = []
+    entries = expand(sources, notes)
+    known = sorted(record["sha256"] for record in earlier)
+    paths = [Path(entry.source) for entry in entries]
+    hashes = {path: storage.sha256(path) for path in paths if known and path.is_file()}
+
+    def read(entry: Entry) -> Scene:
+        path = Path(entry.source)
+        fps = run.clip_fps
+        if not fps and hashes.get(path) in known:
+            fps = earlier_fps
+        scene, own = read_scene(path, fps, env.scale)
+        notes.extend(own)
+        return scene
+
+    if env.scene is not None and sorted(hashes.get(path, "") for path in paths) == known:
+        files = list(earlier)
+        env = env.with_scenes([env.scene])
+    else:
+        kept, refusals = each_usable(entries, read, run.skip_bad)
+        notes += [f"skipped a file: {refusal}" for refusal in refusals]
+        kept, files = as_recorded(kept, earlier)
+        env = env.with_scenes([scene for _, scene in kept])
+    return env, TeamExpert([crowd_steps(env.the_scene(), use_actions)], files, tuple(notes), None)
 
 
 def crowd_env(*files: Path | str, clip_fps: float = 0.0, **options: Any) -> Any:
@@ -78,15 +124,8 @@ def crowd_env(*files: Path | str, clip_fps: float = 0.0, **options: Any) -> Any:
     return load_teams(list(files), CrowdSource(options), run)[0].parallel()
 
 
-def _scene(source: Any, env: Any, run: RunConfig, _: bool, notes: list[str]) -> Any:
-    if not isinstance(source, str | os.PathLike):
-        raise InputError("A Crowd's tracks must be files of frame, id, x and y. Pass their paths.")
-    scene, own = read_scene(Path(source), run.clip_fps, env.scale)
-    notes += own
-    return scene
-
-
 def crowd_steps(scene: Scene, use_actions: bool) -> Demonstrations:
+    """Each person's track as an episode, in the terms of the Crowd env."""
     obs, actions, _ = recorded(scene)
     rows = np.flatnonzero(scene.left > 0)
     return Demonstrations(
@@ -113,23 +152,14 @@ class _Recording:
         return [array for s in steps for array in (s.state, s.next_state, s.action, s.terminated)]
 
 
-def _tracks(source: Any, env: Any, run: RunConfig, use_actions: bool, notes: list[str]) -> Any:
-    name, content, format = "the expert's arrays", source, "arrays"
-    if isinstance(source, str | os.PathLike):
-        loaded = None if os.path.isdir(source) else load_container(Path(source))
-        name, (content, format) = str(source), loaded or (read_demonstrations(source), "")
-    episodes, roster = episodes_in(content, name), env.roster
-    entries = [part.key[0] for team in roster for part in team.spec.obs_parts if part.key]
-    if len(episodes) and names_agents(episodes[0], entries):
-        tracks, own = read_tracks(episodes, name, entries)
-        notes += own
-    elif isinstance(content, Demonstrations):
-        tracks = [Track(0, "", content)]
-    elif len(episodes) > 1 and all(isinstance(one, dict) for one in episodes):
-        parts = (from_object(one, f"{name}, track {i}", format) for i, one in enumerate(episodes))
-        tracks = [Track(index, "", part) for index, part in enumerate(parts)]
-    else:
-        tracks = [Track(0, "", from_object(content, name, format))]
+def _recording(
+    source: Any, env: TeamSource, run: RunConfig, use_actions: bool, notes: list[str]
+) -> _Recording:
+    """One file's tracks, each fitted to its team."""
+    name = str(source) if isinstance(source, str | os.PathLike) else "the expert's arrays"
+    tracks, own = tracks_in(source, name, env)
+    notes += own
+    roster = env.roster
     found: dict[int, Episode] = {}
     mended: dict[str, str] = {}  # one note of each kind
     for track in tracks:
