@@ -128,10 +128,12 @@ ASF = """:version 1.10
     upper lower
   end
 """
-AMC = (
-    ":FULLY-SPECIFIED\n:DEGREES\n1\nroot 1 2 3 0 0 0\nupper 90 0\n2\nroot 1 2 3 90 90 0\nupper 0 "
-    "0\n"
+AMC_WITHOUT_RATE = (
+    ":FULLY-SPECIFIED\n:DEGREES\n"
+    "1\nroot 1 2 3 0 0 0\nupper 90 0\n"
+    "2\nroot 1 2 3 90 90 0\nupper 0 0\n"
 )
+AMC = ":SAMPLES-PER-SECOND 120\n" + AMC_WITHOUT_RATE
 
 
 class JoblibPickler(pickle._Pickler):

@@ -8,13 +8,21 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from magail.base import storage
 from magail.base.errors import InputError
 from magail.base.text import read_text
 
 from ..motion import skeleton as source
 from ..motion.skeleton import Motion, check_finite, check_size, frame_rate, numbers, world_positions
+from .mapping import JointMapping
+from .rates import Clock, given_clock
 
-FPS = 120.0  # CMU's, whose files do not say
+CMU_FPS = 120.0  # of most of its subjects. Some have 60, and no file says which.
+# The SHA-256 of the AMC files that `magail data` fetches, which CMU lists at that rate.
+FETCHED_FROM_CMU = {
+    "1503c481f4726e640c77888f0c841dd3be0694684bcd32296cf53685c6fc1492",
+    "b370aae1972be9bf73d49a6c94ca74dda01a5cb5ab2f4cce7f61d4d08ca9a611",
+}
 
 
 @dataclass
@@ -45,11 +53,22 @@ def find_skeleton(amc: Path) -> Path:
     return beside[0]
 
 
-def read_amc(text: str, name: str, skeleton: Path, fps: float = 0.0) -> Motion:
-    """`fps`, if not 0, replaces the file's own rate."""
-    if stated := re.search(r"(?im)^[ \t]*:samples-per-second\b[ \t]*(\S*)", text):
-        fps = fps or frame_rate(stated[1].replace(",", "."), name, "a :SAMPLES-PER-SECOND")
-    fps = fps or FPS
+def _clock(text: str, path: Path, mapping: JointMapping) -> Clock:
+    """The user's rate replaces an AMC's own, if it has one."""
+    if mapping.fps:
+        return Clock(mapping.fps)
+    stated = re.search(r"(?im)^[ \t]*:samples-per-second\b[ \t]*(\S*)", text)
+    if stated:
+        return Clock(frame_rate(stated[1].replace(",", "."), str(path), "a :SAMPLES-PER-SECOND"))
+    if storage.sha256(path) in FETCHED_FROM_CMU:
+        return Clock(CMU_FPS)
+    return given_clock(str(path), mapping, legacy_fps=CMU_FPS)
+
+
+def read_amc(text: str, path: Path, mapping: JointMapping) -> Motion:
+    """The motion in an AMC file's `text`, on the mapping's skeleton or the one beside it."""
+    name = str(path)
+    skeleton = mapping.skeleton or find_skeleton(path)
     bones, parents, degrees = _read_asf(read_text(skeleton, source.MAX_BYTES), str(skeleton))
     if unit := re.search(r"^[ \t]*:(degrees|radians)", text[:4096], re.IGNORECASE | re.MULTILINE):
         moves_in_degrees = unit[1].lower() == "degrees"
@@ -75,7 +94,10 @@ def read_amc(text: str, name: str, skeleton: Path, fps: float = 0.0) -> Motion:
         turns.append(basis * turn * basis.inv())
     positions = world_positions(parents, offsets, turns, frames)
     joints = tuple(bone.name for bone in bones)
-    return Motion(name, "ASF/AMC", joints, tuple(parents), positions, np.arange(frames) / fps)
+    clock = _clock(text, path, mapping)
+    times = clock.times(frames)
+    notes = clock.notes_on(name)
+    return Motion(name, "ASF/AMC", joints, tuple(parents), positions, times, notes=notes)
 
 
 def _lines(text: str) -> list[tuple[int, list[str]]]:

@@ -4,16 +4,16 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from magail.base import storage
+from magail.base import limits, storage
 from magail.base.errors import InputError
-from magail.base.text import MAX_YAML_BYTES, decode, keyed, read_text, read_yaml, typed_path
+from magail.base.text import keyed, opening, read_text, read_yaml, typed_path
 
 from ..demos.arrays import ALIASES
-from ..motion.clip import Clip, read_state_clip
+from ..motion.clip import Clip, read_saved_clip
 from ..motion.skeleton import MAX_BYTES, Motion
 from . import acclaim, deepmimic, robots, smpl
 from .bvh import read_bvh
@@ -35,72 +35,91 @@ MOTION_ENDINGS = {".bvh": "bvh", ".amc": "amc"}  # so that a damaged one is not 
 
 def text_kind(path: Path) -> str:
     """Which of `SIGNS` a file opens like, or ""."""
-    head = storage.read_head(path, size=SIGN_BYTES)
-    opens_with_comments = head.lstrip().startswith(b"#") and path.stat().st_size <= MAX_YAML_BYTES
-    if (
-        b"\0" in head
-        and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
-        and head.count(0) < len(head) / 3
-    ):
-        return ""
-    text = decode(path.read_bytes() if opens_with_comments else head) or head.decode("latin-1")
-    text, flags = re.sub(r"(?m)^[ \t]*#.*|(?<=\n)\s+\n", "", text), re.IGNORECASE | re.MULTILINE
+    text = opening(path, SIGN_BYTES)
+    if text.lstrip().startswith("#"):  # a clip list may open with any length of comments
+        text = opening(path, limits.CONFIG_BYTES)
+    text = re.sub(r"(?m)^[ \t]*#.*|(?<=\n)\s+\n", "", text)
+    flags = re.IGNORECASE | re.MULTILINE
     found = (kind for kind, sign in SIGNS.items() if re.search(sign, text, flags))
     return next(found, MOTION_ENDINGS.get(path.suffix.lower(), ""))
 
 
-def read_motion_text(path: Path, kind: str, mapping: JointMapping) -> Motion | Clip:
+def read_motion_text(path: Path, kind: str, mapping: JointMapping) -> Sequence[Motion | Clip]:
+    """The clips in a text file of that `kind`."""
     name = str(path)
     if kind in ("skeleton", "clip list"):
         raise InputError(f"{path} is a {kind}, not a clip. Give the clips that go with it.")
     text = read_text(path, MAX_BYTES)
     if kind == "bvh":
-        return read_bvh(text, name)
+        return [read_bvh(text, name)]
     if kind == "amc":
-        skeleton = mapping.skeleton or acclaim.find_skeleton(path)
-        return acclaim.read_amc(text, name, skeleton, mapping.fps)
+        return [acclaim.read_amc(text, path, mapping)]
     with storage.reading(path, "JSON"):
         try:
             content = json.loads(text)
         except RecursionError:
             raise InputError(f"{path} nests its values past the limit of JSON readers.") from None
-    if (motion := from_mapping(content, name, fps=mapping.fps)) is None:
+    clips = clips_in(content, name, mapping)
+    if not clips:
         raise InputError(
             f"{path} is JSON, but no clip: it holds {', '.join(list(content)[:12]) or 'nothing'}."
         )
-    return motion
+    return clips
 
 
-def from_mapping(
-    content: Any, name: str, own_joints: int = 0, fps: float = 0.0
-) -> Motion | Clip | None:
-    """The clip that a file's contents are, or None if they are something else.
+def clips_in(
+    content: object, name: str, mapping: JointMapping, own_joints: int = 0
+) -> Sequence[Motion | Clip]:
+    """The clips that a file's contents are, or none if they are something else.
 
-    A MimicKit clip is of their humanoid if it has as many joints, unless `own_joints` are as many.
+    ASAP and PBHC keep any number of clips in one file, each under its name. A MimicKit clip is of
+    their humanoid if it has as many joints, unless `own_joints` are as many.
     """
-    if not isinstance(content, Mapping) or any(key in content for key in ALIASES["state"]):
-        return None
+    if not isinstance(content, Mapping):
+        return []
     with storage.reading(name, "a motion clip"):
-        if "skeleton_tree" in content:
-            return smpl.read_poselib(content, name)
-        if "qpos" in content:
-            return read_state_clip(content, name)
-        if "dof_pos" in content:
-            return robots.read_gmr(content, name)
-        if "joint_pos" in content and "body_pos_w" in content:
-            return robots.read_mjlab(content, name)
-        if any(key in content for key in smpl.POSE_KEYS):
-            return smpl.read_smpl(content, name, fps)
-        if "Frames" in content:
-            reader = robots.read_dog if "FrameDuration" in content else deepmimic.read_deepmimic
-            return reader(content, name)
-        if "frames" not in content:
-            return None
-        first = content["frames"][0] if len(content["frames"]) else ()
-        if isinstance(first, Mapping):
-            return deepmimic.read_composite(content, name)
-        humanoid = len(first) == deepmimic.MIMICKIT_WIDTH != own_joints + 6
-        return (deepmimic if humanoid else robots).read_mimickit(content, name)
+        clips = _clips_of_one_format(content, name, mapping, own_joints)
+        if clips or not isinstance(content, dict):
+            return clips
+        named = {key: one for key, one in content.items() if isinstance(one, Mapping)}
+        if len(named) < len(content) or any(key in content for key in ALIASES["state"]):
+            return []
+        found: list[Motion | Clip] = []
+        for key, one in named.items():
+            own_name = name if len(named) == 1 else f"{name}/{key}"
+            found += _clips_of_one_format(one, own_name, mapping, own_joints)
+        return found
+
+
+def _clips_of_one_format(
+    content: Mapping[str, Any], name: str, mapping: JointMapping, own_joints: int
+) -> Sequence[Motion | Clip]:
+    if any(key in content for key in ALIASES["state"]):
+        return []
+    if "skeleton_tree" in content:
+        return [smpl.read_poselib(content, name, mapping)]
+    if "qpos" in content and str(content.get("format")) == storage.CLIP:
+        return [read_saved_clip(content, name)]
+    if "qpos" in content:
+        return robots.read_state_clips(content, name, mapping)
+    if robots.has_named_arrays(content):
+        return [robots.read_named_arrays(content, name, mapping)]
+    if smpl.GVHMR_WORLD in content or smpl.GVHMR_CAMERA in content:
+        return [smpl.read_gvhmr(content, name, mapping)]
+    if any(key in content for key in smpl.POSE_KEYS):
+        return [smpl.read_smpl(content, name, mapping)]
+    if "Frames" in content and "FrameDuration" in content:
+        return [robots.read_dog(content, name, mapping)]
+    if "Frames" in content:
+        return [deepmimic.read_deepmimic(content, name)]
+    if "frames" not in content:
+        return []
+    first = content["frames"][0] if len(content["frames"]) else ()
+    if isinstance(first, Mapping):
+        return [deepmimic.read_composite(content, name, mapping)]
+    if len(first) == deepmimic.MIMICKIT_WIDTH != own_joints + 6:
+        return [deepmimic.read_mimickit(content, name, mapping)]
+    return [robots.read_mimickit(content, name, mapping)]
 
 
 def read_clip_list(path: Path) -> list[tuple[Path, float | None]]:

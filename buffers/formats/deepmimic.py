@@ -13,10 +13,11 @@ from ..motion.skeleton import (
     Motion,
     check_finite,
     check_size,
-    frame_rate,
     is_loop,
     unit_quaternions,
 )
+from .mapping import JointMapping
+from .rates import Clock, clock_of
 
 # Each joint's parent and its offset in metres, with x forward, z up and the arms hanging.
 SKELETON: dict[str, tuple[str, tuple[float, float, float]]] = {
@@ -52,7 +53,7 @@ def _motion(
     format: str,
     root: np.ndarray,
     turns: Mapping[str, Rotation],
-    times: np.ndarray,
+    clock: Clock,
     loop: bool,
     arms_out: bool = False,
 ) -> Motion:
@@ -65,7 +66,8 @@ def _motion(
             offsets[joint] = offsets[joint][[0, 2, 1]] * (1 if joint.startswith("right") else -1)
     own = list(map(turns.get, joints))
     positions = skeleton.world_positions(parents, list(offsets.values()), own, len(root))
-    return Motion(name, format, joints, parents, positions, times, "z", loop)
+    times = clock.times(len(root))
+    return Motion(name, format, joints, parents, positions, times, "z", loop, clock.notes_on(name))
 
 
 def _columns(
@@ -107,10 +109,12 @@ def read_deepmimic(content: Mapping[str, Any], name: str) -> Motion:
         turns[joint] = Y_UP_TO_Z_UP * turn * Y_UP_TO_Z_UP.inv()
     root = columns["the root's position"] @ Y_UP_TO_Z_UP.as_matrix().T
     loop = is_loop(content, "Loop", name)
-    return _motion(name, "DeepMimic", root, turns, np.append(0, steps.cumsum()), loop)
+    times = np.append(0, steps.cumsum())
+    clock = Clock(len(steps) / max(times[-1], 1e-9), times)
+    return _motion(name, "DeepMimic", root, turns, clock, loop)
 
 
-def read_mimickit(content: Mapping[str, Any], name: str) -> Motion:
+def read_mimickit(content: Mapping[str, Any], name: str, mapping: JointMapping) -> Motion:
     widths = {"the root's position": 3} | {j: 1 if _is_hinge(j) else 3 for j in MIMICKIT_ORDER}
     columns = _columns(content["frames"], widths, name, "MimicKit")
     axes = {"knee": (0, 1, 0), "elbow": (0, 0, 1)}
@@ -119,12 +123,12 @@ def read_mimickit(content: Mapping[str, Any], name: str) -> Motion:
     }
     turns = {joint: Rotation.from_rotvec(vector) for joint, vector in vectors.items()}
     root = columns["the root's position"]
-    times = np.arange(len(root)) / frame_rate(content["fps"], name)
+    clock = clock_of(content, len(root), name, mapping)
     loop = is_loop(content, "loop_mode", name)
-    return _motion(name, "MimicKit", root, turns, times, loop, arms_out=True)
+    return _motion(name, "MimicKit", root, turns, clock, loop, arms_out=True)
 
 
-def read_composite(content: Mapping[str, Any], name: str) -> Motion:
+def read_composite(content: Mapping[str, Any], name: str, mapping: JointMapping) -> Motion:
     rows = []
     for index, frame in enumerate(content["frames"]):
         if unknown := sorted(frame.keys() - COMPOSITE_JOINTS.keys()):
@@ -138,10 +142,9 @@ def read_composite(content: Mapping[str, Any], name: str) -> Motion:
     columns = _columns(rows, widths, name, "CompositeMotion")
     quats = {j: unit_quaternions(name, columns[link], link) for link, j in COMPOSITE_JOINTS.items()}
     turns = {joint: Rotation.from_quat(quat) for joint, quat in quats.items()}
-    rate = frame_rate(content["fps"], name) if "fps" in content else 0
-    step = 1 / rate if rate else float(content["sampling_rate"])
-    root, loop = columns["the pelvis's position"], is_loop(content, "loopable", name)
-    return _motion(name, "CompositeMotion", root, turns, np.arange(len(rows)) * step, loop)
+    clock = clock_of(content, len(rows), name, mapping)
+    loop = is_loop(content, "loopable", name)
+    return _motion(name, "CompositeMotion", columns["the pelvis's position"], turns, clock, loop)
 
 
 def _place_and_turn(entry: Any) -> tuple[Any, Any]:

@@ -18,12 +18,13 @@ from ..demos.demonstrations import Demonstrations
 from ..motion.clip import Clip
 from ..motion.skeleton import Motion
 from . import clips as motion
-from . import robots, table
+from . import robot_tables, steps, table
 from .demos import from_object, is_table, load_container, read_demonstrations
 from .mapping import JointMapping
 
 MINARI_MARKS = ("main_data.hdf5", "*/part-0.arrow", "*/part-0.parquet")
-DATASET_MARKS = ("state.json", *MINARI_MARKS, *(f"data/{mark}" for mark in MINARI_MARKS))
+DATASET_MARKS: tuple[str, ...] = ("state.json", "meta/info.json", *MINARI_MARKS)
+DATASET_MARKS += tuple(f"data/{mark}" for mark in MINARI_MARKS)
 # The endings of data files. One of these that cannot be read is an error, and is never passed over.
 DATA = (
     ".bvh",
@@ -67,38 +68,68 @@ class Entry:
     weight: float | None = None  # from a clip list
 
 
-def read_any(
-    source: Any, mapping: JointMapping, env: EnvSource | None = None
-) -> Demonstrations | Motion | Clip:
-    """`env` settles the two cases that a file's content does not."""
+Found = Demonstrations | Motion | Clip
+
+
+def read_all(
+    source: Any, mapping: JointMapping, env: EnvSource | None = None, for_a_body: bool = False
+) -> Sequence[Found]:
+    """What a path, or data in memory, holds: one set of demonstrations, or one or more clips.
+
+    `env` settles the cases that the content does not. Without one, `for_a_body` says that the data
+    is to move a body, so that a table is sooner taken for a clip.
+    """
     if isinstance(source, Motion | Clip | Demonstrations):
-        return source
+        return [source]
     joints = len(env.robot.joints) if env and env.robot else 0
     shape = env.spec.obs_parts[0].shape if env else ()
     if not isinstance(source, str | os.PathLike):
-        found = motion.from_mapping(source, "the expert's arrays", joints, mapping.fps)
-        return found or from_object(source, "the expert's arrays", "arrays", shape)
+        name = "the expert's arrays"
+        clips = motion.clips_in(source, name, mapping, joints)
+        return clips or [from_object(source, name, "arrays", shape)]
     path = Path(source)
     if path.is_dir():
-        return read_demonstrations(path)
-    if (loaded := load_container(path)) is not None:
+        return [read_demonstrations(path)]
+    loaded = load_container(path)
+    if loaded is not None:
         content, format = loaded
         if env and env.rig and isinstance(content, np.ndarray):
             _refuse_bare_motion(content.shape, path, env)
-        found = motion.from_mapping(content, str(path), joints, mapping.fps)
-        return found or from_object(content, str(path), format, shape)
-    if kind := motion.text_kind(path):
+        clips = motion.clips_in(content, str(path), mapping, joints)
+        return clips or [from_object(content, str(path), format, shape)]
+    kind = motion.text_kind(path)
+    if kind:
         return motion.read_motion_text(path, kind, mapping)
     if path.suffix.lower() in UNREAD_MOTION:
         raise InputError(f"{path} is motion of a kind that magail cannot read. Export it as BVH.")
     if not is_table(path):
-        return read_demonstrations(path)
-    rows = table.read_table(path)
-    states = rows.states()
-    fits = env is not None and (env.rig is None or states.shape[1] == env.spec.state_dim)
-    if rows.has_only_states and robots.is_robot_table(states) and not fits:
-        return robots.read_robot_table(states, str(path), mapping.fps)
-    return rows.demonstrations()
+        return [read_demonstrations(path)]
+    return [_from_table(table.read_table(path), mapping, env, for_a_body)]
+
+
+def read_any(source: Any, mapping: JointMapping, env: EnvSource | None = None) -> Found:
+    """As `read_all`, where there can be only one clip."""
+    first, *others = read_all(source, mapping, env)
+    if others:
+        raise InputError(f"{source} holds {len(others) + 1} clips. Give a file of one.")
+    return first
+
+
+def _from_table(
+    rows: table.Table, mapping: JointMapping, env: EnvSource | None, for_a_body: bool
+) -> Found:
+    """A robot's clip if it has the columns of one, unless they are the env's own states."""
+    if env is not None and env.rig is None:
+        return steps.demonstrations(rows)
+    columns = robot_tables.clip_columns(rows, mapping)
+    if columns is None:
+        return steps.demonstrations(rows)
+    wants_clips = for_a_body if env is None else env.robot is not None
+    fits_states = env is not None and len(steps.state_columns(rows)) == env.spec.state_dim
+    is_plain = columns.has_quaternion and steps.has_only_states(rows) and not fits_states
+    if is_plain or (columns.root_is_named and wants_clips):
+        return robot_tables.read_robot_table(rows, columns, mapping)
+    return steps.demonstrations(rows)
 
 
 def _refuse_bare_motion(shape: tuple[int, ...], path: Path, env: EnvSource) -> None:

@@ -20,7 +20,10 @@ class JointMapping:
     links: dict[str, str] = field(default_factory=dict)  # a role, and the body's name for it
     up: str = ""
     skeleton: Path | None = None  # an ASF for AMC clips, or an MJCF for state and GMR clips
-    fps: float = 0.0  # of AMC and CSV clips
+    fps: float = 0.0  # of clips that do not state it
+    # No entry of the file: read as for a model whose records have no `clip_fps`. Such a model saw
+    # no joint's name and few clocks, and assumed a rate where it found none.
+    legacy: bool = False
 
 
 def read_mapping(path: Path | str | None, fps: float = 0.0) -> JointMapping:
@@ -28,7 +31,7 @@ def read_mapping(path: Path | str | None, fps: float = 0.0) -> JointMapping:
     if not path:
         return JointMapping(fps=fps)
     path = Path(path)
-    known = [*JointMapping.__dataclass_fields__, *ROLES]
+    known = ["joints", "links", "up", "skeleton", "fps", *ROLES]
     content = keyed(read_yaml(path), known, path, MAPPING_VERSION)
 
     def roles(section: Any) -> dict[str, str]:

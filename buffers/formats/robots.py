@@ -1,96 +1,265 @@
-"""The files in which robot clips are kept. None names its joints."""
+"""The files that robot clips are kept in. Each reader finds the parts for `robot_clip`."""
 
-from collections.abc import Mapping
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError
 
-from ..motion.clip import checked_clip, frames_of
-from ..motion.robot import RobotClip
-from ..motion.skeleton import check_finite, check_size, frame_rate, is_loop, unit_quaternions
+from ..motion.clip import frames_of, without_sign_flips
+from ..motion.names import spelling
+from ..motion.robot import Layout, Links, RobotClip
+from ..motion.skeleton import check_finite, check_size, check_timing, is_loop, unit_quaternions
+from .mapping import JointMapping
+from .rates import Clock, clock_of
 
-CSV_FPS = 30.0  # of Unitree's LAFAN1 set
-XYZW_TO_WXYZ = [0, 1, 2, 6, 3, 4, 5]
+XYZW_TO_WXYZ = [3, 0, 1, 2]
 PYBULLET_LEGS = np.array([[1, -1], [1, 1], [-1, -1], [-1, 1]])  # ahead and left: FR, FL, RR, RL
 DOG_FORMATS = {61: "AMP_for_hardware", 19: "motion_imitation"}  # by the values in a frame
 
-
-def _clip(name: str, format: str, qpos: np.ndarray, fps: float, **more: Any) -> RobotClip:
-    unit_quaternions(name, qpos[:, 3:7], "the root")
-    return checked_clip(RobotClip(name, qpos, None, fps, format=format, **more), {})
-
-
-def _from_xyzw(rows: np.ndarray) -> np.ndarray:
-    return np.hstack([rows[:, XYZW_TO_WXYZ], rows[:, 7:]])
-
-
-def is_robot_table(values: np.ndarray) -> bool:
-    """The root's place, then a unit quaternion, then angles."""
-    return values.shape[1] > 7 and np.allclose(np.linalg.norm(values[:, 3:7], axis=1), 1, atol=0.02)
-
-
-def read_robot_table(values: np.ndarray, name: str, fps: float) -> RobotClip:
-    check_size(name, *values.shape)
-    check_finite(name, values, [f"column {index + 1}" for index in range(values.shape[1])])
-    note = f"took it to have {CSV_FPS:g} frames a second, as a CSV does not say. See --clip-fps."
-    return _clip(
-        name, "robot CSV", _from_xyzw(values), fps or CSV_FPS, notes=() if fps else (note,)
-    )
+# The keys of named arrays. That of the angles tells whose format it is.
+ANGLE_KEYS = {
+    "dof_pos": "GMR",
+    "joint_pos": "mjlab npz",
+    "dof_positions": "Isaac Lab npz",
+    "dof": "ASAP",
+}
+ROOT_POSITION_KEYS = ("root_pos", "root_trans_offset", "root_trans", "root_pos_w", "base_pos_w")
+XYZW_KEYS = ("root_rot",)
+WXYZ_KEYS = ("root_quat", "root_quat_w", "base_quat_w")
+LINK_KEYS = {"body_pos_w": "body_quat_w", "body_positions": "body_rotations"}  # these are wxyz
+JOINT_NAME_KEYS = ("dof_names", "joint_names")
 
 
-def read_gmr(content: Mapping[str, Any], name: str) -> RobotClip:
-    parts = {key: frames_of(content, key, name, []) for key in ("root_pos", "root_rot", "dof_pos")}
-    if (parts["root_pos"].shape[1], parts["root_rot"].shape[1]) != (3, 4):
-        raise InputError(f"{name} is damaged: root_pos must have 3 values a frame, and root_rot 4.")
-    return _clip(name, "GMR", _from_xyzw(_joined(parts, name)), frame_rate(content["fps"], name))
+def robot_clip(
+    name: str,
+    format: str,
+    parts: Mapping[str, np.ndarray],
+    clock: Clock,
+    layout: Layout,
+    loop: bool = False,
+    qvel: np.ndarray | None = None,
+) -> RobotClip:
+    """The clip that any container's parts make: checked, and with evenly spaced frames.
 
-
-def _joined(parts: Mapping[str, np.ndarray], name: str) -> np.ndarray:
-    if len({len(part) for part in parts.values()}) > 1:
-        sizes = ", ".join(f"{key} has {len(part)}" for key, part in parts.items())
+    Args:
+        parts: by their names in the file, arrays [frames, values] that side by side are the root's
+            position in metres, its quaternion as wxyz, and the joints' angles in radians.
+        layout: what the file says about those columns.
+        qvel: [frames, nv], if the file has it.
+    """
+    lengths = {key: len(values) for key, values in parts.items()}
+    if layout.links is not None:
+        lengths["the links"] = len(layout.links.positions)
+    if qvel is not None:
+        lengths["qvel"] = len(qvel)
+    if len(set(lengths.values())) > 1:
+        sizes = ", ".join(f"{key} has {size}" for key, size in lengths.items())
         raise InputError(f"{name} has arrays of unequal length: {sizes} frames. Export it again.")
-    return np.hstack(list(parts.values()))
+    qpos = np.hstack(list(parts.values()))
+    if qpos.shape[1] < 7:
+        raise InputError(f"{name} has {qpos.shape[1]} values a frame: too few for a free root.")
+    check_size(name, *qpos.shape)
+    check_timing(name, len(qpos), float(clock.times(len(qpos))[-1]))
+    # Of named joints, only those that the robot has are checked, once it is known.
+    checked = qpos[:, :7] if layout.joint_names else qpos
+    columns = [f"qpos column {column}" for column in range(7, qpos.shape[1])]
+    check_finite(name, checked, ["the root"] * 7 + columns)
+    unit_quaternions(name, qpos[:, 3:7], "the root")
+    clip = RobotClip(name, qpos, qvel, clock.fps, loop, format, notes=clock.notes, layout=layout)
+    return clip if clock.uneven_times is None else _resampled(clip, clock.uneven_times)
 
 
-def read_mjlab(content: Mapping[str, Any], name: str) -> RobotClip:
-    """Also BeyondMimic's. The first body is the root."""
-    bodies = {key: np.asarray(content[key], float) for key in ("body_pos_w", "body_quat_w")}
-    for (key, values), width in zip(bodies.items(), (3, 4), strict=True):
+def _resampled(clip: RobotClip, times: np.ndarray) -> RobotClip:
+    even_times = np.linspace(0, times[-1], round(times[-1] * clip.fps) + 1)
+    check_size(clip.name, len(even_times), clip.qpos.shape[1])
+
+    def resample(values: np.ndarray) -> np.ndarray:
+        return make_interp_spline(times, values, k=1, check_finite=False)(even_times)
+
+    qpos = clip.qpos.copy()
+    qpos[:, 3:7] = without_sign_flips(qpos[:, 3:7])
+    links = clip.layout.links
+    if links is not None:
+        rotations = resample(without_sign_flips(links.rotations))
+        links = Links(resample(links.positions), rotations, links.names)
+    layout = dataclasses.replace(clip.layout, links=links)
+    return dataclasses.replace(clip, qpos=resample(qpos), qvel=None, layout=layout)
+
+
+def unit_error(quats: np.ndarray) -> float:
+    """How far rows [frames, 4] are from unit length, at most. Other shapes are infinitely far."""
+    if quats.shape[1] != 4:
+        return np.inf
+    return float(np.abs(np.linalg.norm(quats, axis=1) - 1).max())
+
+
+def _first_key(content: Mapping[str, Any], keys: Sequence[str]) -> str | None:
+    return next((key for key in keys if key in content and content[key] is not None), None)
+
+
+def _names(content: Mapping[str, Any], keys: Sequence[str]) -> tuple[str, ...]:
+    key = _first_key(content, keys)
+    if key is None:
+        return ()
+    names = np.ravel(content[key]).tolist()
+    names = [one.decode() if isinstance(one, bytes) else str(one) for one in names]
+    if len(names) == 1:  # as in an ONNX file's metadata
+        names = names[0].split(",")
+    return tuple(names)
+
+
+def _joint_names(content: Mapping[str, Any], mapping: JointMapping) -> tuple[str, ...]:
+    return () if mapping.legacy else _names(content, JOINT_NAME_KEYS)
+
+
+def _array(content: Mapping[str, Any], key: str, name: str, width: int = 0) -> np.ndarray:
+    """[frames, values], of that `width` if it is not 0."""
+    values = np.asarray(content[key], float)
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    if values.ndim != 2 or not values.size or width not in (0, values.shape[1]):
+        wanted = f"[frames, {width or 'values'}]"
+        raise InputError(f"{name}: {key} has the shape {values.shape}. It must be {wanted}.")
+    return values
+
+
+def _links(content: Mapping[str, Any], name: str) -> Links | None:
+    position_key = _first_key(content, list(LINK_KEYS))
+    if position_key is None or LINK_KEYS[position_key] not in content:
+        return None
+    arrays = []
+    for key, width in ((position_key, 3), (LINK_KEYS[position_key], 4)):
+        values = np.asarray(content[key], float)
         if values.ndim != 3 or values.shape[2] != width or not values.size:
             wanted = f"[frames, bodies, {width}]"
             raise InputError(f"{name}: {key} has the shape {values.shape}. It must be {wanted}.")
         check_finite(name, values.reshape(len(values), -1), [key] * values[0].size)
-    parts = {key: values[:, 0] for key, values in bodies.items()}
-    qpos = _joined(parts | {"joint_pos": frames_of(content, "joint_pos", name, [])}, name)
-    fps = frame_rate(content["fps"], name)
-    return _clip(name, "mjlab npz", qpos, fps, links=bodies["body_pos_w"])
+        arrays.append(values)
+    positions, rotations = arrays
+    if positions.shape[:2] != rotations.shape[:2]:
+        raise InputError(
+            f"{name} has arrays of unequal length: {position_key} is {positions.shape} and "
+            f"{LINK_KEYS[position_key]} {rotations.shape}. Export it again."
+        )
+    names = _names(content, ["body_names"])
+    if len(names) != positions.shape[1]:  # such as the names of the tracked links alone
+        names = ()
+    is_world = spelling(names[0]) == "world" if names else not positions[:, 0].any()
+    first = int(is_world and positions.shape[1] > 1)
+    return Links(positions[:, first:], rotations[:, first:], names[first:])
 
 
-def read_mimickit(content: Mapping[str, Any], name: str) -> RobotClip:
+def _root_parts(
+    content: Mapping[str, Any], name: str, links: Links | None
+) -> dict[str, np.ndarray]:
+    """The root's position and its quaternion as wxyz, or nothing if the file has neither."""
+    position_key = _first_key(content, ROOT_POSITION_KEYS)
+    rotation_key = _first_key(content, (*XYZW_KEYS, *WXYZ_KEYS, "pose_aa"))
+    if position_key is None or rotation_key is None:
+        if links is None:
+            return {}
+        return {"the root": np.hstack([links.positions[:, 0], links.rotations[:, 0]])}
+    if rotation_key == "pose_aa":  # a rotation vector for each link, the root's first
+        vectors = np.asarray(content[rotation_key], float)
+        vectors = vectors.reshape(len(vectors), -1)[:, :3]
+        quats = Rotation.from_rotvec(vectors).as_quat(scalar_first=True)
+    else:
+        quats = _array(content, rotation_key, name, 4)
+    if rotation_key in XYZW_KEYS:
+        quats = quats[:, XYZW_TO_WXYZ]
+    return {position_key: _array(content, position_key, name, 3), rotation_key: quats}
+
+
+def has_named_arrays(content: Mapping[str, Any]) -> bool:
+    """Whether the keys are those of joint angles and of a root."""
+    has_root = any(key in content for key in (*ROOT_POSITION_KEYS, *LINK_KEYS, *JOINT_NAME_KEYS))
+    return "dof_pos" in content or (has_root and any(key in content for key in ANGLE_KEYS))
+
+
+def read_named_arrays(content: Mapping[str, Any], name: str, mapping: JointMapping) -> RobotClip:
+    """The clips of GMR, mjlab, BeyondMimic, Holosoma, Isaac Lab, ASAP and PBHC."""
+    angle_key = next(key for key in ANGLE_KEYS if key in content)
+    angles = _array(content, angle_key, name)
+    format = ANGLE_KEYS[angle_key]
+    joint_names = _joint_names(content, mapping)
+    links = _links(content, name)
+    holds_root = angles.shape[1] != len(joint_names) and unit_error(angles[:, 3:7]) < 1e-3
+    if holds_root:  # all of MuJoCo's qpos
+        format = "Holosoma npz"
+        root = {}
+    else:
+        root = _root_parts(content, name, links)
+    if not root and not holds_root:
+        raise InputError(
+            f"{name} has {angle_key}, but no pose of the root. Export it with root_pos and "
+            "root_rot (xyzw), or with body_pos_w and body_quat_w (wxyz)."
+        )
+    clock = clock_of(content, len(angles), name, mapping)
+    layout = Layout(joint_names, links, root_is_a_link="the root" in root)
+    return robot_clip(name, format, root | {angle_key: angles}, clock, layout)
+
+
+def read_state_clips(
+    content: Mapping[str, Any], name: str, mapping: JointMapping
+) -> list[RobotClip]:
+    """MuJoCo's `qpos`, and perhaps `qvel`. LocoMuJoCo's `split_points` part several clips."""
+    qpos = _array(content, "qpos", name)
+    qvel = None
+    if content.get("qvel") is not None:
+        qvel = frames_of(content, "qvel", name, ["the root"] * 6)
+    clock = clock_of(content, len(qpos), name, mapping)
+    layout = Layout(_joint_names(content, mapping), is_qpos=True, quaternion_is_named=True)
+    loop = is_loop(content, "loop", name)
+    points = [] if mapping.legacy else np.ravel(content.get("split_points", [])).tolist()
+    bounds = sorted({0, len(qpos)} | {int(point) for point in points if 0 < point < len(qpos)})
+    if len(bounds) == 2 or clock.uneven_times is not None:
+        return [robot_clip(name, "state clip", {"qpos": qpos}, clock, layout, loop, qvel)]
+    clips = []
+    for number, (start, end) in enumerate(itertools.pairwise(bounds), 1):
+        parts = {"qpos": qpos[start:end]}
+        own_qvel = None if qvel is None else qvel[start:end]
+        own_name = f"{name}/{number}"
+        clips.append(robot_clip(own_name, "state clip", parts, clock, layout, loop, own_qvel))
+    return clips
+
+
+def read_mimickit(content: Mapping[str, Any], name: str, mapping: JointMapping) -> RobotClip:
+    """A frame is the root's position, its rotation vector, and the joints' values."""
     rows = frames_of(content, "frames", name, ["the root"] * 6)
     if rows.shape[1] < 7:
         raise InputError(
             f"{name} has {rows.shape[1]} values a frame: too few for a root and joints."
         )
-    turn = Rotation.from_rotvec(rows[:, 3:6]).as_quat(scalar_first=True)
-    qpos, fps = np.hstack([rows[:, :3], turn, rows[:, 6:]]), frame_rate(content["fps"], name)
-    return _clip(name, "MimicKit", qpos, fps, loop=is_loop(content, "loop_mode", name))
+    quats = Rotation.from_rotvec(rows[:, 3:6]).as_quat(scalar_first=True)
+    parts = {"frames": np.hstack([rows[:, :3], quats, rows[:, 6:]])}
+    clock = clock_of(content, len(rows), name, mapping)
+    layout = Layout(_joint_names(content, mapping), rotation_vectors=not mapping.legacy)
+    return robot_clip(name, "MimicKit", parts, clock, layout, is_loop(content, "loop_mode", name))
 
 
-def read_dog(content: Mapping[str, Any], name: str) -> RobotClip:
+def read_dog(content: Mapping[str, Any], name: str, mapping: JointMapping) -> RobotClip:
     """AMP_for_hardware's and motion_imitation's. The first's toes tell its legs apart."""
     rows = frames_of(content, "Frames", name, ["the root"] * 7)
-    if (width := rows.shape[1]) not in DOG_FORMATS:
+    width = rows.shape[1]
+    if width not in DOG_FORMATS:
         known = " and ".join(f"{format} has {count}" for count, format in DOG_FORMATS.items())
         raise InputError(f"{name} has {width} values a frame, but {known}.")
-    toes = np.median(rows[:, 19:31], axis=0).reshape(-1, 3)[:, :2] if width > 19 else PYBULLET_LEGS
-    legs = toes if len(np.unique(np.sign(toes), axis=0)) == 4 else PYBULLET_LEGS
-    fps = 1 / frame_rate(content["FrameDuration"], name, "a FrameDuration")
-    qpos = _from_xyzw(rows[:, :19])
+    legs = PYBULLET_LEGS
+    if width > 19:
+        toes = np.median(rows[:, 19:31], axis=0).reshape(-1, 3)[:, :2]
+        if len(np.unique(np.sign(toes), axis=0)) == 4:
+            legs = toes
+    angles = rows[:, 7:19]
+    parts = {"Frames": np.hstack([rows[:, :3], rows[:, 3:7][:, XYZW_TO_WXYZ], angles])}
     # These files all say Wrap, also where the last pose is far from the first.
-    closes = np.abs(qpos[-1, 7:] - qpos[0, 7:]).max() < 0.1
+    closes = np.abs(angles[-1] - angles[0]).max() < 0.1
     loop = is_loop(content, "LoopMode", name) and bool(closes)
-    return _clip(name, DOG_FORMATS[width], qpos, fps, loop=loop, legs=legs)
+    clock = clock_of(content, len(rows), name, mapping)
+    layout = Layout(_joint_names(content, mapping), legs=legs)
+    return robot_clip(name, DOG_FORMATS[width], parts, clock, layout, loop)

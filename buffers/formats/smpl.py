@@ -1,4 +1,4 @@
-"""Motion on SMPL's skeleton (AMASS and AIST++), and poselib's clips, which bring their own."""
+"""Motion on SMPL's skeleton (AMASS, AIST++ and GVHMR), and poselib's clips, which bring one."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ from ..motion.skeleton import (
     unit_quaternions,
     world_positions,
 )
+from .mapping import JointMapping
+from .rates import clock_of
 
 # The joints that SMPL, SMPL-H and SMPL-X share, in their order: each one's parent, and its offset
 # in metres on an average adult, with x to the left, y up and z forwards. Retargeting takes only
@@ -48,14 +50,46 @@ SKELETON = {
 MODELS = {66: "SMPL", 72: "SMPL", 156: "SMPL-H", 165: "SMPL-X"}  # by the values in a frame
 POSES = (("poses",), ("smpl_poses",), ("root_orient", "pose_body"), ("global_orient", "body_pose"))
 POSE_KEYS = {keys[-1] for keys in POSES}
-TRAVEL_KEYS, RATE_KEYS = ("trans", "smpl_trans", "transl"), ("mocap_framerate", "mocap_frame_rate")
-AIST_FPS, ASSUMED_FPS = 60.0, 30.0
+TRAVEL_KEYS = ("trans", "smpl_trans", "transl")
+AMASS_KEYS = ("mocap_framerate", "mocap_frame_rate")
+GVHMR_WORLD, GVHMR_CAMERA = "smpl_params_global", "smpl_params_incam"
+AIST_FPS = 60.0  # of the whole dataset
+GVHMR_FPS = 30.0  # at which it writes its copy of the video, and which its network takes
+FASTEST_TRAVEL = 15.0  # m/s, more than a sprinter's
+FARTHEST_START = 20.0  # metres from the origin, beyond which sliding feet tell of another unit
 FLOOR_MARGIN = 0.15  # metres between the lowest joint and a floor at 0
 SKELETON_PARTS = ("node_names", "parent_indices", "local_translation")
 
 
-def read_smpl(content: Mapping[str, Any], name: str, fps: float = 0.0) -> Motion:
-    """`fps` is for a file that does not say."""
+def read_smpl(content: Mapping[str, Any], name: str, mapping: JointMapping) -> Motion:
+    """AMASS's and AIST++'s clips, and other files of SMPL's rotation vectors."""
+    if "smpl_scaling" in content:
+        motion = _smpl_motion(content, name, mapping, AIST_FPS)
+        return dataclasses.replace(motion, format="AIST++", up="y")
+    motion = _smpl_motion(content, name, mapping)
+    return _z_up(motion) if any(key in content for key in AMASS_KEYS) else motion
+
+
+def read_gvhmr(content: Mapping[str, Any], name: str, mapping: JointMapping) -> Motion:
+    """The motion in the world that GVHMR recovers from a video."""
+    if GVHMR_WORLD not in content:
+        raise InputError(
+            f"{name} has only {GVHMR_CAMERA}, which is in the camera's frame and has no floor. "
+            f"Save it with {GVHMR_WORLD}, as GVHMR's demo does."
+        )
+    motion = _smpl_motion({**content, **content[GVHMR_WORLD]}, name, mapping, GVHMR_FPS)
+    notes = motion.notes
+    if not mapping.fps and np.isclose(motion.fps, GVHMR_FPS):
+        notes += (
+            f"{name}: plays at GVHMR's {GVHMR_FPS:g} frames a second. If the video had another "
+            "rate, pass that as --clip-fps.",
+        )
+    return dataclasses.replace(motion, format="GVHMR", up="y", notes=notes)
+
+
+def _smpl_motion(
+    content: Mapping[str, Any], name: str, mapping: JointMapping, format_fps: float = 0.0
+) -> Motion:
     keys = next((keys for keys in POSES if all(key in content for key in keys)), None)
     travel_key = next((key for key in TRAVEL_KEYS if key in content), None)
     if keys is None or travel_key is None:
@@ -82,22 +116,43 @@ def read_smpl(content: Mapping[str, Any], name: str, fps: float = 0.0) -> Motion
     turns = [Rotation.from_rotvec(one) for one in np.hsplit(poses.copy(), len(joints))]
     positions = world_positions(parents, offsets, turns, frames)
 
-    is_aist = "smpl_scaling" in content
-    stated = next((content[key] for key in (*RATE_KEYS, "fps") if key in content), None)
-    rate = fps or (AIST_FPS if is_aist else ASSUMED_FPS)
-    times = np.arange(frames) / (rate if stated is None else frame_rate(stated, name))
-    motion = Motion(name, kind, joints, parents, positions, times)
-    if is_aist:
-        return dataclasses.replace(motion, format="AIST++", up="y")
-    if stated is None and not fps:
-        note = f"{name} states no rate, so it plays at {rate:g} frames a second. See --clip-fps."
-        return dataclasses.replace(motion, notes=(note,))
-    return _z_up(motion) if any(key in content for key in RATE_KEYS) else motion
+    clock = clock_of(content, frames, name, mapping, format_fps)
+    notes = clock.notes_on(name)
+    motion = Motion(name, kind, joints, parents, positions, clock.times(frames), notes=notes)
+    if not mapping.legacy:
+        _check_metres(motion, travel_key)
+    return motion
 
 
-def read_poselib(content: Mapping[str, Any], name: str) -> Motion:
+def _check_metres(motion: Motion, travel_key: str) -> None:
+    """The skeleton is in metres, so travel in another unit would drag it over the floor."""
+    root = motion.positions[:, :1]
+    feet = motion.positions[:, [motion.joints.index(f"{side}_foot") for side in ("left", "right")]]
+
+    def speeds(path: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(np.diff(path, axis=0), axis=-1) / np.diff(motion.times)[:, None]
+
+    def sliding(scale: float) -> float:
+        return float(np.median(speeds(feet - root + scale * root).min(axis=1)))
+
+    speed = np.quantile(speeds(root), 0.8)
+    distance = np.linalg.norm(root, axis=-1).min()
+    if speed > FASTEST_TRAVEL:
+        found = f"travels at {speed:.0f} m/s"
+    elif distance > FARTHEST_START and sliding(1) > max(0.3, 3 * sliding(0.01)):
+        found = f"slides about {distance:.0f} m from the origin"
+    else:
+        return
+    raise InputError(
+        f"{motion.name} {found}, so its {travel_key} is not in metres, or its frame rate is not "
+        f"{motion.fps:g}. Divide {travel_key} by 100 if it is in centimetres, or by 1,000 if it is "
+        "in millimetres."
+    )
+
+
+def read_poselib(content: Mapping[str, Any], name: str, mapping: JointMapping) -> Motion:
     """A SkeletonMotion, as ASE and IsaacGymEnvs save it."""
-    if "fps" not in content:
+    if np.ndim(content["rotation"]["arr"]) < 3:
         raise InputError(f"{name} is one pose of poselib's, such as a T-pose, and no motion.")
     names, above, offsets = (content["skeleton_tree"][key] for key in SKELETON_PARTS)
     joints, parents = tuple(map(str, names)), tuple(map(int, above["arr"]))
@@ -114,8 +169,10 @@ def read_poselib(content: Mapping[str, Any], name: str) -> Motion:
         turns = [own if up < 0 else turns[up].inv() * own for own, up in pairs]
     places = [travel, *np.array(offsets["arr"], float)[1:]]
     positions = world_positions(parents, places, turns, frames)
-    times = np.arange(frames) / frame_rate(content["fps"], name)
-    return _z_up(Motion(name, "poselib", joints, parents, positions, times))
+    clock = clock_of(content, frames, name, mapping)
+    times = clock.times(frames)
+    notes = clock.notes_on(name)
+    return _z_up(Motion(name, "poselib", joints, parents, positions, times, notes=notes))
 
 
 def _z_up(motion: Motion) -> Motion:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import mujoco
 import numpy as np
@@ -22,9 +22,13 @@ from magail.envs.features.layout import QPOS_QUAT, QVEL_FLOOR
 from ..demos.demonstrations import Demonstrations
 from .skeleton import check_finite, check_size, check_timing, frame_rate, is_loop, unit_quaternions
 
+HINGE = int(mujoco.mjtJoint.mjJNT_HINGE)
+
 
 @dataclass(frozen=True)
 class Clip:
+    """Evenly spaced frames of one body's `qpos`."""
+
     name: str
     qpos: np.ndarray  # [frames, nq]: z up, wxyz
     qvel: np.ndarray | None  # [frames, nv]; `fitted` derives it
@@ -48,6 +52,10 @@ class Clip:
         np.savez(memory, **storage.stamp(storage.CLIP), **fields)
         storage.write_atomically(path, memory.getbuffer())
 
+    def noted(self, note: str, **changes: Any) -> Self:
+        """With those fields changed, and a note that says so."""
+        return dataclasses.replace(self, notes=(*self.notes, note), **changes)
+
     def played_at(self, speed: float) -> "Clip":
         qvel = None if self.qvel is None else self.qvel * speed
         return dataclasses.replace(self, qvel=qvel, fps=self.fps * speed)
@@ -65,13 +73,16 @@ class Clip:
         qpos = self.qpos.copy()
         for start in quat_columns(model):
             quats = unit_quaternions(self.name, qpos[:, start : start + 4], f"qpos column {start}")
-            flips = np.cumprod(np.where((quats[1:] * quats[:-1]).sum(axis=1) < 0, -1, 1))
-            qpos[:, start : start + 4] = quats * np.append(1, flips)[:, None]
+            qpos[:, start : start + 4] = without_sign_flips(quats)
         qvel = _velocities(model, qpos, self.fps, self.loop) if self.qvel is None else self.qvel
         return dataclasses.replace(self, qpos=qpos, qvel=qvel)
 
 
-C = TypeVar("C", bound=Clip)
+def without_sign_flips(quats: np.ndarray) -> np.ndarray:
+    """The same rotations [frames, ..., 4], each with the sign that is nearer to the one before."""
+    agreement = (quats[1:] * quats[:-1]).sum(axis=-1, keepdims=True)
+    signs = np.cumprod(np.where(agreement < 0, -1, 1), axis=0)
+    return np.concatenate([quats[:1], quats[1:] * signs])
 
 
 def _velocities(model: mujoco.MjModel, qpos: np.ndarray, fps: float, loop: bool) -> np.ndarray:
@@ -101,30 +112,21 @@ def frames_of(content: Mapping[str, Any], key: str, name: str, labels: list[str]
     return values
 
 
-def checked_clip(clip: C, lengths: Mapping[str, int]) -> C:
-    if len(set(lengths.values())) > 1:
-        sizes = ", ".join(f"{key} has {size}" for key, size in lengths.items())
-        raise InputError(
-            f"{clip.name} has arrays of unequal length: {sizes} frames. Export it again."
-        )
-    check_timing(clip.name, clip.frames, clip.duration)
+def read_saved_clip(content: Mapping[str, Any], name: str) -> Clip:
+    """A clip that `Clip.save` wrote."""
+    storage.check_version(name, storage.CLIP, content.get("version"))
+    qpos = frames_of(content, "qpos", name, ["the root"] * 7)
+    qvel = None
+    if content.get("qvel") is not None:
+        qvel = frames_of(content, "qvel", name, ["the root"] * 6)
+        if len(qvel) != len(qpos):
+            raise InputError(f"{name} has a qpos and a qvel of unequal length. Export it again.")
+    fps = frame_rate(content["fps"], name)
+    loop = is_loop(content, "loop", name)
+    notes = tuple(map(str, content["notes"]))
+    clip = Clip(name, qpos, qvel, fps, loop, error=content["error"], notes=notes)
+    check_timing(name, clip.frames, clip.duration)
     return clip
-
-
-def read_state_clip(content: Mapping[str, Any], name: str) -> Clip:
-    ours = str(content.get("format")) == storage.CLIP
-    if ours:
-        storage.check_version(name, storage.CLIP, content.get("version"))
-    present = {
-        key: root for key, root in (("qpos", 7), ("qvel", 6)) if content.get(key) is not None
-    }
-    arrays = {key: frames_of(content, key, name, ["the root"] * n) for key, n in present.items()}
-    fps = frame_rate(content.get("fps", 30), name)
-    clip = Clip(name, arrays["qpos"], arrays.get("qvel"), fps, is_loop(content, "loop", name))
-    if ours:
-        notes = tuple(map(str, content["notes"]))
-        clip = dataclasses.replace(clip, error=content["error"], notes=notes)
-    return checked_clip(clip, {key: len(array) for key, array in arrays.items()})
 
 
 def clips_of(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:

@@ -1,109 +1,208 @@
 """A robot's clip as its file has it, and the checks that it passes before it is used.
 
-These files name nothing, so a wrong order of joints or of a quaternion would train in silence.
+Names go before position. Where a file has none, a wrong order of the joints or of a quaternion
+would train in silence, so each usual order is tried on the body.
 """
 
 import dataclasses
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError
 from magail.envs.body.kinematics import SLIDE
 from magail.envs.body.rig import Rig
 from magail.envs.body.robot import Robot
-from magail.envs.features.layout import QPOS_QUAT
 
+from . import joints as joint_values
 from .clip import Clip
+from .names import listed, matches
+from .skeleton import check_finite, unit_quaternions
 
-JOINTS = slice(7, None)  # of `qpos`
 JUDGED_FRAMES = 200
 SAME_PLACE = 0.02  # metres between a file's links and those that its angles give
 IMPLAUSIBLE, CLEARLY_BETTER = 0.08, 0.5  # see `_implausibility`
-# A step between frames is a jump if it passes a speed, a size, and so many times those around it.
-JUMP_RATIO = 5.0
-JUMPS = {
-    "root": (6.0, 0.1, "the root moves {:.2f} m"),
-    "turn": (15.0, 0.4, "the root turns {:.2f} rad"),
-    "joint": (30.0, 1.0, "joint {1} turns {0:.2f} rad"),
-}
 OFF_THE_FLOOR, UNDER_THE_FLOOR, FAR_OFF = 0.02, 0.03, 0.3  # metres
 # Radians past a joint's range that are cut off: in any frame, and as the mean of all. Published
 # clips have half a radian at an ankle.
 PAST_LIMIT, MEAN_PAST_LIMIT = 0.8, 0.4
 SPEED_MARGIN = 1.2  # of a speed limit
+ISAACS_ORDER = "read its joints in Isaac's order, breadth first."
+OTHER_QUATERNION = (
+    "read its quaternions in the other order, as xyzw against wxyz makes sense that way."
+)
+
+
+@dataclass(frozen=True)
+class Links:
+    """The poses of a robot's links in the world, in the file's order."""
+
+    positions: np.ndarray  # [frames, links, 3]
+    rotations: np.ndarray  # [frames, links, 4], wxyz
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a file says about its own columns."""
+
+    joint_names: tuple[str, ...] = ()
+    links: Links | None = None
+    legs: np.ndarray | None = None  # [4, 2]: where each leg is, ahead and to the left
+    root_is_a_link: bool = False  # the root's pose is that of the first of `links`, until named
+    quaternion_is_named: bool = False  # so the order of its parts is beyond doubt
+    is_qpos: bool = False  # without names, the joints are in MuJoCo's order
+    rotation_vectors: bool = False  # three hinges in one link are stored as one such vector
+    # Why a joint column has no values, by its index. That matters only if the robot has the joint.
+    unreadable: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class RobotClip(Clip):
-    """`qpos` is as its format is documented: the root's place, wxyz, then the file's angles."""
+    """`qpos` is the root's position, its quaternion as wxyz, and then the file's joint columns."""
 
-    links: np.ndarray | None = None  # [frames, links, 3] in the world, in any order
-    legs: np.ndarray | None = None  # [4, 2]: where each leg is, ahead and to the left, if known
+    layout: Layout = Layout()
 
 
-def _noted(clip: Clip, note: str, **changes: object) -> Clip:
-    return dataclasses.replace(clip, notes=(*clip.notes, note), **changes)  # type: ignore[arg-type]
+@dataclass(frozen=True)
+class Reading:
+    """One way to take a clip's columns for those of `qpos`."""
+
+    columns: np.ndarray
+    notes: tuple[str, ...]
 
 
 def in_body_order(clip: RobotClip, rig: Rig) -> Clip:
-    """With the order of joints, and of the quaternion, that makes physical sense on the body."""
-    if (count := clip.qpos.shape[1] - 7) != rig.model.nq - 7:
-        raise InputError(
-            f"{clip.name} is for another robot: this {clip.format} clip has {count} joint angles a "
-            f"frame, but {rig.name} has {rig.model.nq - 7}. Pass its own robot as --body, or name "
-            "that one's MJCF as `skeleton` in a --mapping file to retarget it."
-        )
+    """The clip in the body's `qpos`: by the file's names, or else as makes physical sense."""
+    layout = clip.layout
     plain = Clip(**{key: getattr(clip, key) for key in Clip.__dataclass_fields__})
-    readings = _readings(clip, rig)
+    named = None
+    if layout.joint_names:
+        named = joint_values.named_columns(plain, layout.joint_names, rig)
+    if named is not None:
+        plain = _with_columns(plain, named, layout.unreadable)
+    elif layout.unreadable:
+        raise InputError(next(iter(layout.unreadable.values())))
+    by_name = named is not None and named.by_name
+    if layout.is_qpos and not by_name and plain.qpos.shape[1] != rig.model.nq:
+        return plain  # `fitted` says whose it is not
+    plain = joint_values.with_followers(plain, rig)
+    labels = ["the root"] * 7 + joint_values.column_names(rig.model)
+    check_finite(clip.name, plain.qpos, labels)
+    if layout.rotation_vectors:
+        plain = joint_values.with_hinge_angles(plain, rig)
+    if layout.root_is_a_link and layout.links is not None:
+        plain = _with_named_root(plain, layout.links, rig)
+    readings = _readings(layout, by_name or layout.is_qpos, rig)
+    best = _best_reading(plain, layout.links, readings, rig)
+    qpos = plain.qpos[:, best.columns]
+    return dataclasses.replace(plain, qpos=qpos, notes=(*plain.notes, *best.notes))
+
+
+def _with_columns(clip: Clip, named: joint_values.Named, unreadable: Mapping[int, str]) -> Clip:
+    for column in named.columns:
+        if column in unreadable:
+            raise InputError(unreadable[column])
+    columns = np.array(named.columns, int)
+    qpos = np.hstack([clip.qpos[:, :7], clip.qpos[:, 7 + columns]])
+    qvel = clip.qvel
+    if qvel is not None and qvel.shape[1] == clip.qpos.shape[1] - 1:
+        qvel = np.hstack([qvel[:, :6], qvel[:, 6 + columns]])
+    elif named.columns != list(range(clip.qpos.shape[1] - 7)):
+        qvel = None  # a ball joint has fewer velocities than positions, so derive them anew
+    clip = dataclasses.replace(clip, qpos=qpos, qvel=qvel)
+    if named.unused:
+        return clip.noted(f"left out {listed(named.unused)}, as the robot has no such joints.")
+    return clip
+
+
+def _with_named_root(clip: Clip, links: Links, rig: Rig) -> Clip:
+    """The root's pose from the link of its name, or else from the named link that is nearest."""
+    own_names = [rig.model.body(body).name for body in rig.bodies]
+    found = matches(links.names, own_names, clip.name)
+    if not found:
+        return clip  # the first link stands for the root, and the others' positions check that
+    body = rig.bodies[min(found)]
+    column = found[min(found)]
+    qpos = clip.qpos.copy()
+    qpos[:, :3] = links.positions[:, column]
+    qpos[:, 3:7] = links.rotations[:, column]
+    if body != rig.root:
+        at_origin = qpos.copy()
+        at_origin[:, :7] = (0, 0, 0, 1, 0, 0, 0)
+        pose = rig.pose(torch.from_numpy(at_origin))
+        quats = unit_quaternions(clip.name, qpos[:, 3:7], links.names[column])
+        in_world = Rotation.from_quat(quats, scalar_first=True)
+        root = in_world * Rotation.from_matrix(pose.rotation[body].numpy()).inv()
+        qpos[:, :3] -= root.apply(pose.position[body].numpy())
+        qpos[:, 3:7] = root.as_quat(scalar_first=True)
+    return dataclasses.replace(clip, qpos=qpos)
+
+
+def _best_reading(clip: Clip, links: Links | None, readings: list[Reading], rig: Rig) -> Reading:
+    """The first, unless another fits the file's links, or physics, clearly better."""
+    if len(readings) == 1 and links is None:
+        return readings[0]
     some = np.arange(0, clip.frames - 1, max(clip.frames // JUDGED_FRAMES, 1))
 
-    def badness(columns: np.ndarray) -> float:
-        qpos = clip.qpos[some][:, columns]
-        if clip.links is None:
-            return _implausibility(qpos, clip.qpos[some + 1][:, columns], clip.fps, rig)
+    def badness(reading: Reading) -> float:
+        qpos = clip.qpos[some][:, reading.columns]
+        if links is None:
+            after = clip.qpos[some + 1][:, reading.columns]
+            return _implausibility(qpos, after, clip.fps, rig)
         pose = rig.pose(torch.from_numpy(qpos))
         own = torch.stack([pose.position[body] for body in rig.bodies], dim=1)
-        gaps = torch.cdist(torch.from_numpy(clip.links[some]), own)
+        gaps = torch.cdist(torch.from_numpy(links.positions[some]), own)
         return float(torch.minimum(gaps.amin(dim=1).mean(), gaps.amin(dim=2).mean()))
 
-    scores = {note: badness(columns) for note, columns in readings.items()}
-    usual, best = next(iter(scores)), min(scores, key=scores.__getitem__)
-    good_enough = IMPLAUSIBLE if clip.links is None else SAME_PLACE / 10
-    if scores[usual] < good_enough or scores[best] > CLEARLY_BETTER * scores[usual]:
-        best = usual
-    if clip.links is not None and scores[best] > SAME_PLACE:
+    scores = [badness(reading) for reading in readings]
+    best = int(np.argmin(scores))
+    good_enough = IMPLAUSIBLE if links is None else SAME_PLACE / 10
+    if scores[0] < good_enough or scores[best] > CLEARLY_BETTER * scores[0]:
+        best = 0
+    if links is not None and scores[best] > SAME_PLACE:
         raise InputError(
-            f"{clip.name} is for another robot: on {rig.name}, its joint_pos puts the links "
-            f"{scores[best]:.2f} m from its body_pos_w. Pass its own robot as --body."
+            f"{clip.name} is for another robot: on {rig.name}, its joint angles put the links "
+            f"{scores[best]:.2f} m from where the file has them. Pass its own robot as --body."
         )
-    plain = dataclasses.replace(plain, qpos=clip.qpos[:, readings[best]])
-    return _noted(plain, best) if best else plain
+    return readings[best]
 
 
-def _readings(clip: RobotClip, rig: Rig) -> dict[str, np.ndarray]:
-    """The file's columns for those of `qpos`, by the note that each needs, the usual first."""
-    model, same = rig.model, np.arange(rig.model.nq - 7)
-    orders = {"": same}
-    if clip.legs is not None and (legs := _leg_order(clip.legs, rig)) is not None:
-        orders = {"" if (legs == same).all() else "put its legs in the robot's order.": legs}
-    elif model.njnt == len(same) + 1:
-        depth = np.zeros(model.nbody)
-        for body in range(1, model.nbody):
-            depth[body] = depth[model.body_parentid[body]] + (model.body_jntnum[body] > 0)
-        breadth_first = np.argsort(depth[model.jnt_bodyid[1:]], kind="stable")
-        orders["read its joints in Isaac's order, breadth first."] = np.argsort(breadth_first)
-    swapped = "read its quaternions in the other order, as xyzw against wxyz makes sense that way."
-    turns = [("", [3, 4, 5, 6]), (swapped, [4, 5, 6, 3]), (f"{swapped} ", [6, 3, 4, 5])]
-    return {
-        f"{of_joints} {of_turn}".lstrip() if of_turn else of_joints: np.array(
-            [0, 1, 2, *turn, *(7 + order)]
-        )
-        for of_joints, order in orders.items()
-        for of_turn, turn in turns
-    }
+def _readings(layout: Layout, joints_are_known: bool, rig: Rig) -> list[Reading]:
+    """Each order that the file leaves open, the usual one first."""
+    orders = [Reading(np.arange(rig.model.nq - 7), ())]
+    if not joints_are_known:
+        orders = _joint_orders(layout.legs, rig)
+    quaternions = [Reading(np.array([3, 4, 5, 6]), ())]
+    if not layout.quaternion_is_named:
+        quaternions.append(Reading(np.array([4, 5, 6, 3]), (OTHER_QUATERNION,)))
+        quaternions.append(Reading(np.array([6, 3, 4, 5]), (OTHER_QUATERNION,)))
+    return [
+        Reading(np.r_[0:3, quaternion.columns, 7 + order.columns], order.notes + quaternion.notes)
+        for order in orders
+        for quaternion in quaternions
+    ]
+
+
+def _joint_orders(legs: np.ndarray | None, rig: Rig) -> list[Reading]:
+    model = rig.model
+    same = Reading(np.arange(model.nq - 7), ())
+    by_legs = None if legs is None else _leg_order(legs, rig)
+    if by_legs is not None:
+        if (by_legs == same.columns).all():
+            return [same]
+        return [Reading(by_legs, ("put its legs in the robot's order.",))]
+    if model.njnt != model.nq - 6:
+        return [same]
+    depth = np.zeros(model.nbody)
+    for body in range(1, model.nbody):
+        depth[body] = depth[model.body_parentid[body]] + (model.body_jntnum[body] > 0)
+    breadth_first = np.argsort(depth[model.jnt_bodyid[1:]], kind="stable")
+    return [same, Reading(np.argsort(breadth_first), (ISAACS_ORDER,))]
 
 
 def _leg_order(legs: np.ndarray, rig: Rig) -> np.ndarray | None:
@@ -113,10 +212,10 @@ def _leg_order(legs: np.ndarray, rig: Rig) -> np.ndarray | None:
         return None
     rest = rig.pose(torch.tensor(model.qpos0)).position
     hips = np.stack([(rest[body] - rest[rig.root])[:2] for body in model.jnt_bodyid[1::3]])
-    matches = (np.sign(hips)[:, None] == np.sign(legs)).all(axis=2)
-    if not (matches.sum(axis=0) == 1).all():
+    alike = (np.sign(hips)[:, None] == np.sign(legs)).all(axis=2)
+    if not (alike.sum(axis=0) == 1).all():
         return None
-    return (3 * matches.argmax(axis=1)[:, None] + np.arange(3)).ravel()
+    return (3 * alike.argmax(axis=1)[:, None] + np.arange(3)).ravel()
 
 
 def _limits(rig: Rig) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -140,40 +239,6 @@ def _implausibility(qpos: np.ndarray, after: np.ndarray, fps: float, rig: Rig) -
     sliding = (later - now)[torch.arange(len(now)), lowest, :2].norm(dim=1).median() * fps
     leaning = 1 - pose.rotation[rig.root][..., 2, 2].mean()
     return float(past + heights.abs().median() + 0.1 * (sliding + leaning))
-
-
-def without_jumps(clip: Clip) -> Clip:
-    """A stray first or last frame is dropped. A jump anywhere else is refused."""
-    if clip.frames < 5 or not (jumps := _jumps(clip)):
-        return clip
-    first, last = int(0 in jumps), clip.frames - (clip.frames - 2 in jumps)
-    if inner := [step for step in jumps if clip.loop or 0 < step < clip.frames - 2]:
-        raise InputError(
-            f"{clip.name} jumps from frame {inner[0]} to frame {inner[0] + 1} (counted from 0): "
-            f"{jumps[inner[0]]}. Mend that frame, or split the clip there."
-        )
-    for step, what in jumps.items():
-        clip = _noted(clip, f"dropped frame {step and step + 1}, at which {what}.")
-    qvel = None if clip.qvel is None else clip.qvel[first:last]
-    return dataclasses.replace(clip, qpos=clip.qpos[first:last], qvel=qvel)
-
-
-def _jumps(clip: Clip) -> dict[int, str]:
-    """By the frame before it. Quaternions must not flip sign."""
-    steps = np.diff(clip.qpos, axis=0)
-    turns = 4 * np.arcsin((np.linalg.norm(steps[:, QPOS_QUAT], axis=1) / 2).clip(max=1))
-    sizes = {"root": np.linalg.norm(steps[:, :3], axis=1), "turn": turns}
-    sizes["joint"] = np.abs(steps[:, JOINTS]).max(axis=1, initial=0)
-    found: dict[int, str] = {}
-    for kind, size in sizes.items():
-        speed, least, text = JUMPS[kind]
-        usual = median_filter(size, 7, mode="mirror")
-        for step in np.flatnonzero(
-            size > np.maximum(JUMP_RATIO * usual, max(speed / clip.fps, least))
-        ):
-            joint = np.abs(steps[step, JOINTS]).argmax() if kind == "joint" else 0
-            found.setdefault(int(step), text.format(size[step], joint))
-    return dict(sorted(found.items()))
 
 
 def lift(depth: np.ndarray, loop: bool) -> np.ndarray:
@@ -204,7 +269,7 @@ def within_limits(clip: Clip, robot: Robot) -> Clip:
                 "robot's order of joints. Retarget the clip for this robot, or widen that range."
             )
         qpos[:, columns] = qpos[:, columns].clip(low, high)
-        clip = _noted(clip, f"cut angles to the joints' ranges. At the worst, {found}.")
+        clip = clip.noted(f"cut angles to the joints' ranges. At the worst, {found}.")
     speeds = np.abs(np.asarray(clip.qvel)[:, robot.speeds])
     if (speeds > SPEED_MARGIN * robot.speed).any():
         frame, index = np.unravel_index((speeds / robot.speed).argmax(), speeds.shape)
@@ -225,10 +290,10 @@ def within_limits(clip: Clip, robot: Robot) -> Clip:
                 "be metres, with z up and the floor at 0, and the clip must be for this robot."
             )
         qpos[:, 2], lowest = qpos[:, 2] - off, lowest - off
-        clip = _noted(clip, f"moved it onto the floor, which it was {abs(off):.3f} m {side}.")
+        clip = clip.noted(f"moved it onto the floor, which it was {abs(off):.3f} m {side}.")
     if lowest.min() < -UNDER_THE_FLOOR:
         qpos[:, 2] += lift(-lowest - OFF_THE_FLOOR / 2, clip.loop)
         depth = f"{-lowest.min():.3f} m in frame {lowest.argmin()}"
-        clip = _noted(clip, f"lifted it where it is under the floor, at most by {depth}.")
+        clip = clip.noted(f"lifted it where it is under the floor, at most by {depth}.")
     changed = not np.array_equal(qpos, clip.qpos)
     return dataclasses.replace(clip, qpos=qpos, qvel=None).fitted(rig) if changed else clip

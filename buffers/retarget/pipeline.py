@@ -17,8 +17,9 @@ from magail.envs.body.rig import Rig
 
 from ..formats.mapping import JointMapping
 from ..formats.pickles import Npz
-from ..motion.clip import Clip, read_state_clip
-from ..motion.robot import RobotClip, in_body_order, lift, without_jumps
+from ..motion.clip import Clip, read_saved_clip
+from ..motion.jumps import without_jumps
+from ..motion.robot import RobotClip, in_body_order, lift
 from ..motion.skeleton import Motion
 from .landmarks import landmarks_of
 from .targets import targets_for
@@ -36,12 +37,14 @@ class Retargeted:
 
 def on_body(clip: Clip, rig: Rig) -> Clip:
     """A clip in the body's own coordinates, checked. Its notes are those of this step alone."""
-    given, clip = clip, dataclasses.replace(clip, notes=())
-    fitted = (in_body_order(clip, rig) if isinstance(clip, RobotClip) else clip).fitted(rig)
-    mended = without_jumps(fitted)
-    if mended.frames == fitted.frames or given.qvel is not None:
-        return mended
-    return dataclasses.replace(mended, qvel=None).fitted(rig)
+    clip = dataclasses.replace(clip, notes=())
+    if isinstance(clip, RobotClip):
+        clip = in_body_order(clip, rig)
+    fitted = clip.fitted(rig)
+    repaired = without_jumps(fitted, rig)
+    if repaired is fitted or clip.qvel is not None:
+        return repaired
+    return dataclasses.replace(repaired, qvel=None).fitted(rig)
 
 
 def as_source(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Motion | Clip:
@@ -114,7 +117,7 @@ def clip_for(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Clip:
     key = hashlib.sha256(described + motion.positions.tobytes() + motion.times.tobytes())
     path = cache_folder() / "clips" / f"{key.hexdigest()[:32]}.npz"
     try:
-        clip = dataclasses.replace(read_state_clip(Npz(path), motion.name), format=motion.format)
+        clip = dataclasses.replace(read_saved_clip(Npz(path), motion.name), format=motion.format)
     except (InputError, KeyError):  # not cached yet, or damaged
         clip = retarget(motion, rig, mapping).clip
         with contextlib.suppress(OSError):  # without a cache the next run is only slower

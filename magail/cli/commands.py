@@ -128,14 +128,16 @@ def _eval(
     loaded, seed = Model(model, options.get("algo")), options.get("seed", 0)
     policy = loaded.new_policy(not options.get("sample"), seed)
     source = loaded.source(options.get("env"), options.get("env_kwargs"), options.get("body"))
-    data = (options.get("expert"), options.get("mapping"), options.get("skip_bad", False))
+    expert = options.get("expert")
+    reading = {key: options[key] for key in ("skip_bad", "clip_fps") if key in options}
     motion = None
     if (video or view) and loaded.roster:
-        source = with_team_data(source, loaded, data[0], data[2], options.get("clip_fps", 0.0))[0]
+        source = with_team_data(source, loaded, expert, **reading)[0]
     elif (video or view) and (source.robot or loaded.spec.difference_dim):
-        source = with_clips(source, loaded, *data, options.get("clip"))
+        mapping = options.get("mapping")
+        source = with_clips(source, loaded, expert, mapping, clip=options.get("clip"), **reading)
     elif video or view:
-        motion = motion_of(model_data(loaded, source, *data))
+        motion = motion_of(model_data(loaded, source, expert, options.get("mapping"), **reading))
     if video:
         size = (video_seconds, video_width)
         playback.record(source, policy, Path(video), seed, *size, motion)

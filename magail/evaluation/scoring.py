@@ -54,10 +54,12 @@ def evaluate(
     track, which is read with `mapping` and `skip_bad` as in training, and `expert_return` the
     return that scores 1. `clip` names one of the clips that it tracks. With `sample`, actions
     have their noise. `robustness` adds a table, for the usual changes or for a mapping of amounts.
-    For a crowd, `expert` is the scene to play, at `clip_fps` frames a second.
+    For a crowd, `expert` is the scene to play. `clip_fps` is the frames a second of files that do
+    not say; the files that the model was trained on keep their rate without it.
     """
     subject = Subject.of(model, algo, sample, env, env_kwargs, body)
-    source, policy = subject.source_with(expert, mapping, skip_bad, clip), subject.policy
+    source = subject.source_with(expert, mapping, skip_bad, clip, clip_fps)
+    policy = subject.policy
     tried = conditions(source, robustness) if robustness else {}
     result = {"env": source.name} | ({"steps": subject.saved["steps"]} if subject.saved else {})
     if isinstance(source, TeamSource):
@@ -65,7 +67,9 @@ def evaluate(
         best = subject.expert_return(expert_return, found)
         result |= score_teams(source, policy, range(seed, seed + episodes), best)
         return result | ({"notes": list(found.notes)} if found and found.notes else {})
-    data = None if source.plays_batched else subject.data(source, expert, mapping, skip_bad)
+    data = None
+    if not source.plays_batched:
+        data = subject.data(source, expert, mapping, skip_bad, clip_fps)
     starts, played = data.data if data else None, None
     playing = functools.partial(play, source, policy, range(seed, seed + episodes), threads, starts)
     if source.plays_batched and isinstance(policy, Policy) and policy.deterministic:
@@ -112,13 +116,16 @@ def collect(
     clip: str | None = None,
     algo: Any = None,
     sample: bool = False,
+    clip_fps: float = 0.0,
 ) -> Any:
     """`Demonstrations` of a policy, or `TeamDemonstrations`, from episodes that earn `min_return`.
 
     Only the state's columns are kept, unless `full_observation` is set. The rest is as `evaluate`.
     """
     options = (env, env_kwargs, min_return, body, expert, clip)
-    source, kept = record(model, episodes, seed, *options, algo=algo, sample=sample)
+    source, kept = record(
+        model, episodes, seed, *options, algo=algo, sample=sample, clip_fps=clip_fps
+    )
     if isinstance(source, TeamSource):
         return as_team_demonstrations(source, kept)
     spec = source.spec
@@ -139,16 +146,17 @@ def record(
     needs_body: bool = False,
     algo: Any = None,
     sample: bool = False,
+    clip_fps: float = 0.0,
 ) -> tuple[EnvSource, list[Any]]:
     """The model's env, and `collect`'s episodes as they were played."""
     subject = Subject.of(model, algo, sample, env, env_kwargs, body)
-    source = subject.source_with(expert, None, False, clip)
+    source = subject.source_with(expert, None, False, clip, clip_fps)
     if needs_body and source.rig is None:
         raise InputError(f"{source.name} has no body with a free root to animate. Write a .pth.")
     from_clips = expert and source.character and not source.reference
-    data = subject.data(source, expert, None, False) if from_clips else None
+    data = subject.data(source, expert, None, False, clip_fps) if from_clips else None
     if isinstance(source, CrowdSource):
-        source = with_team_data(source, subject.model, expert)[0]
+        source = with_team_data(source, subject.model, expert, clip_fps=clip_fps)[0]
     kept: list[Any] = []
     first = seed
     while (missing := episodes - len(kept)) > 0:

@@ -17,6 +17,7 @@ from magail.experts.load import ExpertData, as_sources, load_expert
 from magail.experts.parts import recorded_composition
 from magail.experts.records import same_data, training_data
 from magail.experts.reference import reference_of
+from magail.experts.trained import TrainedOn
 from magail.policy import Model, Policy, TeamPolicy
 
 
@@ -60,45 +61,61 @@ class Subject:
         known = (given, data.return_mean if data else None, self.saved.get("expert_return"))
         return next((value for value in known if value is not None), None)
 
-    def source_with(self, expert: Any, mapping: Any, skip_bad: bool, clip: Any) -> EnvSource:
+    def source_with(
+        self,
+        expert: Any,
+        mapping: Path | str | None,
+        skip_bad: bool,
+        clip: str | None,
+        clip_fps: float = 0.0,
+    ) -> EnvSource:
+        """The env, in which a tracking model follows `expert`: see `with_clips`."""
         if self.model is None:
             return self.source
-        return with_clips(self.source, self.model, expert, mapping, skip_bad, clip)
+        return with_clips(self.source, self.model, expert, mapping, skip_bad, clip, clip_fps)
 
     def data(
-        self, source: EnvSource, expert: Any, mapping: Any, skip_bad: bool
+        self,
+        source: EnvSource,
+        expert: Any,
+        mapping: Path | str | None,
+        skip_bad: bool,
+        clip_fps: float = 0.0,
     ) -> ExpertData | None:
+        """The data that the policy is compared with: see `model_data`."""
         if self.model:
-            return model_data(self.model, source, expert, mapping, skip_bad)
-        run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad)
-        return load_expert(sources, source, run) if (sources := as_sources(expert)) else None
+            return model_data(self.model, source, expert, mapping, skip_bad, clip_fps=clip_fps)
+        sources = as_sources(expert)
+        run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad, clip_fps=clip_fps)
+        return load_expert(sources, source, run) if sources else None
 
 
 def model_data(
     model: Model,
     source: EnvSource,
     expert: Any,
-    mapping: Path | str | None,
-    skip_bad: bool,
+    mapping: Path | str | None = None,
+    skip_bad: bool = False,
     packaged: bool = False,
+    clip_fps: float = 0.0,
 ) -> ExpertData | None:
     """The data that a model is compared with: its own if `expert` holds that, or else `expert`.
 
-    With `packaged`, the env's default data is tried too.
+    With `packaged`, the env's default data is tried too. `clip_fps` is the rate of clips that state
+    none. Without it, the model's own files have the rate that they were trained at.
     """
-    run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad)
+    run = RunConfig(mapping=str(mapping or ""), skip_bad=skip_bad, clip_fps=clip_fps)
     recorded = model.saved.get("data", [])
     if any("part" in file for file in recorded):
         return recorded_composition(as_sources(expert), source, run, model.saved)
     sources = training_data(as_sources(expert), recorded)
     if not sources and packaged and [file["name"] for file in recorded] == ["expert.pth"]:
         with contextlib.suppress(InputError):
-            return (
-                found
-                if same_data((found := load_expert([], source, run)).files, recorded)
-                else None
-            )
-    return load_expert(sources, source, run) if sources else None
+            found = load_expert([], source, run)
+            return found if same_data(found.files, recorded) else None
+    if not sources:
+        return None
+    return load_expert(sources, source, run, trained_on=TrainedOn.of(model.saved))
 
 
 def with_clips(
@@ -108,9 +125,14 @@ def with_clips(
     mapping: Path | str | None = None,
     skip_bad: bool = False,
     clip: str | None = None,
+    clip_fps: float = 0.0,
 ) -> EnvSource:
-    """A tracking model's env, with `expert` in place of its own reference, and only that `clip`."""
-    sources, reference = as_sources(expert), source.reference
+    """A tracking model's env, with `expert` in place of its own reference, and only that `clip`.
+
+    The files are read as by `model_data`.
+    """
+    sources = as_sources(expert)
+    reference = source.reference
     if not model.spec.difference_dim:
         if clip:
             raise InputError(
@@ -119,10 +141,12 @@ def with_clips(
         return source
     if sources:
         stored = RunConfig.pick(model.saved["config"])
-        run = dataclasses.replace(stored, mapping=str(mapping or ""), skip_bad=skip_bad)
-        found = load_expert(
-            training_data(sources, model.saved["data"]), source, run, as_motion=True
+        run = dataclasses.replace(
+            stored, mapping=str(mapping or ""), skip_bad=skip_bad, clip_fps=clip_fps
         )
+        sources = training_data(sources, model.saved["data"])
+        trained_on = TrainedOn.of(model.saved)
+        found = load_expert(sources, source, run, as_motion=True, trained_on=trained_on)
         reference = reference_of(cast(MotionLibrary, found.data))
     if reference is None:
         names = ", ".join(file["name"] for file in model.saved["data"])

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from magail.base.errors import InputError, each_usable
+from magail.base.progress import with_progress
 from magail.buffers import Demonstrations, fit
 from magail.buffers.demos.demonstrations import join
-from magail.buffers.formats.detect import Entry, expand, read_any
+from magail.buffers.formats.detect import Entry, Found, expand, read_all
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip, clips_of
 from magail.buffers.motion.composition import Composition
@@ -24,6 +25,7 @@ from magail.config.run import RunConfig
 from magail.envs.body.rig import Rig
 from magail.envs.source import EnvSource
 from magail.experts.records import as_recorded
+from magail.experts.trained import RATE_KEY, TrainedOn
 
 Part = Demonstrations | Clip
 ExpertSet = Demonstrations | MotionLibrary | Composition
@@ -65,22 +67,36 @@ def load_expert(
     use_actions: bool = False,
     as_motion: bool = False,
     earlier: Sequence[dict[str, str]] = (),
+    trained_on: TrainedOn | None = None,
 ) -> ExpertData:
     """Demonstrations, or a motion library if any source is a clip or `as_motion` asks for one.
 
     Files that hold the data of `earlier` records are taken in that order, and keep those hashes.
+    The files that a model was `trained_on` are read at the rate that they had then.
     """
     mapping = read_mapping(run.mapping, run.clip_fps)
     rig = Rig(env.model, env.name, mapping.links) if env.rig and mapping.links else env.rig
     notes: list[str] = []
     entries = expand(sources or [_default(env, as_motion)], notes)
-    kept, refusals = each_usable(
-        entries,
-        lambda entry: _load(entry, env, rig, run, mapping, use_actions, notes),
-        run.skip_bad,
-    )
+    trained = trained_on or TrainedOn(earlier, run.clip_fps, is_all=True)
+    progress = with_progress(entries, "reading the expert's data", "files")
+    mappings: dict[int, JointMapping] = {}  # by the `id` of each part
+
+    def load(entry: Entry) -> list[Part]:
+        next(progress)
+        own = trained.mapping_for(entry.source, mapping)
+        found = read_all(entry.source, own, env)
+        parts = [_fitted(one, env, rig, run, own, use_actions, notes) for one in found]
+        mappings.update({id(part): own for part in parts})
+        return parts
+
+    loaded, refusals = each_usable(entries, load, run.skip_bad)
     notes += [f"skipped a file: {refusal}" for refusal in refusals]
+    kept = [pair for entry, parts in loaded for pair in _with_shared_weight(entry, parts)]
     kept, files = as_recorded(kept, earlier)
+    for (_, part), record in zip(kept, files, strict=True):
+        if isinstance(part, Clip) and not mappings[id(part)].legacy:
+            record[RATE_KEY] = repr(mappings[id(part)].fps)
     recorded = [part for _, part in kept if isinstance(part, Demonstrations)]
     if len(recorded) == len(kept) and not any(entry.weight is not None for entry, _ in kept):
         demos = _first(join(recorded), run.expert_episodes)
@@ -104,8 +120,17 @@ def load_expert(
     return ExpertData(library, files, tuple(notes), None)
 
 
-def _load(
-    entry: Entry,
+def _with_shared_weight(entry: Entry, parts: list[Part]) -> list[tuple[Entry, Part]]:
+    """The clips of one file share its weight by their lengths."""
+    clips = [part for part in parts if isinstance(part, Clip)]
+    if len(clips) < 2 or entry.weight is None:
+        return [(entry, part) for part in parts]
+    per_second = entry.weight / sum(clip.duration for clip in clips)
+    return [(Entry(entry.source, per_second * clip.duration), clip) for clip in clips]
+
+
+def _fitted(
+    found: Found,
     env: EnvSource,
     rig: Rig | None,
     run: RunConfig,
@@ -113,7 +138,6 @@ def _load(
     use_actions: bool,
     notes: list[str],
 ) -> Part:
-    found = read_any(entry.source, mapping, env)
     if isinstance(found, Demonstrations):
         return fit(found, env.spec, use_actions=use_actions, action_units=run.expert_actions)
     if use_actions:

@@ -17,6 +17,7 @@ from magail.envs.features.links import LinkGroup
 from magail.envs.source import EnvSource
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.records import Record, training_data
+from magail.experts.trained import TrainedOn
 
 
 def load_composition(
@@ -25,10 +26,11 @@ def load_composition(
     run: RunConfig,
     clips: Mapping[str, list[Any]] | None = None,
     recorded: Sequence[Record] = (),
+    trained_on: TrainedOn | None = None,
 ) -> ExpertData:
     """`sources` are the clips of a part that names none, and folders to look for named ones in.
 
-    `clips` gives the parts' clips outright.
+    `clips` gives the parts' clips outright. The rest is as for `load_expert`.
     """
     if env.rig is None:
         raise InputError(
@@ -44,7 +46,9 @@ def load_composition(
     for name, part in settings.items():
         own = clips[name] if clips else [_find(clip, sources, name) for clip in part.clips]
         earlier = [file for file in recorded if file.get("part") == name]
-        loaded = load_expert(own or sources, env, run, as_motion=True, earlier=earlier)
+        loaded = load_expert(
+            own or sources, env, run, as_motion=True, earlier=earlier, trained_on=trained_on
+        )
         assert isinstance(loaded.data, MotionLibrary)
         commanded = part.commanded_speed or (0, math.inf)
         rest = (part.ob_horizon, part.playback_speed, part.weight, commanded)
@@ -104,4 +108,5 @@ def recorded_composition(
             raise InputError(f"--expert lacks the clips of the discriminator {name}: {wanted}.")
     if not all(clips.values()):
         return None
-    return load_composition(sources, env, dataclasses.replace(run, discriminators=stored), clips)
+    run = dataclasses.replace(run, discriminators=stored)
+    return load_composition(sources, env, run, clips, trained_on=TrainedOn.of(saved))

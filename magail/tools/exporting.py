@@ -29,7 +29,12 @@ from magail.evaluation.crowds import play_scene
 from magail.evaluation.subject import with_clips
 from magail.evaluation.teams import play_teams, team_steps
 from magail.policy import Model
-from magail.tools.robot_export import JoystickGraph, TrackingGraph, controller_steps, robot_metadata
+from magail.tools.robot_export import (
+    controller_notes,
+    controller_steps,
+    robot_graph,
+    robot_metadata,
+)
 
 OPSET, TOLERANCE, CHECKED_STEPS = 18, 1e-4, 30
 FORMAT_VERSION = 1
@@ -67,18 +72,21 @@ def export(
     expert: Any = None,
     body: Path | str | None = None,
     algo: Any = None,
+    clip_fps: float = 0.0,
 ) -> dict[str, Any]:
     """Write the file, once it has given the model's own actions in the model's env.
 
     `env` and `env_kwargs` are needed only for an env that the model cannot make by itself, and
     `body` and `expert` only if the model does not hold its robot and clips. `clip` names the one
     to export, of a policy that tracks several, and `algo` the class of one with its own actor.
+    `clip_fps` is the frames a second of an `expert` that does not say.
     """
     for library in ("onnxscript", "onnxruntime"):
         require(library, "export", "magail export")
     loaded, out = Model(model, algo), Path(out)
     storage.check_ending(out, (".onnx",), "an ONNX file")
-    source = with_clips(loaded.source(env, env_kwargs, body), loaded, expert, clip=clip)
+    source = loaded.source(env, env_kwargs, body)
+    source = with_clips(source, loaded, expert, clip=clip, clip_fps=clip_fps)
     actor, about = loaded.actors[0], _metadata(loaded, source)
     if isinstance(source, TeamSource):
         graph, steps = _of_teams(loaded, source)
@@ -91,22 +99,17 @@ def export(
                 loaded.roster, each, graph.graph.input, graph.graph.output, strict=True
             )
         ]
-    elif robot := source.robot:
-        module: TrackingGraph | JoystickGraph = JoystickGraph(actor)
-        if source.reference:
-            reference = source.reference.only(source.reference.index(None))
-            module = TrackingGraph(actor, robot, reference)
-        inputs = dict(zip(module.INPUTS, module.example(), strict=True))
-        graph, steps = (
-            _to_onnx(module, inputs, module.OUTPUTS, None),
-            controller_steps(source, loaded.policy),
-        )
+    elif source.robot:
         about = {key: about[key] for key in ("version", "magail", "env_id", "dt")}
-        about |= {"format": "magail-robot-policy"} | robot_metadata(
-            source, loaded.path.resolve().name
-        )
+        about["format"] = "magail-robot-policy"
+        about |= robot_metadata(source, loaded.path.resolve().name)  # first: it may refuse a name
+        module = robot_graph(source, actor)
+        inputs = dict(zip(module.INPUTS, module.example(), strict=True))
+        graph = _to_onnx(module, inputs, module.OUTPUTS, None)
+        steps = controller_steps(source, loaded.policy)
     else:
-        graph, steps = _convert(actor), _plain_steps(source, loaded)
+        graph = _convert(actor)
+        steps = itertools.islice(_plain_steps(source, loaded), CHECKED_STEPS)
     for key, value in about.items():
         graph.metadata_props.add(
             key=key, value=value if isinstance(value, str) else json.dumps(value)
@@ -121,6 +124,7 @@ def export(
     storage.write_atomically(out, content)
     result = {"wrote": str(out), "inputs": ", ".join(one.name for one in graph.graph.input)}
     result["largest difference"] = f"{difference:.1e}"
+    result |= controller_notes(source)
     return result | ({"kept the earlier file as": str(kept)} if kept else {})
 
 
@@ -233,10 +237,10 @@ def _plain_steps(source: EnvSource, model: Model) -> Iterator[tuple[dict[str, An
 
 
 def _difference(content: bytes, actor: Actor, steps: Iterator[tuple[dict[str, Any], Any]]) -> float:
-    """The largest gap between the two actions over an episode's first steps."""
+    """The largest gap between the two actions over those steps."""
     session, gaps = require("onnxruntime", "export", "magail export").InferenceSession(content), []
     memory = {"memory": np.zeros((1, actor.memory_size), np.float32)} if actor.remembers else {}
-    for inputs, action in itertools.islice(steps, CHECKED_STEPS):
+    for inputs, action in steps:
         outputs = session.run(None, inputs | memory)
         memory = dict(zip(memory, outputs[1:], strict=False))
         pairs = zip(outputs, action if isinstance(action, list) else [action], strict=False)

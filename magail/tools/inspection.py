@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from magail.base.errors import InputError
+from magail.base.progress import with_progress
 from magail.buffers import Demonstrations, fit
 from magail.buffers.demos.demonstrations import join
-from magail.buffers.formats.detect import expand, read_any
+from magail.buffers.formats.detect import expand, read_all
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.robot import within_limits
@@ -32,7 +33,8 @@ def inspect(
     if isinstance(source, TeamSource):
         return _of_teams(path, source, clip_fps)
     joints, passed = read_mapping(mapping, clip_fps), list[str]()
-    found = [read_any(entry.source, joints, source) for entry in expand([path], passed)]
+    entries = with_progress(expand([path], passed), "reading", "files")
+    found = [one for entry in entries for one in read_all(entry.source, joints, source)]
     demos = [one for one in found if isinstance(one, Demonstrations)]
     clips = [one for one in found if not isinstance(one, Demonstrations)]
     if (demos and clips) or len({one.width for one in demos}) > 1:
@@ -40,10 +42,11 @@ def inspect(
             f"{path} holds data of several kinds or widths. Inspect one file at a time."
         )
     result = _demonstrations(demos) if demos else _motion(clips)
-    notes = [note for one in found for note in one.notes]
+    notes = [note for one in found for note in _own_notes(one)]
     if source is not None:
         try:
-            notes = [note for one in found for note in _fitting_notes(one, source, joints)]
+            checked = with_progress(found, f"trying the data on {source.name}", "parts")
+            notes = [note for one in checked for note in _fitting_notes(one, source, joints)]
             warnings = _warnings(path, source, mapping, clip_fps) if demos or source.rig else []
         except InputError as error:
             result |= {"fits": False, "reason": str(error)}
@@ -114,5 +117,14 @@ def _fitting_notes(
         return list(fit(found, source.spec, use_actions=found.action is not None).notes)
     clip = clip_for(found, Rig(source.model, source.name, mapping.links), mapping)
     clip = within_limits(clip, source.robot) if source.robot else clip
-    notes = [*clip.notes, *[f"retargeting leaves {clip.error:.3f} m of error."] * bool(clip.error)]
-    return [*found.notes, *(f"{clip.name}: {note}" for note in notes)]
+    notes = list(clip.notes)
+    if clip.error:
+        notes.append(f"retargeting leaves {clip.error:.3f} m of error.")
+    return [*_own_notes(found), *(f"{clip.name}: {note}" for note in notes)]
+
+
+def _own_notes(found: Demonstrations | Motion | Clip) -> list[str]:
+    """Those of reading it. A clip's own lack its name."""
+    if isinstance(found, Clip):
+        return [f"{found.name}: {note}" for note in found.notes]
+    return list(found.notes)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ import numpy as np
 import torch
 
 from magail.base.errors import InputError, each_usable
+from magail.base.progress import with_progress
 from magail.base.storage import check_ending, keep_aside
 from magail.buffers import Demonstrations, fit
-from magail.buffers.formats.detect import expand, read_any
+from magail.buffers.formats.detect import Found, expand, read_all
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip, clips_of
 from magail.buffers.retarget.pipeline import as_source, on_body, retarget
@@ -59,9 +61,20 @@ def retarget_files(
     joints, passed = read_mapping(mapping, clip_fps), list[str]()
     rig, source = rig_of(env, joints)
     paths = [Path(entry.source) for entry in expand(files, passed)]
-    jobs = list(zip(paths, _destinations(paths, Path(out)), strict=True))
-    done, refusals = each_usable(jobs, lambda job: _convert(job[0], rig, source, joints), skip_bad)
-    reports: list[dict[str, Any]] = [{"skipped": refusal} for refusal in refusals]
+    read, unread = each_usable(
+        paths, lambda path: read_all(path, joints, source, for_a_body=True), skip_bad
+    )
+    found = [one for _, in_file in read for one in in_file]
+    names = [_path_of(one, path, len(in_file)) for path, in_file in read for one in in_file]
+    jobs = list(zip(found, _destinations(names, Path(out)), strict=True))
+    progress = with_progress(jobs, "retargeting", "clips")
+
+    def convert(job: tuple[Found, Path]) -> tuple[Clip, Drawn, dict[str, float]]:
+        next(progress)
+        return _convert(job[0], rig, source, joints)
+
+    done, refusals = each_usable(jobs, convert, skip_bad)
+    reports: list[dict[str, Any]] = [{"skipped": refusal} for refusal in unread + refusals]
     for (_, destination), (clip, _, differences) in done:
         keep_aside(destination)
         if is_animation(destination):
@@ -86,6 +99,14 @@ def measure(clip: Clip, rig: Rig) -> dict[str, float]:
     }
 
 
+def _path_of(found: Found, path: Path, clips_in_file: int) -> Path:
+    """The path that a clip's file is named after. One of several in a file also has its key."""
+    if clips_in_file == 1:
+        return path
+    key = re.sub(r"[^\w.-]+", "_", found.name.removeprefix(f"{path}/"))
+    return path.with_stem(f"{path.stem}-{key}")
+
+
 def _destinations(paths: list[Path], out: Path) -> list[Path]:
     if out.suffix.lower() == ".npz" or (is_animation(out) and not out.is_dir()):
         if len(paths) > 1:
@@ -103,24 +124,20 @@ def _destinations(paths: list[Path], out: Path) -> list[Path]:
 
 
 def _convert(
-    path: Path, rig: Rig, source: EnvSource | None, mapping: JointMapping
+    found: Found, rig: Rig, source: EnvSource | None, mapping: JointMapping
 ) -> tuple[Clip, Drawn, dict[str, float]]:
-    found = read_any(path, mapping, source)
     if isinstance(found, Demonstrations):
         clips = clips_of(fit(found, source.spec), rig, source.spec.dt) if source else []
         if len(clips) != 1:
             raise InputError(
-                f"{path} holds recorded states ({found.width} values each) and no clip to "
+                f"{found.name} holds recorded states ({found.width} values each) and no clip to "
                 "retarget. `magail inspect FILE --env ENV` tells whether they fit an env."
             )
         found = clips[0]
     motion = as_source(found, rig, mapping)
     if isinstance(motion, Clip):
-        return (
-            dataclasses.replace(clip := on_body(motion, rig), notes=motion.notes + clip.notes),
-            None,
-            {},
-        )
+        clip = on_body(motion, rig)
+        return dataclasses.replace(clip, notes=motion.notes + clip.notes), None, {}
     result = retarget(motion, rig, mapping)
     clip = dataclasses.replace(result.clip, notes=(*motion.notes, *result.clip.notes))
     return clip, (result.source, motion.parents), result.differences

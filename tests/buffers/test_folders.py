@@ -84,7 +84,7 @@ def test_a_file_of_another_kind_is_named_for_what_it_is():
 
 
 def test_an_amc_plays_at_its_own_rate():
-    write({"a.amc": ":SAMPLES-PER-SECOND 30\n" + mocap.AMC, "a.asf": mocap.ASF})
+    write({"a.amc": ":SAMPLES-PER-SECOND 30\n" + mocap.AMC_WITHOUT_RATE, "a.asf": mocap.ASF})
     assert read("a.amc").fps == pytest.approx(30)
 
 

@@ -89,7 +89,7 @@ def read(name, dog):
     if name == "tracks.csv":
         return recorded(in_sequence([read_scene(Path(name))[0]]))
     for entry in expand([name.replace(".asf", ".amc")]):
-        if isinstance(found := read_any(entry.source, JointMapping(), dog), Clip):
+        if isinstance(found := read_any(entry.source, JointMapping(fps=50), dog), Clip):
             within_limits(on_body(found, dog.rig), dog.robot)
 
 

@@ -115,7 +115,7 @@ def test_state_clips_and_gmr_clips_keep_their_poses():
         "root_rot": qpos[:, [4, 5, 6, 3]],
         "dof_pos": qpos[:, 7:],
     }
-    for content, fps in (({"qpos": qpos}, 30), (gmr, 50)):
+    for content, fps in (({"qpos": qpos, "fps": 30}, 30), (gmr, 50)):
         clip = read(pickle.dumps(content))
         assert np.array_equal(clip.qpos, qpos) and clip.fps == fps
 
@@ -190,7 +190,7 @@ def with_nan():
         ),
         ('{"Frames": ' + "[" * 100_000, "nests its values past the limit"),
         (mocap.AMC, "needs its .asf skeleton"),
-        (pickle.dumps({"qpos": np.ones((5, 36))}), "for another skeleton"),
+        (pickle.dumps({"qpos": np.ones((5, 36)), "fps": 30}), "for another skeleton"),
     ],
     ids=range(10),
 )

@@ -78,12 +78,6 @@ def test_wxyz_where_the_file_has_xyzw_is_told_by_the_sliding_feet():
     assert loaded("clip")[0].qpos[0, 3:7].tolist() == [1, 0, 0, 0]
 
 
-def test_a_csv_has_30_frames_a_second_and_says_so():
-    csv(robots.xyzw(QPOS))
-    clip, notes = loaded("clip")
-    assert clip.fps == 30 and "--clip-fps" in notes
-
-
 def changed(frames, column, by):
     qpos = QPOS.copy()
     qpos[frames, column] += by
@@ -105,7 +99,7 @@ def test_a_stray_first_frame_is_dropped_and_named():
             lambda: gmr(QPOS[:, :-1]),
             "another robot: .* 11 joint angles a frame, but dog.xml has 12",
         ),
-        (lambda: npz(stretch=1.5), "another robot: on dog.xml, its joint_pos"),
+        (lambda: npz(stretch=1.5), "another robot: on dog.xml, its joint angles"),
         (lambda: gmr(changed(slice(None), 2, 30)), "must be metres"),
     ],
 )
@@ -133,3 +127,29 @@ def test_real_clips(data):
     clip, notes = loaded(clips / "0807_yanjie_walk_010.pkl", g1)
     assert np.abs(clip.qvel[:, :3]).max() < 3 and "frame 0, at which the root moves 1.38 m" in notes
     assert "legs" in loaded(data / "robots/a1/clips/trot0.txt", data / "robots/a1/a1.urdf")[1]
+
+
+def test_a_flip_is_spread_over_the_frames_around_it():
+    flipped = changed(slice(20, None), 7, 1.1)
+    flipped[:, 7] -= 0.55
+    gmr(flipped)
+    clip, notes = loaded("clip")
+    assert "after frame 19, where FL_hip turns 1.10 rad" in notes
+    assert np.abs(np.diff(clip.qpos[:, 7])).max() <= 8 / 50
+    np.testing.assert_allclose(clip.qpos[np.r_[:16, 24:51]], flipped[np.r_[:16, 24:51]], atol=1e-9)
+    np.testing.assert_allclose(clip.qpos[:, 8:], QPOS[:, 8:], atol=1e-9)
+
+
+@pytest.mark.parametrize(("column", "note"), [(7, "repaired joints"), (0, "the root's pose")])
+@pytest.mark.parametrize("frames", [[20], [20, 21], [1]])
+def test_frames_that_stray_and_come_back_are_replaced(frames, column, note):
+    gmr(changed(frames, column, 1.5))
+    clip, notes = loaded("clip")
+    assert note in notes
+    np.testing.assert_allclose(clip.qpos, QPOS, atol=1e-9)
+
+
+def test_a_clip_that_flips_all_the_time_is_refused():
+    gmr(changed(slice(5, 46, 8), 7, 1.5))
+    with pytest.raises(InputError, match="jumps 12 times in 1.0 s"):
+        loaded("clip")

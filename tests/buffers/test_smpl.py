@@ -70,10 +70,44 @@ def test_each_layout_gives_the_same_motion_on_the_character(content, format):
     assert at["right_ankle"][2] < 0.12 and at["right_wrist"][2] - at["left_wrist"][2] > 0.35
 
 
-def test_a_frame_rate_that_is_not_stated_is_noted_or_given():
-    assert "30 frames a second" in read(amass(24)).notes[0]
+def test_a_frame_rate_that_is_not_stated_must_be_given():
+    with pytest.raises(InputError, match="does not state its frame rate.*--clip-fps"):
+        read(amass(24))
     given = read(amass(24), fps=120)
     assert (given.duration, given.notes) == (pytest.approx(0.1), ())
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [
+        {"frame_rate": 15},
+        {"FPS": [15]},
+        {"frequency": 15.0},
+        {"dt": 1 / 15},
+        {"timestamps": 100 + np.arange(FRAMES) / 15},
+    ],
+)
+def test_a_rate_counts_under_any_usual_key(clock):
+    assert read(amass(24, **clock)).duration == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("travel", [TRAVEL * 100, TRAVEL * 1000, (TRAVEL + 9 * TRAVEL[0]) * 10])
+def test_travel_that_is_not_in_metres_is_refused(travel):
+    with pytest.raises(InputError, match="trans is not in metres.*centimetres"):
+        read(Y_UP | {"trans": travel})
+
+
+def test_gvhmr_gives_its_motion_in_the_world():
+    world = {key: torch.tensor(PARTS[key]) for key in ("global_orient", "body_pose", "transl")}
+    camera = world | {"transl": torch.zeros(FRAMES, 3)}
+    torch.save({"smpl_params_incam": camera, "smpl_params_global": world}, "a.pt")
+    motion = read_any("a.pt", JointMapping())
+    assert (motion.format, motion.up, motion.duration) == ("GVHMR", "y", pytest.approx(0.4))
+    np.testing.assert_allclose(motion.positions, read(PARTS).positions)
+    assert read_any("a.pt", JointMapping(fps=60)).duration == pytest.approx(0.2)
+    torch.save({"smpl_params_incam": camera}, "a.pt")
+    with pytest.raises(InputError, match="camera's frame"):
+        read_any("a.pt", JointMapping())
 
 
 def test_a_body_that_lies_on_the_floor_keeps_amass_s_up_axis():
@@ -92,7 +126,7 @@ def test_a_body_that_lies_on_the_floor_keeps_amass_s_up_axis():
         (amass(24, mocap_framerate=0), "an fps of 0"),
         (amass(24, poses=np.full((FRAMES, 72), np.nan)), "not finite at pelvis"),
         (aist() | {"smpl_scaling": np.zeros(1)}, "smpl_scaling"),
-        ({"poses": np.zeros((0, 72)), "trans": np.zeros((0, 3))}, "too short"),
+        ({"poses": np.zeros((0, 72)), "trans": np.zeros((0, 3)), "fps": 30}, "too short"),
     ],
 )
 def test_a_faulty_file_is_told_its_fault(content, words):
@@ -124,5 +158,6 @@ def test_poselib(is_local):
     np.testing.assert_allclose(motion.positions[1], [[0, 0, 1], [0, 1, 1], [-2, 1, 6]], atol=1e-9)
     assert (motion.up, motion.fps) == ("z", pytest.approx(30))
     del content["fps"]
+    content["rotation"]["arr"] = content["rotation"]["arr"][0]
     with pytest.raises(InputError, match="one pose"):
         read(content)

@@ -1,0 +1,34 @@
+"""Progress of the work before a run, which is shown only once that work takes long."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+QUIET = ContextVar("QUIET", default=False)  # set by a run with --quiet
+FIRST_SECONDS = 5.0  # of work, before the first line
+LINE_SECONDS = 10.0  # between later ones
+
+
+def with_progress(items: Sequence[T], doing: str, unit: str) -> Iterator[T]:
+    """Each item, with a line on standard error now and then.
+
+    Args:
+        doing: what the lines open with, such as "reading the clips".
+        unit: what the items are, such as "files".
+    """
+    started = time.monotonic()
+    due = started + FIRST_SECONDS
+    for done, item in enumerate(items):
+        now = time.monotonic()
+        if done and now >= due and not QUIET.get():
+            left = tqdm.format_interval((now - started) / done * (len(items) - done))
+            line = f"{doing}: {done:,} of {len(items):,} {unit}, {left} left"
+            print(line, file=sys.stderr, flush=True)
+            due = now + LINE_SECONDS
+        yield item
