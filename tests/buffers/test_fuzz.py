@@ -62,6 +62,12 @@ SAMPLES = {
     "list.yaml": "version: 1\nmotions:\n  - {file: a.bvh, weight: 2}\n  - a.bvh\n",
     "config.yaml": "out: a\nsteps: 2M\nhidden: [3, 4]\nenv_kwargs: {a: 1.5}\nexpert: [a.bvh]\n",
     "sweep.yaml": "seed: [0, 1]\nhidden: [[3], [4, 5]]\nexpert: '{env}'\ncases:\n- {env: [A, B]}\n",
+    "agents.csv": "# fps: 20\nscene,episode,step,agent,x (cm),action\n"
+    + "".join(f"a,1,{step},{who},{step}.5,1\n" for step in range(3) for who in "pq"),
+    "tracks-timed.csv": "# unit: cm\n# scene frame time_ms id x y\n"
+    + "".join(f"a\t{frame}\t{200 * frame}\tP1\t{25 * frame}\t0\n" for frame in range(5)),
+    "padded.pkl": pickle.dumps({"obs": [[[0.5, 1]] * 3] * 2, "lengths": [3, 2]}, 0),
+    "pair.pkl": pickle.dumps(([[0.5, 1]] * 3, [[1]] * 3), 2),
     "tracks.csv": "frame,id,x,y\n0,1,0,0\n10,1,0.5,0\n10,2,1,1\n20,2,1.5,1\n40,2,2.5,1\n",
 }
 WORDS = b'|0|-1|1e999|nan|1e30|{|}|[|]|[]|"|,|;|\n|\0|\xff|null|true|:|#|&a|*a|~'.split(b"|")
@@ -86,7 +92,7 @@ def read(name, dog):
         return read_config(Path(name))
     if name == "sweep.yaml":
         return Grid({}, None, name)
-    if name == "tracks.csv":
+    if name.startswith("tracks"):
         return recorded(in_sequence([read_scene(Path(name))[0]]))
     for entry in expand([name.replace(".asf", ".amc")]):
         if isinstance(found := read_any(entry.source, JointMapping(fps=50), dog), Clip):

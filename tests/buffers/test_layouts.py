@@ -1,5 +1,7 @@
 """One recording in the many layouts that people keep it in."""
 
+import collections
+import dataclasses
 import pickle
 from collections import namedtuple
 from pathlib import Path
@@ -7,11 +9,14 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium.wrappers import ReshapeObservation
 from support import TINY, random_episodes
 
 import magail
 from magail import InputError, read_demonstrations
+from magail.buffers import fit
+from magail.envs.protocol import EnvSpec, ObsPart
 
 PENDULUM = random_episodes("Pendulum-v1", 2)
 POLE = random_episodes("CartPole-v1", 3)
@@ -104,3 +109,78 @@ def test_minari_with_matrices_in_each_storage(storage, monkeypatch, tmp_path):
     minari.create_dataset_from_buffers("pole-v0", [episode], data_format=storage, **spaces)
     demos = read_demonstrations("pole-v0")
     assert len(demos) == 5 and demos.state[0].tolist() == first.ravel().tolist()
+
+
+def padded(key, rows, fill=np.nan):
+    """The episodes of POLE along a first axis."""
+    shape = np.shape(POLE[0][key])[1:]
+    array = np.full((len(POLE), rows, *shape), fill, float)
+    for index, episode in enumerate(POLE):
+        array[index, : len(episode[key])] = episode[key]
+    return array
+
+
+LENGTHS = [len(episode["obs"]) for episode in POLE]
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_padding_is_cut_off_by_the_lengths(axis):
+    arrays = {key: padded(key, max(LENGTHS) + 2).swapaxes(0, axis) for key in POLE[0]}
+    np.savez("a.npz", lengths=LENGTHS, **arrays)
+    assert_same(read_demonstrations("a.npz"), POLE)
+
+
+def test_lengths_count_steps_where_the_states_have_a_row_more():
+    states = padded("obs", max(LENGTHS) + 1)
+    for index, episode in enumerate(POLE):
+        states[index, LENGTHS[index]] = episode["next_obs"][-1]
+    others = {key: padded(key, max(LENGTHS)) for key in ("action", "reward", "terminated")}
+    assert_same(read_demonstrations({"obs": states, "lengths": LENGTHS} | others), POLE)
+
+
+def test_padded_states_alone():
+    states = torch.arange(48.0).reshape(2, 8, 3)
+    torch.save({"states": states, "lengths": torch.tensor([8, 5])}, "a.pt")
+    demos = read_demonstrations("a.pt")
+    assert len(demos) == 11 and demos.next_state[-1].tolist() == states[1, 4].tolist()
+    listed = [{"obs": states[0], "length": 8}, {"obs": states[1], "length": 5}]
+    assert len(read_demonstrations(listed)) == 11
+    assert len(read_demonstrations({"states": states.flatten(0, 1), "lengths": [9, 7]})) == 14
+    with pytest.raises(InputError, match="episode 1 the length 9, but it has only 8 rows"):
+        read_demonstrations({"states": states, "lengths": [8, 9]})
+
+
+def test_iq_learns_defaultdict_of_tuples():
+    experts = collections.defaultdict(list)
+    names = {"states": "obs", "next_states": "next_obs", "actions": "action"}
+    names |= {"rewards": "reward", "dones": "terminated"}
+    for episode in POLE:
+        experts["lengths"].append(len(episode["obs"]))
+        for theirs, ours in names.items():
+            experts[theirs].append(tuple(episode[ours]))
+    Path("a.pkl").write_bytes(pickle.dumps(experts))
+    assert_same(read_demonstrations("a.pkl"), POLE)
+
+
+@pytest.mark.parametrize("episodes", [PENDULUM, POLE], ids=["continuous", "discrete"])
+def test_a_pair_of_states_and_actions(episodes):
+    pairs = [(np.array(episode["obs"]), np.array(episode["action"])) for episode in episodes]
+    Path("a.pkl").write_bytes(pickle.dumps(pairs[0]))
+    wanted = read_demonstrations([{"obs": states, "acts": actions} for states, actions in pairs])
+    for found, count in ((read_demonstrations("a.pkl"), 1), (read_demonstrations(pairs), 9)):
+        assert torch.equal(found.state, wanted.first(count).state)
+        assert torch.equal(found.action, wanted.first(count).action)
+
+
+def test_a_pair_that_could_be_two_episodes_is_refused_where_the_env_does_not_tell():
+    pair = (np.arange(5.0)[:, None], np.ones((5, 1)))
+    spec = EnvSpec("Line", 1, (ObsPart((), (1,)),), (-1.0,), (1.0,))
+    with pytest.raises(InputError, match="states and actions, or two episodes"):
+        fit(read_demonstrations(pair), spec)
+    two_actions = dataclasses.replace(spec, action_low=(-1.0, -1.0))
+    assert fit(read_demonstrations(pair), two_actions).lengths == (5, 5)
+
+
+def test_an_array_of_agents_keeps_their_steps_apart():
+    demos = read_demonstrations({"obs": [[1], [10], [2], [20]], "agent": ["a", "b", "a", "b"]})
+    assert (demos.state.tolist(), demos.next_state.tolist()) == ([[1], [10]], [[2], [20]])

@@ -6,6 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from magail import InputError, read_demonstrations
+from magail.buffers import fit
+from magail.buffers.formats.steps import demonstrations
+from magail.buffers.formats.table import read_table
+from magail.envs import EnvSource
 
 STATES = np.round(np.random.default_rng(0).normal(size=(7, 3)), 4)
 EPISODE = [1, 1, 1, 1, 2, 2, 2]
@@ -142,3 +146,129 @@ def test_only_an_episodes_last_step_may_lack_its_action():
 def test_a_column_of_numbers_with_units_or_brackets_is_refused_and_not_dropped(form):
     with pytest.raises(InputError, match="is not a number"):
         table("x,y,z", lambda row, *_: [*row[:2], form.format(row[2])])
+
+
+def written(text):
+    Path("t.csv").write_text(text, encoding="utf-8")
+    return read_table(Path("t.csv"))
+
+
+@pytest.mark.parametrize(
+    ("heading", "name", "unit"),
+    [
+        ("x (ft)", "x", "ft"),
+        ("X [cm]", "X", "cm"),
+        ("x/m", "x", "m"),
+        ("timestamp_ms", "timestamp", "ms"),
+        ("timeMs", "time", "Ms"),
+        ("knee (deg/s)", "knee", "deg/s"),
+        ("x_min", "x_min", ""),
+        ("left_foot", "left_foot", ""),
+        ("obs[1]", "obs[1]", ""),
+        ("Loss/actor", "Loss/actor", ""),
+    ],
+)
+def test_a_heading_gives_a_name_and_a_unit(heading, name, unit):
+    column = written(f"{heading},other\n1.5,2\n2.5,3\n").columns[0]
+    assert (column.name, column.unit) == (name, unit)
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "x (cm),y (cm)",
+        "x,y\ncm,cm",
+        "x,y\n[cm],[cm]",
+        "# x/cm y/cm",
+        "# units: cm\nx,y",
+        "#X,Y: the agent's coordinates (in cm)\n#X,Y",
+    ],
+)
+def test_a_unit_counts_wherever_it_is_stated(top):
+    x, y = written(f"{top}\n150,20\n250,30\n").columns
+    assert (x.key, y.key) == ("x", "y")
+    assert x.numbers_in("m").tolist() == [1.5, 2.5]
+
+
+def test_a_title_is_not_searched_for_units():
+    assert written("People in yard\nx,y\n1.5,2\n2,3\n").columns[0].numbers_in("m")[0] == 1.5
+
+
+@pytest.mark.parametrize("top", ["x (cubit),y", "# unit: cubit\nx,y"])
+def test_an_unknown_unit_is_refused_by_name(top):
+    with pytest.raises(InputError, match="'cubit', which is no unit of length"):
+        written(f"{top}\n1.5,2\n2.5,3\n").columns[0].numbers_in("m")
+
+
+@pytest.mark.parametrize(
+    ("top", "clock", "rate"),
+    [
+        ("time,x", lambda row: f"{row / 60:.3f}", 60),
+        ("time,x", lambda row: f"{row / 29.97:.6f}", pytest.approx(29.97, abs=1e-4)),
+        ("time (ms),x", lambda row: 20 * row, 50),
+        ("timestamp_ns,x", lambda row: 1_700_000_000 * 10**9 + row * 10**7, 100),
+        ("time,x", lambda row: f"2024-05-01T10:00:{row / 4:05.2f}", 4),
+        ("# framerate: 25 fps\nframe,x", lambda row: 5 * row, 5),
+        ("Sample rate (Hz),120\nq,x", lambda row: 0.5, 120),
+        ("time,x", lambda row: row, None),
+        ("frame,x", lambda row: row, None),
+    ],
+)
+def test_the_clock_gives_the_frame_rate(top, clock, rate):
+    table = written("\n".join([top, *(f"{clock(row)},0.5" for row in range(90))]))
+    assert table.frame_rate() == rate and table.is_even()
+
+
+def test_a_clock_with_a_gap_is_not_even_and_the_pair_across_it_is_dropped():
+    rows = [row for row in range(40) if row != 20]
+    table = written("\n".join(["time,x", *(f"{row / 50},{row}" for row in rows)]))
+    assert not table.is_even() and table.frame_rate() == pytest.approx(50)
+    demos = read_demonstrations("t.csv")
+    assert (demos.next_state - demos.state).unique().tolist() == [1]
+    assert (len(demos), demos.dt) == (37, 0.02)
+
+
+def test_a_column_that_is_not_used_may_hold_anything():
+    table = written(f"step,x,y,note\n0,1,2,\n,3,4,{'a' * 2000}\n2,5,6,slow, then fast\nn/a,7,8\n")
+    assert demonstrations(table).next_state.tolist() == [[3, 4], [5, 6], [7, 8]]
+
+
+@pytest.mark.parametrize("label", ["Jos\xe9", "\u884c\u4eba", "\u0445\u043e\u0434"])
+def test_a_table_in_utf8_is_read_whatever_its_length(label):
+    for padding in range(8):
+        rows = "".join(f"{row}.5,{label}\n" for row in range(500))
+        table = written(f"x,who{'_' * padding}\n{rows}")
+        assert table.columns[1].labels()[1] == [label]
+        assert len(read_demonstrations("t.csv")) == 499
+
+
+def test_ids_are_told_apart_as_numbers_or_as_text():
+    ids = ["10", "P1", "2.0", "2", "12345678901234567890", "12345678901234567891"]
+    indices, names = written("id,x\n" + "".join(f"{one},0.5\n" for one in ids)).columns[0].labels()
+    assert [names[index] for index in indices] == ["10", "P1", "2", "2", *ids[4:]]
+
+
+@pytest.mark.parametrize("role", ["agent", "scene"])
+def test_no_pair_leads_from_one_agent_or_scene_to_another(role):
+    rows = ["a,1", "b,10", "a,2", "b,20"] if role == "agent" else ["1,1", "1,2", "2,10", "2,20"]
+    demos = demonstrations(written("\n".join([f"{role},x", *rows])))
+    assert (demos.state.tolist(), demos.next_state.tolist()) == ([[1], [10]], [[2], [20]])
+
+
+def test_units_are_converted_for_an_env_whose_own_are_known():
+    spec = EnvSource("Pendulum").spec
+    rows = "\n0,1,0,180\n0.05,1,0,90\n"
+    demos = fit(demonstrations(written(f"time,cos(theta),sin (theta),speed (deg/s){rows}")), spec)
+    assert demos.state[0].tolist() == pytest.approx([1, 0, np.pi])
+    with pytest.raises(InputError, match="speed is in 'knots'"):
+        fit(demonstrations(written(f"time,cos,sin,speed (knots){rows}")), spec)
+    with pytest.raises(InputError, match="time step of 5e-05 s"):
+        fit(demonstrations(written(f"time (ms),cos,sin,speed{rows}")), spec)
+
+
+def test_rows_are_counted_before_any_is_parsed():
+    Path("t.csv").write_text("Title\nx,y\n1,2\n\n# remark\n3,4\n,\n5,6,7,8\n")
+    with pytest.raises(InputError, match="has 3 rows, past the limit of 2"):
+        read_table(Path("t.csv"), most_rows=2)
+    with pytest.raises(InputError, match="4 values on line 8"):
+        read_table(Path("t.csv"), most_rows=3)

@@ -17,6 +17,7 @@ from magail.envs.teams.crowd import Crowd
 from magail.envs.teams.scene import Scene, in_sequence, recorded
 
 ROWS = walkers()
+JUELICH = np.column_stack([ROWS[:, [1, 0, 2, 3]], np.full(len(ROWS), 1.7)])
 
 
 def scene_of(rows=ROWS, header="", delimiter="\t", **options):
@@ -45,12 +46,52 @@ def straight(obs):
         {"rows": ROWS * [1, 1, 50, 50], "scale": 0.02},
         {"rows": np.concatenate([ROWS, ROWS[:5]])},
         {"fps": 25},
+        {"rows": ROWS * [40, 1, 1, 1], "header": "time (ms)\tid\tx\ty", "fps": 10},
+        {
+            "rows": ROWS / [1, 1, 0.3048, 0.3048],
+            "header": "frame id x (ft) y (ft)",
+            "delimiter": " ",
+        },
+        {
+            "rows": JUELICH * [1, 1, 100, 100, 100],
+            "header": "# framerate: 25 fps\n# id frame x/cm y/cm z/cm",
+        },
+        {"rows": JUELICH, "header": "# framerate: 25.00\n\n# PersID\tFrame\tX\tY\tZ"},
+        {
+            "rows": JUELICH,
+            "header": "#framerate: 25\n#X,Y,Z: coordinates (in metres)\n#ID FR X Y Z",
+        },
+        {"rows": np.column_stack([ROWS, np.nan * ROWS[:, 0]]), "header": "frame\tid\tx\ty\tspeed"},
     ],
 )
 def test_tracks_however_they_are_written(written):
     ours, wanted = scene_of(**written)[0], scene_of()[0]
     assert ours.people == wanted.people and (ours.time == wanted.time).all()
     np.testing.assert_allclose(ours.places, wanted.places, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("header", "clock"),
+    [
+        ("frame,time", lambda frame: f"{frame},{frame / 10}"),
+        ("frame,time (s)", lambda frame: f"{frame},{frame // 10}"),
+        ("frame_id,timestamp_ms", lambda frame: f"{frame},{100 * frame}"),
+        ("time", lambda frame: f"2024-05-01 12:00:{frame / 10:04.1f}"),
+    ],
+)
+def test_a_tables_clock_gives_the_speed_of_people_with_text_ids(header, clock):
+    rows = (f"{clock(frame)},P{who},{0.13 * frame},{who}" for frame in range(200) for who in (1, 2))
+    Path("t.csv").write_text("\n".join([f"{header},id,x,y", *rows]))
+    scene = read_scene(Path("t.csv"))[0]
+    assert scene.people == ("P1", "P2")
+    np.testing.assert_allclose(scene.velocities, 1.3, rtol=0.01)
+
+
+def test_the_scenes_of_one_table_are_not_laid_over_each_other():
+    rows = [f"{name},{frame},1,{frame / 2},0" for name in ("hall", "yard") for frame in range(5)]
+    Path("t.csv").write_text("\n".join(["scene,frame,id,x,y", *rows]))
+    scene = read_scene(Path("t.csv"))[0]
+    assert (scene.people, scene.most_at_once, scene.steps) == (("1_of_1", "1_of_2"), 1, 10)
 
 
 def test_short_gaps_are_filled_and_long_ones_split():
@@ -74,6 +115,14 @@ def test_short_gaps_are_filled_and_long_ones_split():
         ),
         ({"rows": ROWS * [1, 1, 50, 50]}, "looks like pixels"),
         ({"rows": ROWS * [0.1, 1, 0.1, 0.1]}, "--clip-fps"),
+        ({"rows": ROWS * [1, 1, 0.25, 0.25]}, "would walk at 0.3"),
+        ({"rows": ROWS * [1, 1, 2.5, 2.5]}, "would walk at 3"),
+        ({"rows": ROWS * [40.01, 1, 1, 1], "header": "time\tid\tx\ty"}, "would crawl"),
+        ({"fps": 1}, "would crawl"),
+        ({"fps": 250}, "would move at 1"),
+        ({"header": "frame\tid\tx (px)\ty (px)"}, "in pixels"),
+        ({"header": "frame\tid\tx (ell)\ty (ell)"}, "'ell', which is no unit of length"),
+        ({"header": "time (ticks)\tid\tx\ty"}, "'ticks', which is no unit of time"),
         ({"rows": ROWS[:, :3]}, "3 columns and no header"),
         ({"header": "frame\tid\tx\tspeed"}, "no y column"),
     ],
@@ -154,6 +203,14 @@ def test_a_crowd_learns_its_tracks_and_plays_another_scene(cli):
     assert Image.open("crowd.gif").size == (320, 160)
     assert cli("collect", "--model", "run", "--episodes", 1, "--out", "people.pkl")
     assert "Pass yours as --expert" in cli.refuses("train", "--env", "Crowd")
+
+
+def test_only_the_training_file_has_the_frame_rate_of_training():
+    np.savetxt("fast.txt", ROWS * [0.4, 1, 1, 1])
+    np.savetxt("usual.txt", ROWS)
+    magail.train("Crowd", "fast.txt", out="run", steps=1, clip_fps=10, **TINY)
+    for files in (["fast.txt"], ["usual.txt"], ["fast.txt", "usual.txt"]):
+        assert magail.evaluate("run", expert=files)["length_mean"] == 13
 
 
 def test_a_resumed_crowd_ends_as_one_left_alone():
