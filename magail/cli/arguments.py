@@ -16,6 +16,8 @@ from magail.base.options import flag, option, read_value
 from magail.base.text import entry, read_yaml
 from magail.config.methods import declared_by
 from magail.config.run import FIELDS, SECTIONS
+from magail.sweeping.grid import split_values
+from magail.sweeping.options import SWEEP_FIELDS, read_sweep_option
 
 PATHS = {"config", "model", "out", "expert", "video", "mapping", "body", "file", "files", "runs"}
 PATHS |= {"csv", "markdown", "latex"}
@@ -65,8 +67,6 @@ def _add(group: Any, field: dataclasses.Field[Any], several: bool = False) -> No
 class _Shared:
     """Flags of the commands other than train, declared like options so that they read alike."""
 
-    episodes: int = option(0, "How many episodes to play.", low=1, high=limits.EPISODES)
-    expert_return: float = option(0.0, "The return that scores 1; by default the training data's.")
     min_return: float = option(0.0, "Keep only episodes that earn this much.")
     full_observation: bool = option(False, "Record all columns, not only the state's.")
     video_seconds: float = option(
@@ -74,15 +74,9 @@ class _Shared:
     )
     video_width: int = option(0, "Its width in pixels (640, or 320 for a GIF).", low=16, high=4096)
     sample: bool = option(False, "Act with the noise that the policy had in training.")
-    jobs: int = option(
-        0, "Runs at once; by default they fill the cores.", low=0, high=limits.THREADS
-    )
-    cluster: str = option("local", "Submit the runs with submitit.", choices=("slurm", "local"))
-    cluster_options: dict[str, Any] = option({}, 'For submitit, such as {"timeout_min": 600}.')
-    robustness: dict[str, Any] = option({}, "Also try pushes, mass, friction, noise and delay.")
 
 
-SHARED = FIELDS | {field.name: field for field in dataclasses.fields(_Shared)}
+SHARED = FIELDS | SWEEP_FIELDS | {field.name: field for field in dataclasses.fields(_Shared)}
 COMMANDS = {
     "train": "Train a policy. Unset options come from --config, then from the env's preset.",
     "sweep": "Train every combination of the options, each of which may have several values.",
@@ -186,7 +180,9 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
             given[key] = _axis(fields[key], value)
         elif command == "report" and key in ("env", "algo"):
             given[key] = [read_value(fields[key], one) for one in value]
-        elif key in fields and (key, value) != ("robustness", True):
+        elif key == "robustness":
+            given[key] = read_sweep_option(key, value)
+        elif key in fields:
             given[key] = read_value(fields[key], value)
     return command, given
 
@@ -224,4 +220,4 @@ def _own_options(words: list[str]) -> dict[str, dataclasses.Field[Any]]:
         for part in [content, *(cases if isinstance(cases, list) else [])]:
             named = entry(part, "algo")
             methods += named if isinstance(named, list) else [named]
-    return declared_by(methods, {*SHARED, "cases", "help"})
+    return declared_by(split_values(FIELDS["algo"], methods), {*SHARED, "cases", "help"})

@@ -28,31 +28,27 @@ def _digest(*arrays: Any) -> str:
 
 def _record(entry: Entry, part: Any) -> Record:
     if isinstance(entry.source, str | os.PathLike):
-        path, weight = (
-            Path(entry.source),
-            {} if entry.weight is None else {"weight": repr(entry.weight)},
-        )
-        if isinstance(part, Clip):
-            content = _digest(part.qpos, part.fps, part.loop)
-        elif not isinstance(part, Demonstrations):
-            content = _digest(*part.arrays())
-        else:
-            content = _digest(
-                part.state, part.next_state, part.action, part.terminated, part.episode
-            )
-        return {
-            "name": path.resolve().name,
-            "sha256": storage.sha256(path),
-            "content": content,
-        } | weight
+        path = Path(entry.source)
+        record = {"name": path.resolve().name, "sha256": storage.sha256(path)}
+        record["content"] = _content(part)
+        if entry.weight is not None:
+            record["weight"] = repr(entry.weight)
+        return record
     if not isinstance(part, Clip | Demonstrations):
-        return {"name": "arrays", "sha256": _digest(*part.arrays())}
+        return {"name": "arrays", "sha256": _content(part)}
     if part.name == WALK:  # by name, as its last digits vary between machines
         return {"name": WALK, "sha256": hashlib.sha256(WALK.encode()).hexdigest()}
-    return {
-        "name": "arrays",
-        "sha256": _digest(part.qpos if isinstance(part, Clip) else part.state),
-    }
+    states = part.qpos if isinstance(part, Clip) else part.state
+    return {"name": "arrays", "sha256": _digest(states), "content": _content(part)}
+
+
+def _content(part: Any) -> str:
+    """Hash the numbers that were read, which do not depend on how they were saved."""
+    if isinstance(part, Clip):
+        return _digest(part.qpos, part.fps, part.loop)
+    if isinstance(part, Demonstrations):
+        return _digest(part.state, part.next_state, part.action, part.terminated, part.episode)
+    return _digest(*part.arrays())
 
 
 def _hashes(entry: Entry, record: Record) -> set[str]:
@@ -79,10 +75,21 @@ def as_recorded(
 
 
 def same_data(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
+    """Whether a run may resume on `ours`, as `as_recorded` gave them, after `theirs`."""
     keys = [
         [(f["sha256"], f.get("weight"), f.get("part")) for f in files] for files in (ours, theirs)
     ]
     return keys[0] == keys[1]
+
+
+def holds_same_files(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
+    """Whether each file of either has the bytes or the content of a file of the other."""
+
+    def all_found(files: Sequence[Record], among: Sequence[Record]) -> bool:
+        known = {file.get(key) for file in among for key in ("sha256", "content")} - {None}
+        return all(known & {file["sha256"], file.get("content")} for file in files)
+
+    return all_found(ours, theirs) and all_found(theirs, ours)
 
 
 def training_data(sources: list[Any], recorded: Sequence[Record], only: bool = False) -> list[Any]:

@@ -1,94 +1,76 @@
-"""Reading run folders, and grouping those that differ only in their seed."""
+"""Finding run folders, and reading what a report needs of each."""
 
-import json
+import contextlib
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from magail.algo.learner import Metrics, read_model
 from magail.base.errors import InputError
-from magail.base.plugins import qualified_name
-from magail.config.run import Config
+from magail.base.text import entry, read_yaml
+from magail.config.run import PATH_OPTIONS, RunConfig
 from magail.diagnosis.findings import Finding, read_findings
-from magail.envs.columns import column_names
-from magail.envs.features.heading import remove_heading
-from magail.envs.source import env_name
-from magail.envs.teams.source import CrowdSource, TeamSource
-from magail.evaluation.crowds import play_scene
-from magail.evaluation.episodes import as_demonstrations, play
-from magail.evaluation.scoring import evaluate
-from magail.evaluation.subject import model_data, motion_of
-from magail.evaluation.team_scoring import with_team_data
-from magail.evaluation.teams import play_teams, team_steps
-from magail.policy import Model
+from magail.training.folder import RunFolder
+from magail.training.identity import Identity
 from magail.training.logger import read_numbers
+from magail.training.settings import ENDLESS
 
-# Options that change how a run is carried out, and not what it learns.
-INCIDENTAL = {"seed", "out", "resume", "quiet", "threads", "device", "deterministic", "expert"}
-INCIDENTAL |= {"save_seconds", "keep_every", "check", "diagnose", "tracker"}
 MODELS = ("last.pth", "model.pth")
-DESCRIPTION = ("config", "data", "versions", "steps", "seconds")  # what is kept of a checkpoint
-COMPARED_EPISODES, COMPARED_ROWS = 3, 4000
-VIDEO_SECONDS, VIDEO_WIDTH = 4.0, 320
+KEPT = ("config", "data", "versions", "steps", "seconds")  # of a checkpoint, which can be large
+
+
+class States(NamedTuple):
+    """Samples [rows, columns] of the states that the policy and the expert visit."""
+
+    names: list[str]
+    policy: Tensor
+    expert: Tensor
 
 
 @dataclass
 class Run:
+    """A run folder as it was read, and what playing its selected model has shown.
+
+    Attributes:
+        saved: The `KEPT` entries of its latest checkpoint.
+        paths: The files that its options named, as they were given.
+        left_out: Why it counts in no statistic. Empty for a run that counts.
+        scores: What `evaluate` gave, with a nested figure under `name/part`.
+        robustness: The rows of `evaluate`'s table of that name.
+        gaps: What could not be shown, and why.
+    """
+
     folder: Path
-    saved: dict[str, Any]  # the latest checkpoint
-    log: list[Metrics]
-    findings: list[Finding]
-    command: str
-    scores: dict[str, float] = field(default_factory=dict)  # of the selected model
-    states: tuple[list[str], Tensor, Tensor] | None = None  # names, the policy's and the expert's
+    saved: dict[str, Any]
+    identity: Identity
+    log: list[Metrics] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    command: str = ""
+    paths: dict[str, str] = field(default_factory=dict)
+    left_out: str = ""
+    scores: dict[str, float] = field(default_factory=dict)
+    robustness: list[dict[str, Any]] = field(default_factory=list)
+    states: States | None = None
     video: bytes = b""
-    gaps: list[str] = field(default_factory=list)  # what could not be shown, and why
-    robustness: list[dict[str, Any]] = field(default_factory=list)  # as `evaluate` gives it
+    gaps: list[str] = field(default_factory=list)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Its options as they are stored."""
+        return self.saved["config"]
 
     @property
     def seed(self) -> int:
-        return self.saved["config"]["seed"]
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """What it was trained with. An option that its release lacked has the default."""
-        values = Config.of(self.saved["config"]).flat()
-        values = {key: value for key, value in values.items() if key not in INCIDENTAL}
-        values["discriminators"] = {
-            name: {key: value for key, value in part.items() if key != "clips"}
-            for name, part in values["discriminators"].items()
-        }
-        values |= {key: Path(values[key]).name for key in ("init", "reward", "mapping")}
-        values |= values.pop("method_options")
-        values["init"] = values["init"] or _init_of(self.command)
-        return values | {"data": [f"{f['name']} ({f['sha256'][:8]})" for f in self.saved["data"]]}
-
-
-def _init_of(commands: str) -> str:
-    """A checkpoint of version 2 does not keep its --init, but the run's command does."""
-    found = re.search(r"--init[ =]'?([^\s']+)", commands)
-    return Path(found[1]).name if found else ""
-
-
-@dataclass(frozen=True)
-class Group:
-    runs: list[Run]
-    label: str = ""
-    method: str = ""  # the same for the groups that are one setting in several envs
-    number: int = 0  # of that method, for its colour
-
-    @property
-    def env(self) -> str:
-        return self.runs[0].saved["config"]["env"]
+        """Its `--seed`."""
+        return self.config["seed"]
 
 
 def find_runs(paths: Sequence[Path | str]) -> list[Run]:
+    """Read the runs in `paths`, each of which is a run's folder or has such folders under it."""
     folders: dict[Path, Path] = {}
     for path in map(Path, paths):
         if not path.exists():
@@ -105,141 +87,74 @@ def find_runs(paths: Sequence[Path | str]) -> list[Run]:
 
 
 def read_run(folder: Path) -> Run:
+    """Read a run's folder. Only one whole checkpoint is needed: other damage is noted."""
     gaps: list[str] = []
+    saved = _latest_checkpoint(folder, gaps)
+    command = _command(folder)
+    paths = _given_paths(folder, saved["config"], command)
+    inputs = RunFolder(folder).recorded_inputs()
+    for name in ("init", "reward", "mapping"):
+        if name in paths and name not in inputs:
+            inputs[name] = f"at {paths[name]}"
+            gaps.append(f"The content of its --{name} is not recorded, so its path stands for it.")
+    kept = {key: saved[key] for key in KEPT if key in saved}
+    run = Run(folder, kept, Identity.of(saved, inputs), command=command, paths=paths, gaps=gaps)
+    try:
+        run.log = read_numbers(folder / "progress.csv")
+    except InputError as error:
+        gaps.append(str(error))
+    try:
+        run.findings = read_findings(folder)
+    except InputError as error:
+        gaps.append(str(error))
+    run.left_out = _why_unfinished(saved, run.log)
+    return run
 
-    def or_else(read: Callable[[], Any], default: Any) -> Any:
+
+def _latest_checkpoint(folder: Path, gaps: list[str]) -> dict[str, Any]:
+    if (folder / "last.pth").exists():
         try:
-            return read()
+            return read_model(folder / "last.pth")
         except InputError as error:
             gaps.append(str(error))
-            return default
-
-    last = folder / "last.pth"
-    saved = (last.exists() and or_else(lambda: read_model(last), None)) or read_model(folder)
-    saved = {key: value for key, value in saved.items() if key in DESCRIPTION}
-    commands = folder / "command.txt"
-    command = commands.read_text("utf-8", "replace").strip() if commands.exists() else ""
-    log = or_else(lambda: read_numbers(folder / "progress.csv"), [])
-    return Run(folder, saved, log, or_else(lambda: read_findings(folder), []), command, gaps=gaps)
+    return read_model(folder)
 
 
-def grouped(runs: Sequence[Run]) -> list[Group]:
-    """Each is labelled with its env, its algorithm, and the options that set it apart.
-
-    Presets differ between envs and algorithms, so only what differs within a pair of them counts.
-    """
-    by_options: dict[str, tuple[dict[str, Any], list[Run]]] = {}
-    for run in runs:
-        own = run.options
-        by_options.setdefault(json.dumps(own, sort_keys=True), (own, []))[1].append(run)
-    firsts: dict[tuple[str, str], dict[str, Any]] = {}
-    differing: dict[str, set[str]] = defaultdict(set)  # by algorithm
-    for own, _ in by_options.values():
-        first = firsts.setdefault((own["env"], own["algo"]), own)
-        differing[own["algo"]] |= {k for k in own | first if own.get(k) != first.get(k)}
-    groups: list[Group] = []
-    numbers: dict[str, int] = {}
-    for own, same in by_options.values():
-        named = [f"{key}={_typed(own[key])}" for key in own if key in differing[own["algo"]]]
-        method = " ".join([own["algo"], *named])
-        number, same = numbers.setdefault(method, len(numbers)), sorted(same, key=lambda r: r.seed)
-        groups.append(Group(same, f"{own['env']} {method}", method, number))
-    return groups
+def _command(folder: Path) -> str:
+    file = folder / "command.txt"
+    return file.read_text("utf-8", "replace").strip() if file.exists() else ""
 
 
-def _typed(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+def _given_paths(folder: Path, config: Mapping[str, Any], command: str) -> dict[str, str]:
+    """A checkpoint has only the name of some files, and one of version 2 lacks its `--init`."""
+    written = None
+    with contextlib.suppress(InputError):
+        written = read_yaml(folder / "config.yaml")
+    paths = {}
+    for name in PATH_OPTIONS:
+        value = entry(written, name) or config.get(name)
+        if value:
+            paths[name] = ",".join(value) if isinstance(value, list | tuple) else str(value)
+    typed = re.search(r"--init[ =]'?([^\s']+)", command)
+    if typed and paths.get("init", "") in ("", Path(typed[1]).name):  # as after a resume
+        paths["init"] = typed[1]
+    return paths
 
 
-def own_choices(runs: Sequence[Run], options: dict[str, Any]) -> Callable[[Run], dict[str, Any]]:
-    """The options for each run, with its own `env` and `algo` among the several that are given.
-
-    A single one that no run names replaces that of them all, as when its module has been renamed.
-    """
-    choices: dict[str, dict[str, Any]] = {}
-    for key, name_of in (("env", env_name), ("algo", _algo_name)):
-        given = options.get(key) or []
-        listed = list(given) if isinstance(given, list | tuple) else [given]
-        choices[key] = {name_of(one): one for one in listed}
-        stored = {run.saved["config"][key] for run in runs}
-        if len(listed) == 1 and not stored & choices[key].keys():
-            choices[key] = dict.fromkeys(stored, listed[0])
-        elif unknown := sorted(choices[key].keys() - stored):
-            raise InputError(
-                f"No run has --{key} {unknown[0]}. They have {', '.join(sorted(stored))}."
-            )
-    return lambda run: options | {k: c.get(run.saved["config"][k]) for k, c in choices.items()}
-
-
-def _algo_name(algo: Any) -> str:
-    return algo if isinstance(algo, str) else qualified_name(algo)
-
-
-def examine(
-    run: Run, episodes: int, options: dict[str, Any], compare: bool, film: Path | None
-) -> None:
-    """Play the selected model. What is missing, such as its env or its data, is noted."""
-    config = run.saved["config"]
-    clips = [clip for part in config.get("discriminators", {}).values() for clip in part["clips"]]
-    own = [path for path in (*config.get("expert", ()), *clips) if Path(path).exists()]
-    given = {"expert": own or None, "mapping": config.get("mapping")}
-    given |= {"skip_bad": config.get("skip_bad", False)} | options
-    try:
-        model = Model(run.folder / "model.pth", given.get("algo"))
-        source = model.source(given.get("env"), given.get("env_kwargs"))
-        given["expert"] = None if source.plays_batched else given["expert"]
-        compare &= not source.plays_batched  # its scores do that
-    except InputError as error:
-        run.gaps.append(f"The policy was not played: {error}")
-        return
-    data = (given["expert"], given["mapping"], given["skip_bad"])
-    expert: Any
-    try:
-        if model.roster:
-            source, expert = with_team_data(source, model, given["expert"], given["skip_bad"])
-        else:
-            expert = model_data(model, source, *data, packaged=True)
-    except InputError as error:
-        run.gaps.append(f"The expert's data was not read: {error}")
-        expert = given["expert"] = None
-    if given.get("robustness") and not source.is_mujoco:
-        run.gaps.append("Its robustness was not tried, which needs a MuJoCo env.")
-        given["robustness"] = False
-    scores = evaluate(model, episodes=episodes, **given)
-    run.robustness = scores.pop("robustness", [])
-    for key, value in scores.items():
-        if isinstance(value, dict):
-            run.scores |= {f"{key}/{name}": number for name, number in value.items()}
-        elif not isinstance(value, str | list):
-            run.scores[key] = value
-    if compare and expert is not None and isinstance(source, TeamSource):
-        run.states = _team_states(source, model, expert.data[0])
-    elif compare and expert is not None:
-        played = play(source, model.policy, range(COMPARED_EPISODES), 0, expert.data)
-        spec, generator = source.spec, torch.Generator().manual_seed(0)
-        policy = as_demonstrations(played, spec, spec.state_dim, rewards=False).state
-        theirs = expert.data.sample_states(COMPARED_ROWS, generator)
-        if source.rig:
-            policy, theirs = (remove_heading(s, spec.position_dim)[0] for s in (policy, theirs))
-        run.states = (column_names(source), policy, theirs)
-    elif compare and run.saved["data"] and not run.gaps:
-        run.gaps.append("The expert's data was not found. Pass it as --expert.")
-    if film is not None:
-        from magail.viewer import playback
-
-        try:
-            motion = None if model.roster else motion_of(expert)
-            playback.record(source, model.policy, film, 0, VIDEO_SECONDS, VIDEO_WIDTH, motion)
-            run.video = film.read_bytes()
-        except InputError as error:
-            run.gaps.append(f"There is no video: {error}")
-
-
-def _team_states(source: TeamSource, model: Model, expert: Any) -> Any:
-    """As `Run.states`, of the first team."""
-    if isinstance(source, CrowdSource):
-        own: Any = (play_scene(source, model.policy).seen,)
-    else:
-        own = team_steps(play_teams(source, model.policy, range(10 * COMPARED_EPISODES)), 0)
-    names = [f"{source.roster[0].name}: {name}" for name in column_names(source)]
-    return own and (names, own[0], expert.typical_states(COMPARED_ROWS))
+def _why_unfinished(saved: Mapping[str, Any], log: Sequence[Metrics]) -> str:
+    """Empty if the run ended by itself, at its `--steps`, `--minutes` or `--patience`."""
+    options = RunConfig.pick(saved["config"])
+    steps = saved["steps"]
+    seconds = saved.get("seconds", 0.0)
+    stalled = saved.get("stalled", False)
+    if "progress" not in saved and log:  # the selected model, which may be from long before the end
+        steps = max(steps, int(log[-1]["steps"]))
+        seconds = max(seconds, log[-1].get("seconds", 0.0))
+        last_gain = saved.get("improved", (0.0, steps))[1]
+        stalled = 0 < options.patience <= steps - last_gain
+    out_of_time = 0 < 60 * options.minutes <= seconds
+    if steps >= options.steps or out_of_time or stalled or saved.get("ended_by_callback"):
+        return ""
+    if options.steps == ENDLESS:
+        return f"unfinished, at {seconds / 60:.1f} of {options.minutes:g} minutes"
+    return f"unfinished, at step {steps:,} of {options.steps:,}"

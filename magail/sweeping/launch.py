@@ -1,129 +1,131 @@
-"""Where a sweep's runs are carried out: in processes here, or as a cluster's jobs."""
+"""Carrying out a sweep's runs in processes on this machine."""
 
 import contextlib
 import multiprocessing
 import os
-import shutil
 import signal
+import sys
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from multiprocessing import connection
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 
 from magail.base.cores import usable_cores
-from magail.base.errors import InputError, TrainingError, first_line, require
 
 Work = Callable[[int], None]  # takes its number of threads
-Ended = list[tuple[int, str]]  # the place of each run that has ended, and how if not by itself
-# Each run is forked from a process that has loaded these, which saves it several seconds.
+Ended = list[tuple[int, str]]  # the index of each run that has ended, and how if not by itself
+
+# Each run is forked from a server that has loaded these, which saves it several seconds.
 PRELOADED = ["magail.sweeping.jobs", "torch._dynamo"]
+# With these, the server's libraries start no pool of threads. A run then sets torch's own.
+NO_THREAD_POOLS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 POLL_SECONDS = 1.0
+STOP_SECONDS = 120.0  # that a run has to end its update and save, before it is killed
 
 
 class Cores:
-    """Keeps `jobs` processes going. By default that fills the cores."""
+    """Keeps `jobs` processes going, or with 0 as many as fill the cores."""
 
     def __init__(self, jobs: int) -> None:
         self.jobs = jobs
-        forks = "forkserver" in multiprocessing.get_all_start_methods()
-        self.context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
-        if forks:  # it loads while this process checks the grid
+        if sys.platform == "linux":  # the server loads while this process checks the grid
             from multiprocessing import forkserver
 
-            self.context.set_forkserver_preload(PRELOADED)
-            forkserver.ensure_running()
+            forkserver.set_forkserver_preload(PRELOADED)
+            with _environment(NO_THREAD_POOLS):
+                forkserver.ensure_running()
 
-    def run(self, works: Sequence[Work], threads: int) -> Iterator[Ended]:
-        """Yields about once a second. `threads` is what the user gave each run, or 0."""
+    def run(self, works: Sequence[Work], threads: int) -> Generator[Ended, None, None]:
+        """Yield about once a second. `threads` is what the user gave each run, or 0.
+
+        Closing the generator stops the runs, and each saves first.
+        """
         cores = usable_cores()
         at_once = min(self.jobs or max(cores // (threads or 1), 1), len(works))
-        waiting = list(enumerate(works))[::-1]
-        running: dict[int, Any] = {}
+        threads = threads or max(cores // at_once, 1)
+        if can_fork():
+            new_process = multiprocessing.get_context("forkserver").Process
+        else:
+            new_process = multiprocessing.get_context("spawn").Process  # type: ignore[assignment]
+        # Runs stop when this pipe closes, as it also does if this process is killed. A signal
+        # would not do: on Windows it ends a process with no time to save.
+        stop, keep_going = multiprocessing.Pipe(duplex=False)
+        waiting = list(enumerate(works))
+        running: dict[int, BaseProcess] = {}
         try:
             while waiting or running:
                 while waiting and len(running) < at_once:
-                    place, work = waiting.pop()
-                    given = (work, threads or max(cores // at_once, 1), dict(os.environ))
-                    process = self.context.Process(target=_in_child, args=given)
+                    index, work = waiting.pop(0)
+                    process = new_process(
+                        target=_in_child, args=(work, threads, stop, {**os.environ})
+                    )
                     process.start()
-                    running[place] = process
-                connection.wait([one.sentinel for one in running.values()], POLL_SECONDS)
-                ended = [place for place, one in running.items() if not one.is_alive()]
-                yield [(place, _how(running.pop(place).exitcode)) for place in ended]
+                    running[index] = process
+                ended = _wait_for_any(running)
+                yield [(index, _how_it_ended(running.pop(index))) for index in ended]
         finally:
-            for process in running.values():
-                process.terminate()  # on which a run saves
-            for process in running.values():
-                process.join()
+            keep_going.close()
+            stop.close()
+            for unfinished in running.values():
+                unfinished.join(STOP_SECONDS)
+                unfinished.kill()
 
 
-def _how(status: int) -> str:
-    return f"It was killed by {signal.Signals(-status).name}." if status < 0 else ""
+def can_fork() -> bool:
+    """Whether the fork server has a single thread.
+
+    A child that is forked from a process with a pool of OpenMP threads hangs in its first parallel
+    operation. An import may start one in spite of `NO_THREAD_POOLS`, and the user's program may
+    have started the server before us. Each run then begins as a new interpreter.
+    """
+    if sys.platform != "linux":
+        return False
+    probe = multiprocessing.get_context("forkserver").Process(target=_exit_with_server_threads)
+    probe.start()
+    probe.join()
+    return probe.exitcode == 0
 
 
-def _in_child(work: Work, threads: int, variables: dict[str, str]) -> None:
+def _exit_with_server_threads() -> None:
+    """Exit with the number of the parent's threads, beside its main one."""
+    sys.exit(min(len(os.listdir(f"/proc/{os.getppid()}/task")) - 1, 100))
+
+
+@contextlib.contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _wait_for_any(running: Mapping[int, BaseProcess]) -> list[int]:
+    """The keys of the processes that have ended, after a second at most."""
+    ending = wait([process.sentinel for process in running.values()], POLL_SECONDS)
+    for process in running.values():
+        if process.sentinel in ending:  # a spawned one signals before it has quite gone
+            process.join(POLL_SECONDS)
+    return [index for index, process in running.items() if not process.is_alive()]
+
+
+def _how_it_ended(process: BaseProcess) -> str:
+    if process.exitcode is not None and process.exitcode < 0:
+        return f"It was killed by {signal.Signals(-process.exitcode).name}."
+    return ""
+
+
+def _in_child(work: Work, threads: int, stop: Connection, variables: dict[str, str]) -> None:
     def stop_with_the_sweep() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
+        with contextlib.suppress(EOFError, OSError):
+            stop.recv_bytes()
+        signal.raise_signal(signal.SIGTERM)  # on which a run saves
 
-    os.environ.clear()
+    os.environ.clear()  # the server's are from when it started
     os.environ.update(variables)
     threading.Thread(target=stop_with_the_sweep, daemon=True).start()
     with contextlib.suppress(KeyboardInterrupt):
         work(threads)
-
-
-class Cluster:
-    """Submits all runs as one job array. `options` go to submitit's `update_parameters`."""
-
-    DEFAULTS: Mapping[str, Any] = {"name": "magail", "timeout_min": 120, "cpus_per_task": 1}
-
-    def __init__(self, kind: str, options: Mapping[str, Any], out: Path) -> None:
-        submitit = require("submitit", "cluster", "--cluster")
-        if kind == "slurm" and not shutil.which("sbatch"):
-            raise InputError("--cluster slurm needs sbatch, which is not here. Use a login node.")
-        self.options = {**self.DEFAULTS, **options}
-        try:
-            folder = str(out / "cluster").replace("%", "%%")
-            self.executor = submitit.AutoExecutor(folder, kind)
-            self.executor.update_parameters(**self.options)
-        except (NameError, ValueError, TypeError, AssertionError, RuntimeError) as error:
-            raise InputError(f"--cluster-options are refused: {first_line(error)}.") from error
-
-    def run(self, works: Sequence[Work], threads: int) -> Iterator[Ended]:
-        """The jobs go on if this is interrupted."""
-        if threads > self.options["cpus_per_task"]:
-            self.executor.update_parameters(cpus_per_task=threads)
-        given = [threads or self.options["cpus_per_task"]] * len(works)
-        try:
-            pending = dict(enumerate(self.executor.map_array(_Requeued(), works, given)))
-        except (RuntimeError, OSError) as error:
-            raise TrainingError(f"The runs could not be submitted: {error}") from error
-        while pending:
-            time.sleep(POLL_SECONDS)
-            ended = [place for place, job in pending.items() if job.done()]
-            yield [(place, _state(pending.pop(place))) for place in ended]
-
-
-def _state(job: Any) -> str:
-    return "" if job.paths.result_pickle.exists() else f"Its job {job.job_id} ended as {job.state}."
-
-
-class _Requeued:
-    """submitit calls `checkpoint` at a time limit or a preemption. The run then resumes."""
-
-    def __call__(self, work: Work, threads: int) -> None:
-        try:
-            work(threads)
-        except SystemExit as stop:  # submitit notes only exceptions
-            if not isinstance(stop.code, str):
-                raise
-            print(stop.code, flush=True)
-            raise TrainingError(stop.code) from None
-
-    def checkpoint(self, *given: Any) -> Any:
-        return require("submitit", "cluster", "--cluster").helpers.DelayedSubmission(self, *given)

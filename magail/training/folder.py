@@ -1,6 +1,7 @@
 """A run's folder: claiming it, and the files in it."""
 
 import itertools
+import json
 import re
 import shlex
 import sys
@@ -16,10 +17,12 @@ from magail.base import storage
 from magail.base.errors import InputError
 from magail.config.run import Config
 from magail.diagnosis.findings import FILE, read_findings
+from magail.training.identity import Hashes, hash_inputs
 from magail.training.logger import read_numbers
 
-PUBLISHED = Path("weights/model.pth")
 RUN_FILES = ("last.pth", "model.pth", "config.yaml", "progress.csv")
+INPUTS = "inputs.json"
+INPUTS_STAMP = {"format": "magail-inputs", "version": 1}
 
 
 class RunFolder:
@@ -27,7 +30,9 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.model, self.last = path / "model.pth", path / "last.pth"
+        self.model = path / "model.pth"
+        self.last = path / "last.pth"
+        self._resumes = False
         self._lock = filelock.FileLock(path / ".lock", timeout=0)
 
     @classmethod
@@ -47,6 +52,7 @@ class RunFolder:
         return cls(path)
 
     def claim(self) -> None:
+        """Make the folder, lock it, and clear away what an interrupted write left."""
         if self._lock.is_locked:
             return
         try:
@@ -60,6 +66,7 @@ class RunFolder:
             leftover.unlink()
 
     def release(self) -> None:
+        """Let another process claim the folder."""
         self._lock.release(force=True)
 
     def checkpoint(self, resume: bool) -> dict[str, Any] | None:
@@ -78,6 +85,7 @@ class RunFolder:
         saved = read_model(self.last) if found else None
         if saved is not None and "progress" not in saved:
             raise InputError(f"{self.last} is a model, not a full checkpoint. Use it with --init.")
+        self._resumes = saved is not None
         return saved
 
     def set_damaged_aside(self) -> list[str]:
@@ -95,10 +103,28 @@ class RunFolder:
         return notes
 
     def describe(self, config: Config) -> None:
+        """Write the run's options, its command and, as it begins, the hashes of its inputs."""
+        if not self._resumes:
+            self.record_inputs(hash_inputs(config.run))
         storage.write_atomically(self.path / "config.yaml", config.to_yaml().encode())
         with open(self.path / "command.txt", "a", encoding="utf-8", errors="replace") as file:
             print(shlex.join(sys.orig_argv), file=file)
 
+    def record_inputs(self, hashes: Hashes) -> None:
+        """Keep what `hash_inputs` gave, as those files may change or move after the run."""
+        if hashes:
+            content = json.dumps(INPUTS_STAMP | {"sha256": hashes})
+            storage.write_atomically(self.path / INPUTS, content.encode())
+
+    def recorded_inputs(self) -> Hashes:
+        """What `record_inputs` kept. A missing or damaged file gives nothing."""
+        try:
+            stored = json.loads((self.path / INPUTS).read_bytes())
+            return {name: str(digest) for name, digest in stored["sha256"].items()}
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            return {}
+
 
 def unwritable(path: Path, error: OSError) -> InputError:
+    """The refusal of an output folder that the system would not let us write."""
     return InputError(f"{path} cannot be written: {error.strerror}. Choose another --out.")

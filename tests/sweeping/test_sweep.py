@@ -1,10 +1,12 @@
 """Grids of runs: what they hold, what is refused, and what survives."""
 
 import csv
+import sys
 import time
 from pathlib import Path
 
 import pytest
+import robots
 from goals import Deep, Reach
 from support import ROOT, TINY, TINY_FLAGS, Slider, same_weights, slider_expert, start
 
@@ -12,7 +14,8 @@ import magail
 from magail.cli.arguments import parse
 from magail.config.run import read_config
 from magail.sweeping.grid import Grid
-from magail.sweeping.jobs import plan
+from magail.sweeping.launch import can_fork
+from magail.sweeping.planning import plan
 
 pytest.importorskip("matplotlib")
 pytestmark = pytest.mark.xdist_group("sweeps")  # which share a fork server
@@ -31,7 +34,7 @@ def points(*words):
 
 def planned(**options):
     grid = Grid(TINY | {"env": Slider, "expert": "Slider.pth"} | options, None, None)
-    return [job.folder for job in plan(grid, Path("out"), {"robustness": False}, False)[0]]
+    return [job.folder for job in plan(grid, Path("out"))[0]]
 
 
 def test_flags_make_a_grid_and_a_list_stays_one_value():
@@ -59,6 +62,51 @@ def test_a_file_has_cases_and_paths_beside_it_and_flags_come_first():
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "typed", "wanted"),
+    [
+        ("seed", "0,1,2", [0, 1, 2]),
+        ("seed", "100, 200, 300", [100, 200, 300]),
+        ("steps", "[1M,2M]", [10**6, 2 * 10**6]),
+        ("lr_actor", "3e-4,1e-3", [3e-4, 1e-3]),
+        ("mirror", "yes,no", [True, False]),
+        ("algo", "gail,airl", ["gail", "airl"]),
+        ("physics", "fast,exact", ["fast", "exact"]),
+        ("init", "a,b.pth", ["a,b.pth"]),
+    ],
+)
+def test_commas_part_an_options_values(name, typed, wanted):
+    Path("s.yaml").write_text(f"{name}: {typed}")
+    for words in ([f"--{name}", *typed.split()], ["--config", "s.yaml"]):
+        assert [point[name] for point in points(*words)] == wanted
+
+
+def test_braces_give_the_value_as_it_was_typed():
+    values = {"lr_actor": "3e-4", "steps": "1M", "seed": "01", "hidden": "8,4", "mirror": "true"}
+    init = "{lr-actor}/{steps}/{seed}/{hidden}/{mirror}"
+    lines = [f"{name}: {value}" for name, value in values.items()]
+    Path("s.yaml").write_text("\n".join([*lines, f"init: '{init}'"]))
+    flags = [f"--{name}={value}" for name, value in values.items()]
+    for words in ([*flags, "--init", init], ["--config", "s.yaml"]):
+        assert [point["init"] for point in points(*words)] == ["3e-4/1M/01/8,4/true"]
+
+
+def test_a_file_may_hold_the_sweeps_own_options_and_flags_come_first():
+    Path("s.yaml").write_text(
+        "Jobs: 3\nepisodes: 5\nrobustness: yes\nexpert-return: 1e3\ncluster: Slurm\n"
+        "cluster_options: {timeout_min: 5}\nseed: [0, 1]"
+    )
+    grid = Grid({"episodes": 7}, None, "s.yaml")
+    assert grid.points == [{"seed": 0}, {"seed": 1}]
+    assert grid.own.scoring == {"episodes": 7, "expert_return": 1000, "robustness": True}
+    assert (grid.own.jobs, grid.own.cluster) == (3, "slurm")
+    assert grid.own.cluster_options == {"timeout_min": 5}
+    for text, words in (("jobs: -1", "s.yaml: --jobs must"), ("cases: [{jobs: 1}]", "outside")):
+        Path("s.yaml").write_text(text)
+        with pytest.raises(magail.InputError, match=words):
+            Grid({}, None, "s.yaml")
+
+
 def test_a_runs_own_config_is_a_sweep_and_null_is_the_presets_value():
     stored = str(ROOT / "tests/stored/v2-direction/config.yaml")
     wanted = read_config(Path(stored))
@@ -79,10 +127,30 @@ def test_a_folder_goes_by_what_decides_the_result():
     assert planned(lr_disc=0.1, expert=slider_expert(3)) != [first]
 
 
+def test_runs_that_went_further_do_not_stand_for_shorter_ones():
+    (long,) = planned(steps=128)
+    magail.train(Slider, "Slider.pth", steps=128, out=long, **TINY)
+    assert planned(steps=128) == planned(steps=192) == [long] != planned(steps=64)
+
+
+def test_a_folder_goes_by_the_files_that_a_body_config_names_even_an_earlier_releases():
+    Path("dog.xml").write_text(robots.mjcf())
+    Path("dog.yaml").write_text("mjcf: dog.xml")
+    options = {"env": "Robot", "algo": "ppo", "body": "dog.yaml", "steps": 64, "trial_episodes": 0}
+    (light,) = planned(**options, expert=None)
+    stored = Path("out/Robot-v0-ppo-626fdefa/seed-0")  # as that release named it
+    magail.train(out=stored, **TINY | options)
+    assert planned(**options, expert=None) == [stored]
+    Path("dog.xml").write_text(robots.mjcf().replace('mass="', 'mass="1', 1))
+    assert planned(**options, expert=None)[0] not in (light, stored)
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
         (["--lr-dsic", 1, 2], "Did you mean --lr-disc?"),
+        (["--gamma", "0,99"], "could be one number or 2"),
+        (["--steps", "100,000"], "could be one number or 2"),
         (["--gamma", 0.9, 2], "--gamma must be"),
         (["--algo", "gail", "gial"], "Did you mean gail?"),
         (["--algo", "gail", "airl", "--history", 1, 2], "With --algo airl --history 2: "),
@@ -113,6 +181,12 @@ def test_a_sweep_trains_what_train_would_and_reports_it_and_then_has_nothing_to_
     both = ["--env", "goals:Reach", "support:Slider", "--episodes", 2, "--no-video"]
     cli("report", "runs/sweep", *both, "--markdown")
     assert sorted(Path("report.md").read_text()) == sorted(Path("runs/sweep/table.md").read_text())
+
+
+def test_a_run_with_four_threads_is_forked_and_ends(cli):
+    command = ["sweep", "--env", "Pendulum", "--algo", "ppo", "--steps", 1, "--eval-episodes", 1]
+    assert "[1/1]" in cli(*command, "--threads", 4, "--episodes", 1)
+    assert can_fork() == (sys.platform == "linux")
 
 
 def test_failed_runs_leave_the_others_and_are_tried_again():

@@ -31,7 +31,8 @@ from magail.algo.networks.recurrent import WindowEncoder
 from magail.algo.networks.trunks import Trunk
 from magail.base import storage
 from magail.cli import main
-from magail.reporting.runs import find_runs, grouped
+from magail.reporting.groups import grouped
+from magail.reporting.runs import find_runs
 from magail.training.progress import Progress
 
 TRAIN = ["train", "--env", "Hopper", "--algo", "ppo", "--out", "run", *TINY_FLAGS]
