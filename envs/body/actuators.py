@@ -16,6 +16,7 @@ ON_A_JOINT = [int(TRANSMISSION.mjTRN_JOINT), int(TRANSMISSION.mjTRN_JOINTINPAREN
 LINEAR = (GAIN.mjGAIN_FIXED, GAIN.mjGAIN_AFFINE)
 SERVOS = (GAIN.mjGAIN_PID, GAIN.mjGAIN_SO3)
 VOLTAGE = 8  # of mjINPUT: a DC motor that takes nothing else
+GROUPS = 31  # of actuators, that a file can turn off
 UNLIMITED = (-math.inf, math.inf)
 
 Range = tuple[float, float]  # the least and the greatest
@@ -44,19 +45,42 @@ def joint_of(model: mujoco.MjModel, actuator: int) -> int | None:
     return int(target) if kind in ON_A_JOINT or on_ball else None
 
 
-def drives_of(model: mujoco.MjModel, name: str, two_ended: bool) -> dict[int, Drive]:
-    """By joint, in their order. Unless `two_ended`, a limit's larger end holds both ways."""
+def working_actuators(model: mujoco.MjModel, strict: bool) -> list[int]:
+    """With `strict`, not those whose group the file's `actuatorgroupdisable` turns off."""
+    disabled = []
+    if strict:
+        disabled = [group for group in range(GROUPS) if model.opt.disableactuator & (1 << group)]
+    return np.flatnonzero(~np.isin(model.actuator_group, disabled)).tolist()
+
+
+def add_servo(spec: mujoco.MjSpec, joint: str, strict: bool) -> mujoco.MjsActuator:
+    """A position servo of gain 1 on `joint`, without what the file's <default> would give it."""
+    servo = spec.add_actuator(target=joint, trntype=TRANSMISSION.mjTRN_JOINT)
+    servo.set_to_position(kp=1)
+    servo.dyntype = mujoco.mjtDyn.mjDYN_NONE
+    servo.gear[:] = (1, 0, 0, 0, 0, 0)
+    servo.armature = 0
+    servo.damping[:] = 0
+    if strict:
+        servo.delay = 0
+        servo.nsample = 0
+        spec.option.disableactuator = 0
+    return servo
+
+
+def drives_of(model: mujoco.MjModel, name: str, strict: bool) -> dict[int, Drive]:
+    """By joint, in their order. Unless `strict`, a limit's larger end holds both ways."""
     parts: dict[int, list[list[float]]] = {}
-    for actuator in range(model.nactuator):
+    for actuator in working_actuators(model, strict):
         joint = joint_of(model, actuator)
         if joint is not None and model.jnt_type[joint] != FREE:
             # A ball joint's limit is on the size of its torque.
-            signed = two_ended and model.jnt_type[joint] != BALL
+            signed = strict and model.jnt_type[joint] != BALL
             parts.setdefault(joint, []).append(_drive(model, actuator, name, signed))
     drives = {}
     for joint in sorted(parts):
         stiffness, damping, least, greatest, *added = np.sum(parts[joint], axis=0).tolist()
-        torque_range = _within((least, greatest), joint_torque_range(model, joint, two_ended))
+        torque_range = _within((least, greatest), joint_torque_range(model, joint, strict))
         drives[joint] = Drive(stiffness, damping, torque_range, *added)
     return drives
 
@@ -116,10 +140,10 @@ def _drive(model: mujoco.MjModel, actuator: int, name: str, two_ended: bool) -> 
     return [*at_joint[:2], *np.sort(gear * np.array(forces)), *at_joint[2:]]
 
 
-def dropped_features(model: mujoco.MjModel) -> list[str]:
+def dropped_features(model: mujoco.MjModel, strict: bool) -> list[str]:
     """Notes on what is lost when each joint's actuators become one position servo."""
     lost: dict[str, list[str]] = {}
-    for actuator in range(model.nactuator):
+    for actuator in working_actuators(model, strict):
         joint, name = joint_of(model, actuator), model.actuator(actuator).name or f"#{actuator}"
         if joint is None or model.jnt_type[joint] == FREE:
             lost.setdefault("left out the actuators that drive no joint", []).append(name)

@@ -35,7 +35,7 @@ def couplings_of(model: mujoco.MjModel, motors: Collection[int], name: str) -> l
     An equality binds both ways, so a joint that is among `motors` leads one that is not.
     """
     active = np.flatnonzero((model.eq_type == JOINT_EQUALITY) & model.eq_active0)
-    pending = [_stated(model, equality) for equality in active]
+    pending = [_stated(model, equality) for equality in active.tolist()]
     followers = {coupling.follower for coupling in pending}
     joints = followers | {coupling.leader for coupling in pending}
 
@@ -89,7 +89,7 @@ def _led_by(leader: int, stated: Coupling, model: mujoco.MjModel, name: str) -> 
             "not linear, so it can only follow, but it has a motor or follows another joint too. "
             "Put the motor on that equality's `joint2`."
         )
-    offset, ratio = stated.law.coef
+    offset, ratio = stated.law.coef.tolist()
     return Coupling(stated.leader, leader, Polynomial([-offset / ratio, 1 / ratio]))
 
 

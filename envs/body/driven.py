@@ -1,18 +1,25 @@
 """What a character and a robot share: a compiled body whose actuators are position servos."""
 
 import functools
-from typing import Self
+from collections.abc import Callable
+from typing import Self, TypeVar
 
 import mujoco
 import numpy as np
+import torch
 
 from .actuators import Drive
-from .couplings import Coupling, transmission
+from .couplings import Coupling, follow, joint_name, transmission
 from .file import BodyFile
+from .mjcf import compiling
 from .rig import Rig
+from .root import RaisedRoot, raised_root, with_root
 
 ACTION_TORQUE = 0.25  # of its limit: what one unit of action asks of a joint
 DECIMALS = 3  # that an exported policy's metadata has, so the offsets and scales have no more
+SAME_ANGLE = 0.01  # radians: a smaller difference is not worth a note
+
+Built = TypeVar("Built")
 
 
 class DrivenBody:
@@ -34,11 +41,22 @@ class DrivenBody:
     feet: list[int]
     links: list[int]  # those that tracking compares, the root first
     notes: list[str]  # all in which it differs from its file
+    raised_root: RaisedRoot | None = None  # where the file has its root on the floor
     clearance = 0.0  # of the root's height: how far tracking lifts a foot that a clip drags
     free_weight = 1.0  # of a tracking action, on a joint that does not bear the body
 
     def __deepcopy__(self, _: object) -> Self:
         return self  # Gymnasium copies an env's arguments, and nothing changes this one
+
+    def _build_on_trunk(self, build: Callable[[BodyFile], Built]) -> Built:
+        """Call `build`, which sets `model` and `stance`: again, if the root is on the floor."""
+        with compiling(self.name):
+            built = build(self.file)
+            if self.file.strict:
+                self.raised_root = raised_root(self.model, self.stance, self.file)
+            if self.raised_root:
+                built = build(with_root(self.file, self.raised_root))
+        return built
 
     def _configured(self, key: str, values: np.ndarray) -> np.ndarray:
         return self.file.configured(key, values, self.joint_names)
@@ -49,6 +67,32 @@ class DrivenBody:
         stated = np.array([drive.torque_range for drive in drives])
         self.torque_range = np.where(np.isnan(given), stated, given * (-1, 1))
         self.torque = np.abs(self.torque_range).max(axis=1)
+
+    def own_poses(self, qpos: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        """A clip's `qpos` [frames, nq] as this body can take it, and a note on each change.
+
+        The followers go where their leaders put them. If the root was raised from the floor, the
+        clip may place either the old frame or the new one, and its height tells which.
+        """
+        notes = []
+        followed = follow(self.model, self.couplings, qpos)
+        gaps = np.abs(followed - qpos).max(axis=0)
+        if gaps.max() > SAME_ANGLE:
+            joint = np.flatnonzero(self.model.jnt_qposadr == gaps.argmax())[0]
+            notes.append(
+                "set the joints that follow others from those, which moved "
+                f"{joint_name(self.model, joint)} by up to {gaps.max():.2f} rad."
+            )
+            qpos = followed
+        if self.raised_root:
+            converted = self.raised_root.convert(qpos)
+            if self._off_floor(converted) < self._off_floor(qpos):
+                notes.append("took its root to be the frame on the floor, and raised it.")
+                qpos = converted
+        return qpos, notes
+
+    def _off_floor(self, qpos: np.ndarray) -> float:
+        return abs(float(self.rig.lowest(torch.from_numpy(qpos)).median()))
 
     @functools.cached_property
     def angles(self) -> np.ndarray:

@@ -38,13 +38,19 @@ def check_feet_meet_floor(rig: Rig, feet: list[int]) -> None:
             "constraints. Remove that flag."
         )
     is_plane = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
+    floor = is_plane.argmax()
+    if not np.allclose(model.geom_quat[floor, 1:3], 0, atol=1e-4):
+        raise InputError(
+            f"{rig.name} has a tilted floor, the plane {model.geom(floor).name or floor}, but "
+            "every task needs a level one. Level that plane, or remove it."
+        )
     meeting = set()
-    for floor in np.flatnonzero(is_plane):
-        by_bits = model.geom_contype & model.geom_conaffinity[floor]
-        by_bits |= model.geom_conaffinity & model.geom_contype[floor]
+    for ground in np.flatnonzero(model.body_weldid[model.geom_bodyid] == 0):
+        by_bits = model.geom_contype & model.geom_conaffinity[ground]
+        by_bits |= model.geom_conaffinity & model.geom_contype[ground]
         meeting.update(model.geom_bodyid[by_bits != 0])
-        meeting.update(model.geom_bodyid[model.pair_geom2[model.pair_geom1 == floor]])
-        meeting.update(model.geom_bodyid[model.pair_geom1[model.pair_geom2 == floor]])
+        meeting.update(model.geom_bodyid[model.pair_geom2[model.pair_geom1 == ground]])
+        meeting.update(model.geom_bodyid[model.pair_geom1[model.pair_geom2 == ground]])
     for foot in feet:
         if meeting.isdisjoint(rig.below(model.body_weldid[foot])):
             raise InputError(

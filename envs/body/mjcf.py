@@ -108,15 +108,16 @@ def gather_assets(spec: mujoco.MjSpec, folder: Path) -> dict[str, bytes]:
 
 def trunk_links_of(spec: mujoco.MjSpec) -> dict[str, list[float]]:
     """`BodyFile.trunk_links`, of a `spec` that is not compiled yet."""
-    links = {}
+    links: dict[str, list[float]] = {}
     position = np.zeros(3)
     rotation = Rotation.identity()
-    carriers = _with_joints(spec.worldbody.bodies)[:1]
-    while len(carriers) == 1:
-        carriers = _with_joints(carriers[0].bodies)
-        if len(carriers) != 1 or carriers[0].joints or carriers[0].frame:
-            break
+    free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
+    if not free:
+        return links
+    carriers = _with_joints(free[0].parent.bodies)
+    while len(carriers) == 1 and not carriers[0].joints and not carriers[0].frame:
         link = carriers[0]
+        carriers = _with_joints(link.bodies)
         quat = link.quat
         if link.alt.type != mujoco.mjtOrientation.mjORIENTATION_QUAT:
             quat = spec.resolve_orientation(spec.compiler.degree, spec.compiler.eulerseq, link.alt)

@@ -11,20 +11,20 @@ from magail.base.errors import InputError
 
 from .actuators import (
     Drive,
+    add_servo,
     by_values,
     drives_of,
     dropped_features,
     joint_of,
     joint_torque_range,
+    working_actuators,
 )
 from .couplings import JOINT_EQUALITY, coupling_notes, follow, joint_name, without_followers
-from .driven import DrivenBody, is_end
+from .driven import SAME_ANGLE, DrivenBody, is_end
 from .file import BodyFile
 from .floor import check_feet_meet_floor, lay_floor
 from .kinematics import SLIDE, Point, has_free_root
-from .mjcf import compiling
 from .rig import Rig
-from .root import RaisedRoot, raised_root, with_root
 from .stance import (
     ROUNDING,
     check_above_floor,
@@ -40,7 +40,6 @@ CONTROL_RATE = 50.0
 FREQUENCY, DAMPING_RATIO = 2 * math.pi * 10, 2.0
 ARMATURE_A_TORQUE = 1.5e-4  # kg m^2 for each N m: about that of Unitree's motors
 LIGHT = 0.01  # of the robot's mass
-SAME_ANGLE = 0.01  # radians by which a clip's follower may be off without being moved
 
 
 class Robot(DrivenBody):
@@ -53,13 +52,7 @@ class Robot(DrivenBody):
         self.file = file
         self.name = file.name
         self.dt = 1 / control_rate
-        self.raised_root: RaisedRoot | None = None
-        with compiling(file.name):
-            notes = self._build(file)
-            if file.strict:
-                self.raised_root = raised_root(self.model, self.stance, file)
-            if self.raised_root:
-                notes = self._build(with_root(file, self.raised_root))
+        notes = self._build_on_trunk(self._build)
         self.feet = soles_of(self.rig, self.stance, feet_of(self.rig, self.stance, file.revision))
         if file.strict:
             check_feet_meet_floor(self.rig, self.feet)
@@ -81,7 +74,7 @@ class Robot(DrivenBody):
             drives, self.couplings = without_followers(original, drives, file.name)
         self.joints = np.array(list(drives))
         self.joint_names = [joint_name(original, joint) for joint in drives]
-        notes = [*file.notes, *dropped_features(original)]
+        notes = [*file.notes, *dropped_features(original, file.strict)]
         notes += coupling_notes(original, self.couplings)
         notes += self._install_servos(spec, original, list(drives.values()))
         notes += self._set_options(spec, original)
@@ -104,32 +97,6 @@ class Robot(DrivenBody):
         rated = np.array([self.file.rated_speed.get(name, np.inf) for name in names])
         with np.errstate(divide="ignore"):
             return (rated[:, None] / np.abs(self.transmission)).min(axis=0)
-
-    def own_poses(self, qpos: np.ndarray) -> tuple[np.ndarray, list[str]]:
-        """A clip's `qpos` [frames, nq] as this robot can take it, and a note on each change.
-
-        The followers go where their leaders put them. If the root was raised from the floor, the
-        clip may place either the old frame or the new one, and its height tells which.
-        """
-        notes = []
-        followed = follow(self.model, self.couplings, qpos)
-        gaps = np.abs(followed - qpos).max(axis=0)
-        if gaps.max() > SAME_ANGLE:
-            joint = np.flatnonzero(self.model.jnt_qposadr == gaps.argmax())[0]
-            notes.append(
-                "set the joints that follow others from those, which moved "
-                f"{joint_name(self.model, joint)} by up to {gaps.max():.2f} rad."
-            )
-            qpos = followed
-        if self.raised_root:
-            converted = self.raised_root.convert(qpos)
-            if self._off_floor(converted) < self._off_floor(qpos):
-                notes.append("took its root to be the frame on the floor, and raised it.")
-                qpos = converted
-        return qpos, notes
-
-    def _off_floor(self, qpos: np.ndarray) -> float:
-        return abs(float(self.rig.lowest(torch.from_numpy(qpos)).median()))
 
     @property
     def front_feet(self) -> list[Point]:
@@ -170,7 +137,7 @@ class Robot(DrivenBody):
         kd = np.where(derived & (kd == 0), 2 * DAMPING_RATIO * self.stiffness / FREQUENCY, kd)
         self.damping = self._configured("damping", kd)
 
-        ranges = _target_ranges(original)
+        ranges = _target_ranges(original, self.file.strict)
         for unused in (*spec.sensors, *spec.keys, *spec.actuators):
             spec.delete(unused)
         for index, joint in enumerate(self.joints):
@@ -178,10 +145,8 @@ class Robot(DrivenBody):
             own.name, own.armature = self.joint_names[index], armature[index]
             own.damping[0] += drives[index].passive_damping
             own.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
-            servo = spec.add_actuator(target=own.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+            servo = add_servo(spec, own.name, self.file.strict)
             servo.set_to_position(kp=self.stiffness[index], kv=self.damping[index])
-            servo.dyntype, servo.gear[:] = mujoco.mjtDyn.mjDYN_NONE, (1, 0, 0, 0, 0, 0)
-            servo.armature = servo.damping[:] = 0
             servo.ctrllimited, servo.ctrlrange = joint in ranges, ranges.get(joint, (0, 0))
             servo.forcelimited = bool(np.isfinite(limit))
             servo.forcerange = self.torque_range[index] if np.isfinite(limit) else (0, 0)
@@ -265,14 +230,15 @@ def _drives(model: mujoco.MjModel, file: BodyFile) -> dict[int, Drive]:
     name = file.name
     if not has_free_root(model):
         raise InputError(f"{name} has a fixed base. Give its first <body> a <freejoint/>.")
-    for joint in np.flatnonzero(model.jnt_type[1:] < SLIDE) + 1:
+    unsupported = np.flatnonzero(model.jnt_type[1:] < SLIDE) + 1
+    if len(unsupported):
         raise InputError(
-            f"{name} has the ball or free joint {model.joint(joint).name or joint} beside its "
+            f"{name} has the ball or free joint {joint_name(model, unsupported[0])} beside its "
             "root, which no motor drives. Remove it, or use --env Character."
         )
     if model.njnt == 1:
         raise InputError(f"{name} has no joint but its root, so nothing can move it.")
-    drives = drives_of(model, name, two_ended=file.strict)
+    drives = drives_of(model, name, file.strict)
     if drives:
         return drives
     if file.strict and (model.eq_active0 & (model.eq_type != JOINT_EQUALITY)).any():
@@ -285,11 +251,12 @@ def _drives(model: mujoco.MjModel, file: BodyFile) -> dict[int, Drive]:
     return drives
 
 
-def _target_ranges(model: mujoco.MjModel) -> dict[int | None, np.ndarray]:
+def _target_ranges(model: mujoco.MjModel, strict: bool) -> dict[int | None, np.ndarray]:
     """By joint, where the file's own position servo limits its target."""
     ranges = {}
-    for actuator in np.flatnonzero(model.actuator_biasprm[:, 1] < 0).tolist():
-        if model.actuator_ctrllimited[control := model.actuator_ctrladr[actuator]]:
+    for actuator in working_actuators(model, strict):
+        control = model.actuator_ctrladr[actuator]
+        if model.actuator_biasprm[actuator, 1] < 0 and model.actuator_ctrllimited[control]:
             gear = model.actuator_gear[model.actuator_outadr[actuator], 0]
             gain = model.actuator_gainprm[actuator, 0] / -model.actuator_biasprm[actuator, 1] or 1
             targets = model.actuator_ctrlrange[control] * gain / gear

@@ -1,4 +1,4 @@
-"""A robot whose root's origin is on the floor, as with ROS's `base_footprint`.
+"""A body whose root's origin is on the floor, as with ROS's `base_footprint`.
 
 Every task takes the root for the trunk, and its height for the robot's size. So such a root's frame
 is moved up, which changes nothing else about the robot.
@@ -65,7 +65,7 @@ def with_root(file: BodyFile, root: RaisedRoot) -> BodyFile:
     body = document.findall("worldbody//body")[model.jnt_bodyid[0] - 1]
     place = f"the frame of {root.link}" if root.link else "the height of its hips"
     rise = np.linalg.norm(root.position)
-    notes = [f"moved the origin of its root, {body.get('name')}, up by {rise:.3g} m to {place}."]
+    notes = [f"moved the origin of its root, {body.get('name')}, by {rise:.3g} m to {place}."]
     markers = [geom for geom in body.findall("geom") if root.link and _is_marker(geom)]
     for marker in markers:
         body.remove(marker)

@@ -1,6 +1,7 @@
 """Any MJCF body with a free root, put on a floor and under PD control."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import mujoco
 import numpy as np
@@ -10,6 +11,7 @@ from magail.base.errors import InputError
 from .actuators import (
     ON_A_JOINT,
     Drive,
+    add_servo,
     by_values,
     drives_of,
     dropped_features,
@@ -20,7 +22,6 @@ from .driven import DrivenBody
 from .file import CONTROL_RATE, BodyFile
 from .floor import check_feet_meet_floor, lay_floor
 from .kinematics import BALL, FREE, has_free_root
-from .mjcf import compiling
 from .rig import Rig
 from .stance import feet_of, standing_pose
 
@@ -29,34 +30,31 @@ LAG = 0.06  # seconds: damping over stiffness, where the body gives no damping
 OVERREACH = 1.0  # radians by which a target may lead its joint past a limit
 
 
+@dataclass(frozen=True)
+class Source:
+    """A character's file as MuJoCo compiles it, with the joint and the drive behind each servo."""
+
+    model: mujoco.MjModel
+    joints: list[int]
+    drives: list[Drive]
+    notes: tuple[str, ...]
+
+
 class Character(DrivenBody):
     """`ground` are the links that may touch the floor, and `low` and `high` bound the targets."""
 
     dt = 1 / CONTROL_RATE
 
     def __init__(self, file: BodyFile, ground_links: Sequence[str] | None = None) -> None:
-        self.file, self.name = file, file.name
+        self.file = file
+        self.name = file.name
         if file.physics_rate % CONTROL_RATE or not file.physics_rate:
             raise InputError(
                 f"{file.name}: physics_rate must be a multiple of {CONTROL_RATE}, not "
                 f"{file.physics_rate}."
             )
-        with compiling(file.name):
-            spec = file.spec()
-            original = spec.compile()
-            drives = _drives(original, file)
-            self.couplings = []
-            if file.strict:
-                drives, self.couplings = without_followers(original, drives, file.name)
-            self.model, sources = _with_servos(spec, list(drives))
+        source = self._build_on_trunk(self._build)
         model = self.model
-        self.rig = Rig(model, file.name, file.links, round_shapes=file.strict)
-        if self.couplings:  # ball joints have become hinges, which numbers the joints anew
-            self.couplings = couplings_of(model, model.actuator_trnid[:, 0].tolist(), file.name)
-        self.rig.followers = [coupling.follower for coupling in self.couplings]
-        self.links, self.joints = self.rig.bodies, model.actuator_trnid[:, 0].copy()
-        self.joint_names = [model.joint(joint).name for joint in self.joints]
-        self.stance = standing_pose(self.rig, original, self.joints, self.couplings, file)
         self.feet = feet_of(self.rig, self.stance, file.revision)
         if file.strict:
             check_feet_meet_floor(self.rig, self.feet)
@@ -66,14 +64,35 @@ class Character(DrivenBody):
         self.ground = self.feet if named is None else named
         if not self.ground:
             raise InputError("ground_links is empty, so every step would be a fall. Name the feet.")
-        own = np.array([_own_gains(original, joint, drives[joint]) for joint in sources]).T
+        pairs = zip(source.joints, source.drives, strict=True)
+        own = np.array([_own_gains(source.model, joint, drive) for joint, drive in pairs]).T
         self.stiffness, self.damping = self._gains(*own[:2])
-        self._set_torque_limits([drives[joint] for joint in sources])
+        self._set_torque_limits(source.drives)
         self._install_gains(own[3])
-        self.notes = [f"{self.name}: {note}" for note in self._changes(original, own)]
+        notes = [*source.notes, *self._changes(source.model, own)]
+        self.notes = [f"{self.name}: {note}" for note in notes]
         limited = model.jnt_limited[self.joints, None] > 0
         limits = np.where(limited, model.jnt_range[self.joints], (-np.pi, np.pi))
         self.low, self.high = (limits + np.array([-OVERREACH, OVERREACH])).T
+
+    def _build(self, file: BodyFile) -> Source:
+        """Make the model with its servos and its floor, and stand it up."""
+        spec = file.spec()
+        original = spec.compile()
+        drives = _drives(original, file)
+        if file.strict:
+            drives, _ = without_followers(original, drives, file.name)
+        self.model, sources = _with_servos(spec, list(drives), file.strict)
+        self.joints = self.model.actuator_trnid[:, 0].copy()
+        self.joint_names = [self.model.joint(joint).name for joint in self.joints]
+        self.couplings = []
+        if file.strict:  # of this model, as ball joints that became hinges number the joints anew
+            self.couplings = couplings_of(self.model, self.joints.tolist(), file.name)
+        self.rig = Rig(self.model, file.name, file.links, round_shapes=file.strict)
+        self.rig.followers = [coupling.follower for coupling in self.couplings]
+        self.links = self.rig.bodies
+        self.stance = standing_pose(self.rig, original, self.joints, self.couplings, file)
+        return Source(original, sources, [drives[joint] for joint in sources], file.notes)
 
     @property
     def limits_substeps(self) -> bool:
@@ -113,7 +132,7 @@ class Character(DrivenBody):
             each = zip(keys, before, after, strict=True)
             return ", ".join(f"{k} {a:.3g} -> {b:.3g}" for k, a, b in each if not np.isclose(a, b))
 
-        notes = [*self.file.notes, *self.rig.notes, *dropped_features(original)]
+        notes = [*self.rig.notes, *dropped_features(original, self.file.strict)]
         notes += by_values(self.joint_names, list(map(changed, own.T, now.T)))
         notes += coupling_notes(model, self.couplings)
         if self.file.speed:
@@ -157,10 +176,7 @@ class Character(DrivenBody):
 def _drives(model: mujoco.MjModel, file: BodyFile) -> dict[int, Drive]:
     if not has_free_root(model):
         raise InputError(f"{file.name} has no free root. Give its first body a <freejoint/>.")
-    if file.revision > 1:
-        drives = drives_of(model, file.name, two_ended=file.strict)
-    else:
-        drives = _first_drives(model)
+    drives = drives_of(model, file.name, file.strict) if file.revision > 1 else _first_drives(model)
     if not drives:
         raise InputError(
             f"{file.name} has no actuators on its joints. Add a <motor> for each one that should "
@@ -194,7 +210,9 @@ def _own_gains(model: mujoco.MjModel, joint: int, drive: Drive) -> list[float]:
     return [drive.stiffness + model.jnt_stiffness[joint], damping, drive.torque, armature]
 
 
-def _with_servos(spec: mujoco.MjSpec, driven: list[int]) -> tuple[mujoco.MjModel, list[int]]:
+def _with_servos(
+    spec: mujoco.MjSpec, driven: list[int], strict: bool
+) -> tuple[mujoco.MjModel, list[int]]:
     """The model, and for each of its servos the original's joint."""
     joints, sources = {index: spec.joints[index] for index in driven}, []
     for unused in (*spec.sensors, *spec.keys, *spec.actuators):
@@ -202,11 +220,7 @@ def _with_servos(spec: mujoco.MjSpec, driven: list[int]) -> tuple[mujoco.MjModel
     for index, joint in joints.items():
         joint.name = joint.name or f"joint{index}"
         for axis in _as_hinges(joint) if int(joint.type) == BALL else [joint]:
-            servo = spec.add_actuator(target=axis.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
-            servo.set_to_position(kp=1)
-            servo.dyntype = mujoco.mjtDyn.mjDYN_NONE
-            servo.armature = servo.damping[:] = 0
-            servo.gear[:] = (1, 0, 0, 0, 0, 0)
+            servo = add_servo(spec, axis.name, strict)
             servo.ctrllimited = servo.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
             sources.append(index)
     lay_floor(spec)

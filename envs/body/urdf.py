@@ -62,9 +62,10 @@ def read_urdf(path: Path, strict: bool) -> Urdf:
         _check_floats(joints, path)
         notes = _find_meshes(robot, path)
         if strict:
+            _check_one_root(robot, path)
             _check_mimics(joints, path)
             notes += _complete_ranges(joints, path)
-        speed = _speed_limits(joints)
+        speed = _speed_limits(joints, path)
         masses = robot.findall("link/inertial/mass[@value]")
         stated_mass = sum(float(mass.attrib["value"]) for mass in masses)
     with compiling(path):
@@ -94,6 +95,17 @@ def _check_floats(joints: Joints, path: Path) -> None:
             )
 
 
+def _check_one_root(robot: ElementTree.Element, path: Path) -> None:
+    children = {child.get("link") for child in robot.findall("joint/child")}
+    links = [link.get("name", "") for link in robot.findall("link")]
+    roots = [link for link in links if link not in children and link != "world"]
+    if len(roots) > 1:
+        raise InputError(
+            f"{path} has several links that hang from no joint: {', '.join(roots)}. Only the root "
+            "may, so join the others to it, or remove them."
+        )
+
+
 def _check_mimics(joints: Joints, path: Path) -> None:
     moving = {name: joint for name, joint in joints.items() if joint.get("type") in MOVING}
     for name, joint in moving.items():
@@ -119,8 +131,9 @@ def _complete_ranges(joints: Joints, path: Path) -> list[str]:
         if limit is None or not {"lower", "upper"} & set(limit.attrib):
             unlimited.append(name)
             continue
-        lower = float(limit.attrib.setdefault("lower", "0"))
-        upper = float(limit.attrib.setdefault("upper", "0"))
+        lower = _limit(limit, "lower", name, path)
+        upper = _limit(limit, "upper", name, path)
+        limit.attrib = {"lower": "0", "upper": "0"} | limit.attrib
         if lower >= upper and joint.find("mimic") is None:  # a follower needs no range of its own
             raise InputError(
                 f'{path}: the joint {name} has no room between lower="{lower:g}" and '
@@ -132,14 +145,24 @@ def _complete_ranges(joints: Joints, path: Path) -> list[str]:
     return [f"these joints state no range, and so have none: {', '.join(unlimited)}."]
 
 
-def _speed_limits(joints: Joints) -> dict[str, float]:
+def _speed_limits(joints: Joints, path: Path) -> dict[str, float]:
     """A limit of 0 is one that was not filled in."""
     speeds = {}
     for name, joint in joints.items():
-        limit = joint.find("limit[@velocity]")
-        if limit is not None and float(limit.attrib["velocity"]) > 0:
-            speeds[name] = float(limit.attrib["velocity"])
-    return speeds
+        limit = joint.find("limit")
+        if limit is not None:
+            speeds[name] = _limit(limit, "velocity", name, path)
+    return {name: speed for name, speed in speeds.items() if speed > 0}
+
+
+def _limit(limit: ElementTree.Element, key: str, joint: str, path: Path) -> float:
+    text = limit.get(key, "0")
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(
+            f'{path}: the joint {joint} has {key}="{text}". Write a number, such as 1.57.'
+        ) from None
 
 
 def _find_meshes(robot: ElementTree.Element, path: Path) -> list[str]:

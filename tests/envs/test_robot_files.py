@@ -145,13 +145,42 @@ def test_a_clip_may_place_the_trunk_or_the_frame_on_the_floor():
     np.testing.assert_allclose(robot.own_poses(of_footprint)[0], of_trunk, atol=1e-6)
 
 
-def test_an_mjcf_drawn_from_the_floor_gets_its_root_at_the_hips():
+@BOTH_KINDS
+def test_an_mjcf_drawn_from_the_floor_gets_its_root_at_the_hips(kind):
     text = robots.mjcf().replace("<freejoint/>", '<freejoint/><frame pos="0 0 0.3">')
     text = text.replace("</body></worldbody>", "</frame></body></worldbody>")
-    plain = robot_of(robots.mjcf())
-    robot = robot_of(text)
-    assert robot.stance == pytest.approx(plain.stance)
-    assert stand(robot)[2:] == pytest.approx(stand(plain)[2:], abs=1e-4)
+    plain = kind(body_of(robots.mjcf()))
+    body = kind(body_of(text))
+    assert body.stance == pytest.approx(plain.stance)
+    assert body.feet == plain.feet
+    assert body.model.body_pos[2:] == pytest.approx(plain.model.body_pos[2:])
+    for field in ("body_ipos", "body_inertia", "geom_pos"):
+        np.testing.assert_allclose(
+            getattr(body.model, field), getattr(plain.model, field), atol=1e-6
+        )
+
+
+def test_a_root_on_the_floor_may_float_from_another_link():
+    floating = '<link name="odom"/><joint name="free" type="floating">'
+    floating += '<parent link="odom"/><child link="base_footprint"/></joint></robot>'
+    robot = robot_of(footprint().replace("</robot>", floating))
+    assert robot.model.body(robot.rig.root).name == "trunk"
+
+
+@BOTH_KINDS
+def test_servos_take_nothing_from_actuators_that_are_off_or_from_a_default_delay(kind):
+    actuators = (
+        '<motor joint="{0}" ctrlrange="-9 9"/><motor joint="{0}" group="1" ctrlrange="-5 5"/>'
+    )
+    options = (
+        '<option actuatorgroupdisable="0"/><default><general delay="0.01" nsample="3"/></default>'
+    )
+    body = kind(
+        body_of(robots.mjcf(actuator=actuators).replace("<worldbody>", f"{options}<worldbody>"))
+    )
+    assert set(body.torque) == {5}
+    assert body.model.opt.disableactuator == 0
+    assert not body.model.actuator_delay.any()
 
 
 PAIRS = "".join(f'<pair geom1="floor" geom2="{leg}"/>' for leg in robots.LEGS)
@@ -242,6 +271,11 @@ def test_a_pose_that_is_rounded_past_its_range_stands_at_that_end():
         (without_contact_bits(), "", "foot FL_calf meet no floor.* scene"),
         (mjcf_with('<option><flag contact="disable"/></option>'), "", "disables contacts"),
         (
+            robots.mjcf().replace('"plane"', '"plane" name="ramp" euler="0 0.2 0"'),
+            "",
+            "tilted.* ramp",
+        ),
+        (
             mjcf_with(
                 '<equality><joint joint1="FL_hip" joint2="FR_hip"/>'
                 '<joint joint1="FR_hip" joint2="FL_hip"/></equality>'
@@ -250,7 +284,7 @@ def test_a_pose_that_is_rounded_past_its_range_stands_at_that_end():
             "FL_hip to others in a ring",
         ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_no_body_can_honour_is_refused_by_name(kind, text, config, words):
     with pytest.raises(InputError, match=words):
@@ -275,8 +309,10 @@ LOOP = '<equality><connect body1="FL_calf" body2="trunk" anchor="0 0 0"/></equal
         (robots.urdf().replace('ixx="0.01"', 'ixx="0.05"', 1), "inertia of the link trunk"),
         (mjcf_with(LOOP, actuator=""), "closes a loop"),
         ('<robot name="dog"/>', "dog.urdf"),
+        (robots.urdf(more='<link name="stray"/>'), "hang from no joint: stray, trunk"),
+        (robots.urdf().replace('"-0.5"', '"-0,5"'), 'FL_thigh has lower="-0,5"'),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_what_a_robot_cannot_honour_is_refused_by_name(text, words):
     with pytest.raises(InputError, match=words):
