@@ -9,9 +9,9 @@ from magail.base.errors import InputError
 
 from .arrays import ALIASES, by_role, check_count, shape_of
 
-LENGTH_KEYS = ("lengths", "length", "lens", "episode_lengths", "episode_lens", "ep_lengths")
-LENGTH_KEYS += ("ep_lens", "traj_lengths", "traj_lens", "trajectory_lengths", "seq_lens")
-AGENT_KEYS = ("agent", "agents", "agent_id", "agent_ids")
+LENGTH_KEYS = {"lengths", "length", "lens", "episode_lengths", "episode_lens", "ep_lengths"}
+LENGTH_KEYS |= {"ep_lens", "traj_lengths", "traj_lens", "trajectory_lengths", "seq_lens"}
+AGENT_KEYS = {"agent", "agents", "agent_id", "agent_ids"}
 
 Arrays = Mapping[str, Any]  # by name: arrays, tensors or nested lists
 
@@ -21,7 +21,7 @@ def with_usual_names(arrays: Arrays, name: str) -> dict[str, Any]:
     return {ALIASES[role][0]: arrays[key] for role, key in by_role(arrays, name).items()}
 
 
-def _first_of(arrays: Arrays, keys: tuple[str, ...]) -> Any:
+def _first_of(arrays: Arrays, keys: set[str]) -> Any:
     return next((arrays[key] for key in arrays if str(key).strip().lower() in keys), None)
 
 

@@ -1,6 +1,7 @@
 """What a table's headings say: each column's name, unit and role, and their order."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from magail.base import units
@@ -24,7 +25,7 @@ OTHER_MEANINGS = {"min", "h", "hr", "in", "foot", "feet", "turn", "turns", "rev"
 
 def split_unit(heading: str) -> tuple[str, str]:
     """The name and the unit of `x (ft)`, `x [cm]`, `x/m` or `time_ms`. The unit may be empty."""
-    heading = heading.strip()
+    heading = unicodedata.normalize("NFKC", heading).strip()
     bracketed = BRACKETED_UNIT.fullmatch(heading)
     if bracketed:
         return bracketed[1].strip(" _"), bracketed[2].strip().removeprefix("in ")
@@ -68,7 +69,7 @@ def role_of(heading: str) -> str:
 
 def is_familiar(heading: str) -> bool:
     """Whether a cell is a name that tables often have, which tells a header from a title."""
-    if not heading:
+    if not key_of(heading):
         return False
     return role_of(heading) != "state" or key_of(split_unit(heading)[0]) in ("x", "y", "z")
 

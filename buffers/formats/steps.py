@@ -133,7 +133,7 @@ class _Steps:
         if "episode" in self.columns or len(self.episodes) > 1:
             arrays["episode"] = self.piece[rows]
         demos = from_arrays(arrays, name, "CSV")
-        headings = {
+        headings: dict[str, tuple[Heading, ...]] = {
             role: tuple(map(_heading, self.columns[role]))
             for role in ("state", "next_state")
             if role in self.columns and self.table.has_header
@@ -175,6 +175,7 @@ class _Steps:
     def _split(self, rows: np.ndarray, label: np.ndarray) -> list[np.ndarray]:
         """One agent's rows by episode. Pairs come from successive rows, so they must be sorted."""
         begins = np.append(True, label[1:] != label[:-1])
+        self._refuse_shared_steps(rows, begins)
         back = np.zeros(len(rows), bool)
         for column in (column for role in COUNTERS for column in self.columns.get(role, [])):
             counts = column.values[rows]
@@ -186,6 +187,20 @@ class _Steps:
             self._refuse_order(rows[again], "returns to an earlier episode")
             self._refuse_order(rows[back & ~begins], "goes back in time")
         return np.split(rows, np.flatnonzero(begins | back)[1:])
+
+    def _refuse_shared_steps(self, rows: np.ndarray, begins: np.ndarray) -> None:
+        """Rows that share a step are of several agents, and their pairs would be false."""
+        clocks = [*self.columns.get("frame", []), *self.columns.get("time", [])]
+        if "frame" not in self.columns or "next_state" in self.columns:
+            return
+        values = np.column_stack([column.values[rows] for column in clocks])
+        stands = (values[1:] == values[:-1]).all(axis=1)[~begins[1:]]
+        if len(stands) / 3 < stands.sum() < len(stands):
+            line = self.table.lines[rows[1:][~begins[1:]][stands.argmax()]]
+            raise InputError(
+                f"{self.table.name} has several rows for one {clocks[0].heading}, first on line "
+                f"{line}. Tell them apart by a column named agent, or remove {clocks[0].heading}."
+            )
 
     def _refuse_order(self, rows: np.ndarray, fault: str) -> None:
         if len(rows):

@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -39,6 +40,12 @@ DRESSED_NUMBER = re.compile(
     r"[-+]?(?!\d\d?\.\d\d?\.\d{4})(?=\D?\d)[\d.,' ]{1,40}[^\d:]{0,8}"
     r"|(tensor|array|np\.\w+)?[(\[]+ *[-+]?\.?\d.*[)\]]"
 )
+# A row whose last quote opens a cell, to the end of the line that closes it.
+WRAPPED_ROW = re.compile(
+    r'^(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+(?<![^,;\t|\n])"(?:[^"\n]*+\n){1,20}[^"\n]*+"(?![^,;\t|\n]).*',
+    re.MULTILINE,
+)
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # or a decimal, if the table has that mark
 PLAIN_NUMBERS = re.compile(r"[-+.eE0-9\n]*")
 TRUTH = {"true": 1.0, "false": 0.0}
 CHUNK = 4096  # rows that are held as cells at once
@@ -82,7 +89,7 @@ class Column:
     def numbers(self, may_be_empty: np.ndarray | None = None) -> np.ndarray:
         """Finite values [rows], as written. Empty cells under the mask `may_be_empty` give 0."""
         missing = ~np.isfinite(self.values)
-        for row in np.flatnonzero(missing):
+        for row in np.flatnonzero(missing).tolist():
             if may_be_empty is None or not may_be_empty[row] or self.cell(row):
                 raise self.refusal(row)
         return np.where(missing, 0.0, self.values)
@@ -99,10 +106,11 @@ class Column:
         where = f"{self.table.name}: the column {self.heading or self.index + 1}"
         return units.size_in(unit, si, where) * self.numbers()
 
-    def labels(self) -> tuple[np.ndarray, list[str]]:
+    def labels(self, any_case: bool = True) -> tuple[np.ndarray, list[str]]:
         """The column as ids: each row's index [rows] into the distinct ones, and their names.
 
-        Numbers come first, by size, and then texts, sorted. `7.0` is `7`, but `a` is not `A`.
+        Numbers come first, by size, and then texts, sorted. `7.0` is `7`, and with `any_case`,
+        `Hall` is `hall`.
         """
         if (np.abs(self.values) < EXACT).all():
             numbers, indices = np.unique(self.values, return_inverse=True)
@@ -110,9 +118,19 @@ class Column:
         cells = [self.cell(row) for row in range(len(self.table))]
         if "" in cells:
             raise self.refusal(cells.index(""))
-        keys = {cell: _label_key(cell) for cell in set(cells)}
-        ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values())))}
-        return np.array([ranks[keys[cell]] for cell in cells]), [name for _, name in ranks]
+        keys = {}
+        names: dict[tuple[float, str], str] = {}
+        for cell in dict.fromkeys(cells):
+            number = _number(cell)
+            if abs(number) < EXACT:
+                keys[cell] = (number, "")
+                names[keys[cell]] = f"{number:.16g}"
+                continue
+            text = unicodedata.normalize("NFKC", cell).rstrip(".")
+            keys[cell] = (math.inf, text.casefold() if any_case else text)
+            names.setdefault(keys[cell], cell)
+        ranks = {key: rank for rank, key in enumerate(sorted(names))}
+        return np.array([ranks[keys[cell]] for cell in cells]), [names[key] for key in ranks]
 
     def refusal(self, row: int) -> InputError:
         """The error for a cell that should have been a finite number."""
@@ -121,7 +139,7 @@ class Column:
         line = table.lines[row]
         where = f"{table.name}, line {line}, column {self.index + 1}"
         limits.check(where, len(cell), limits.CELL_CHARACTERS, "characters in a cell", "")
-        if is_number(cell):
+        if is_number(cell) and not math.isfinite(_number(cell)):
             return InputError(
                 f"{table.name} is not finite on line {line}, column {self.index + 1}. Mend that "
                 "line."
@@ -140,13 +158,6 @@ class Column:
         return InputError(f"{where}: the cell is empty. Fill it in, or remove that line.")
 
 
-def _label_key(cell: str) -> tuple[float, str]:
-    number = _number(cell)
-    if abs(number) < EXACT:
-        return number, f"{number:.16g}"
-    return math.inf, cell
-
-
 class Table:
     """A table in text, however it was saved.
 
@@ -159,6 +170,8 @@ class Table:
 
     def __init__(self, text: str, name: str, most_rows: int = limits.VALUES) -> None:
         self.name = name
+        if '"' in text:
+            text = WRAPPED_ROW.sub(_unwrapped, text)
         self.preamble = read_preamble(_first_lines(text, name), name)
         _check_size(text, self.preamble, name, most_rows)
         lines = text.split("\n")
@@ -170,6 +183,7 @@ class Table:
         self.rows = [lines[place] for place in kept]
         self.lines = np.array(kept) + 1
         self.values = np.full((len(kept), self.preamble.width), np.nan, order="F")
+        self._grouping = self._grouping_mark()
         for start in range(0, len(kept), CHUNK):
             self._parse(range(start, min(start + CHUNK, len(kept))))
         self.columns = tuple(map(self._column, range(self.preamble.width)))
@@ -268,30 +282,22 @@ class Table:
         step, rounding = _even_clock(seconds)
         return rounding < 0.7 * step
 
-    def states(self) -> np.ndarray:
-        from . import steps
-
-        return np.column_stack([column.values for column in steps.state_columns(self)] or [[0]])
-
-    @property
-    def has_only_states(self) -> bool:
-        from . import steps
-
-        return steps.has_only_states(self)
-
-    def demonstrations(self):  # type: ignore[no-untyped-def]  # noqa: ANN201
-        from . import steps
-
-        return steps.demonstrations(self)
-
     def _is_row(self, line: str) -> bool:
         if "#" in line and COMMENT.match(line):
             return False
         return bool(line.strip(FILLER)) and line != self.preamble.header_line
 
+    def _grouping_mark(self) -> str:
+        """The point or the comma, if some numbers have the other for decimals and none has it."""
+        rows = range(0, len(self), len(self) // 100 + 1)
+        cells = (cell for row in rows for cell in self.cells(row))
+        decimals = "".join(c for c in cells if is_number(c) and not GROUPED.fullmatch(c))
+        unused = [mark for mark in ".," if mark not in decimals]
+        return unused[0] if len(unused) == 1 else ""
+
     def _parse(self, rows: range) -> None:
         for index, cells in enumerate(zip(*map(self.cells, rows), strict=True)):
-            self.values[rows.start : rows.stop, index] = _numbers(cells)
+            self.values[rows.start : rows.stop, index] = _numbers(cells, self._grouping)
 
     def _column(self, index: int) -> Column:
         heading = self.preamble.header[index] if self.has_header else ""
@@ -323,6 +329,11 @@ def has_rows(path: Path) -> bool:
     cells = split_cells(lines[-1][1], found[0])
     numbers = sum(map(is_number, cells))
     return 2 * numbers > len(cells) or numbers > 2  # a numbered list is no table
+
+
+def _unwrapped(row: re.Match[str]) -> str:
+    """On one line, with blank ones after it, so that the later lines keep their numbers."""
+    return row[0].replace("\n", " ") + "\n" * row[0].count("\n")
 
 
 def _numbered_lines(text: str) -> Iterator[Line]:
@@ -363,14 +374,19 @@ def _number(cell: str) -> float:
     return float(cell.replace(",", "."))
 
 
-def _numbers(cells: Sequence[str]) -> np.ndarray:
-    """NaN for each cell that is no number."""
-    text = "\n".join(cells).replace(",", ".")
+def _numbers(cells: Sequence[str], grouping: str) -> np.ndarray:
+    """NaN for each cell that is no number, or whose digits the mark `grouping` may group."""
+    text = "\n".join(cells)
+    has_mark = bool(grouping) and grouping in text
+    text = text.replace(",", ".")
+    is_short = max(map(len, cells)) <= limits.CELL_CHARACTERS
     # NumPy is many times quicker, but would also take such cells as 1_0.
-    if PLAIN_NUMBERS.fullmatch(text) and max(map(len, cells)) <= limits.CELL_CHARACTERS:
+    if is_short and not has_mark and PLAIN_NUMBERS.fullmatch(text):
         with contextlib.suppress(ValueError):
             return np.array(text.split("\n"), float)
     known = {cell: _number(cell) for cell in set(cells)}
+    if has_mark:
+        known |= {cell: math.nan for cell in known if grouping in cell and GROUPED.fullmatch(cell)}
     return np.array([known[cell] for cell in cells])
 
 

@@ -79,7 +79,7 @@ def read_scene(path: Path, fps: float = 0.0, scale: float = 1.0) -> tuple[Scene,
     notes: list[str] = []
     frame, person, x, y = _named(table) or _unnamed(table, notes)
     ticks, rate = _clock(table, frame, fps, notes)
-    ids, people = person.labels()
+    ids, people = person.labels(any_case=False)
     place = _metres(x, scale, notes) + 1j * _metres(y, scale, notes)
     rows = _Rows(table.name, _scenes(table), ids, people, ticks, place, table.lines)
     rows = _without_repeats(rows[np.lexsort((ticks, ids, rows.scene))], notes)
@@ -146,7 +146,7 @@ def _unnamed(table: Table, notes: list[str]) -> list[Column]:
     def usual_move(frame: Column, person: Column) -> float:
         if frame.is_text:
             return np.inf
-        ids = person.labels()[0]
+        ids = person.labels(any_case=False)[0]
         order = np.lexsort((frame.values, ids))
         moves = np.abs(np.diff(place[order]))[np.diff(ids[order]) == 0]
         return float(np.mean(moves)) if len(moves) else np.inf

@@ -16,7 +16,6 @@ from bs4 import UnicodeDammit
 from magail.base import limits, storage
 from magail.base.errors import InputError, first_line, suggest
 
-MAX_YAML_BYTES = limits.CONFIG_BYTES
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # of a file without a byte-order mark
 # No-break and zero-width spaces and the typographic minus arrive with text copied from a page.
 PLAIN = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\u2212": "-"}
@@ -59,13 +58,19 @@ def opening(path: Path, size: int = 1 << 16) -> str:
 
 
 class _Int(int):
-    """A number from YAML. Where text is wanted, it is the `text` that was typed."""
+    """A number from a config. Where text is wanted, it is the `text` that was typed."""
 
     text: str
 
 
 class _Float(float):
     text: str
+
+
+def _typed_float(typed: str) -> float:
+    number = _Float(typed)
+    number.text = typed
+    return number
 
 
 def as_typed(value: Any) -> str:
@@ -185,7 +190,7 @@ def parse(text: str) -> Any:
         raise ValueError(f"nested past the limit of {limits.NESTING} levels")
     try:
         try:
-            content = json.loads(text, object_pairs_hook=_without_repeats)
+            content = json.loads(text, object_pairs_hook=_without_repeats, parse_float=_typed_float)
         except json.JSONDecodeError:
             content = yaml.load(text.expandtabs(2), _Loader)
     except yaml.MarkedYAMLError as error:
@@ -203,7 +208,11 @@ def read_yaml(path: Path) -> Any:
     """A YAML or JSON file, or a TOML file of that ending."""
     text = read_text(path, limits.CONFIG_BYTES)
     try:
-        return plain(tomllib.loads(text)) if path.suffix.lower() == ".toml" else parse(text)
+        if path.suffix.lower() != ".toml":
+            return parse(text)
+        content = tomllib.loads(text, parse_float=_typed_float)
+        plain(content)
+        return content
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {first_line(error)}.") from error
     except RecursionError:

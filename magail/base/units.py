@@ -18,7 +18,7 @@ _UNITS = (
     ("m", 0.0254, "in inch inches"),
     ("rad", 1.0, "rad radian radians"),
     ("rad", 0.001, "mrad"),
-    ("rad", math.pi / 180, "deg degs degree degrees \u00b0 \u00ba"),
+    ("rad", math.pi / 180, "deg degs degree degrees \u00b0"),
     ("rad", 2 * math.pi, "rev turn turns"),
     ("s", 3600.0, "h hr hour hours"),
     ("s", 60.0, "min minute minutes"),

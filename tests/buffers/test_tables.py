@@ -71,6 +71,8 @@ def test_columns_take_their_roles_from_their_names():
         ("episode,x,y\n1,1,5,2,5\n1,3,5,4,5\n", "decimal commas"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
         ("episode,x\n1,1\n2,1\n1,1\n", "earlier episode on line 4"),
+        ('x,y\n0.5,900\n0.25,"1,000"\n', "'1,000' is not a number"),
+        ("step,player,x\n0,a,1\n0,b,9\n1,a,2\n1,b,8\n", "several rows for one step"),
         ("Dear reader,\nthis is no table.\n", "no table of numbers"),
     ],
 )
@@ -97,6 +99,9 @@ def table(header, cells=lambda row, episode, step: row, separator=","):
         ("s(1),s(10),s(2)", lambda row, *_: [row[0], row[2], row[1]]),
         ("q1 (m),q10 (m),q2 (m)", lambda row, *_: [row[0], row[2], row[1]]),
         ("q10,q2,height", lambda row, *_: [row[1], row[0], row[2]]),
+        ("x,y,z\n-,-,-", lambda row, *_: row),
+        ('x,"y\n(m)",z,note', lambda row, *_: [*row, '"two\nlines"']),
+        ("x,y,z,size", lambda row, *_: [*row, 'about 5"']),
         ("2024\nx,y,z", lambda row, *_: row),
         ("cart data\nrun one\np,q,r", lambda row, *_: row),
         ("PK_id,x,y,z", lambda row, episode, step: [4 * episode + step, *row]),
@@ -250,7 +255,7 @@ def test_ids_are_told_apart_as_numbers_or_as_text():
 
 @pytest.mark.parametrize("role", ["agent", "scene"])
 def test_no_pair_leads_from_one_agent_or_scene_to_another(role):
-    rows = ["a,1", "b,10", "a,2", "b,20"] if role == "agent" else ["1,1", "1,2", "2,10", "2,20"]
+    rows = ["a,1", "b,10", "A,2", "b,20"] if role == "agent" else ["1,1", "1,2", "2,10", "2,20"]
     demos = demonstrations(written("\n".join([f"{role},x", *rows])))
     assert (demos.state.tolist(), demos.next_state.tolist()) == ([[1], [10]], [[2], [20]])
 
