@@ -13,7 +13,7 @@ from magail.envs.body.driven import DECIMALS
 from magail.envs.body.robot import Robot
 from magail.envs.features.reference import Reference, TrackingInputs
 from magail.envs.source import EnvSource
-from magail.envs.tasks.robot import JoystickTask, action_bounds
+from magail.envs.tasks.robot import CUTS_ACTIONS_SINCE, JoystickTask, action_bounds
 from magail.policy import Policy
 
 TABLES = ("joint_pos", "joint_vel", "body_pos_w", "body_quat_w", "body_lin_vel_w", "body_ang_vel_w")
@@ -89,10 +89,10 @@ class JoystickGraph(nn.Module):
     INPUTS = ("obs",)
     OUTPUTS = ("actions",)
 
-    def __init__(self, actor: Actor, robot: Robot | None = None) -> None:
+    def __init__(self, actor: Actor, robot: Robot) -> None:
         super().__init__()
         self.actor = actor
-        self.cut = ActionCut(robot) if robot else nn.Identity()
+        self.cut = ActionCut(robot)
 
     def example(self) -> tuple[Tensor, ...]:
         return (torch.ones(1, self.actor.spec.sensor_dim),)
@@ -186,13 +186,20 @@ def controller_notes(source: EnvSource) -> dict[str, str]:
         return {}
     root = robot.model.body(robot.links[0]).name or "the root link"
     if source.reference is None:
-        return {"made for": f"a controller that reads the file's metadata and the IMU of {root}"}
-    return {
-        "made for": f"BeyondMimic's motion_tracking_controller, with {root} as the anchor",
-        "not for": "RoboJuDo or unitree_rl_mjlab, which take the torso whatever the file says",
-        "start and end": "it starts in the clip's first frame, and has not learned to stand "
-        "before that or after the last",
-    }
+        notes = {"made for": f"a controller that reads the file's metadata and the IMU of {root}"}
+    else:
+        notes = {
+            "made for": f"BeyondMimic's motion_tracking_controller, with {root} as the anchor",
+            "not for": "RoboJuDo or unitree_rl_mjlab, which take the torso whatever the file says",
+            "start and end": "it starts in the clip's first frame, and has not learned to stand "
+            "before that or after the last",
+        }
+    if robot.model.actuator_ctrllimited.any() and robot.file.revision < CUTS_ACTIONS_SINCE:
+        notes["ctrlrange"] = (
+            "the file cuts its actions to it, but this model learned to see its last action uncut. "
+            f"To score it as a controller will run it, pass {robot.name} to eval as --body"
+        )
+    return notes
 
 
 def controller_steps(

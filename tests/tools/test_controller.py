@@ -36,6 +36,8 @@ class Controller:
         options.intra_op_num_threads = 1
         self.session = runtime.InferenceSession(policy, options)
         metadata = self.session.get_modelmeta().custom_metadata_map
+        self.joint_names = metadata["joint_names"].split(",")
+        self.stiffness = metadata["joint_stiffness"].split(",")
         self.terms = metadata["observation_names"].split(",")
         self.default = np.array(metadata["default_joint_pos"].split(","), float)
         self.scale = np.array(metadata["action_scale"].split(","), float)
@@ -101,6 +103,7 @@ def dog(tmp_path_factory):
 @pytest.mark.parametrize("ahead", [False, True])
 def test_the_file_alone_drives_plain_mujoco_as_the_policy_drives_the_env(dog, ahead):
     controller = Controller(dog / "dog.onnx", dog / "dog.xml", ahead)
+    assert controller.joint_names == robots.NAMES and controller.stiffness == ["40.000"] * 12
     model = magail.policy.Model(dog / "run")
     targets = []
     with model.source().plain() as env:
@@ -116,8 +119,10 @@ def test_the_file_alone_drives_plain_mujoco_as_the_policy_drives_the_env(dog, ah
 
 
 def test_both_timings_give_the_same_actions_in_a_stand_and_past_the_end(dog):
-    same, ahead = (Controller(dog / "dog.onnx", dog / "dog.xml", lead) for lead in (False, True))
-    first, second = (same.reference(frame) for frame in (2, 3))
+    same = Controller(dog / "dog.onnx", dog / "dog.xml", ahead=False)
+    ahead = Controller(dog / "dog.onnx", dog / "dog.xml", ahead=True)
+    first = same.reference(2)
+    second = same.reference(3)
     assert np.array_equal(first["joint_pos"], second["joint_pos"])
     np.testing.assert_allclose(second["joint_vel"], 0, atol=1e-5)
     same.start_in_first_frame()
@@ -135,12 +140,29 @@ def test_the_exports_check_catches_a_file_that_goes_by_time_step_alone(dog, monk
         magail.export(dog / "run", "dog.onnx")
 
 
+def test_a_joysticks_file_cuts_its_targets_too(dog):
+    with magail.Trainer("Robot", algo="ppo", body=dog / "dog.xml", **DOG) as trainer:
+        trainer.algo.policy.linear.bias.data[:2] = torch.tensor([9.0, -9.0])
+        printed = magail.export(trainer.save("run"), "dog.onnx")
+        robot = trainer.source.robot
+    session = runtime.InferenceSession("dog.onnx")
+    (actions,) = session.run(None, {"obs": np.zeros((1, 45), np.float32)})
+    targets = robot.default + robot.scale * actions[0]
+    assert targets[:2] == pytest.approx([HIGH[0], LOW[1]])
+    assert "the IMU of trunk" in printed["made for"]
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert metadata["command_names"] == "twist"
+    assert metadata["observation_names"].endswith("joint_pos,joint_vel,actions,command")
+
+
 def test_a_body_of_an_earlier_revision_still_shows_its_actor_the_uncut_action(dog):
     robot = EnvSource("Robot", {"body": dog / "dog.xml"}).robot
     stored = Robot(dataclasses.replace(robot.file, revision=3))
     seen = []
     for body in (robot, stored):
-        env = EnvSource("Robot", {"body": body}).batched(1, threads=1)
+        source = EnvSource("Robot", {"body": body})
+        assert ("ctrlrange" in robot_export.controller_notes(source)) == (body is stored)
+        env = source.batched(1, threads=1)
         env.reset(torch.ones(1, dtype=torch.bool))
         env.step(torch.full((1, 12), 9.0))
         seen.append(float(env.last[0, 0]))
@@ -167,7 +189,8 @@ def test_the_shipped_spin_kick_holds_in_beyondmimics_order_of_calls(data):
     g1 = data / "robots/g1"
     body = g1 / "g1_primitives.xml"
     clip = g1 / "clips/g1_spinkick.pkl"
-    magail.export(ROOT / "weights/g1_spinkick.pth", "kick.onnx", body=body, expert=clip)
+    printed = magail.export(ROOT / "weights/g1_spinkick.pth", "kick.onnx", body=body, expert=clip)
+    assert "pelvis as the anchor" in printed["made for"] and "RoboJuDo" in printed["not for"]
     controller = Controller("kick.onnx", body, ahead=True)
     controller.start_in_first_frame()
     for _ in range(500):

@@ -60,16 +60,6 @@ def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
     assert cli("report", "run", "--episodes", 1, "--no-video")
 
 
-def test_a_joystick_policy_exports_with_the_same_metadata(cli):
-    runtime = pytest.importorskip("onnxruntime")
-    cli(*TRACK, "--algo", "amp", "--expert", "clips", "--out", "run")
-    cli("export", "--model", "run", "--out", "dog.onnx")
-    session = runtime.InferenceSession("dog.onnx")
-    meta = session.get_modelmeta().custom_metadata_map
-    assert session.get_inputs()[0].shape == [1, 45] and meta["command_names"] == "twist"
-    assert meta["observation_names"].endswith("joint_pos,joint_vel,actions,command")
-
-
 def test_the_critic_sees_what_the_actor_does_not():
     algo = magail.Trainer("Robot", "clips", **DOG).algo
     algo.collect()
