@@ -21,8 +21,9 @@ Loaded = tuple[Entry, Any]  # demonstrations, a clip, or anything with `arrays()
 
 def _digest(*arrays: Any) -> str:
     digest = hashlib.sha256()
-    for array in (array for array in arrays if array is not None):
-        digest.update(np.ascontiguousarray(array).data)
+    for array in arrays:
+        if array is not None:
+            digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
@@ -62,16 +63,33 @@ def _hashes(entry: Entry, record: Record) -> set[str]:
 def as_recorded(
     loaded: list[Loaded], earlier: Sequence[Record]
 ) -> tuple[list[Loaded], list[Record]]:
-    """The data and its records. Neither a file's name nor how it was saved makes it other data."""
-    records = [_record(*one) for one in loaded]
-    places, free = [], dict(enumerate(earlier))
+    """The data and its records, in the order of the `earlier` records that they match.
+
+    Neither a file's name nor how it was saved makes it other data, so one that matches an earlier
+    record keeps that record's `sha256`.
+    """
+    records = [_record(entry, part) for entry, part in loaded]
+    unmatched = dict(enumerate(earlier))
+    positions = []
     for (entry, _), record in zip(loaded, records, strict=True):
-        known = _hashes(entry, record) if free else set()
-        same = (i for i, old in free.items() if known & {old["sha256"], old.get("content")})
-        places.append(place := next(same, len(earlier)))
-        record["sha256"] = free.pop(place, record)["sha256"]
-    order = sorted(range(len(loaded)), key=places.__getitem__)
-    return [loaded[i] for i in order], [records[i] for i in order]
+        position = _matching(entry, record, unmatched)
+        if position is None:
+            positions.append(len(earlier))
+        else:
+            positions.append(position)
+            record["sha256"] = unmatched.pop(position)["sha256"]
+    order = sorted(range(len(loaded)), key=positions.__getitem__)
+    return [loaded[index] for index in order], [records[index] for index in order]
+
+
+def _matching(entry: Entry, record: Record, earlier: dict[int, Record]) -> int | None:
+    if not earlier:
+        return None
+    known = _hashes(entry, record)
+    for position, other in earlier.items():
+        if known & {other["sha256"], other.get("content")}:
+            return position
+    return None
 
 
 def same_data(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
@@ -103,12 +121,15 @@ def training_data(sources: list[Any], recorded: Sequence[Record], only: bool = F
     searchable = len(folders) == len(sources) and all(map(is_plain_folder, folders))
     if not (sources and recorded and (only or searchable)):
         return [] if only else sources
-    names, found = {file["name"] for file in recorded}, {}
+    names = {file["name"] for file in recorded}
     wanted = {file["sha256"] for file in recorded}
     everything = [path for folder in folders for path in (folder, *sorted(folder.rglob("*")))]
-    for path in sorted(everything, key=lambda path: path.name not in names):
-        is_data = path.exists() and not is_plain_folder(path)
-        if is_data and (digest := storage.sha256(path)) in wanted:
+    found = {}
+    for path in sorted(everything, key=lambda path: path.name not in names):  # the likely first
+        if not path.exists() or is_plain_folder(path):
+            continue
+        digest = storage.sha256(path)
+        if digest in wanted:
             found[digest] = path
         if len(found) == len(wanted):
             return list(found.values())

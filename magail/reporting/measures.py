@@ -109,7 +109,8 @@ def _share_experts(runs: Sequence[Run]) -> None:
             task = (run.config["env"], run.config.get("env_kwargs"), kind_of(run))
             by_task[repr((task, run.identity.contents.get("body")))].append(run)
     for same in by_task.values():
-        scored = [run.scores for run in same if math.isfinite(run.scores.get(SCORE.key, math.nan))]
+        counted = [run.scores for run in same if not run.left_out]
+        scored = [scores for scores in counted if math.isfinite(scores.get(SCORE.key, math.nan))]
         experts = {scores.get("expert_return") for scores in scored}
         if len(experts) != 1:
             continue

@@ -55,6 +55,10 @@ def _runs_csv(study: Study) -> str:
             own = {} if run.left_out else figures(run)
             values = [own.get(name, math.nan) for name in names]
             rows.append([group.method, group.env, run.seed, *values, str(run.folder), run.left_out])
+    listed = {run.folder for group in study.groups for run in group.runs}
+    for folder, why in study.left_out.items():
+        if folder not in listed:  # a sweep's run that failed
+            rows.append(["", "", "", *("" for _ in names), str(folder), why])
     return _csv(["method", "env", "seed", *names, "folder", "left_out"], rows)
 
 

@@ -195,8 +195,9 @@ def test_failed_runs_leave_the_others_and_are_tried_again():
     options = TINY | {"env": "goals:Fragile", "env_kwargs": faults, "algo": "ppo", "steps": 64}
     with pytest.raises(magail.TrainingError, match="2 of 3 runs failed"):
         magail.sweep("out", episodes=1, **options)
-    page = Path("out/report.html").read_text()
-    assert "ZeroDivisionError: the motor burned" in page and "killed by SIGKILL" in page
+    for name in ("report.html", "table-runs.csv", "table.md", "table.tex"):
+        text = Path("out", name).read_text()
+        assert "ZeroDivisionError: the motor burned" in text and "killed by SIGKILL" in text
     Path("broken").unlink()
     assert magail.sweep("out", episodes=1, **options)["runs"] == 3
 
