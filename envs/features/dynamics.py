@@ -8,6 +8,8 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
+from magail.base.progress import with_progress
+
 from ..body.driven import DrivenBody
 from .layout import QPOS_QUAT, QVEL_SPIN
 
@@ -67,7 +69,8 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
     tipping = model.body_subtreemass[body.rig.root] / falling_seconds(body) ** 2  # N a metre
     torques, sways, reflexes, lifts = [], [], [], []
     rises = _rises(contacts, feet, body.clearance * body.stance[2])
-    for frame, weights in enumerate(contacts.bearing):
+    bearings = with_progress(contacts.bearing, "preparing the reference", "frames")
+    for frame, weights in enumerate(bearings):
         data.qpos[:], data.qvel[:], data.qacc[:] = qpos[frame], qvel[frame], acceleration[frame]
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
             stage(model, data)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from magail.base.errors import InputError, suggest
+from magail.base.progress import with_progress
 
 from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
@@ -90,7 +91,8 @@ def link_places(body: DrivenBody, qpos: Tensor) -> Tensor:
 
 @functools.lru_cache(2)  # every evaluation of a run makes its envs anew
 def _dynamics(body: DrivenBody, reference: Reference) -> Dynamics:
-    clips = map(reference.rows, range(len(reference.names)))
+    every = [reference.rows(clip) for clip in range(len(reference.names))]
+    clips = with_progress(every, "preparing the reference", "clips")
     qpos, qvel = reference.qpos.double(), reference.qvel.double()
     each = [vars(dynamics_of(body, qpos[rows], qvel[rows])).values() for rows in clips]
     return Dynamics(*map(np.concatenate, zip(*each, strict=True)))
