@@ -69,8 +69,8 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
     tipping = model.body_subtreemass[body.rig.root] / falling_seconds(body) ** 2  # N a metre
     torques, sways, reflexes, lifts = [], [], [], []
     rises = _rises(contacts, feet, body.clearance * body.stance[2])
-    bearings = with_progress(contacts.bearing, "preparing the reference", "frames")
-    for frame, weights in enumerate(bearings):
+    for frame in with_progress(range(len(qpos)), "preparing the reference", "frames"):
+        weights = contacts.bearing[frame]
         data.qpos[:], data.qvel[:], data.qacc[:] = qpos[frame], qvel[frame], acceleration[frame]
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
             stage(model, data)
