@@ -1,4 +1,4 @@
-"""ADD: the adversarial differential discriminator (Zhang et al. 2025)."""
+"""ADD: the adversarial differential discriminator (Zhang et al., 2025)."""
 
 import dataclasses
 from typing import Any
@@ -7,19 +7,18 @@ import torch
 from torch import Tensor
 
 from magail.base.errors import InputError
-from magail.buffers.replay import ReplayBuffer
-from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Transitions
 from magail.envs.protocol import EnvSpec
 
-from .adversarial import Adversarial
+from .adversarial import AdversarialPPO
 from .config import DISC_OPTIONS, ICCGAN_OPTIONS, DiscConfig, PPOConfig
-from .discriminator import GAILDiscrim
-from .learner import Metrics
-from .rewards import RewardTerm
+from .learner import Losses, Metrics, Stateful
+from .magail import GAILDiscrim, discriminator_loss, gradient_penalty, reward_parts
+from .threads import wide_vectors
 from .track import TRACKING_OPTIONS
 
-LEAST_SCALE = 1e-4
+MIN_SCALE = 1e-4
+UNUSED_OPTIONS = {"absorbing", "state_only_reward", "use_gail_norm", "disc_speed_gain"}
 
 
 class DifferenceDiscrim(GAILDiscrim):
@@ -30,33 +29,21 @@ class DifferenceDiscrim(GAILDiscrim):
 
     def normalize(self, rows: Tensor) -> Tensor:
         scale = torch.where(self.normalizer.count > 0, self.normalizer.mean, 1.0)
-        return rows / scale.clamp(min=LEAST_SCALE).to(rows)
+        return rows / scale.clamp(min=MIN_SCALE).to(rows)
 
 
-class DifferenceTerm(RewardTerm):
-    """A row is the reference less the robot, and the expert's only row is zero."""
-
-    def observe(self, buffer: RolloutBuffer) -> None:
-        buffer.rows = self.features(buffer.next_obs.flatten(0, 1))
-        self.replay.add(valid := buffer.rows[buffer.valid.flatten()])
-        self.disc.update_normalizer(valid)
-
-    def score(self, policy: Tensor, expert: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        scores_pi, at_policy = self.disc.score_with_penalty(policy)
-        scores_exp, at_zero = self.disc.score_with_penalty(expert[:1])
-        return scores_pi, scores_exp, (at_policy + at_zero) / 2
-
-
-class ADD(Adversarial):
+class ADD(AdversarialPPO):
     """Tracks the env's reference with a learned reward, so that no error needs a weight.
 
-    `buffer_exp` is only kept: the env holds the reference. The keywords are those of `DiscConfig`.
+    A row is the reference less the robot, and the expert's only row is zero.
+
+    Args:
+        buffer_exp: Is only kept: the env holds the reference.
+        options: The fields of `DiscConfig`.
     """
 
     preset_sections = "track add"
-    unread = frozenset({"absorbing", "state_only_reward", "use_gail_norm", *ICCGAN_OPTIONS})
-    unread |= {"disc_speed_gain"}
-    options = TRACKING_OPTIONS | DISC_OPTIONS - unread
+    options = TRACKING_OPTIONS | DISC_OPTIONS - {*UNUSED_OPTIONS, *ICCGAN_OPTIONS}
     expert_kind = "reference"
     disc_ignores_actor = True
 
@@ -73,34 +60,48 @@ class ADD(Adversarial):
         self.disc_config = dataclasses.replace(DiscConfig(**options), absorbing=False)
         with self.seeded():
             self.adopt(DifferenceDiscrim(spec.difference_dim, self.disc_config))
-        rollout = self.config.num_envs * self.config.rollout_steps
-        capacity = max(self.disc_config.replay_size, rollout)
-        self.replay = ReplayBuffer(capacity, spec.difference_dim, self.device)
-        parts = (self.zeros, self.differences, self.disc, self.replay, self.generator)
-        self.reward_terms = [DifferenceTerm("imitation", *parts)]
+        self.replay = self.make_replay(spec.difference_dim)
 
-    def differences(self, obs: Tensor) -> Tensor:
-        return obs[:, self.spec.state_dim :][:, : self.spec.difference_dim]
+    def observe_rollout(self) -> None:
+        after_state = self.buffer.next_obs.flatten(0, 1)[:, self.spec.state_dim :]
+        self.buffer.rows = after_state[:, : self.spec.difference_dim]
+        valid_rows = self.buffer.rows[self.buffer.valid.flatten()]
+        self.replay.add(valid_rows)
+        self.disc.update_normalizer(valid_rows)
 
-    def zeros(self, count: int) -> Tensor:
-        return torch.zeros(count, self.spec.difference_dim, device=self.device)
+    @property
+    def has_policy_samples(self) -> bool:
+        return len(self.replay) > 0
 
     def sample_rows(
         self, count: int, policy: Transitions | None = None, expert: Transitions | None = None
     ) -> tuple[Tensor, Tensor]:
         if policy is not None or expert is not None:
             raise InputError("ADD compares steps with their own reference, so it takes no samples.")
-        return self.replay.sample(count, self.generator), self.zeros(count)
+        differences = self.replay.sample(count, self.generator)
+        return differences, torch.zeros_like(differences)
+
+    def disc_loss(self, policy: Tensor, expert: Tensor) -> tuple[Tensor, Losses]:
+        """MAGAIL's loss, with the gradient penalty at the policy's rows too."""
+        scores_pi, penalty_pi = gradient_penalty(self.disc, policy)
+        scores_exp, penalty_exp = gradient_penalty(self.disc, expert[:1])
+        penalty = (penalty_pi + penalty_exp) / 2
+        loss = discriminator_loss(self.disc, scores_pi, scores_exp, self.penalty_weight * penalty)
+        metrics = self.score_metrics(scores_pi.detach(), scores_exp.detach())
+        return loss, metrics | {"Loss/grad_penalty": penalty}
 
     @torch.no_grad()
     def rewards(self) -> tuple[Tensor, Metrics]:
         valid = self.buffer.valid
-        rewards, _, rewards_i = self.disc.calculate_reward(
+        rewards, rewards_t, rewards_i = self.disc.calculate_reward(
             self.buffer.rows, self.task_rewards(), rebalance=True
         )
-        own = rewards_i[valid.flatten()]
-        metrics = {"Reward/rewards_i": float(own.mean()), "Reward/rewards_i_std": float(own.std())}
+        metrics = reward_parts(rewards_t[valid.flatten()], rewards_i[valid.flatten()])
         return rewards.view(*valid.shape, 1), metrics
 
-    def progress(self) -> dict[str, Any]:
-        return super().progress() | {"replay": self.replay}
+    def update_ppo(self, rewards: Tensor) -> Metrics:
+        with wide_vectors():
+            return super().update_ppo(rewards)
+
+    def resume_state(self) -> dict[str, Stateful]:
+        return super().resume_state() | {"replay": self.replay}

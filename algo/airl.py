@@ -11,14 +11,12 @@ from magail.buffers.transitions import Transitions
 from magail.envs.protocol import EnvSpec
 
 from .config import HOLD_OPTIONS, DiscConfig
-from .discriminator import GAILDiscrim
 from .gail import actions_of
 from .learner import read_model
-from .magail import MAGAIL
+from .magail import MAGAIL, GAILDiscrim
 from .networks.distributions import distribution_for
 from .networks.trunks import Trunk
 from .normalizer import Normalizer
-from .objectives import LogitReward
 
 
 class AIRLDiscrim(GAILDiscrim):
@@ -31,7 +29,7 @@ class AIRLDiscrim(GAILDiscrim):
     def __init__(self, spec: EnvSpec, config: DiscConfig, gamma: float) -> None:
         actions = distribution_for(spec).size
         inputs = spec.state_dim + (0 if config.state_only_reward else actions)
-        super().__init__(inputs, config, LogitReward())
+        super().__init__(inputs, config, "logit")
         self.sizes = [spec.state_dim, spec.state_dim, actions, 1, 1]
         self.gamma = gamma
         self.normalizer = Normalizer(spec.state_dim)
@@ -48,12 +46,14 @@ class AIRLDiscrim(GAILDiscrim):
         return self._g(super().normalize(state), action)
 
     def _g(self, state: Tensor, action: Tensor) -> Tensor:
-        seen = state if self.config.state_only_reward else torch.cat([state, action], dim=-1)
-        return super().network(seen)
+        if self.config.state_only_reward:
+            return super().network(state)
+        return super().network(torch.cat([state, action], dim=-1))
 
     def network(self, normalized: Tensor) -> Tensor:
-        state, next_state, action, *given = normalized.split(self.sizes, dim=-1)
-        terminated, log_prob = (column.detach()[..., 0] for column in given)
+        state, next_state, action, terminated, log_prob = normalized.split(self.sizes, dim=-1)
+        terminated = terminated.detach()[..., 0]
+        log_prob = log_prob.detach()[..., 0]
         potentials = self.potential_linear(self.potential(torch.stack([state, next_state])))
         here, there = potentials[..., 0]
         return self._g(state, action) + self.gamma * (1 - terminated) * there - here - log_prob
@@ -65,7 +65,9 @@ class AIRL(MAGAIL):
     preset_sections = "magail airl"
     # Its reward is for one step, and must mean the same when it is loaded alone.
     options = MAGAIL.options - {*HOLD_OPTIONS, "disc_speed_gain"} | {"state_only_reward"}
-    needs_actions = acts_on_expert_states = True
+    needs_actions = True
+    acts_on_expert_states = True
+    disc: AIRLDiscrim
 
     def make_disc(self, width: int) -> GAILDiscrim:
         return AIRLDiscrim(self.spec, self.disc_config, self.config.gamma)

@@ -9,10 +9,8 @@ from torch import Tensor
 from magail.buffers.transitions import Transitions
 from magail.envs.features.style import StyleFeatures
 
-from .discriminator import GAILDiscrim
-from .learner import Inputs
-from .magail import MAGAIL
-from .objectives import LeastSquares
+from .learner import Inputs, Losses
+from .magail import MAGAIL, GAILDiscrim
 
 LOSS_SETTINGS: dict[str, Any] = {
     "disc_coef": 1.0,
@@ -24,7 +22,7 @@ LOSS_SETTINGS: dict[str, Any] = {
     "lr_disc": 1e-4,
     "replay_size": 100_000,
 }
-REFERENCE_SETTINGS: dict[str, Any] = LOSS_SETTINGS | {"epoch_disc": 8, "batch_size": 512}
+PAPER_SETTINGS: dict[str, Any] = LOSS_SETTINGS | {"epoch_disc": 8, "batch_size": 512}
 
 
 class AMP(MAGAIL):
@@ -42,22 +40,25 @@ class AMP(MAGAIL):
         self, *args: Any, style: Callable[[Tensor], Tensor] | None = None, **options: Any
     ) -> None:
         self.style = style
-        super().__init__(*args, **REFERENCE_SETTINGS | options)
+        super().__init__(*args, **PAPER_SETTINGS | options)
 
     @classmethod
     def build(cls, inputs: Inputs, **more: Any) -> Self:
-        return super().build(inputs, **{"style": StyleFeatures(inputs.rig)} if inputs.rig else more)
+        if inputs.rig:
+            more["style"] = StyleFeatures(inputs.rig)
+        return super().build(inputs, **more)
 
     def make_disc(self, width: int) -> GAILDiscrim:
-        return GAILDiscrim(width, self.disc_config, LeastSquares())
+        return GAILDiscrim(width, self.disc_config, "least-squares")
 
     def features(self, batch: Transitions) -> Tensor:
         if self.style is None:
             return super().features(batch)
         return self.style(torch.stack([batch.state, batch.next_state], dim=-2)).flatten(-2)
 
-    def score_metrics(self, scores_pi: Tensor, scores_exp: Tensor) -> dict[str, Tensor]:
-        metrics, reward = super().score_metrics(scores_pi, scores_exp), self.disc.objective.reward
+    def score_metrics(self, scores_pi: Tensor, scores_exp: Tensor) -> Losses:
+        metrics = super().score_metrics(scores_pi, scores_exp)
+        reward = self.disc.objective.reward
         return metrics | {
             "amp/disc_acc": (metrics["Acc/acc_pi"] + metrics["Acc/acc_exp"]) / 2,
             "amp/real_score": scores_exp.mean(),
@@ -66,6 +67,6 @@ class AMP(MAGAIL):
             "amp/fake_reward": reward(scores_pi).mean(),
         }
 
-    def update_disc(self, pairs: Tensor, pairs_exp: Tensor) -> dict[str, Tensor]:
+    def update_disc(self, pairs: Tensor, pairs_exp: Tensor) -> Losses:
         metrics = super().update_disc(pairs, pairs_exp)
         return metrics | {"amp/loss": metrics["Loss/disc"]}

@@ -22,7 +22,8 @@ class BC(Learner):
         | {"max_grad_norm", "policy_average", "optimizer"}
     )
     expert_kind = "steps"
-    needs_actions = acts_on_expert_states = True
+    needs_actions = True
+    acts_on_expert_states = True
 
     def __init__(
         self,
@@ -44,7 +45,8 @@ class BC(Learner):
         count = self.config.num_envs * self.config.rollout_steps
         batch = self.buffer_exp.sample(count, self.generator).to(self.device)
         self.actor.update_normalizer(batch.state)
-        distribution, size = self.actor.distribution, self.config.minibatch_size
+        distribution = self.actor.distribution
+        size = self.config.minibatch_size
         inputs = self.actor.network_input(batch.state)
         targets = distribution.from_env(actions_of(batch))
         logs = []

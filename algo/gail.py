@@ -10,6 +10,7 @@ from .magail import MAGAIL
 
 
 def actions_of(batch: Transitions) -> Tensor:
+    """The actions [B, action] of steps that must have them."""
     if batch.action is None:
         raise InputError("These samples have no actions, and this method needs them. Use MAGAIL.")
     return batch.action

@@ -1,7 +1,7 @@
-"""ICCGAN, and composite motion with a critic head for each reward (Xu et al. 2021, 2023)."""
+"""ICCGAN, and composite motion with a critic head for each reward (Xu et al., 2021 and 2023)."""
 
-import functools
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,34 +10,57 @@ from torch import Tensor, nn
 from magail.base.errors import InputError
 from magail.buffers.motion.composition import Composition, MotionPart
 from magail.buffers.replay import ReplayBuffer
+from magail.buffers.transitions import Transitions
 from magail.envs.protocol import EnvSpec
 
-from .adversarial import Adversarial
+from .adversarial import AdversarialPPO
 from .config import DISC_OPTIONS, HOLD_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
-from .learner import Metrics
-from .windows import OUTPUTS, PartDiscrims, WindowTerm, as_rows
+from .learner import Losses, Metrics, Stateful
+from .magail import discriminator_loss, reward_parts
+from .networks.recurrent import valid_first
+from .windows import OUTPUTS, PartDiscrims, WindowDiscrim, as_rows, as_windows
 
-PLAIN_LOSS = {"disc_coef": 1.0, "disc_logit_reg": 0.0, "disc_weight_decay": 0.0}
-REFERENCE_SETTINGS: dict[str, Any] = PLAIN_LOSS | {"disc_grad_penalty": 10.0, "lr_disc": 1e-5}
-REFERENCE_SETTINGS |= {"epoch_disc": 8, "batch_size": 512}
+PAPER_SETTINGS: dict[str, Any] = {
+    "disc_coef": 1.0,
+    "disc_logit_reg": 0.0,
+    "disc_weight_decay": 0.0,
+    "disc_grad_penalty": 10.0,
+    "lr_disc": 1e-5,
+    "epoch_disc": 8,
+    "batch_size": 512,
+}
+UNUSED_OPTIONS = {"absorbing", "balance_rewards", "state_only_reward", "disc_speed_gain"}
 
 
-class ICCGAN(Adversarial):
-    """A reward term for each part of `buffer_exp`. The keywords are those of `DiscConfig`."""
+@dataclass
+class PartReward:
+    """What pays for one body part's style."""
+
+    part: MotionPart
+    disc: WindowDiscrim
+    replay: ReplayBuffer  # the policy's rows, and a last column for whether the part counted there
+    rows: Tensor | None = None  # of the latest rollout [T x N, width]
+
+    def rewards(self) -> Tensor:
+        """Of the latest rollout [T x N]."""
+        assert self.rows is not None
+        return self.disc.reward(*as_windows(self.rows, self.part))
+
+
+class ICCGAN(AdversarialPPO):
+    """A discriminator, a reward and a critic head for each body part.
+
+    Args:
+        buffer_exp: The parts, with the clips of each.
+        options: The fields of `DiscConfig`.
+    """
 
     preset_sections = "iccgan"
-    defaults = REFERENCE_SETTINGS
+    defaults = PAPER_SETTINGS
     options = PPO_OPTIONS | DISC_OPTIONS | {"discriminators", "preset"}
-    options -= {
-        "absorbing",
-        "balance_rewards",
-        "state_only_reward",
-        "disc_speed_gain",
-        *HOLD_OPTIONS,
-    }
+    options -= {*UNUSED_OPTIONS, *HOLD_OPTIONS}
     expert_kind = "parts"
     disc_ignores_actor = True
-    reward_terms: list[WindowTerm]  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -47,22 +70,19 @@ class ICCGAN(Adversarial):
         device: torch.device | str = "cpu",
         **options: Any,
     ) -> None:
-        self.buffer_exp, self.disc_config = buffer_exp, DiscConfig(**REFERENCE_SETTINGS | options)
+        self.buffer_exp = buffer_exp
+        self.disc_config = DiscConfig(**PAPER_SETTINGS | options)
         self.has_goal = bool(spec.goal_dim and self.disc_config.task_weight)
         parts = buffer_exp.parts
         heads = len(parts) + self.has_goal if self.disc_config.critic_heads else 1
         super().__init__(spec, config, device, heads)
         with self.seeded():
             self.adopt(PartDiscrims(parts, self.disc_config))
-        self.terms = list(zip(parts, self.disc, strict=True))
-        self.reward_terms = list(map(self._term, parts, self.disc, self.disc.widths))
-        self.past = _Past(max(part.horizon for part in parts) - 2)
-
-    def _term(self, part: MotionPart, disc: nn.Module, width: int) -> WindowTerm:
-        rows = max(self.disc_config.replay_size, self.config.num_envs * self.config.rollout_steps)
-        data = functools.partial(self.expert_windows, part), self._policy_windows
-        replay = ReplayBuffer(rows, width + 1, self.device)
-        return WindowTerm(part.name, *data, disc, replay, self.generator, part)
+        self.part_rewards = [
+            PartReward(part, disc, self.make_replay(width + 1))
+            for part, disc, width in zip(parts, self.disc, self.disc.widths, strict=True)
+        ]
+        self.past = _PastStates(max(part.horizon for part in parts) - 2)
 
     @classmethod
     def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:
@@ -73,68 +93,80 @@ class ICCGAN(Adversarial):
     def uses_task_reward(self) -> bool:  # type: ignore[override]
         return self.has_goal
 
-    @property
-    def windows(self) -> list[tuple[Tensor, Tensor]]:
-        """Of each part: the rollout's windows, and their lengths."""
-        return [term.windows for term in self.reward_terms]
-
-    def collect(self) -> Metrics:
-        metrics = super().collect()
-        self.past.remember(self.buffer.state)
+    def iterate(self) -> Metrics:
+        metrics = super().iterate()
+        if "Episode/length" in metrics:
+            metrics["train/lifetime"] = metrics["Episode/length"]
         return metrics
 
-    def _policy_windows(self, part: MotionPart) -> Any:
-        """For each step: the frames up to its true next state, how many of them are of its
-        episode, and whether the part counts."""
-        buffer, horizon = self.buffer, part.horizon
-        states = self.past.before(buffer.state)[-(buffer.length + horizon - 2) :]
-        seen = part.group.frames(torch.cat([states, buffer.next_state]))
-        earlier, last = seen.split([len(states), buffer.length])
-        shifted = [earlier[start : start + buffer.length] for start in range(horizon - 1)]
-        frames = torch.stack([*shifted, last], dim=2).flatten(0, 1)
-        lengths = (buffer.age.flatten().long() + 2).clamp(max=horizon)
-        share = self.shares()[..., [one.name for one, _ in self.terms].index(part.name)]
-        counts = ((share > 0) & buffer.valid).flatten()
-        return part.group.window(frames, self.buffer_exp.dt), lengths, counts
+    # The discriminators
 
-    def expert_windows(self, part: MotionPart, count: int) -> Tensor:
-        states = part.sample(count, part.horizon, self.generator).to(self.device)
-        return part.group.window(part.group.frames(states), self.buffer_exp.dt)
+    def disc_loss(self, policy: Tensor, expert: Tensor) -> tuple[Tensor, Losses]:
+        """The sum of the parts' losses, with the gradient penalty at blends of real and fake."""
+        losses = []
+        penalties = []
+        scores = []
+        each = zip(self.disc, self.disc.by_part(policy), self.disc.by_part(expert), strict=True)
+        for disc, (fake, lengths), (real, _) in each:
+            both = disc(torch.cat([fake, real]), lengths.repeat(2))
+            scores_pi, scores_exp = both.chunk(2)
+            shares = torch.rand(len(fake), generator=self.generator).to(fake.device)
+            penalty = disc.penalty(real, fake, lengths, shares)
+            weighted_penalty = self.penalty_weight * penalty
+            losses.append(discriminator_loss(disc, scores_pi, scores_exp, weighted_penalty))
+            penalties.append(penalty)
+            scores.append(both.detach())
+        metrics = self.score_metrics(*torch.cat(scores, dim=-1).chunk(2))
+        metrics["Loss/grad_penalty"] = torch.stack(penalties).sum()
+        return torch.stack(losses).sum(), metrics
+
+    def score_metrics(self, scores_pi: Tensor, scores_exp: Tensor) -> Losses:
+        fake = scores_pi.unflatten(1, (-1, OUTPUTS)).mean(dim=2)  # [B, parts]
+        real = scores_exp.unflatten(1, (-1, OUTPUTS)).mean(dim=2)
+        metrics = super().score_metrics(fake.flatten(), real.flatten())
+        for index, part in enumerate(self.buffer_exp.parts):
+            metrics[f"score_fake/{part.name}"] = fake[:, index].mean()
+            metrics[f"score_real/{part.name}"] = real[:, index].mean()
+        return metrics
+
+    # The rewards
+
+    @torch.no_grad()
+    def rewards(self) -> tuple[Tensor, Metrics]:
+        """[T, N, K]: each part's, and then the goal's."""
+        buffer = self.buffer
+        columns = [one.rewards() for one in self.part_rewards]
+        if self.has_goal:
+            columns.append(self.task_rewards())
+        rewards = torch.stack(columns, dim=-1).unflatten(0, buffer.valid.shape)
+
+        style = (rewards[..., : len(self.part_rewards)] * self.shares()).sum(dim=-1)
+        goal = rewards[..., -1] if self.has_goal else torch.zeros_like(style)
+        metrics = reward_parts(goal[buffer.valid], style[buffer.valid])
+        if self.has_goal:
+            metrics["train/task_reward_0"] = metrics["Reward/rewards_t"]
+
+        on_falling = self.disc_config.terminate_reward
+        rewards = torch.where(buffer.terminated[..., None], on_falling, rewards)
+        if not self.disc_config.critic_heads:
+            rewards = (rewards * self.head_weights()).sum(dim=-1, keepdim=True)
+        return rewards, metrics
 
     def shares(self) -> Tensor:
         """Each part's share [T, N, parts] of the imitation weight, by the commanded speed."""
-        speed = (self.buffer.goal[..., -1] if self.spec.goal_dim else 0 * self.buffer.age).relu()
-        spans = [(part.weight, *part.commanded) for part, _ in self.terms]
-        weights = torch.stack([w * (speed.clamp(*span) == speed) for w, *span in spans], dim=-1)
+        if self.spec.goal_dim:
+            speed = self.buffer.goal[..., -1].relu()
+        else:
+            speed = torch.zeros_like(self.buffer.age)
+        columns = []
+        for part in self.buffer_exp.parts:
+            slowest, fastest = part.commanded
+            columns.append(part.weight * (speed.clamp(slowest, fastest) == speed))
+        weights = torch.stack(columns, dim=-1)
         return weights / weights.sum(dim=-1, keepdim=True).clamp(min=1e-12)
 
-    def sample_rows(
-        self, count: int, policy: Any = None, expert: Any = None
-    ) -> tuple[Tensor, Tensor]:
-        if policy is not None or expert is not None:
-            raise InputError("ICCGAN learns from windows, not single steps. Let it draw its own.")
-        ours, theirs = zip(*(term.sample(count) for term in self.reward_terms), strict=True)
-        return torch.cat(ours, dim=1), torch.cat(theirs, dim=1)
-
-    def by_term(self, rows: Tensor) -> list[Tensor]:
-        return list(rows.split(self.disc.widths, dim=1))
-
-    def update_disc(self, batches: Any, pairs_exp: Tensor | None = None) -> dict[str, Tensor]:
-        """Takes raw rows like MAGAIL, or each part's policy windows, expert windows and lengths."""
-        if pairs_exp is None:
-            sides = [[as_rows(part[side], part[2]) for part in batches] for side in (0, 1)]
-            batches, pairs_exp = (torch.cat(rows, dim=1) for rows in sides)
-        return super().update_disc(batches, pairs_exp)
-
-    def score_metrics(self, scores_pi: Tensor, scores_exp: Tensor) -> dict[str, Tensor]:
-        fake, real = (s.unflatten(1, (-1, OUTPUTS)).mean(dim=2).T for s in (scores_pi, scores_exp))
-        metrics = super().score_metrics(fake.flatten(), real.flatten())
-        for term, *scores in zip(self.reward_terms, fake.mean(1), real.mean(1), strict=True):
-            metrics[f"score_fake/{term.name}"], metrics[f"score_real/{term.name}"] = scores
-        return metrics
-
     def head_weights(self) -> Tensor:
-        """[T, N, K]: the parts', then the goal's."""
+        """What each reward counts for [T, N, K]."""
         weights = self.disc_config.imitation_weight * self.shares()
         if self.has_goal:
             weights = nn.functional.pad(weights, (0, 1), value=self.disc_config.task_weight)
@@ -143,40 +175,70 @@ class ICCGAN(Adversarial):
     def advantage_weights(self) -> Tensor | None:
         return self.head_weights() if self.disc_config.critic_heads else None
 
-    @torch.no_grad()
-    def rewards(self) -> tuple[Tensor, Metrics]:
-        buffer, config = self.buffer, self.disc_config
-        terms = [term.disc.objective.reward(term.disc(*term.windows)) for term in self.reward_terms]
-        terms += [self.task_rewards()] if self.has_goal else []
-        rewards = torch.stack(terms, dim=-1).unflatten(0, buffer.valid.shape)
-        styles = (rewards[..., : len(self.terms)] * self.shares()).sum(dim=-1)
-        metrics = {"Reward/rewards_i": float(styles[buffer.valid].mean())}
-        metrics["Reward/rewards_i_std"] = float(styles[buffer.valid].std(correction=0))
-        metrics["Reward/rewards_t"] = float(rewards[..., -1][buffer.valid].mean()) * self.has_goal
-        if self.has_goal:
-            metrics["train/task_reward_0"] = metrics["Reward/rewards_t"]
-        rewards = torch.where(buffer.terminated[..., None], config.terminate_reward, rewards)
-        if not config.critic_heads:
-            rewards = (rewards * self.head_weights()).sum(dim=-1, keepdim=True)
-        return rewards, metrics
+    # The windows
 
-    def iterate(self) -> Metrics:
-        metrics = super().iterate()
-        if "Episode/length" in metrics:
-            metrics["train/lifetime"] = metrics["Episode/length"]
-        return metrics
+    def observe_rollout(self) -> None:
+        shares = self.shares()
+        for index, reward in enumerate(self.part_rewards):
+            reward.rows = as_rows(*self._policy_windows(reward.part))
+            counts = ((shares[..., index] > 0) & self.buffer.valid).flatten()
+            reward.replay.add(torch.cat([reward.rows, counts[:, None]], dim=1))
+        self.past.remember(self.buffer.state)
 
-    def progress(self) -> dict[str, Any]:
-        kept = self.reward_terms if self.disc_config.replay_size else []
-        replays = {f"replay/{term.name}": term.replay for term in kept}
-        return super().progress() | {"past": self.past} | replays
+    def _policy_windows(self, part: MotionPart) -> tuple[Tensor, Tensor]:
+        """For each step, the frames up to its true next state, and how many are of its episode."""
+        buffer = self.buffer
+        states = self.past.before(buffer.state)[-(buffer.length + part.horizon - 2) :]
+        frames = part.group.frames(torch.cat([states, buffer.next_state]))
+        earlier, last = frames.split([len(states), buffer.length])
+        shifted = [earlier[start : start + buffer.length] for start in range(part.horizon - 1)]
+        windows = torch.stack([*shifted, last], dim=2).flatten(0, 1)
+        lengths = (buffer.age.flatten().long() + 2).clamp(max=part.horizon)
+        return part.group.window(windows, self.buffer_exp.dt), lengths
+
+    def _expert_windows(self, part: MotionPart, count: int) -> Tensor:
+        states = part.sample(count, part.horizon, self.generator).to(self.device)
+        return part.group.window(part.group.frames(states), self.buffer_exp.dt)
+
+    @property
+    def has_policy_samples(self) -> bool:
+        return len(self.part_rewards[0].replay) > 0
+
+    def sample_rows(
+        self, count: int, policy: Transitions | None = None, expert: Transitions | None = None
+    ) -> tuple[Tensor, Tensor]:
+        if policy is not None or expert is not None:
+            raise InputError("ICCGAN learns from windows, not single steps. Let it draw its own.")
+        samples = [self._sample_part(reward, count) for reward in self.part_rewards]
+        rows_pi, rows_exp = zip(*samples, strict=True)
+        return torch.cat(rows_pi, dim=1), torch.cat(rows_exp, dim=1)
+
+    def _sample_part(self, reward: PartReward, count: int) -> tuple[Tensor, Tensor]:
+        """One part's rows of the policy and of the expert, which its normaliser sees too."""
+        kept = reward.replay.rows[: len(reward.replay)]
+        counted = kept[:, -1].cpu() + 1e-9
+        chosen = torch.multinomial(counted, count, replacement=True, generator=self.generator)
+        rows_pi = kept[chosen, :-1]
+        fake, lengths = as_windows(rows_pi, reward.part)
+        real = self._expert_windows(reward.part, count)
+        frames = valid_first(torch.cat([fake, real]), lengths.repeat(2))
+        reward.disc.normalizer.update(frames.flatten(0, 1))
+        # The reference is cut to the policy's lengths, or a short window would give it away.
+        return rows_pi, as_rows(real, lengths)
+
+    def resume_state(self) -> dict[str, Stateful]:
+        state = super().resume_state() | {"past": self.past}
+        if self.disc_config.replay_size:
+            state |= {f"replay/{one.part.name}": one.replay for one in self.part_rewards}
+        return state
 
 
-class _Past:
+class _PastStates:
     """The last states of the rollout before, which the next one's first windows reach back into."""
 
     def __init__(self, length: int) -> None:
-        self.length, self.states = length, torch.zeros(0)
+        self.length = length
+        self.states = torch.zeros(0)
 
     def before(self, states: Tensor) -> Tensor:
         """`states` [T, N, state] with `length` earlier ones in front."""

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import Field, astuple, dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import torch
 from torch import Tensor
@@ -16,25 +16,38 @@ from magail.base.errors import InputError
 from magail.base.migrations import rename_env, upgraded
 from magail.base.options import declared_options
 from magail.buffers.demos.symmetric import Blocks
-from magail.envs.protocol import BatchedEnv, EnvSpec
+from magail.envs.protocol import BatchedEnv, EnvSpec, Stage
 
 from .config import DISC_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
 from .networks.actor import Actor
 from .optimizer import Optimizer
 from .soap import Soap, same_kind
+from .threads import WorkerPair
 
-Metrics = dict[str, float]
-OPTIMIZERS = {"adam": Optimizer, "soap": Soap}
+Metrics = dict[str, float]  # what is logged, by tag
+Losses = dict[str, Tensor]  # scalars by name, which may still be on a GPU
+OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Optimizer, "soap": Soap}
 
 
-def mean_metrics(rows: list[dict[str, Any]]) -> Metrics:
+class Stateful(Protocol):
+    """Anything that a checkpoint holds."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, saved: dict[str, Any]) -> object: ...
+
+
+def mean_metrics(rows: Sequence[Mapping[str, Tensor | float]]) -> Metrics:
     """Average the tensors or numbers of several optimiser steps, by key."""
-    keys = dict.fromkeys(key for row in rows for key in row)
-    columns = {key: [torch.as_tensor(row[key]) for row in rows if key in row] for key in keys}
+    columns: dict[str, list[Tensor]] = {}
+    for row in rows:
+        for key, value in row.items():
+            columns.setdefault(key, []).append(torch.as_tensor(value))
     return {key: float(torch.stack(ones).detach().float().mean()) for key, ones in columns.items()}
 
 
 def stored_blocks(saved: Mapping[str, Any]) -> list[Blocks]:
+    """The interchangeable blocks of a saved actor's input."""
     return [Blocks(*one) for one in saved.get("blocks", ())]
 
 
@@ -57,12 +70,24 @@ def read_model(path: Path) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Inputs:
-    expert: Any  # None if the run has no data
+    """What a run builds its method from."""
+
+    expert: Any  # the data in the form that `expert_kind` asks for, or None if the run has none
     spec: EnvSpec
     config: PPOConfig
     device: str
     disc_config: DiscConfig
     rig: Any  # the body, if clips can be played on it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    """What a run lends its method once that is built. See the attributes of `Learner`."""
+
+    expert: Any
+    env: BatchedEnv | None
+    make_env: Callable[[], Any]
+    workers: WorkerPair
 
 
 @dataclass(frozen=True)
@@ -77,8 +102,12 @@ class _OwnOption:
 
 
 def _declared_by(owner: type) -> dict[str, Field[Any]]:
-    members = (item for base in owner.__mro__[::-1] for item in vars(base).items())
-    return {name: one.field for name, one in members if isinstance(one, _OwnOption)}
+    declared = {}
+    for base in reversed(owner.__mro__):
+        for name, member in vars(base).items():
+            if isinstance(member, _OwnOption):
+                declared[name] = member.field
+    return declared
 
 
 class Learner(abc.ABC):
@@ -96,19 +125,22 @@ class Learner(abc.ABC):
     acts_on_expert_states = False  # which have no goal, links or history
     uses_env = False  # if so, it is given a batched one
     uses_task_reward = False
-    reward_terms: Sequence[Any] = ()  # its learned rewards
     declared: ClassVar[dict[str, Field[Any]]] = {}  # its own options, and its bases'
-    # A run sets these before the first update, unless the subclass has.
-    expert: Any  # the data, or None
-    env: BatchedEnv | None
-    make_env: Callable[[], Any]  # a plain Gymnasium env
+
+    # `connect` sets these before the first update, unless the subclass has.
+    expert: Any = None  # the data
+    env: BatchedEnv | None = None
+    make_env: Callable[[], Any] | None = None  # makes a plain Gymnasium env
+    workers = WorkerPair()  # the threads that an update may use
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         inherited = _declared_by(cls)
         for name in inherited.keys() & vars(cls).keys():
-            if not isinstance(default := vars(cls)[name], Field):  # only another default
-                (field := copy.copy(inherited[name])).default = default
+            default = vars(cls)[name]
+            if not isinstance(default, Field):  # the subclass only gives it another default
+                field = copy.copy(inherited[name])
+                field.default = default
                 setattr(cls, name, _OwnOption(field))
         for name, field in declared_options(cls).items():
             setattr(cls, name, _OwnOption(field))
@@ -117,14 +149,48 @@ class Learner(abc.ABC):
     def __init__(
         self, spec: EnvSpec, config: PPOConfig | None = None, device: torch.device | str = "cpu"
     ) -> None:
-        self.spec, self.config, self.device = spec, config or PPOConfig(), torch.device(device)
+        self.spec = spec
+        self.config = config or PPOConfig()
+        self.device = torch.device(device)
         self.generator = torch.Generator().manual_seed(self.config.seed)
-        self.steps = self.updates = 0
+        self.steps = 0
+        self.updates = 0
         self.histograms: dict[str, Tensor] = {}
         with self.seeded():
             self.actor = self.make_actor().to(self.device)
-        self.policy = copy.deepcopy(self.actor).requires_grad_(False).eval()  # the running average
+        # The running average of the actor's weights, which is what is evaluated and shipped.
+        self.policy = copy.deepcopy(self.actor).requires_grad_(False).eval()
         self.optim_actor = self.make_optimizer(self.actor.parameters(), self.config.lr_actor)
+
+    def connect(self, resources: Resources) -> None:
+        """Take what the run lends."""
+        self.workers = resources.workers
+        if self.expert is None:
+            self.expert = resources.expert
+        if self.env is None:
+            self.env = resources.env
+        if self.make_env is None:
+            self.make_env = resources.make_env
+
+    @property
+    def members(self) -> "list[Learner]":
+        """The learners that have an actor: this one, or one for each team."""
+        return [self]
+
+    @property
+    def current_stage(self) -> Stage:
+        """The curriculum's stage in the latest rollout."""
+        return Stage()
+
+    @property
+    def action_repeat(self) -> int:
+        """The env steps that each action of the latest rollout lasted."""
+        return self.current_stage.action_repeat
+
+    @property
+    def has_own_actor(self) -> bool:
+        """Whether a subclass builds the actor, so that a model needs that class to load."""
+        return type(self).make_actor is not Learner.make_actor
 
     def make_actor(self) -> Actor:
         """It also rebuilds a saved policy, so it may read only `spec`, `config` and options."""
@@ -134,7 +200,8 @@ class Learner(abc.ABC):
     def actor_for(cls, spec: EnvSpec, config: PPOConfig) -> Actor:
         """`make_actor` without the rest of a learner."""
         bare = cls.__new__(cls)
-        bare.spec, bare.config = spec, config
+        bare.spec = spec
+        bare.config = config
         return bare.make_actor()
 
     def attach(self, env: BatchedEnv, starts: Any = None) -> None:
@@ -142,6 +209,7 @@ class Learner(abc.ABC):
         self.env = env
 
     def make_optimizer(self, weights: Iterable[Any], lr: float) -> Optimizer:
+        """The optimiser that the options name, with their gradient clip."""
         return OPTIMIZERS[self.config.optimizer](weights, lr, self.config.max_grad_norm)
 
     @classmethod
@@ -156,6 +224,13 @@ class Learner(abc.ABC):
     @abc.abstractmethod
     def iterate(self) -> Metrics:
         """Gather what one update needs, and make it."""
+
+    def descend_actor(self, losses: Losses) -> Losses:
+        """One step of the actor on the sum of named losses. Returns what to log."""
+        first, *others = losses.values()
+        total = sum(others, first)
+        self.optim_actor.descend(total)
+        return {f"Loss/{name}": loss.detach() for name, loss in ({"actor": total} | losses).items()}
 
     @contextlib.contextmanager
     def seeded(self) -> Iterator[None]:
@@ -207,17 +282,17 @@ class Learner(abc.ABC):
             "activations": self.policy.activations(),
             "blocks": [astuple(one) for one in self.policy.blocks],
             "probe": self.policy.probe(),
-            "own_actor": type(self).make_actor is not Learner.make_actor,
+            "own_actor": self.has_own_actor,
         }
 
     def load_state_dict(self, saved: dict[str, Any], load_optimizer: bool = True) -> None:
         self.use_blocks(stored_blocks(saved))
         for name, part in self.parts().items():
-            if not isinstance(part, torch.optim.Optimizer) or (
-                load_optimizer and same_kind(part, saved[name])
-            ):
+            is_optimizer = isinstance(part, torch.optim.Optimizer)
+            if not is_optimizer or (load_optimizer and same_kind(part, saved[name])):
                 part.load_state_dict(saved[name])
-        self.steps, self.updates = saved["steps"], saved["updates"]
+        self.steps = saved["steps"]
+        self.updates = saved["updates"]
         self.generator.set_state(saved["generator"])
 
     def save_models(self, folder: Path | str) -> Path:
@@ -227,6 +302,7 @@ class Learner(abc.ABC):
         return path
 
     def load_models(self, file: Path | str, load_optimizer: bool = True) -> None:
+        """Take the networks, the counters and perhaps the optimisers from a model file."""
         saved = read_model(Path(file))
         try:
             self.load_state_dict(saved, load_optimizer)
@@ -236,6 +312,6 @@ class Learner(abc.ABC):
                 f"env or network size ({str(error).strip().splitlines()[-1].strip()})."
             ) from error
 
-    def progress(self) -> dict[str, Any]:
+    def resume_state(self) -> dict[str, Stateful]:
         """The bulky parts that resuming needs and a model does not, under their checkpoint keys."""
         return {}

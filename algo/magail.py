@@ -1,34 +1,168 @@
-"""MAGAIL: GAIL on state pairs. The other adversarial methods are small changes to this class."""
+"""MAGAIL: GAIL (Ho and Ermon, 2016) on state pairs, so that the expert's actions are not needed.
 
+One update trains the discriminator D for `epoch_disc` steps, merges its reward with the env's, and
+hands the result to `update_ppo`. D gives a logit, which is high for the expert. The other
+adversarial methods are small changes to what is here.
+"""
+
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
-from magail.buffers.replay import ReplayBuffer
-from magail.buffers.transitions import Expert, Transitions
+from magail.buffers.transitions import Expert, Spaceable, Transitions
 from magail.envs.features.heading import remove_heading
-from magail.envs.protocol import EnvSpec
+from magail.envs.protocol import EnvSpec, Stage
 
-from .adversarial import Adversarial
+from . import objectives
+from .adversarial import AdversarialPPO
 from .config import DISC_OPTIONS, ICCGAN_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
-from .discriminator import GAILDiscrim
-from .learner import Metrics
-from .normalizer import Normalizer
-from .rewards import RewardTerm
+from .discriminator import Discriminator, Scorer
+from .learner import Losses, Metrics, Stateful
+from .normalizer import Normalizer, moments
+from .objectives import Objective
+
+# The discriminator's loss
 
 
-class MAGAIL(Adversarial):
+def cross_entropy(scores_pi: Tensor, scores_exp: Tensor) -> Tensor:
+    """The binary cross-entropy of the logits, with the policy labelled 0 and the expert 1."""
+    return 0.5 * (softplus(scores_pi).mean() + softplus(-scores_exp).mean())
+
+
+def gradient_penalty(disc: Discriminator, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The scores of raw rows, and the mean of |dD/dx|^2 at their normalised values x."""
+    normalized = disc.normalize(rows).detach().requires_grad_()
+    scores = disc.score(normalized)
+    (gradient,) = torch.autograd.grad(scores.sum(), normalized, create_graph=True)
+    return scores, gradient.square().sum(dim=-1).mean()
+
+
+def discriminator_loss(
+    disc: Scorer, scores_pi: Tensor, scores_exp: Tensor, weighted_penalty: Tensor
+) -> Tensor:
+    """The classification loss, the gradient penalty, and the three regularisers."""
+    config = disc.config
+    classification = disc.objective.loss(scores_pi, scores_exp)
+    logit_regulariser = disc.get_disc_logit_weights().square().sum()
+    weight_decay = torch.cat(disc.get_disc_weights()).square().sum()
+    score_regulariser = scores_pi.square().mean() + scores_exp.square().mean()
+    return (
+        config.disc_coef * classification
+        + weighted_penalty
+        + config.disc_logit_reg * logit_regulariser
+        + config.disc_weight_decay * weight_decay
+        + config.disc_score_reg * score_regulariser
+    )
+
+
+# The reward
+
+
+def imitation_reward(scores: Tensor) -> Tensor:
+    """-log(max(1 - sigmoid(D), 1e-4)), without the rounding."""
+    return softplus(scores).clamp(max=-math.log(1e-4))
+
+
+OBJECTIVES = {
+    "logistic": Objective(cross_entropy, imitation_reward),
+    "logit": Objective(cross_entropy, objectives.logit_reward, signed=True),
+    "fairl": Objective(cross_entropy, objectives.forward_kl_reward, signed=True),
+    "least-squares": Objective(objectives.least_squares_loss, objectives.least_squares_reward),
+    "hinge": Objective(objectives.hinge_loss, objectives.hinge_reward, signed=True),
+}
+
+
+class GAILDiscrim(Discriminator):
+    """A discriminator that pays a reward, and merges it with the env's.
+
+    Args:
+        inputs: The columns of a row.
+        objective: The name of its loss and reward, unless the config names one.
+    """
+
+    power: Tensor  # [2], the running mean squares of the task reward and the imitation reward
+    BALANCE_DECAY = 0.9  # of those, an update
+
+    def __init__(
+        self, inputs: int, config: DiscConfig | None = None, objective: str = "logistic"
+    ) -> None:
+        super().__init__(inputs, config or DiscConfig())
+        self.objective = OBJECTIVES.get(self.config.objective, OBJECTIVES[objective])
+        self.register_buffer("power", torch.zeros(2))
+
+    @torch.no_grad()
+    def calculate_reward(
+        self,
+        rows: Tensor,
+        task_rewards: Tensor,
+        *,
+        bonus: Tensor | float = 0.0,
+        rebalance: bool = False,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The merged rewards, the task rewards and the imitation rewards, each [B].
+
+        Args:
+            rows: [B, inputs], raw.
+            task_rewards: [B], as the env paid them.
+            bonus: Joins the imitation reward.
+            rebalance: Whether these steps count towards the scale of the two rewards.
+        """
+        config = self.config
+        rewards_i = self.objective.reward(self(rows))
+        rewards_t = task_rewards.reshape(rewards_i.shape)
+        if not config.task_weight:  # not a product with 0, which a NaN would get through
+            rewards_t = torch.zeros_like(rewards_i)
+        elif config.balance_rewards:
+            rewards_t = self._balanced(rewards_t, rewards_i, rebalance)
+        rewards_i = rewards_i + bonus
+        rewards = config.task_weight * rewards_t + config.imitation_weight * rewards_i
+        return rewards, rewards_t, rewards_i
+
+    def _balanced(self, rewards_t: Tensor, rewards_i: Tensor, rebalance: bool) -> Tensor:
+        """The task rewards at the imitation rewards' size, so that neither swamps the other."""
+        if rebalance:
+            power, _, _ = moments(torch.stack([rewards_t, rewards_i], dim=-1).square())
+            self.power.lerp_(power, 1 - self.BALANCE_DECAY)
+        task_power, imitation_power = self.power
+        ratio = torch.where(task_power > 0, imitation_power / task_power, 1)
+        return rewards_t * ratio.sqrt()
+
+    def ending_reward(self, gamma: float) -> Tensor:
+        """What terminating is worth: the absorbing state's reward, discounted over all time."""
+        if self.absorbing is None:
+            return self.power.new_zeros(())
+        return self.objective.reward(self.absorbing_score()) * gamma / (1 - gamma)
+
+
+def reward_parts(rewards_t: Tensor, rewards_i: Tensor) -> Metrics:
+    """What is logged of the two rewards [B]."""
+    return {
+        "Reward/rewards_t": float(rewards_t.mean()),
+        "Reward/rewards_i": float(rewards_i.mean()),
+        "Reward/rewards_i_std": float(rewards_i.std(correction=0)),
+    }
+
+
+# The method
+
+
+class MAGAIL(AdversarialPPO):
     """Many simulated agents share one policy and one discriminator, which sees no actions.
 
-    `buffer_exp` is the expert's data, and the keywords are the fields of `DiscConfig`. To change
-    the loss, override `disc_loss`.
+    Args:
+        buffer_exp: The expert's data.
+        spec: The env's sizes and units.
+        options: Any other fields of `DiscConfig`.
     """
 
     preset_sections = "magail magail-alone"
     options = PPO_OPTIONS | DISC_OPTIONS - {"state_only_reward", *ICCGAN_OPTIONS}
     expert_kind = "steps"
     disc_ignores_actor = True
+    disc: GAILDiscrim
 
     def __init__(
         self,
@@ -60,97 +194,138 @@ class MAGAIL(Adversarial):
             use_gail_norm=use_gail_norm,
             **options,
         )
-        width = self.features(buffer_exp.sample(1, torch.Generator()).to(self.device)).shape[1]
+        example = buffer_exp.sample(1, torch.Generator()).to(self.device)
+        width = self.features(example).shape[1]
         with self.seeded():
             self.adopt(self.make_disc(width))
         if self.disc_config.disc_speed_gain != 1 and "disc_speed_gain" in self.options:
-            self.disc.gain = 1 + (self.disc_config.disc_speed_gain - 1) * self._speed_columns()
-        rollout = self.config.num_envs * self.config.rollout_steps
-        capacity = max(self.disc_config.replay_size, rollout)
-        self.replay = ReplayBuffer(capacity, width + self.disc_config.absorbing, self.device)
-        parts = (self.draw_expert, self.rows, self.disc, self.replay, self.generator)
-        self.reward_terms = [RewardTerm("imitation", *parts)]
-
-    def _speed_columns(self) -> Tensor:
-        """Which features change with the root's first velocity.
-
-        The gradient penalty lets each column count for little, so a copy may stay a little slow.
-        """
-        usual = self.buffer_exp.sample(1, torch.Generator()).to(self.device)
-        more = torch.arange(self.spec.state_dim, device=self.device) == self.spec.position_dim
-        faster = Transitions(usual.state + more, usual.next_state + more, usual.action)
-        return (self.features(faster) != self.features(usual))[0].float()
-
-    @property
-    def buffer_exp(self) -> Any:
-        """The expert's data, with its pairs as far apart as the policy's now are."""
-        if self.hold not in self._experts:
-            self._experts[self.hold] = self._experts[1].spaced(self.hold)
-        return self._experts[self.hold]
-
-    @buffer_exp.setter
-    def buffer_exp(self, expert: Any) -> None:
-        self._experts = {1: expert}  # by the env steps between a pair's states
-
-    def can_hold(self) -> bool:
-        return super().can_hold() and hasattr(self._experts[1], "spaced")
-
-    @property
-    def normalizer(self) -> Normalizer:
-        return self.disc.normalizer
+            self.disc.gain = self._speed_gain(example)
+        self.replay = self.make_replay(self.rows(example).shape[1])
 
     def make_disc(self, width: int) -> GAILDiscrim:
+        """The discriminator, for rows of `width` features."""
         return GAILDiscrim(width, self.disc_config)
 
     def features(self, batch: Transitions) -> Tensor:
-        """What the discriminator sees of a step. Called for expert and policy alike."""
-        return torch.cat([*map(self.state_features, (batch.state, batch.next_state))], dim=-1)
+        """What the discriminator sees of steps, the expert's and the policy's alike: (s, s')."""
+        state = self.state_features(batch.state)
+        next_state = self.state_features(batch.next_state)
+        return torch.cat([state, next_state], dim=-1)
+
+    def disc_loss(self, policy: Tensor, expert: Tensor) -> tuple[Tensor, Losses]:
+        """The discriminator's loss on raw rows [B, features] of each side, and what to log."""
+        scores_pi = self.disc(policy)
+        if self.disc_config.disc_grad_penalty:
+            scores_exp, penalty = gradient_penalty(self.disc, expert)
+        else:
+            scores_exp = self.disc(expert)
+            penalty = expert.new_zeros(())
+        loss = discriminator_loss(self.disc, scores_pi, scores_exp, self.penalty_weight * penalty)
+        metrics = self.score_metrics(scores_pi.detach(), scores_exp.detach())
+        return loss, metrics | {"Loss/grad_penalty": penalty}
+
+    def update_disc(self, pairs: Tensor, pairs_exp: Tensor) -> Losses:
+        """One step of the discriminator, on raw rows of the policy and of the expert."""
+        self.disc.update_normalizer(torch.cat([pairs, pairs_exp]))
+        return super().update_disc(pairs, pairs_exp)
+
+    @torch.no_grad()
+    def rewards(self) -> tuple[Tensor, Metrics]:
+        """The merged rewards [T, N, 1] that `update_ppo` learns from, and what to log."""
+        buffer = self.buffer
+        ending = self.disc.ending_reward(self.decision_config.gamma)
+        bonus = buffer.terminated.flatten() * ending
+        rewards, rewards_t, rewards_i = self.disc.calculate_reward(
+            buffer.rows, self.task_rewards(), bonus=bonus, rebalance=True
+        )
+        valid = buffer.valid.flatten()
+        metrics = reward_parts(rewards_t[valid], rewards_i[valid])
+        if self.disc_config.absorbing:
+            metrics["Reward/ending"] = float(ending)
+            metrics["Reward/rewards_i_std"] = float((rewards_i - bonus)[valid].std(correction=0))
+        return rewards.view(*buffer.valid.shape, 1), metrics
+
+    # The rows that the discriminator learns from
+
+    @property
+    def normalizer(self) -> Normalizer:
+        """The running statistics of the discriminator's input."""
+        return self.disc.normalizer
 
     def state_features(self, state: Tensor) -> Tensor:
-        """What it sees of one state. A steered body must be free to face any way."""
-        return remove_heading(state, self.spec.position_dim)[0] if self.spec.turns else state
+        """What the discriminator sees of one state. A steered body must be free to face any way."""
+        if not self.spec.turns:
+            return state
+        return remove_heading(state, self.spec.position_dim)[0]
 
     def rows(self, batch: Transitions) -> Tensor:
         """`features`, with a last column that marks the absorbing state if that is on."""
         features = self.features(batch.to(self.device))
         return torch.nn.functional.pad(features, (0, 1)) if self.disc_config.absorbing else features
 
-    def training_rows(self, batch: Transitions) -> Tensor:
-        """`rows`, and then one step in the absorbing state for each episode that terminated."""
-        return self.reward_terms[0].with_endings(self.rows(batch), batch.ended)
-
-    def draw_expert(self, count: int) -> Transitions:
-        return self.buffer_exp.sample(count, self.generator)
+    def observe_rollout(self) -> None:
+        batch = self.buffer.transitions()
+        self.buffer.rows = self.rows(batch)
+        valid_rows = self.buffer.rows[self.buffer.valid.flatten()]
+        self.replay.add(self.disc.with_endings(valid_rows, batch.ended))
 
     def sample_policy(self, count: int) -> Tensor:
+        """That many raw rows of the policy's recent steps."""
         return self.replay.sample(count, self.generator)
 
     def sample_expert(self, count: int) -> Tensor:
-        return self.reward_terms[0].sample_expert(count)
+        """That many raw rows of the expert's steps."""
+        rows = self._training_rows(self.buffer_exp.sample(count, self.generator))
+        if len(rows) > count:
+            rows = rows[torch.randperm(len(rows), generator=self.generator)[:count]]
+        return rows
 
     def sample_rows(
         self, count: int, policy: Transitions | None = None, expert: Transitions | None = None
     ) -> tuple[Tensor, Tensor]:
-        ours = self.sample_policy(count) if policy is None else self.training_rows(policy)
-        return ours, self.sample_expert(count) if expert is None else self.training_rows(expert)
+        rows_pi = self.sample_policy(count) if policy is None else self._training_rows(policy)
+        rows_exp = self.sample_expert(count) if expert is None else self._training_rows(expert)
+        return rows_pi, rows_exp
 
-    def update_disc(self, pairs: Tensor, pairs_exp: Tensor) -> dict[str, Tensor]:
-        self.disc.update_normalizer(torch.cat([pairs, pairs_exp]))
-        return super().update_disc(pairs, pairs_exp)
+    def _training_rows(self, batch: Transitions) -> Tensor:
+        return self.disc.with_endings(self.rows(batch), batch.ended)
 
-    @torch.no_grad()
-    def rewards(self) -> tuple[Tensor, Metrics]:
-        batch, valid = self.buffer.transitions(), self.buffer.valid
-        ending = self.disc.ending_reward(self.gamma)
-        metrics = {"Reward/ending": float(ending)} if self.disc_config.absorbing else {}
-        rewards, rewards_t, rewards_i = self.disc.calculate_reward(
-            self.buffer.rows, self.task_rewards(), bonus=batch.ended * ending, rebalance=True
-        )
-        metrics["Reward/rewards_t"] = float(rewards_t[valid.flatten()].mean())
-        metrics["Reward/rewards_i"] = float(rewards_i[valid.flatten()].mean())
-        of_steps = (rewards_i - batch.ended * ending)[valid.flatten()]
-        metrics["Reward/rewards_i_std"] = float(of_steps.std(correction=0))
-        return rewards.view(*valid.shape, 1), metrics
+    def _speed_gain(self, example: Transitions) -> Tensor:
+        """`disc_speed_gain` for the features that change with the root's first velocity, else 1.
 
-    def progress(self) -> dict[str, Any]:
-        return super().progress() | {"replay": self.replay}
+        The gradient penalty lets each column count for little, so a copy may stay a little slow.
+        """
+        more = torch.arange(self.spec.state_dim, device=self.device) == self.spec.position_dim
+        faster = Transitions(example.state + more, example.next_state + more, example.action)
+        changes = (self.features(faster) != self.features(example))[0].float()
+        return 1 + (self.disc_config.disc_speed_gain - 1) * changes
+
+    @property
+    def has_policy_samples(self) -> bool:
+        return len(self.replay) > 0
+
+    def resume_state(self) -> dict[str, Stateful]:
+        return super().resume_state() | {"replay": self.replay}
+
+    # Under action repeat, the expert's pairs must be as far apart as the policy's
+
+    @property
+    def buffer_exp(self) -> Any:
+        """The expert's data, with its pairs as far apart as the policy's now are."""
+        if self.action_repeat not in self._spaced_experts:
+            spaced = self._spaced_experts[1].spaced(self.action_repeat)
+            self._spaced_experts[self.action_repeat] = spaced
+        return self._spaced_experts[self.action_repeat]
+
+    @buffer_exp.setter
+    def buffer_exp(self, expert: Any) -> None:
+        self._spaced_experts = {1: expert}
+
+    @property
+    def may_repeat_actions(self) -> bool:
+        return super().may_repeat_actions and isinstance(self._spaced_experts[1], Spaceable)
+
+    def set_stage(self, stage: Stage) -> None:
+        if stage.action_repeat != self.action_repeat:
+            self.replay.clear()
+        super().set_stage(stage)

@@ -34,6 +34,7 @@ class Normalizer(nn.Module):
 
     def __init__(self, size: int, clip: float = 10.0) -> None:
         super().__init__()
+        self.size = size
         self.clip = clip
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("var", torch.ones(size, dtype=torch.float64))
@@ -41,6 +42,7 @@ class Normalizer(nn.Module):
 
     @torch.no_grad()
     def update(self, batch: Tensor) -> None:
+        """Take raw rows [B, size] into the statistics."""
         mean, var, count = moments(torch.as_tensor(batch, device=self.mean.device))
         if not count:
             return
@@ -51,5 +53,6 @@ class Normalizer(nn.Module):
         self.mean += share * shift
 
     def normalize_torch(self, rows: Tensor) -> Tensor:
+        """Rows [..., size] in standard deviations from the mean."""
         scale = (self.var + 1e-8).rsqrt().to(rows.dtype)
         return ((rows - self.mean.to(rows.dtype)) * scale).clamp(-self.clip, self.clip)

@@ -1,90 +1,51 @@
-"""Losses and rewards from discriminator scores. The expert is always high."""
+"""Losses and rewards from a discriminator's scores, other than GAIL's. The expert scores high.
 
-import math
-from typing import Protocol
+`magail.py` has GAIL's, and the table of all by name.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from torch import Tensor
-from torch.nn.functional import softplus
+
+# The score past which one step's FAIRL reward would outweigh a whole rollout's.
+FORWARD_KL_LIMIT = 5.0
 
 
-class Objective(Protocol):
-    def loss(self, policy_scores: Tensor, expert_scores: Tensor) -> Tensor: ...
+class Objective(NamedTuple):
+    """How a discriminator learns, and what it pays."""
 
-    def reward(self, scores: Tensor) -> Tensor: ...
-
-
-def accuracies(policy_scores: Tensor, expert_scores: Tensor) -> dict[str, Tensor]:
-    on_policy, on_expert = (policy_scores < 0).float(), (expert_scores > 0).float()
-    return {"Acc/acc_pi": on_policy.mean(), "Acc/acc_exp": on_expert.mean()}
+    loss: Callable[[Tensor, Tensor], Tensor]  # of the policy's scores and the expert's
+    reward: Callable[[Tensor], Tensor]  # of each score
+    signed: bool = False  # whether the reward can be negative
 
 
-class Logistic:
-    def loss(self, policy_scores: Tensor, expert_scores: Tensor) -> Tensor:
-        return 0.5 * (softplus(policy_scores).mean() + softplus(-expert_scores).mean())
-
-    def reward(self, scores: Tensor) -> Tensor:
-        """-log(max(1 - sigmoid(score), 1e-4)), without the rounding."""
-        return softplus(scores).clamp(max=-math.log(1e-4))
-
-
-class LogitReward(Logistic):
+def logit_reward(scores: Tensor) -> Tensor:
     """AIRL's. The policy minimises the KL divergence from its own distribution to the expert's."""
-
-    def reward(self, scores: Tensor) -> Tensor:
-        return scores
+    return scores
 
 
-class ForwardKL(Logistic):
-    """FAIRL's (Ghasemipour et al. 2019): the divergence from the expert's to the policy's."""
-
-    LIMIT = 5.0  # of the score, past which one step's reward would outweigh a whole rollout's
-
-    def reward(self, scores: Tensor) -> Tensor:
-        scores = scores.clamp(max=self.LIMIT)
-        return -scores * scores.exp()
+def forward_kl_reward(scores: Tensor) -> Tensor:
+    """FAIRL's (Ghasemipour et al., 2019): the divergence from the expert's to the policy's."""
+    scores = scores.clamp(max=FORWARD_KL_LIMIT)
+    return -scores * scores.exp()
 
 
-class LeastSquares:
-    def loss(self, policy_scores: Tensor, expert_scores: Tensor) -> Tensor:
-        return 0.5 * ((expert_scores - 1).square().mean() + (policy_scores + 1).square().mean())
-
-    def reward(self, scores: Tensor) -> Tensor:
-        return (1 - 0.25 * (scores - 1).square()).clamp(0, 1)
+def least_squares_loss(scores_pi: Tensor, scores_exp: Tensor) -> Tensor:
+    """AMP's: the expert's scores should be 1, and the policy's -1."""
+    return 0.5 * ((scores_exp - 1).square().mean() + (scores_pi + 1).square().mean())
 
 
-class Margin:
-    def loss(self, policy_scores: Tensor, expert_scores: Tensor) -> Tensor:
-        return (1 - expert_scores).relu().mean() + (1 + policy_scores).relu().mean()
-
-    def reward(self, scores: Tensor) -> Tensor:
-        return scores.clamp(-1, 1)
+def least_squares_reward(scores: Tensor) -> Tensor:
+    """AMP's: 1 at the expert's score, and 0 at the policy's."""
+    return (1 - 0.25 * (scores - 1).square()).clamp(0, 1)
 
 
-class Ensemble:
-    """An objective for scores [..., outputs], which pays the mean of their rewards."""
-
-    def __init__(self, each: Objective) -> None:
-        self.each = each
-
-    def loss(self, policy_scores: Tensor, expert_scores: Tensor) -> Tensor:
-        return self.each.loss(policy_scores, expert_scores)
-
-    def reward(self, scores: Tensor) -> Tensor:
-        return self.each.reward(scores).mean(dim=-1)
+def hinge_loss(scores_pi: Tensor, scores_exp: Tensor) -> Tensor:
+    """ICCGAN's: the expert's scores should be 1 or more, and the policy's -1 or less."""
+    return (1 - scores_exp).relu().mean() + (1 + scores_pi).relu().mean()
 
 
-class Hinge(Ensemble):
-    """ICCGAN's."""
-
-    def __init__(self) -> None:
-        super().__init__(Margin())
-
-
-OBJECTIVES: dict[str, Objective] = {
-    "logistic": Logistic(),
-    "logit": LogitReward(),
-    "fairl": ForwardKL(),
-    "least-squares": LeastSquares(),
-    "hinge": Margin(),
-}
-SIGNED_OBJECTIVES = ("logit", "fairl", "hinge")  # whose reward can be negative
+def hinge_reward(scores: Tensor) -> Tensor:
+    """ICCGAN's: the score, within the margins."""
+    return scores.clamp(-1, 1)

@@ -1,74 +1,104 @@
-"""Proximal policy optimisation: the one update that every adversarial method shares."""
+"""Proximal policy optimisation (Schulman et al., 2017).
 
-import contextlib
-import math
+Shapes are written with T steps, N envs, K reward heads and B samples of a minibatch.
+"""
+
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from magail.base.errors import InputError, TrainingError
+from magail.base.errors import InputError
 from magail.buffers.rollout import RolloutBuffer
-from magail.buffers.transitions import Expert, Transitions
-from magail.envs.protocol import BatchedEnv, EnvSpec, Hardening
+from magail.envs.protocol import EnvSpec
 
-from . import distributed
-from .collector import Collector
+from . import schedules
 from .config import PPO_OPTIONS, DiscConfig, PPOConfig
-from .learner import Learner, Metrics, mean_metrics
+from .curriculum import without_pushed_steps
+from .learner import Losses, Metrics, mean_metrics
 from .networks.critic import Critic
-from .networks.distributions import Gaussian
 from .normalizer import moments
-from .threads import WorkerPair, wide_vectors
-from .warm_start import Rehearsal, WarmStartEnv, rehearse
-
-MIN_LR = 1e-6
-REHEARSAL_HALVINGS = 4  # after which the rehearsed actions count for too little to keep
+from .rollouts import RolloutLearner
 
 
 def estimate_advantages(
-    rewards: Tensor,  # [T, N, K], as are the values
+    rewards: Tensor,
     values: Tensor,
     next_values: Tensor,
     buffer: RolloutBuffer,
     gamma: float,
     gae_lambda: float,
-    excused: Tensor | None = None,
 ) -> Tensor:
-    """GAE. A time limit bootstraps and a fall does not; both cut the trace.
+    """Generalised advantage estimation (Schulman et al., 2016).
 
-    The `excused` steps [T, N] went by luck. They get no advantage, and pass on only later steps'.
+    Args:
+        rewards: [T, N, K], as are the values before and after each step, and the result.
+        buffer: Says where episodes ended. A time limit bootstraps from the next value and a
+            termination does not. Both cut the trace.
     """
-    if excused is not None:
-        expected = values - gamma * next_values * ~buffer.terminated[..., None]
-        rewards = torch.where(excused[..., None], expected, rewards)
-    errors = rewards + gamma * next_values * ~buffer.terminated[..., None] - values
+    bootstraps = ~buffer.terminated[..., None]
+    errors = rewards + gamma * next_values * bootstraps - values
     advantages = torch.where(buffer.valid[..., None], errors, 0.0)
-    carry = gamma * gae_lambda * ~(buffer.terminated | buffer.truncated)[..., None]
+
+    continues = ~(buffer.terminated | buffer.truncated)[..., None]
+    decay = gamma * gae_lambda * continues
     for step in reversed(range(len(rewards) - 1)):
-        advantages[step] += carry[step] * advantages[step + 1]
-    return advantages if excused is None else advantages * ~excused[..., None]
+        advantages[step] += decay[step] * advantages[step + 1]
+    return advantages
 
 
-def standardised(advantages: Tensor) -> Tensor:
-    mean, var, _ = moments(advantages)
-    return (advantages - mean) / (var.sqrt() + 1e-8)
+def standardise(advantages: Tensor) -> Tensor:
+    """Give each head's advantages [B, K] a mean of 0 and a standard deviation of 1."""
+    mean, variance, _ = moments(advantages)
+    return (advantages - mean) / (variance.sqrt() + 1e-8)
 
 
-def _train(step: Callable[..., Any], batches: list[Tensor], *fields: Tensor) -> Metrics:
-    return mean_metrics([step(*(f.index_select(0, batch) for f in fields)) for batch in batches])
+def clipped_surrogate(
+    log_prob: Tensor, old_log_prob: Tensor, advantages: Tensor, clip_eps: float
+) -> Tensor:
+    """PPO's objective, negated to be a loss. It is clipped for each head, and then summed.
+
+    Args:
+        log_prob: [B], of the rollout's actions under the policy as it is now.
+        old_log_prob: [B], under the policy that took them.
+        advantages: [B, K].
+    """
+    ratio = (log_prob - old_log_prob).exp()[:, None]
+    clipped = ratio.clamp(1 - clip_eps, 1 + clip_eps)
+    return -torch.minimum(ratio * advantages, clipped * advantages).sum(dim=1).mean()
 
 
-class PPO(Learner):
-    """Learns from the env's reward, or from `reward_model` in its place.
+def value_loss(values: Tensor, returns: Tensor) -> Tensor:
+    """The mean squared error of values [B, K], in the critic's normalised units."""
+    return torch.nn.functional.mse_loss(values, returns)
 
-    `heads` is the number of rewards that have a value function and an advantage of their own.
+
+@dataclass(frozen=True)
+class ActorBatch:
+    """What the actor learns from."""
+
+    inputs: Tensor  # [B, inputs], normalised
+    legal: Tensor  # [B, choices], the discrete actions that were allowed
+    samples: Tensor  # [B, action], as they were drawn
+    old_log_prob: Tensor  # [B]
+    advantages: Tensor  # [B, K]
+
+    def __getitem__(self, rows: Tensor) -> "ActorBatch":
+        return ActorBatch(*(field.index_select(0, rows) for field in vars(self).values()))
+
+
+class PPO(RolloutLearner):
+    """Learns from the rewards that `rewards` gives, which are by default the env's.
+
+    Args:
+        spec: The env's sizes and units.
+        heads: The number of rewards that have a value function and an advantage of their own.
     """
 
     preset_sections = "ppo"
     options = PPO_OPTIONS
-    uses_env = uses_task_reward = True
 
     def __init__(
         self,
@@ -81,14 +111,11 @@ class PPO(Learner):
         with self.seeded():
             self.critic = self.make_critic(heads).to(self.device)
         self.optim_critic = self.make_optimizer(self.critic.parameters(), self.config.lr_critic)
-        self.buffer = RolloutBuffer(self.config.rollout_steps)
-        self.collector: Collector | None = None
-        self.workers = WorkerPair()
-        self.reward_model: Callable[[Transitions], Tensor] | None = None
-        self.rehearsal = Rehearsal()
 
     def make_critic(self, heads: int) -> Critic:
-        spec, trunk = self.spec, self.actor.new_trunk(self.spec.privileged_dim)
+        """The value function, with an output for each of `heads` rewards."""
+        spec = self.spec
+        trunk = self.actor.new_trunk(spec.privileged_dim)
         privileged = range(spec.state_dim, spec.state_dim + spec.privileged_dim)
         return Critic(self.actor.inputs, self.config.hidden, heads, trunk, privileged)
 
@@ -97,237 +124,159 @@ class PPO(Learner):
         if given.get("task_weight") == 0:
             raise InputError("--algo ppo learns from the task alone, so --task-weight cannot be 0.")
 
-    def attach(self, env: BatchedEnv, starts: Expert | None = None) -> None:
-        """Train in `env`. Episodes that start from an expert state take it from `starts`."""
-        self.collector = Collector(
-            env, self.config, self.generator, starts, self.actor.stack_frames
-        )
-
-    @property
-    def hold(self) -> int:
-        """The env steps that each action of the latest rollout lasted.
-
-        Early in training, a policy that decides less often explores farther and learns sooner.
-        The options all go by env steps, and are converted where they are used.
-        """
-        return self.collector.hold if self.collector else 1
-
-    @property
-    def gamma(self) -> float:
-        return self.config.gamma**self.hold
-
-    def set_hold(self, steps: int) -> None:
-        assert self.collector is not None
-        self.collector.set_hold(steps)
-
-    def can_hold(self) -> bool:
-        return "hold_actions" in self.options
-
-    def collect(self) -> Metrics:
-        """Fill `buffer` with one rollout."""
-        if self.collector is None:
-            raise RuntimeError("There is no env to collect from: call attach(env) first.")
-        config, env, expert = self.config, self.collector.env, self.collector.expert
-        holding = self.can_hold() and self.steps < config.hold_until
-        hold, due = config.hold_actions if holding else 1, config.rehearse and not self.steps
-        if due and expert is not None and hasattr(env, "actions_between"):
-            examples = rehearse(self, cast(WarmStartEnv, env), expert, config.rehearse, hold)
-            self.rehearsal = examples if config.rehearse_coef else self.rehearsal
-            self.collector.restart()
-        if hold != self.hold:
-            self.set_hold(hold)
-        if isinstance(env, Hardening):
-            env.disturb(config.push_speed, config.start_noise)
-            if 0 < config.refine_from <= self.steps:
-                env.refine_physics()
-        self.buffer.length = -(-config.rollout_steps // hold)
-        metrics = self.collector.collect(self.actor, self.buffer)
-        self.steps += self.buffer.valid.numel() * hold * distributed.world_size()
-        return metrics
-
-    def iterate(self) -> Metrics:
-        return self.collect() | self.update()
-
     def update(self) -> Metrics:
+        """Learn from the rollout in `buffer`, and clear it."""
         rewards, metrics = self.rewards()
-        if self.buffer.penalty.any():
-            rewards = rewards - self.buffer.penalty[..., None]
-        if self.config.fall_penalty and self.hold == 1:
-            rewards = rewards - self.config.fall_penalty * self.buffer.terminated[..., None]
-        weights, buffer = self.advantage_weights(), self.buffer
-        total = (rewards if weights is None else rewards * weights).sum(dim=-1)
-        metrics["Reward/rewards"] = float(total[buffer.valid].mean())
-        going_on = total[buffer.valid & ~buffer.terminated]
-        if buffer.terminated.any() and len(going_on):
-            worth = going_on.mean() / (1 - self.gamma)
-            metrics["Check/ending_gain"] = float(total[buffer.terminated].mean() - worth)
-        with wide_vectors() if self.spec.difference_dim else contextlib.nullcontext():
-            metrics |= self.update_ppo(rewards)
+        rewards = self.with_penalties(rewards)
+        metrics |= self.reward_metrics(rewards, self.advantage_weights())
+        metrics |= self.update_ppo(rewards)
         self.buffer.clear()
         return metrics
-
-    @torch.no_grad()
-    def task_rewards(self) -> Tensor:
-        """The rollout's task rewards, flat [T x N]."""
-        if self.reward_model is not None:
-            return self.reward_model(self.buffer.transitions())
-        rewards = self.buffer.task_reward.sum(dim=-1).flatten()
-        if self.uses_task_reward and not (finite := rewards.isfinite()).all():
-            raise TrainingError(
-                f"Training stopped: the env {self.spec.id} paid a reward of "
-                f"{float(rewards[~finite][0])}. Mend its reward, which must be finite."
-            )
-        return rewards
-
-    def rewards(self) -> tuple[Tensor, Metrics]:
-        """The rewards [T, N, 1] that the rollout is learned from."""
-        return self.task_rewards().view(*self.buffer.valid.shape, 1), {}
 
     def advantage_weights(self) -> Tensor | None:
         """What each head's standardised advantage counts for [T, N, K]. None is 1."""
         return None
 
     def update_ppo(self, rewards: Tensor) -> Metrics:
-        """Learn from the buffer and its `rewards` [T, N, K], with a critic head for each of K."""
-        config, buffer, actor = self.config, self.buffer, self.actor
+        """Train actor and critic on the buffer's rollout and its `rewards` [T, N, K]."""
+        config = self.decision_config
+        buffer = self.buffer
+        actor = self.actor
         valid = buffer.valid.flatten().nonzero()[:, 0]
 
         def rows(field: Tensor) -> Tensor:
             return field.flatten(0, 1).index_select(0, valid)
 
+        # 1. Advantages and returns, from the critic as it was during the rollout.
         with torch.no_grad():
-            # 1. Advantages and value targets, from the critic as it was during the rollout.
-            inputs = actor.network_input(buffer.obs)
-            of_values = self.critic.network_input(inputs, buffer.obs)
-            values, next_values = self._values(of_values)
-            decays = self.gamma, config.gae_lambda**self.hold
-            advantages = estimate_advantages(rewards, values, next_values, buffer, *decays)
-            targets = self.critic.rescale(rows(advantages + values))
-            if config.excuse_pushes:  # the critic still learns what they cost
-                advantages = estimate_advantages(
-                    rewards, values, next_values, buffer, *decays, buffer.pushed
+            actor_inputs = actor.network_input(buffer.obs)
+            critic_inputs = self.critic.network_input(actor_inputs, buffer.obs)
+            values, next_values = self._values(critic_inputs)
+
+            def gae(rewards: Tensor) -> Tensor:
+                return estimate_advantages(
+                    rewards, values, next_values, buffer, config.gamma, config.gae_lambda
                 )
-            inputs, of_values = rows(inputs), rows(of_values)
-            advantages = standardised(rows(advantages))
-            if (weights := self.advantage_weights()) is not None:
+
+            advantages = gae(rewards)
+            returns = self.critic.rescale(rows(advantages + values))
+            if config.excuse_pushes:
+                advantages = without_pushed_steps(
+                    gae, rewards, values, next_values, buffer, config.gamma
+                )
+            advantages = standardise(rows(advantages))
+            weights = self.advantage_weights()
+            if weights is not None:
                 advantages *= rows(weights)
-            samples, old = rows(buffer.sample), rows(buffer.distribution)
-            legal = rows(buffer.legal)
-            old_log_prob = actor.distribution.log_prob(old, samples)
+
+            old_params = rows(buffer.distribution)
+            samples = rows(buffer.sample)
+            old_log_prob = actor.distribution.log_prob(old_params, samples)
+            batch = ActorBatch(
+                rows(actor_inputs), rows(buffer.legal), samples, old_log_prob, advantages
+            )
+            critic_inputs = rows(critic_inputs)
 
         # 2. Epochs of minibatches: the clipped surrogate, and beside it the value loss.
-        batches = self._minibatches(len(valid))
-        of_actor, of_critic = self.workers.both(
-            lambda: _train(
-                self._step_actor, batches, inputs, legal, samples, old_log_prob, advantages
-            ),
-            lambda: (
-                _train(self._step_critic, batches, of_values, targets)
-                | self.overlapped_training(True)
-            ),
+        minibatches = self._minibatches(len(valid))
+        metrics = self.train_networks(
+            lambda: self._train_actor(batch, minibatches),
+            lambda: self._train_critic(critic_inputs, returns, minibatches),
         )
-        metrics = of_actor | of_critic | self.overlapped_training(False)
 
-        # 3. How far the policy moved sets the next learning rate.
-        some = batches[-len(batches) // config.epoch_ppo]
-        metrics |= self._policy_metrics(old[some], inputs[some], legal[some])
-        self._adapt_lr(metrics["Policy/kl"])
-        self._cap_std()
-        # Only now, so that the update saw the observations as the rollout did.
-        actor.update_normalizer(seen := rows(buffer.obs))
-        self.critic.update_normalizer(seen)
+        # 3. How far the policy has moved sets the next learning rate.
+        some = minibatches[-len(minibatches) // config.epoch_ppo]
+        metrics |= self._policy_metrics(batch[some], old_params[some])
+        lr = self.optim_actor.lr
+        self.optim_actor.lr = schedules.kl_adapted_rate(lr, metrics["Policy/kl"], config)
+        actor.distribution.cap_noise(schedules.log_std_cap(self.steps, config))
+
+        # 4. The input statistics change only now, so that the update's first ratio was 1.
+        obs = rows(buffer.obs)
+        actor.update_normalizer(obs)
+        self.critic.update_normalizer(obs)
         self.finish_update()
         return metrics
 
-    def overlapped_training(self, busy: bool) -> Metrics:
-        """More work for the critic's thread: called while the actor is `busy`, and again after."""
-        return {}
-
-    def _minibatches(self, rows: int) -> list[Tensor]:
-        # Their number does not go by the valid rows, which differ between ranks.
-        count = min(max(round(self.buffer.valid.numel() / self.config.minibatch_size), 1), rows)
-        epochs = range(self.config.epoch_ppo)
-        orders = [torch.randperm(rows, generator=self.generator).to(self.device) for _ in epochs]
-        return [batch for order in orders for batch in order.tensor_split(count)]
-
-    @torch.no_grad()
-    def _policy_metrics(self, old: Tensor, inputs: Tensor, legal: Tensor) -> Metrics:
+    def actor_losses(self, batch: ActorBatch) -> Losses:
+        """The weighted terms of the actor's loss. Each is logged as `Loss/NAME`."""
+        config = self.config
         distribution = self.actor.distribution
-        kl = float(moments(distribution.kl(old, self.actor.params(inputs, legal)))[0])
-        metrics = {"Policy/kl": kl, "Policy/lr": self.optim_actor.lr}
-        metrics["Policy/entropy"] = float(distribution.entropy(old))
-        if not self.spec.discrete:
-            metrics["Policy/std"] = float(old[0, self.spec.action_dim :].exp().mean())
-        return metrics
+        params = self.actor.params(batch.inputs, batch.legal)
+        log_prob = distribution.log_prob(params, batch.samples)
+        surrogate = clipped_surrogate(
+            log_prob, batch.old_log_prob, batch.advantages, config.clip_eps
+        )
+        losses = {"surrogate": surrogate}
+        losses["bounds"] = config.bounds_coef * distribution.out_of_bounds(params)
+        if config.effort_coef and not self.spec.discrete:
+            effort = distribution.mode(params).square().sum(dim=1).mean()
+            losses["effort"] = config.effort_coef * effort
+        if config.entropy_coef:
+            losses["entropy"] = -config.entropy_coef * distribution.entropy(params)
+        return losses | self.cloning_loss(len(batch.inputs))
+
+    def train_networks(
+        self, train_actor: Callable[[], Metrics], train_critic: Callable[[], Metrics]
+    ) -> Metrics:
+        """Run the two halves of an update, side by side where there are threads for it."""
+        actor_metrics, critic_metrics = self.workers.both(train_actor, train_critic)
+        return actor_metrics | critic_metrics
+
+    def _train_actor(self, batch: ActorBatch, minibatches: list[Tensor]) -> Metrics:
+        logs = []
+        for rows in minibatches:
+            losses = self.actor_losses(batch[rows])
+            logs.append(self.descend_actor(losses))
+        return mean_metrics(logs)
+
+    def _train_critic(self, inputs: Tensor, returns: Tensor, minibatches: list[Tensor]) -> Metrics:
+        logs = []
+        for rows in minibatches:
+            values = self.critic.normalized(inputs.index_select(0, rows))
+            loss = value_loss(values, returns.index_select(0, rows))
+            self.optim_critic.descend(loss)
+            logs.append({"Loss/critic": loss.detach()})
+        return mean_metrics(logs)
 
     def _values(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The values [T, N, K] before and after each step."""
-        buffer, values = self.buffer, self.critic(inputs)
+        buffer = self.buffer
+        values = self.critic(inputs)
+        # The value after a step is the next step's, unless the episode or the rollout ends there.
         next_values = values.roll(-1, dims=0)
         last = buffer.terminated | buffer.truncated
         last[-1] = True
-        after = buffer.next_obs[last]
-        inputs = self.critic.network_input(self.actor.network_input(after), after)
-        next_values[last] = self.critic(inputs)
+        last_obs = buffer.next_obs[last]
+        last_inputs = self.critic.network_input(self.actor.network_input(last_obs), last_obs)
+        next_values[last] = self.critic(last_inputs)
         return values, next_values
 
-    def _step_actor(
-        self,
-        inputs: Tensor,
-        legal: Tensor,
-        samples: Tensor,
-        old_log_prob: Tensor,
-        advantages: Tensor,
-    ) -> dict[str, Tensor]:
-        config, distribution = self.config, self.actor.distribution
-        params = self.actor.params(inputs, legal)
-        ratio = (distribution.log_prob(params, samples) - old_log_prob).exp()[:, None]
-        clipped = ratio.clamp(1 - config.clip_eps, 1 + config.clip_eps)
-        surrogate = -torch.minimum(ratio * advantages, clipped * advantages).sum(dim=1).mean()
-        loss = surrogate + config.bounds_coef * distribution.out_of_bounds(params)
-        if config.effort_coef and not self.spec.discrete:
-            loss = loss + config.effort_coef * distribution.mode(params).square().sum(dim=1).mean()
-        if config.entropy_coef:
-            loss = loss - config.entropy_coef * distribution.entropy(params)
-        if weight := self._rehearsal_weight():
-            rows = self.rehearsal.next_rows(-(-len(inputs) // 4))
-            loss = loss + weight * self.rehearsal.loss(self.actor, rows)
-        self.optim_actor.descend(loss)
-        return {"Loss/actor": loss.detach()}
-
-    def _rehearsal_weight(self) -> float:
-        halvings = self.steps / self.config.rehearse_half_life
-        if halvings > REHEARSAL_HALVINGS:
-            self.rehearsal = Rehearsal()
-        return self.config.rehearse_coef * 0.5**halvings if len(self.rehearsal.seen) else 0.0
-
-    def _step_critic(self, inputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        loss = torch.nn.functional.mse_loss(self.critic.normalized(inputs), targets)
-        self.optim_critic.descend(loss)
-        return {"Loss/critic": loss.detach()}
-
-    def _adapt_lr(self, kl: float) -> None:
-        config = self.config
-        if not config.kl_target:
-            return
-        factor = min(max((self.hold * config.kl_target / max(kl, 1e-12)) ** 0.5, 0.5), 1.5)
-        highest = max(config.lr_actor_max, config.lr_actor)
-        self.optim_actor.lr = min(max(self.optim_actor.lr * factor, MIN_LR), highest)
+    def _minibatches(self, samples: int) -> list[Tensor]:
+        """The rows of each minibatch of each epoch."""
+        # Their number does not go by the valid samples, which differ between ranks.
+        count = round(self.buffer.valid.numel() / self.config.minibatch_size)
+        count = min(max(count, 1), samples)
+        minibatches: list[Tensor] = []
+        for _ in range(self.config.epoch_ppo):
+            order = torch.randperm(samples, generator=self.generator).to(self.device)
+            minibatches += order.tensor_split(count)
+        return minibatches
 
     @torch.no_grad()
-    def _cap_std(self) -> None:
-        """A noisy policy must stay cautious, and PPO alone sheds its noise only slowly."""
-        config = self.config
-        if config.std_half_life and isinstance(self.actor.distribution, Gaussian):
-            # By steps taken, not by the share of `--steps`, which a resumed run may raise.
-            halvings = min(self.steps / config.std_half_life, 2)
-            floor = math.log(config.std_floor) if config.std_floor else -math.inf
-            cap = max(config.log_std - halvings * math.log(2), floor)
-            self.actor.distribution.log_std.clamp_(max=cap)
+    def _policy_metrics(self, batch: ActorBatch, old_params: Tensor) -> Metrics:
+        distribution = self.actor.distribution
+        params = self.actor.params(batch.inputs, batch.legal)
+        mean_kl, _, _ = moments(distribution.kl(old_params, params))
+        metrics = {
+            "Policy/kl": float(mean_kl),
+            "Policy/lr": self.optim_actor.lr,
+            "Policy/entropy": float(distribution.entropy(old_params)),
+        }
+        if not self.spec.discrete:
+            log_std = old_params[0, self.spec.action_dim :]
+            metrics["Policy/std"] = float(log_std.exp().mean())
+        return metrics
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"critic": self.critic, "optim_critic": self.optim_critic}
-
-    def progress(self) -> dict[str, Any]:
-        rehearsal = {"rehearsal": self.rehearsal} if self.config.rehearse_coef else {}
-        return {"collector": self.collector} | rehearsal

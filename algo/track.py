@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from torch import Tensor
+
 from magail.base.errors import InputError
 from magail.envs.protocol import EnvSpec
 
 from .config import HOLD_OPTIONS, PPO_OPTIONS, DiscConfig
+from .learner import Metrics
 from .ppo import PPO
+from .threads import wide_vectors
 
 # The env draws its own starts, and the reference's own actions are the head start.
 TRACKING_OPTIONS = PPO_OPTIONS - {*HOLD_OPTIONS, "expert_start_prob", "rehearse"}
@@ -24,3 +28,7 @@ class Track(PPO):
     def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:
         if given.get("task_weight") == 0:
             raise InputError("--algo track learns from its reward, so --task-weight cannot be 0.")
+
+    def update_ppo(self, rewards: Tensor) -> Metrics:
+        with wide_vectors():
+            return super().update_ppo(rewards)

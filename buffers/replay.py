@@ -22,6 +22,10 @@ class ReplayBuffer:
         self.rows[places % len(self.rows)] = rows
         self.added += len(rows)
 
+    def clear(self) -> None:
+        """Forget every row."""
+        self.added = 0
+
     def sample(self, count: int, generator: torch.Generator) -> Tensor:
         return self.rows[torch.randint(len(self), (count,), generator=generator)]
 

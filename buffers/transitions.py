@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -44,3 +44,19 @@ class Expert(Protocol):
 
     def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
         """States [count, state] for episodes to start from."""
+
+
+@runtime_checkable
+class Sequential(Protocol):
+    """An expert whose states are in order."""
+
+    def state_windows(self, count: int, frames: int, generator: torch.Generator) -> Tensor:
+        """Successive states [count, frames, state]."""
+
+
+@runtime_checkable
+class Spaceable(Protocol):
+    """An expert that can give pairs of states that are several steps apart."""
+
+    def spaced(self, steps: int) -> Expert:
+        """The same data, with the states of a pair that many env steps apart."""

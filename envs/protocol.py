@@ -109,10 +109,21 @@ class Step:
     pushed: Tensor | None = None  # [N], by chance, after the action was chosen
 
 
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """What a curriculum asks of training for the next rollout."""
+
+    action_repeat: int = 1  # the env steps that each action lasts, and is paid for
+    refined_physics: bool = False  # whether fast physics steps nearly as the plain env does
+    push_speed: float = 0.0  # the largest velocity change of a random push, in m/s
+    start_noise: float = 0.0  # more noise on the joints of an ordinary reset, in radians
+    fall_penalty: float = 0.0  # taken from the reward of a step that terminates
+
+
 class BatchedEnv(Protocol):
     """N simulations as tensors. `step` never resets: the caller does, with `reset`.
 
-    It may also have `device`, `asynchronous` and `check`, which are as for `Physics`.
+    The protocols further down are what it may do besides.
     """
 
     spec: EnvSpec
@@ -170,17 +181,39 @@ class Masking(Protocol):
 
 
 @runtime_checkable
-class Holding(Protocol):
-    """A batched env that can repeat its actions."""
+class Staged(Protocol):
+    """A batched env that follows a curriculum."""
 
-    def hold(self, steps: int) -> None:
-        """From now on `step` lasts that many of the env's steps, and pays for them all."""
+    def set_stage(self, stage: Stage) -> None:
+        """Step as `stage` says from now on."""
 
 
 @runtime_checkable
-class Hardening(Protocol):
-    """A batched env that can prepare a policy for more than its cheapest physics."""
+class Accelerated(Protocol):
+    """A batched env whose physics may run on a GPU."""
 
-    def disturb(self, push_speed: float, start_noise: float) -> None: ...
+    asynchronous: bool  # whether reading one of its tensors would wait for the device
 
-    def refine_physics(self) -> None: ...
+    def check(self) -> None:
+        """Raise any error of the steps so far. It is called once a rollout, as it may wait."""
+
+
+@runtime_checkable
+class Invertible(BatchedEnv, Protocol):
+    """A batched env that can tell which actions lead from one state to another."""
+
+    rehearsal_noise: float  # on the actor's normalised inputs, while it clones those actions
+
+    def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:
+        """States as far from the given ones as the actions between those can correct."""
+
+    def actions_between(self, state: Tensor, next_state: Tensor) -> Tensor:
+        """The actions [B, action] that lead from the one to the other."""
+
+
+@runtime_checkable
+class Teaching(Protocol):
+    """A batch of teams that can make up its own examples of how to act."""
+
+    def examples(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """Observations [count, obs], and the actions to take there."""

@@ -13,6 +13,7 @@ _EXPORTS = {
     ".base.options": "option",
     ".base.errors": "InputError TrainingError",
     ".buffers": "Transitions read_demonstrations",
+    ".envs.protocol": "Stage",
     ".evaluation.scoring": "collect evaluate",
     ".experts.teams": "crowd_env",
     ".policy": "load_policy",

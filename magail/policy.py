@@ -63,7 +63,7 @@ class Policy:
         """Action rows [N, action] for flat observations [N, obs] and any mask [N, choices]."""
         if self._memory is not None and len(self._memory) != len(rows):
             self.reset()  # another number of rows is another set of episodes
-        device = self.actor.linear.weight.device
+        device = self.actor.device
         seen = self.actor.stack_frames(torch.from_numpy(rows).to(device), self._memory)
         self._memory = seen if self.actor.remembers else None
         mask = None

@@ -87,6 +87,10 @@ class Actor(nn.Module):
         return torch.cat([frame, turn_vector(obs[..., -spec.goal_dim :], -heading)], dim=-1)
 
     @property
+    def device(self) -> torch.device:
+        return self.normalizer.mean.device
+
+    @property
     def memory_size(self) -> int:
         return self.history * (self.frame + self.spec.goal_dim) + 1
 

@@ -76,6 +76,11 @@ class Gaussian(nn.Module):
     def entropy(self, params: Tensor) -> Tensor:
         return self.log_std.sum() + self.size * (1 + math.log(math.tau)) / 2
 
+    @torch.no_grad()
+    def cap_noise(self, log_std: float) -> None:
+        """Lower each log standard deviation to that, if it is higher."""
+        self.log_std.clamp_(max=log_std)
+
     def out_of_bounds(self, params: Tensor) -> Tensor:
         beyond = ((self.mode(params) - self.middle).abs() - self.span).relu()
         return (beyond * self.bounded).square().sum(-1).mean()
@@ -125,6 +130,9 @@ class Categorical(nn.Module):
 
     def entropy(self, params: Tensor) -> Tensor:
         return -(params.exp() * params).sum(-1).mean()
+
+    def cap_noise(self, log_std: float) -> None:
+        """Its noise is in its probabilities, so there is nothing to cap."""
 
     def out_of_bounds(self, params: Tensor) -> Tensor:
         return params.new_zeros(())

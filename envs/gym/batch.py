@@ -11,7 +11,7 @@ from torch import Tensor
 
 from magail.base.errors import in_env
 
-from ..protocol import EnvSpec, Step
+from ..protocol import EnvSpec, Stage, Step
 from .masks import allows, legal_actions, stack_masks
 from .spaces import env_action, flatten, success_of, width
 
@@ -53,8 +53,8 @@ class GymBatch:
         legal = stack_masks(self.spec, self._legal)
         return None if legal is None else torch.from_numpy(legal).to(self.device)
 
-    def hold(self, steps: int) -> None:
-        self._held = steps
+    def set_stage(self, stage: Stage) -> None:
+        self._held = stage.action_repeat
 
     def _held_step(self, env: gymnasium.Env[Any, Any], action: Any) -> tuple[Any, ...]:
         total, success = 0.0, None

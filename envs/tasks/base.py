@@ -14,7 +14,7 @@ from ..body.rig import Rig
 from ..features.cadence import Cadence, StepCounter
 from ..physics.cpu import CpuPhysics
 from ..physics.engine import Physics, Varied
-from ..protocol import EnvSpec, Step
+from ..protocol import EnvSpec, Stage, Step
 from .goals import Goal
 from .randomise import Pushes, Randomisation, Randomiser, StartNoise, delayed, uniform
 
@@ -155,6 +155,14 @@ class Task(abc.ABC):
             return ctrl
         late = self._delay * (self.age > 0)[:, None] * self.substeps / (self._held * self.dt)
         return delayed(ctrl, self.last_ctrl, late, self.substeps)
+
+    def set_stage(self, stage: Stage) -> None:
+        """Step as `stage` says from now on."""
+        if stage.action_repeat != self._held:
+            self.hold(stage.action_repeat)
+        self.disturb(stage.push_speed, stage.start_noise)
+        if stage.refined_physics:
+            self.refine_physics()
 
     def disturb(self, push_speed: float, start_noise: float) -> None:
         """Teach the policy to recover, with pushes of up to so many m/s and noise in radians."""

@@ -88,7 +88,8 @@ class Measurements:
             return False
         buffer, horizon = self.algo.buffer, self.source.spec.horizon
         lifetime = min(
-            buffer.valid.numel() / max(int(buffer.terminated.sum()), 1e-9), horizon / self.algo.hold
+            buffer.valid.numel() / max(int(buffer.terminated.sum()), 1e-9),
+            horizon / self.algo.action_repeat,
         )
         promised = float(buffer.task_reward.sum(dim=-1).mean()) * lifetime
         return metrics["Eval/return"] < SUSPICIOUS * promised

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from magail.algo.objectives import SIGNED_OBJECTIVES
+from magail.algo.magail import OBJECTIVES
 from magail.base.errors import InputError
 from magail.config.run import Config
 from magail.experts.load import ExpertSet
@@ -21,7 +21,7 @@ def with_needed_absorbing(
     decided = disc.absorbing or settings.resumes or "absorbing" in settings.chosen
     if decided or "absorbing" not in settings.method.options or not disc.imitation_weight:
         return config, []
-    if disc.objective in SIGNED_OBJECTIVES:
+    if disc.objective in OBJECTIVES and OBJECTIVES[disc.objective].signed:
         reason = f"the reward of --objective {disc.objective} can be negative and pay for falling"
     elif any(data.terminating_share >= MOSTLY for data in experts):
         reason = "the demonstrations end by terminating, which a positive reward would put off"

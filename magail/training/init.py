@@ -10,7 +10,7 @@ from magail.policy import Model
 
 
 def start_from(algo: Learner, model: Model) -> None:
-    members = getattr(algo, "members", [algo])
+    members = algo.members
     if len(members) != len(model.actors):
         raise InputError(
             f"{model.path} has {len(model.actors)} policies, and this run {len(members)}. Give "

@@ -54,7 +54,7 @@ class Judge:
             episodes += self._play(seeds[run.eval_episodes :])
             metrics = distributed.broadcast(self._measure(episodes))
         # Where most episodes fall, a few show it. While actions are held, better is to come.
-        holding = getattr(self.algo, "hold", 1) > 1
+        holding = self.algo.action_repeat > 1
         if self.source.spec.settable and metrics["Eval/fall_rate"] < 0.5 and not holding:
             rates: list[float] = []
             while run.trial_episodes and promising and promising(metrics):

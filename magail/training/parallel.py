@@ -71,7 +71,7 @@ def merged(rows: Sequence[Metrics]) -> Metrics:
 def gather_progress(algo: Learner) -> dict[str, Any]:
     """What each rank alone knows, as entries of last.pth. Only rank 0's answer is whole."""
     own = {
-        "progress": {name: on_cpu(part.state_dict()) for name, part in algo.progress().items()},
+        "progress": {name: on_cpu(part.state_dict()) for name, part in algo.resume_state().items()},
         "generator": algo.generator.get_state(),
         "torch_rng": torch.get_rng_state(),
     }
@@ -83,7 +83,7 @@ def restore(algo: Learner, saved: dict[str, Any]) -> None:
     """Resume. With another number of ranks than before, the episodes begin afresh."""
     each = [saved, *saved.get("other_ranks", [])]
     own, same = each[distributed.rank() % len(each)], len(each) == distributed.world_size()
-    for name, part in algo.progress().items():
+    for name, part in algo.resume_state().items():
         if same or name.startswith(("replay", "rehearsal")):
             part.load_state_dict(own["progress"][name])
     algo.load_state_dict(saved | {"generator": own["generator"]})

@@ -12,9 +12,9 @@ from gymnasium import spaces
 from magail.algo import distributed
 from magail.algo.learner import Inputs, Learner, Metrics, mean_metrics
 from magail.algo.magail import MAGAIL
+from magail.algo.multi_agent.learner import Teams
+from magail.algo.multi_agent.symmetry import symmetries
 from magail.algo.ppo import PPO
-from magail.algo.symmetry import symmetries
-from magail.algo.teams import Teams
 from magail.base.errors import InputError
 from magail.base.options import flag
 from magail.buffers import Transitions

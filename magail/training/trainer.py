@@ -19,15 +19,16 @@ import magail
 from magail.algo import distributed
 from magail.algo.adversarial import Adversarial
 from magail.algo.airl import LearnedReward
-from magail.algo.learner import Inputs, Learner, Metrics, mean_metrics
-from magail.algo.ppo import PPO
-from magail.algo.teams import Teams
+from magail.algo.learner import Inputs, Learner, Metrics, Resources, mean_metrics
+from magail.algo.multi_agent.learner import Teams
+from magail.algo.rollouts import RolloutLearner
 from magail.algo.threads import WorkerPair
 from magail.base import storage
 from magail.base.cores import usable_cores
 from magail.base.errors import InputError, TrainingError
 from magail.buffers import Transitions
 from magail.buffers.demos.arrays import as_transitions
+from magail.buffers.transitions import Spaceable
 from magail.config.parts import with_clips
 from magail.config.run import Config
 from magail.envs.protocol import BatchedEnv
@@ -113,12 +114,12 @@ class Trainer:
             start_from(self.algo, Model(run.init, settings.method))
         self.env: BatchedEnv | None = None
         if self.algo.uses_env:
-            self._make_env(cast(PPO, self.algo), workers, settings.steps_done)
+            self._make_env(self.algo, settings.steps_done)
         if loaded.cadence and isinstance(self.env, Task):
             self.env.keep_cadence(loaded.cadence, loaded.learned.rig)
-        for name, value in {"expert": data, "env": self.env, "make_env": self.source.plain}.items():
-            if not hasattr(self.algo, name):
-                setattr(self.algo, name, value)
+        self.algo.connect(
+            Resources(expert=data, env=self.env, make_env=self.source.plain, workers=workers)
+        )
 
     def _assemble_teams(self, settings: Settings, source: TeamSource, workers: WorkerPair) -> None:
         method, config, run, expert = settings.method, self.config, self.config.run, None
@@ -138,9 +139,7 @@ class Trainer:
         seed = parallel.rank_seed(config.ppo.seed)
         self.algo = algo = build_teams(config, source, method, expert, seed)
         self.env = cast(BatchedEnv, algo.batch)
-        for member, data in zip(algo.members, algo.experts, strict=True):
-            vars(member).setdefault("expert", data)
-            vars(member)["workers"] = workers
+        algo.connect(Resources(expert=None, env=None, make_env=source.parallel, workers=workers))
         if run.init and not settings.resumes:
             start_from(self.algo, Model(run.init, method))
 
@@ -150,18 +149,19 @@ class Trainer:
         return dataclasses.replace(settings, config=self.config)
 
     def _without_impossible_hold(self, own: Config, method: type[Learner], data: Any) -> Config:
-        spaced = getattr(data, "spaced", None)
+        repeats = own.ppo.hold_actions > 1 and "hold_actions" in method.options
         try:
-            if spaced and own.ppo.hold_actions > 1 and "hold_actions" in method.options:
-                spaced(own.ppo.hold_actions)
+            if repeats and isinstance(data, Spaceable):
+                data.spaced(own.ppo.hold_actions)
         except InputError as error:
             self.notes.append(f"actions will not be held. {error}")
             return Config.of(own.flat() | {"hold_actions": 1})
         return own
 
-    def _make_env(self, algo: PPO, workers: WorkerPair, steps_done: int) -> None:
-        run, ppo, algo.workers = self.config.run, algo.config, workers
-        if run.reward:
+    def _make_env(self, algo: Learner, steps_done: int) -> None:
+        run = self.config.run
+        ppo = algo.config
+        if run.reward and isinstance(algo, RolloutLearner):
             reward = LearnedReward(run.reward)
             self.source.spec.check_same_spaces(reward.spec, run.reward)
             algo.reward_model = reward.to(algo.device)
@@ -219,7 +219,7 @@ class Trainer:
     ) -> Metrics:
         """One discriminator step, on the given unnormalised samples or on drawn ones."""
         algo, size = self._in_rounds(), distributed.per_rank(self.config.disc.batch_size)
-        if gen_samples is None and not len(algo.reward_terms[0].replay):
+        if gen_samples is None and not algo.has_policy_samples:
             raise InputError(
                 "There are no policy samples: call train_gen first, or pass gen_samples."
             )
@@ -233,11 +233,11 @@ class Trainer:
     def _in_rounds(self) -> Adversarial:
         if isinstance(self.algo, Teams):
             raise InputError("Teams are not trained in rounds. Call iterate or train.")
-        if not self.algo.reward_terms:
+        if not isinstance(self.algo, Adversarial):
             raise InputError(f"{self.config.run.algo} has no discriminator to train in rounds.")
         # Held actions would not match the samples that `train_disc` may be given.
         self.algo.config = dataclasses.replace(self.algo.config, hold_actions=1)
-        return cast(Adversarial, self.algo)
+        return self.algo
 
     def _steps(self, samples: Samples | None) -> Transitions | None:
         arrays = vars(samples) if isinstance(samples, Transitions) else samples

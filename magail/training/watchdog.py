@@ -8,7 +8,7 @@ from typing import cast
 from tqdm import tqdm
 
 from magail.algo.learner import Metrics
-from magail.algo.teams import Teams
+from magail.algo.multi_agent.learner import Teams
 from magail.base.terminal import printable
 from magail.diagnosis.findings import Finding, read_findings, write_findings
 from magail.diagnosis.measurements import Measurements

@@ -7,6 +7,7 @@ from support import ROOT, TINY, Slider, log_of, same_weights, slider_expert
 
 import magail
 from magail.envs import EnvSource
+from magail.envs.protocol import Stage
 
 ALL = torch.ones(3, dtype=torch.bool)
 
@@ -14,7 +15,7 @@ ALL = torch.ones(3, dtype=torch.bool)
 @pytest.mark.parametrize("name", ["Hopper", "Humanoid", "CharacterHeading", "Pendulum"])
 def test_a_held_step_is_the_same_action_twice(name):
     held, plain = (EnvSource(name).batched(3, physics="exact") for _ in range(2))
-    held.hold(2), held.reset(ALL), plain.reset(ALL)
+    held.set_stage(Stage(action_repeat=2)), held.reset(ALL), plain.reset(ALL)
     action = torch.full((3, held.spec.action_dim), 0.01)
     once, (first, second) = held.step(action), [plain.step(action) for _ in range(2)]
     torch.testing.assert_close(once.next_state, second.next_state)
@@ -23,16 +24,16 @@ def test_a_held_step_is_the_same_action_twice(name):
 
 def test_coarser_physics_lasts_only_while_actions_are_held(humanoid):
     was_held, never = humanoid.batched(3), humanoid.batched(3)
-    was_held.hold(2)
+    was_held.set_stage(Stage(action_repeat=2))
     assert was_held.substeps == 4
-    was_held.hold(1), was_held.reset(ALL), never.reset(ALL)
+    was_held.set_stage(Stage(action_repeat=1)), was_held.reset(ALL), never.reset(ALL)
     steps = [env.step(torch.zeros(3, 17)) for env in (was_held, never)]
     assert torch.equal(steps[0].next_state, steps[1].next_state)
 
 
 def test_a_held_action_stops_at_the_end_of_an_episode():
     env = EnvSource(Slider).batched(3)
-    env.hold(4), env.reset(ALL)
+    env.set_stage(Stage(action_repeat=4)), env.reset(ALL)
     ended = [bool(env.step(torch.zeros(3, 1)).truncated.all()) for _ in range(8)]
     assert ended == [False] * 7 + [True] and env.envs[0].t == 30
 
@@ -44,14 +45,14 @@ def test_expert_pairs_are_as_far_apart_as_the_policys_and_span_no_reset():
     options = TINY | {"hold_actions": 3, "hold_until": 1, "check": "off"}
     algo = magail.Trainer(Slider, counting, "gail", **options).algo
     algo.collect()
-    pairs = algo.draw_expert(200)
+    pairs = algo.buffer_exp.sample(200, algo.generator)
     assert (pairs.next_state - pairs.state == 3).all()
     assert set(pairs.state.flatten().tolist()) == {*range(5), *range(100, 105)}
     assert torch.allclose(pairs.action, (pairs.state % 100 + 1) / 8)
     moved = algo.buffer.next_state - algo.buffer.state
     assert torch.allclose(moved, 0.3 * algo.buffer.action, atol=1e-6)
     algo.collect()
-    pairs = algo.draw_expert(20)
+    pairs = algo.buffer_exp.sample(20, algo.generator)
     assert (pairs.next_state - pairs.state == 1).all() and len(algo.replay) == 64
 
 

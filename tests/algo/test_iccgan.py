@@ -10,8 +10,7 @@ from support import ROOT, TINY, TINY_FLAGS, log_of, same_weights
 
 import magail
 from magail.algo.config import DiscConfig
-from magail.algo.iccgan import WindowDiscrim
-from magail.algo.objectives import Hinge
+from magail.algo.iccgan import WindowDiscrim, as_windows
 from magail.buffers.motion.clip import Clip
 from magail.envs import EnvSource
 from magail.envs.features.heading import turn_quat, turn_vector
@@ -51,9 +50,14 @@ def learner(env="CharacterHeading", parts=None, **options):
 
 
 def test_the_hinge_loss_and_reward_by_hand():
-    fake, real = torch.tensor([[-2.0, 0.5]]), torch.tensor([[3.0, 0.0]])
-    assert float(Hinge().loss(fake, real)) == (0 + 1) / 2 + (0 + 1.5) / 2
-    assert Hinge().reward(fake).tolist() == [-0.25]
+    disc = learner().disc[0]
+    fake = torch.tensor([[-2.0, 0.5]])
+    real = torch.tensor([[3.0, 0.0]])
+    assert float(disc.objective.loss(fake, real)) == (0 + 1) / 2 + (0 + 1.5) / 2
+    disc.linear.weight.data.zero_()
+    disc.linear.bias.data = fake[0].repeat(16)
+    windows = torch.zeros(1, 3, disc.normalizer.size)
+    assert disc.reward(windows, torch.tensor([3])).tolist() == [(-1 + 0.5) / 2]
 
 
 def test_frames_before_the_valid_ones_change_no_score_or_penalty():
@@ -108,7 +112,8 @@ def test_windows_cross_rollouts_but_never_a_reset():
     part, checked = algo.buffer_exp.parts[1], set()
     for _ in range(10):
         algo.collect()
-        windows, lengths = (each.unflatten(0, (2, 4)) for each in algo.windows[1])
+        flat = as_windows(algo.part_rewards[1].rows, part)
+        windows, lengths = (each.unflatten(0, (2, 4)) for each in flat)
         for t in range(2):
             states.append(algo.buffer.state[t, 0].clone())
             own = torch.stack([*states[-4:], algo.buffer.next_state[t, 0]])

@@ -13,6 +13,7 @@ from torch.nn.functional import softplus
 
 import magail
 from magail.algo import MAGAIL, PPO, DiscConfig, GAILDiscrim, Normalizer, PPOConfig
+from magail.algo.curriculum import without_pushed_steps
 from magail.algo.networks.critic import Critic
 from magail.algo.ppo import estimate_advantages
 from magail.buffers import ReplayBuffer, RolloutBuffer
@@ -47,7 +48,12 @@ def test_an_excused_step_has_no_advantage_and_passes_on_only_later_ones():
         buffer.add(terminated=never, truncated=never, valid=~never)
     ones, pushed = torch.ones(3, 1, 1), torch.tensor([[False], [True], [False]])
     rewards = torch.tensor([1.0, -100, 1])[:, None, None]
-    found = estimate_advantages(rewards, 2 * ones, 10 * ones, buffer, 0.5, 0.5, pushed)
+    buffer.pushed = pushed
+
+    def gae(paid):
+        return estimate_advantages(paid, 2 * ones, 10 * ones, buffer, 0.5, 0.5)
+
+    found = without_pushed_steps(gae, rewards, 2 * ones, 10 * ones, buffer, 0.5)
     assert found.flatten().tolist() == [4 + 4 / 16, 0, 4]
 
 
@@ -209,14 +215,14 @@ def test_fewer_samples_than_a_minibatch_still_update_everything(hops):
 def test_the_first_ratio_of_an_update_is_one(hops):
     algo, gaps = hopper(hops).algo, []
     algo.iterate()
-    step = algo._step_actor
+    losses = algo.actor_losses
 
-    def spy(inputs, samples, old_log_prob, advantages):
-        now = algo.actor.distribution.log_prob(algo.actor.params(inputs), samples)
-        gaps.append(float((now.detach() - old_log_prob).abs().max()))
-        return step(inputs, samples, old_log_prob, advantages)
+    def spy(batch):
+        now = algo.actor.distribution.log_prob(algo.actor.params(batch.inputs), batch.samples)
+        gaps.append(float((now.detach() - batch.old_log_prob).abs().max()))
+        return losses(batch)
 
-    algo._step_actor = spy
+    algo.actor_losses = spy
     algo.iterate()
     assert gaps[0] < 1e-5 < gaps[1]
 

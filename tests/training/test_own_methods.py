@@ -17,7 +17,7 @@ from support import (
 )
 
 import magail
-from magail.algo.objectives import OBJECTIVES
+from magail.algo.magail import OBJECTIVES
 
 DEEP = ["train", "--algo", "goals:Deep", *TINY_FLAGS, "--steps", 1]
 
@@ -107,5 +107,5 @@ def test_an_objective_replaces_the_methods_own(name):
 def test_iccgan_takes_an_objective_too():
     trainer = magail.Trainer(algo="iccgan", objective="logistic", disc_gru=4, **TINY)
     trainer.iterate()
-    reward = trainer.algo.disc[0].objective.reward(torch.zeros(3, 32))
+    reward = trainer.algo.disc[0].objective.reward(torch.zeros(3))
     assert reward.tolist() == pytest.approx([math.log(2)] * 3)

@@ -12,8 +12,8 @@ from agents import Mixed, Relay, mixed_expert
 from support import TINY, TINY_FLAGS, same_weights
 
 import magail
+from magail.algo.multi_agent.symmetry import symmetries
 from magail.algo.networks.trunks import BlockTrunk
-from magail.algo.symmetry import symmetries
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.demos.symmetric import Blocks, SymmetricDemonstrations
 from magail.envs.protocol import EnvSpec
@@ -86,8 +86,8 @@ def test_unlike_teams_learn_together(demos, options):
 
 
 def test_actions_are_inferred_from_states_alone(demos, monkeypatch):
-    monkeypatch.setattr("magail.algo.team_start.INVERSE_STEPS", 150)
-    monkeypatch.setattr("magail.algo.warm_start.EPOCHS", 32)
+    monkeypatch.setattr("magail.algo.pretrain.inverse_dynamics.STEPS", 150)
+    monkeypatch.setattr("magail.algo.pretrain.cloning.EPOCHS", 32)
     states = [{agent: own["obs"] for agent, own in one.items()} for one in demos.episodes]
     run = magail.train(Mixed, states, task_weight=0, steps=1, rehearse=4000, **QUICK)
     assert magail.evaluate(run.model, env=Mixed, episodes=5)["return_by_team"]["mover"] > -7.5

@@ -15,9 +15,8 @@ from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.demos.symmetric import Blocks, Mirror
 from magail.envs.protocol import EnvSpec
 
-from .networks.trunks import Trunk
-from .soap import Soap
-from .warm_start import BATCH, RATE
+from ..networks.trunks import Trunk
+from ..pretrain.fit import BATCH_SIZE, LEARNING_RATE, fit, linear_decay
 
 WIDEST_BLOCK, WIDEST_STATE, FEWEST_EPISODES = 16, 256, 30  # beyond these, nothing is looked for
 ROWS, HELD_OUT = 20_000, 0.25  # that are used at most, and the share of episodes that test
@@ -143,12 +142,13 @@ def _fitted(table: Tensor, inputs: int) -> nn.Module:
         torch.manual_seed(0)
         trunk = Trunk(inputs, HIDDEN, nn.SiLU)
         model = nn.Sequential(trunk, nn.Linear(trunk.width, table.shape[1] - inputs))
-        batches = torch.randint(len(table), (STEPS, BATCH))
+        batches = torch.randint(len(table), (STEPS, BATCH_SIZE))
 
-    optimizer = Soap(model.parameters(), RATE, 0)
-    for step, batch in enumerate(batches):
-        optimizer.lr, rows = RATE * (1 - step / STEPS), table[batch]
-        optimizer.descend((model(rows[:, :inputs]) - rows[:, inputs:]).square().mean())
+    def loss(batch: Tensor) -> Tensor:
+        rows = table[batch]
+        return (model(rows[:, :inputs]) - rows[:, inputs:]).square().mean()
+
+    fit(loss, model.parameters(), batches, linear_decay(LEARNING_RATE, STEPS))
     return model.requires_grad_(False)
 
 

@@ -1,0 +1,1 @@
+"""Supervised learning before reinforcement learning: cloning, and the actions to clone."""
