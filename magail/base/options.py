@@ -135,7 +135,11 @@ def _number(kind: type, value: Any) -> int | float:
     try:
         number = float(text if scale == 1.0 else text[:-1]) * scale
     except ValueError:
-        hint = " written with a decimal point and no grouping" if "," in text else ""
+        hint = ""
+        if "," in text and kind is int:
+            hint = " without commas (for several values, use magail sweep)"
+        elif "," in text:
+            hint = " written with a decimal point and no grouping"
         raise ValueError(wanted + hint) from None
     if not math.isfinite(number):
         raise ValueError("must be finite")

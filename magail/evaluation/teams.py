@@ -102,11 +102,6 @@ def team_summary(source: TeamSource, played: list[TeamEpisode]) -> dict[str, Any
     return result
 
 
-def random_team_return(source: TeamSource) -> float:
-    played = play_teams(source, None, range(RANDOM_EPISODES))
-    return fmean(sum(own.rewards) for episode in played for _, own in episode.values())
-
-
 def team_steps(played: list[TeamEpisode], team: int) -> tuple[torch.Tensor, torch.Tensor] | None:
     """One team's states and next states, unless none of it appeared."""
     rows = [np.stack(own.obs) for episode in played for i, own in episode.values() if i == team]

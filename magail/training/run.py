@@ -138,6 +138,7 @@ class Run:
         self.has_model = broadcast(folder.model.exists())
         self.row: Metrics = {}
         self.stalled = False
+        self.ended_by_callback = False
         self.watchdog: Watchdog | None = None
         self.tracker: Tracker | None = None
         self._started = self._saved = time.monotonic()
@@ -268,6 +269,7 @@ class Run:
             self._log(metrics)
             answers = [stops(callback, self.row) for callback in self.callbacks]
             stopped = bool(answers) and any(distributed.gather(any(answers)))
+            self.ended_by_callback = stopped
             if stopped and "Eval/return" not in metrics:
                 self._log(self._evaluate())
             if ending or stopped or stop or saving:
@@ -329,6 +331,7 @@ class Run:
             config=config,
             physics_seconds=simulating,
             stalled=self.stalled,
+            ended_by_callback=self.ended_by_callback,
             **progress,
         )
         self._saved = time.monotonic()

@@ -18,12 +18,13 @@ from magail.base.text import keyed
 from magail.config.methods import method_of
 from magail.config.parts import with_clips
 from magail.config.run import PATH_OPTIONS, Config, RunConfig, checked, preset, read_config
-from magail.envs.body.file import MODEL_SUFFIXES, stored_body
+from magail.envs.body.file import MODEL_SUFFIXES, is_same_body, stored_body
 from magail.envs.source import EnvSource, env_name
 from magail.envs.tasks.goals import GOALS
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.tasks.registry import CHARACTER, ROBOT
-from magail.envs.teams.source import TeamSource, source_of
+from magail.envs.teams.scene import Scene
+from magail.envs.teams.source import CrowdSource, TeamSource, source_of
 from magail.experts.load import as_sources
 from magail.policy import Model
 from magail.training.teams import check_team_options
@@ -163,21 +164,28 @@ def _name_body(given: dict[str, Any], fresh: bool) -> None:
 def _source(
     env: Any, known: dict[str, Any], given: dict[str, Any], saved: dict[str, Any] | None
 ) -> EnvSource:
-    embedded = saved and (stored_body(saved) if saved.get("env_id") in GOALS else saved.get("body"))
-    if not (body := given.get("body") or embedded):
-        return source_of(env, known.get("env_kwargs"))
-    if (name := env_name(env)) not in (*GOALS, ROBOT):
+    embedded = None
+    if saved:
+        embedded = stored_body(saved) if saved.get("env_id") in GOALS else saved.get("body")
+    body = given.get("body") or embedded
+    if not body:
+        source = source_of(env, known.get("env_kwargs"))
+        if saved and isinstance(source, CrowdSource) and "scene" in saved:
+            source.scene = Scene.from_dict(saved["scene"])
+        return source
+    name = env_name(env)
+    if name not in (*GOALS, ROBOT):
         raise InputError(
             f"--body is for Robot and the Character envs, not {name}. Use --env Robot or Character."
         )
+    if saved and given.get("body"):
+        if not (embedded and is_same_body(given["body"], embedded)):
+            raise InputError(
+                "The run to resume has another body. Leave --body out: it holds its own."
+            )
+        body = embedded  # as it was read then
     rate = {"control_rate": known["control_rate"]} if name == ROBOT else {}
-    source = EnvSource(env, rate | known.get("env_kwargs", {}) | {"body": body})
-    assert source.own_body is not None
-    if saved and not (embedded and source.own_body.file.is_same(embedded)):
-        raise InputError("The run to resume has another body. Leave --body out: it holds its own.")
-    if embedded and given.get("body"):  # as it was read then
-        return EnvSource(env, source.kwargs | {"body": embedded})
-    return source
+    return EnvSource(env, rate | known.get("env_kwargs", {}) | {"body": body})
 
 
 def _method_options(

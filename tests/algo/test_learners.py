@@ -25,7 +25,8 @@ def hops():
 
 
 def hopper(expert, algo="magail", **options):
-    return magail.Trainer("Hopper", expert, algo, **TINY | {"rollout_steps": 40} | options)
+    usual = {"rollout_steps": 40, "absorbing": algo == "airl"}
+    return magail.Trainer("Hopper", expert, algo, **TINY | usual | options)
 
 
 def test_time_limit_bootstraps_but_a_fall_does_not():
