@@ -34,6 +34,7 @@ class Episode:
     infos: dict[str, list[float]] = field(default_factory=dict)
     poses: list[np.ndarray] = field(default_factory=list)  # qpos after each step, if it has a rig
     terminated: bool = False
+    arrived: bool = False  # whether that was at a goal, in an env that does not report success
     over: bool = False
     latest: Any = None  # the last observation, as the env gave it
     legal: np.ndarray | None = None  # the action mask that came with it
@@ -41,6 +42,10 @@ class Episode:
     @property
     def succeeded(self) -> bool:
         return any(self.infos.get("success", ()))
+
+    @property
+    def fell(self) -> bool:
+        return self.terminated and not (self.succeeded or self.arrived)
 
     @property
     def qpos(self) -> torch.Tensor:

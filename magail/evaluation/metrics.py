@@ -28,7 +28,7 @@ def summary(episodes: list[Episode]) -> dict[str, Any]:
         "return_mean": fmean(returns),
         "return_std": pstdev(returns) if np.isfinite(returns).all() else float("nan"),
         "length_mean": fmean(len(episode.rewards) for episode in episodes),
-        "fall_rate": fmean(one.terminated and not one.succeeded for one in episodes),
+        "fall_rate": fmean(episode.fell for episode in episodes),
     }
     if any("success" in episode.infos for episode in episodes):
         result["success_rate"] = fmean(episode.succeeded for episode in episodes)

@@ -14,6 +14,7 @@ from magail.envs.gym.masks import MASK
 from magail.envs.gym.spaces import action_row, env_action, flatten, success_of
 from magail.envs.teams.parallel import living, observation_of
 from magail.envs.teams.source import TeamSource, random_actions
+from magail.evaluation.endings import ExpertEndings, mark_arrivals
 from magail.evaluation.episodes import UNLIMITED_HORIZON, Episode
 from magail.evaluation.metrics import summary
 from magail.policy import TeamPolicy
@@ -84,8 +85,19 @@ def mean_return(episode: TeamEpisode) -> float:
     return fmean(sum(own.rewards) for _, own in episode.values())
 
 
-def team_summary(source: TeamSource, played: list[TeamEpisode]) -> dict[str, Any]:
-    """`summary` of all agents' episodes, so its figures are those of one agent."""
+def team_summary(
+    source: TeamSource,
+    played: list[TeamEpisode],
+    endings: Sequence[ExpertEndings] = (),
+    by_reward: bool = True,
+) -> dict[str, Any]:
+    """`summary` of all agents' episodes, so its figures are those of one agent.
+
+    `endings` are those of each team's expert, and `by_reward` is as for `mark_arrivals`.
+    """
+    for episode in played:
+        for team, own in episode.values():
+            mark_arrivals([own], endings[team] if endings else None, by_reward)
     result = summary([own for episode in played for _, own in episode.values()])
     means = list(map(mean_return, played))
     result["episodes"] = len(played)

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from magail.algo.magail import OBJECTIVES
 from magail.base.errors import InputError
 from magail.config.run import Config
+from magail.evaluation.endings import MOSTLY
 from magail.experts.load import ExpertSet
 from magail.training.settings import Settings
-
-# The share of demonstrations that terminate, from which terminating is how the expert succeeds.
-MOSTLY = 0.5
 
 
 def with_needed_absorbing(

@@ -11,6 +11,7 @@ from magail.buffers.motion.composition import Composition
 from magail.config.run import RunConfig
 from magail.envs.source import EnvSource
 from magail.evaluation.batched import body_summary, play_body
+from magail.evaluation.endings import ExpertEndings, mark_arrivals
 from magail.evaluation.episodes import Episode, as_demonstrations, play
 from magail.evaluation.metrics import FALL_COST, imitation_distance, steering_summary, summary
 from magail.evaluation.motion_metrics import pose_errors
@@ -82,6 +83,9 @@ class Judge:
         return [shares[index % len(shares)][index // len(shares)] for index in range(len(seeds))]
 
     def _measure(self, episodes: list[Episode]) -> Metrics:
+        if not self.source.spec.settable:
+            endings = None if self.data is None else ExpertEndings.of(self.data)
+            mark_arrivals(episodes, endings, by_reward=self.algo.uses_task_reward)
         result, spec = summary(episodes) | steering_summary(episodes, self.source), self.source.spec
         metrics = logged(result)
         if (data := self.data) is not None:

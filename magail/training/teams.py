@@ -26,6 +26,7 @@ from magail.diagnosis.measurements import Measurements
 from magail.envs.source import EnvSource
 from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.evaluation.crowds import crowd_distance, crowd_summary, play_scene
+from magail.evaluation.endings import ExpertEndings
 from magail.evaluation.metrics import SAMPLES, feature_distance
 from magail.evaluation.teams import play_teams, team_steps, team_summary
 from magail.experts.teams import TeamExpert
@@ -119,14 +120,20 @@ def check_teams(source: TeamSource, expert: TeamExpert, endings: bool) -> list[F
 
 
 def judge_teams(
-    source: TeamSource, policy: TeamPolicy, expert: TeamExpert | None, run: RunConfig
+    source: TeamSource,
+    policy: TeamPolicy,
+    expert: TeamExpert | None,
+    run: RunConfig,
+    by_reward: bool,
 ) -> Metrics:
     """The evaluation during a run. A crowd plays its whole scene."""
     if isinstance(source, CrowdSource):
         scores = crowd_summary(play_scene(source, policy))
         return logged(scores) | {"Eval/distance": crowd_distance(scores)}
     played = play_teams(source, policy, range(SELECTION_SEED, SELECTION_SEED + run.eval_episodes))
-    metrics = logged(scores := team_summary(source, played))
+    endings = [ExpertEndings.of(data) for data in expert.data] if expert else []
+    scores = team_summary(source, played, endings, by_reward)
+    metrics = logged(scores)
     for name, value in scores["return_by_team"].items() if len(source.roster) > 1 else ():
         metrics[f"Team/{name}/Eval/return"] = value
     if expert is not None:

@@ -36,6 +36,7 @@ from magail.envs.source import EnvLike
 from magail.envs.tasks.base import Task
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.teams.source import CrowdSource, TeamSource
+from magail.evaluation.endings import ExpertEndings
 from magail.experts.load import ExpertSet
 from magail.experts.teams import load_teams
 from magail.policy import Model, Policy, TeamPolicy
@@ -266,7 +267,8 @@ class Trainer:
         if it still is, with the trials.
         """
         if isinstance(self.source, TeamSource):
-            return judge_teams(self.source, self.policy, self.expert, self.config.run)
+            by_reward = self.algo.uses_task_reward
+            return judge_teams(self.source, self.policy, self.expert, self.config.run, by_reward)
         data = self.expert.data if self.expert else None
         judge = Judge(self.source, self.algo, data, self.config.run, self.threads)
         with torch.random.fork_rng(devices=[]):
@@ -291,6 +293,9 @@ class Trainer:
         config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping", "body")}
         config["discriminators"] = with_clips(config["discriminators"], os.path.basename)
         config["env_kwargs"] = json.loads(json.dumps(config["env_kwargs"], default=str))
+        experts = []
+        if self.expert:
+            experts = self.expert.data if isinstance(self.algo, Teams) else [self.expert.data]
         return {
             "config": config,
             "env_id": self.source.name,
@@ -298,6 +303,8 @@ class Trainer:
             "body": self.source.own_body and self.source.own_body.file.to_dict(),
             "data": self.expert.files if self.expert else [],
             "expert_return": self.expert and self.expert.return_mean,
+            "expert_return_by_team": getattr(self.expert, "return_by_team", None),
+            "expert_endings": [dataclasses.asdict(ExpertEndings.of(data)) for data in experts],
             "versions": versions(),
         }
 

@@ -1,0 +1,71 @@
+"""Telling a fall from an arrival. An env terminates on a crash and on a landing alike."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, Self
+
+import numpy as np
+
+from magail.buffers.demos.demonstrations import Demonstrations
+from magail.evaluation.episodes import Episode
+from magail.experts.load import ExpertSet
+
+# The share of demonstrations that terminate, from which terminating is how the expert succeeds.
+MOSTLY = 0.5
+MARGIN = 0.5  # around the expert's last states, in standard deviations of all its states
+
+
+@dataclass(frozen=True)
+class ExpertEndings:
+    """The box of states in which the expert's episodes terminate. It is empty if few of them do."""
+
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, data: ExpertSet) -> Self:
+        if not isinstance(data, Demonstrations) or data.terminating_share < MOSTLY:
+            return cls()
+        last_states = data.next_state[data.terminated]
+        margin = MARGIN * data.next_state.std(dim=0, correction=0) + 1e-6
+        low = last_states.amin(dim=0) - margin
+        high = last_states.amax(dim=0) + margin
+        return cls(tuple(low.tolist()), tuple(high.tolist()))
+
+    @classmethod
+    def stored_in(cls, model: Mapping[str, Any]) -> list[Self]:
+        """Those of each of a model's policies. A model without demonstrations has none."""
+        return [cls(**one) for one in model.get("expert_endings", ())]
+
+    def include(self, obs: np.ndarray) -> bool:
+        """Whether a flat observation's state lies in the box."""
+        state = obs[: len(self.low)]
+        return bool(self.low) and bool(np.all((self.low <= state) & (state <= self.high)))
+
+
+def mark_arrivals(
+    episodes: Iterable[Episode], expert: ExpertEndings | None, by_reward: bool = True
+) -> None:
+    """Set `arrived` for the episodes of an env that does not say why they terminated.
+
+    Args:
+        by_reward: Whether the env's rewards may be looked at.
+    """
+    for episode in episodes:
+        if episode.terminated and "success" not in episode.infos:
+            episode.arrived = _arrived(episode, expert, by_reward)
+
+
+def _arrived(episode: Episode, expert: ExpertEndings | None, by_reward: bool) -> bool:
+    *earlier, last = episode.rewards
+    if by_reward and earlier:
+        usual_size = max(map(abs, earlier))
+        if last > max(earlier) + usual_size:  # a prize
+            return True
+        if last < min(earlier) - usual_size:  # a fine
+            return False
+    if expert is not None:
+        return expert.include(episode.obs[-1])
+    # An env that charges for every step wants its episodes to end.
+    return by_reward and max(episode.rewards) <= 0 and fmean(episode.rewards) < 0
