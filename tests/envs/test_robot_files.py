@@ -21,6 +21,7 @@ from magail.envs.body.meshes import read_text_stl
 from magail.envs.body.rig import Rig
 from magail.envs.body.robot import Robot
 from magail.envs.body.servos import Character
+from magail.envs.features.reference import Reference
 
 CALVES = [name for name in robots.NAMES if name.endswith("calf")]
 CALF_LIMIT = '<limit lower="-2.6" upper="-0.7" effort="40" velocity="21"/>'
@@ -76,6 +77,19 @@ def test_a_followers_ratio_and_speed_limit_reach_its_leader():
     robot = robot_of(with_mimics())
     assert robot.transmission[6:9, 1].tolist() == [0, 1, -2]
     assert robot.speed[:2].tolist() == [21, 10.5]
+
+
+def test_a_references_targets_carry_the_load_on_a_follower():
+    robot = robot_of(with_mimics(), "pose: {'*thigh': 0.7}\nstiffness: 40")
+    qpos = torch.tensor(robot.stance).float().expand(60, -1)
+    reference = Reference(("stand",), (60,), (1.0,), qpos, torch.zeros(60, 18))
+    with EnvSource("Robot", {"body": robot, "reference": reference}).plain() as env:
+        env.reset(seed=0)
+        for _ in range(50):
+            env.step(np.zeros(8))
+        held = env.unwrapped.data.qpos[2]
+    sag = robot.stance[2] - stand(robot)[2]
+    assert abs(held - robot.stance[2]) < sag / 3
 
 
 def test_a_clips_followers_are_set_from_their_leaders():
