@@ -51,6 +51,12 @@ class Rig:
         coupled = (model.eq_type == JOINT_EQUALITY) & model.eq_active0
         self.followers: list[int] = sorted(set(model.eq_obj1id[coupled].tolist()))
 
+    def with_links(self, links: Mapping[str, str]) -> "Rig":
+        """The same body, with the links that `links` names for their roles laid over its own."""
+        rig = Rig(self.model, self.name, self._links | dict(links), self._round_shapes)
+        rig.followers = self.followers
+        return rig
+
     def pose(self, qpos: Tensor) -> Pose:
         return kinematics.forward(self.model, qpos)
 
