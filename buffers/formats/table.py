@@ -50,6 +50,7 @@ PLAIN_NUMBERS = re.compile(r"[-+.eE0-9\n]*")
 TRUTH = {"true": 1.0, "false": 0.0}
 CHUNK = 4096  # rows that are held as cells at once
 BYTES_A_ROW = 150  # of memory, beside its characters and values
+BYTES_A_CELL = 4 * limits.BYTES_A_VALUE  # with the copies that are made until it is a state
 EXACT = 2.0**53  # larger whole numbers may share a float
 
 
@@ -362,7 +363,7 @@ def _check_size(text: str, preamble: Preamble, name: str, most_rows: int) -> Non
     limits.check(name, rows, most_rows, "rows")
     cells = rows * preamble.width
     limits.check(name, cells, limits.VALUES, "cells")
-    size = len(text) + rows * BYTES_A_ROW + 2 * cells * limits.BYTES_A_VALUE
+    size = len(text) + rows * BYTES_A_ROW + cells * BYTES_A_CELL
     memory.require(size, name, "Use a part of it.")
 
 

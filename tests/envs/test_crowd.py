@@ -221,6 +221,17 @@ def test_a_resumed_crowd_ends_as_one_left_alone():
     assert same_weights("whole/last.pth", "parts/last.pth", ["policy"])
 
 
+def test_a_run_resumes_with_its_scene_though_its_tracks_would_now_be_refused(monkeypatch):
+    np.savetxt("slow.txt", ROWS * [1, 1, 0.25, 0.25])
+    with monkeypatch.context() as earlier:
+        earlier.setattr("magail.buffers.formats.tracks.WALKING_SPEEDS", (0.25, 5))
+        magail.train("Crowd", "slow.txt", out="run", steps=1, **TINY)
+    magail.train("Crowd", "slow.txt", out="run", resume=True, steps=200, **TINY)
+    assert magail.evaluate("run", expert="slow.txt")["steps"] >= 200
+    with pytest.raises(magail.InputError, match="--clip-fps"):
+        magail.train("Crowd", "slow.txt", out="new", steps=1, **TINY)
+
+
 def test_only_a_person_with_time_to_spare_is_due_to_wait_half_way():
     places = np.concatenate([np.linspace(0, 8, 21), np.linspace(0, 8j, 201)])
     due = Scene("two", ("a", "b"), np.array([0, 0]), np.array([21, 201]), places).schedule
