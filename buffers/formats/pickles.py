@@ -37,9 +37,11 @@ DECOMPRESSORS: dict[bytes, Callable[[], _Decompressor]] = {
 }
 LZ4_MAGIC = b"\x04\x22\x4d\x18"
 BZ2_BLOCK_BYTES = 1 << 20  # bzip2 gives nothing until it has a whole block
-PICKLE_OPENINGS = (b"\x80", b"(lp", b"(dp", b"]q", b"}q")
-# Protocol 0 may open with the module and the name of a class, on a line each.
-CLASS_OPENING = re.compile(rb"c[a-z_][\w.]*\n[A-Za-z_]\w*\n(p\d+\n|q[\0\1]|\()")
+# Protocols 0 and 1 have no header. They open with a list, a dict, or the module and the name of a
+# class on a line each, and any of these may be the first item of a tuple.
+OPENING = re.compile(
+    rb"\x80|\(*(\(lp|\(dp|\]q|\}q|c[a-z_][\w.]*\n[A-Za-z_]\w*\n(p\d+\n|q[\0\1]|\())"
+)
 
 
 def _latin1(text: str, encoding: str) -> bytes:
@@ -167,7 +169,7 @@ def is_pickle(path: Path) -> bool:
             head = decompressor.decompress(head, 1024)
         except (zlib.error, lzma.LZMAError, OSError):  # such as a table whose first heading is x
             return False
-    return head.startswith((*PICKLE_OPENINGS, LZ4_MAGIC)) or bool(CLASS_OPENING.match(head))
+    return head.startswith(LZ4_MAGIC) or bool(OPENING.match(head))
 
 
 def _decompressed(content: bytes, path: Path) -> bytes:

@@ -13,8 +13,8 @@ from ..motion.skeleton import check_size, frame_rate
 from .mapping import JointMapping
 
 # Keys as `plain_key` spells them, the surest first. These hold frames a second.
-RATE_KEYS = ("mocapframerate", "fps", "framerate", "framespersecond", "motionfps", "frequency")
-RATE_KEYS += ("freq", "hz", "samplerate", "rate")
+RATE_KEYS = ["mocapframerate", "fps", "framerate", "framespersecond", "motionfps", "frequency"]
+RATE_KEYS += ["freq", "hz", "samplerate", "rate"]
 # These hold seconds a frame.
 PERIOD_KEYS = ("frameduration", "frametime", "dt", "deltat", "timestep")
 # CompositeMotion keeps seconds a frame under this name, and others frames a second.

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError
+from magail.envs.body.couplings import couplings_of, follow, joint_name
 from magail.envs.body.rig import Rig
 
 from . import names
@@ -35,13 +36,7 @@ def _widths(model: mujoco.MjModel) -> list[int]:
 def column_names(model: mujoco.MjModel) -> list[str]:
     """The joint of each column of `qpos` after the root's."""
     joints = np.repeat(np.arange(model.njnt), _widths(model))[7:]
-    return [model.joint(joint).name or f"joint {joint}" for joint in joints]
-
-
-def _followers(model: mujoco.MjModel) -> dict[int, int]:
-    """Each joint that follows another, as by a URDF's <mimic>, and the equality that says how."""
-    couples = (model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_active0 > 0)
-    return {int(model.eq_obj1id[one]): int(one) for one in np.flatnonzero(couples)}
+    return [joint_name(model, joint) for joint in joints]
 
 
 def named_columns(clip: Clip, given: Sequence[str], rig: Rig) -> Named | None:
@@ -71,9 +66,8 @@ def named_columns(clip: Clip, given: Sequence[str], rig: Rig) -> Named | None:
     unused = [given[place] for place in range(first, len(given)) if place not in places.values()]
     needed = list(range(1, model.njnt))
     if any(joint not in places for joint in needed):
-        followers = _followers(model)
-        needed = [joint for joint in needed if joint not in followers]
-    missing = [own[joint] or f"joint {joint}" for joint in needed if joint not in places]
+        needed = [joint for joint in needed if joint not in rig.followers]
+    missing = [joint_name(model, joint) for joint in needed if joint not in places]
     if missing:
         raise names.mismatch(clip.name, rig.name, missing, unused)
     starts = np.cumsum([0, *widths]) - first
@@ -86,8 +80,7 @@ def with_followers(clip: Clip, rig: Rig) -> Clip:
     model = rig.model
     if clip.qpos.shape[1] == model.nq:
         return clip
-    followers = _followers(model)
-    if clip.qpos.shape[1] != model.nq - len(followers):
+    if clip.qpos.shape[1] != model.nq - len(rig.followers):
         raise InputError(
             f"{clip.name} is for another robot: this {clip.format} clip has "
             f"{clip.qpos.shape[1] - 7} joint angles a frame, but {rig.name} has {model.nq - 7}. "
@@ -95,16 +88,9 @@ def with_followers(clip: Clip, rig: Rig) -> Clip:
             "file to retarget it."
         )
     qpos = np.tile(model.qpos0, (clip.frames, 1))
-    qpos[:, np.delete(np.arange(model.nq), model.jnt_qposadr[list(followers)])] = clip.qpos
-    for _ in followers:  # a follower may follow another
-        for joint, equality in followers.items():
-            leader = model.eq_obj2id[equality]
-            change = np.zeros(clip.frames)
-            if leader >= 0:
-                change = qpos[:, model.jnt_qposadr[leader]] - model.qpos0[model.jnt_qposadr[leader]]
-            column = model.jnt_qposadr[joint]
-            offset = np.polynomial.polynomial.polyval(change, model.eq_data[equality, :5])
-            qpos[:, column] = model.qpos0[column] + offset
+    qpos[:, np.delete(np.arange(model.nq), model.jnt_qposadr[rig.followers])] = clip.qpos
+    leaders = set(range(model.njnt)) - set(rig.followers)
+    qpos = follow(model, couplings_of(model, leaders, rig.name), qpos)
     return dataclasses.replace(clip, qpos=qpos, qvel=None)
 
 

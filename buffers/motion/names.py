@@ -18,7 +18,7 @@ def spelling(name: str) -> str:
     """What two spellings of one name share: `robot/L_Knee.pos` and `left_knee_joint` are alike."""
     parts = [WORD.findall(part) for part in re.split(r"[/:]", name)]
     words = [[word.lower() for word in part if word.lower() not in FILLER] for part in parts]
-    last = next((part for part in reversed(words) if part), [])
+    last: list[str] = next((part for part in reversed(words) if part), [])
     return re.sub(r"joint$", "", "".join(SIDES.get(word, word) for word in last))
 
 

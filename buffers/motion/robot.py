@@ -24,6 +24,7 @@ from .names import listed, matches
 from .skeleton import check_finite, unit_quaternions
 
 JUDGED_FRAMES = 200
+CHUNK = 4096  # frames whose surface is held at once
 SAME_PLACE = 0.02  # metres between a file's links and those that its angles give
 IMPLAUSIBLE, CLEARLY_BETTER = 0.08, 0.5  # see `_implausibility`
 OFF_THE_FLOOR, UNDER_THE_FLOOR, FAR_OFF = 0.02, 0.03, 0.3  # metres
@@ -251,6 +252,11 @@ def lift(depth: np.ndarray, loop: bool) -> np.ndarray:
     return rise
 
 
+def lowest_points(qpos: np.ndarray, rig: Rig) -> np.ndarray:
+    """The height [frames] of the body's lowest point, in little memory however long the clip is."""
+    return torch.cat([rig.lowest(part) for part in torch.from_numpy(qpos).split(CHUNK)]).numpy()
+
+
 def within_limits(clip: Clip, robot: Robot) -> Clip:
     """A fitted clip that the robot can do: on the floor, within its joints' ranges and speeds."""
     rig, model, qpos = robot.rig, robot.model, clip.qpos.copy()
@@ -279,7 +285,7 @@ def within_limits(clip: Clip, robot: Robot) -> Clip:
             f"{robot.speed[index]:.0f}. Check --clip-fps, slow it with --playback-speed, or raise "
             "`speed` in a body config."
         )
-    lowest = rig.lowest(torch.from_numpy(qpos)).numpy()
+    lowest = lowest_points(qpos, rig)
     # In a run or a jump the feet are mostly in the air, so the floor is where they are lowest.
     low_end, middle = np.quantile(lowest, [0.1, 0.5])
     if abs(off := max(low_end, 0) + min(middle, 0)) > OFF_THE_FLOOR:

@@ -19,7 +19,7 @@ from ..formats.mapping import JointMapping
 from ..formats.pickles import Npz
 from ..motion.clip import Clip, read_saved_clip
 from ..motion.jumps import without_jumps
-from ..motion.robot import RobotClip, in_body_order, lift
+from ..motion.robot import RobotClip, in_body_order, lift, lowest_points
 from ..motion.skeleton import Motion
 from .landmarks import landmarks_of
 from .targets import targets_for
@@ -80,7 +80,7 @@ def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
         ik.close_loop(rig.model, qpos, source.turn)
     columns, limits = ik.limited(rig.model)
     qpos[:, columns] = qpos[:, columns].clip(*limits)
-    qpos[:, 2] += lift(-rig.lowest(torch.from_numpy(qpos)).numpy(), motion.loop)
+    qpos[:, 2] += lift(-lowest_points(qpos, rig), motion.loop)
 
     points = [rig.landmarks[role] for role in targets.paths]
     reached = rig.pose(torch.from_numpy(qpos)).locate(points)

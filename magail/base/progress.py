@@ -2,20 +2,21 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 QUIET = ContextVar("QUIET", default=False)  # set by a run with --quiet
 FIRST_SECONDS = 5.0  # of work, before the first line
 LINE_SECONDS = 10.0  # between later ones
 
 
-def with_progress(items: Sequence[T], doing: str, unit: str) -> Iterator[T]:
+def with_progress(items: Collection[T], doing: str, unit: str) -> Iterator[T]:
     """Each item, with a line on standard error now and then.
 
     Args:
@@ -32,3 +33,14 @@ def with_progress(items: Sequence[T], doing: str, unit: str) -> Iterator[T]:
             print(line, file=sys.stderr, flush=True)
             due = now + LINE_SECONDS
         yield item
+
+
+def reporting(work: Callable[[T], R], calls: int, doing: str, unit: str) -> Callable[[T], R]:
+    """`work`, which shows its progress as it is called that many times."""
+    progress = with_progress(range(calls), doing, unit)
+
+    def counted(item: T) -> R:
+        next(progress)
+        return work(item)
+
+    return counted

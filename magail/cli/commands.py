@@ -21,7 +21,7 @@ def main(argv: list[str] | None = None) -> int:
         as_json = options.pop("json", False)
         # An env that prints must not spoil the JSON.
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-            result = COMMANDS[command](**options)
+            result = _run(command, options)
         if result is not None:
             print(_json(result) if as_json else _table(result), flush=True)
     except BrokenPipeError as error:  # the reader has left, as `head` does
@@ -39,6 +39,15 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0
+
+
+def _run(command: str, options: dict[str, Any]) -> dict[str, Any] | None:
+    try:
+        return COMMANDS[command](**options)
+    except RuntimeError as error:
+        if "DefaultCPUAllocator" not in str(error):  # torch has no class for this failure
+            raise
+        raise MemoryError from error
 
 
 def _message(error: Exception) -> str:

@@ -65,7 +65,8 @@ def evaluate(
     if isinstance(source, TeamSource):
         source, found = with_team_data(source, subject.model, expert, skip_bad, clip_fps)
         best = subject.expert_return(expert_return, found)
-        result |= score_teams(source, policy, range(seed, seed + episodes), best)
+        by_team = found.return_by_team if found else subject.saved.get("expert_return_by_team")
+        result |= score_teams(source, policy, range(seed, seed + episodes), best, by_team)
         return result | ({"notes": list(found.notes)} if found and found.notes else {})
     data = None
     if not source.plays_batched:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 from pathlib import Path
 from typing import Any, cast
@@ -16,7 +17,7 @@ from magail.evaluation.foreign import ForeignPolicy
 from magail.experts.load import ExpertData, as_sources, load_expert
 from magail.experts.parts import recorded_composition
 from magail.experts.records import same_data, training_data
-from magail.experts.reference import reference_of
+from magail.experts.reference import check_room, reference_of
 from magail.experts.trained import TrainedOn
 from magail.policy import Model, Policy, TeamPolicy
 
@@ -146,7 +147,10 @@ def with_clips(
         )
         sources = training_data(sources, model.saved["data"])
         trained_on = TrainedOn.of(model.saved)
-        found = load_expert(sources, source, run, as_motion=True, trained_on=trained_on)
+        check = functools.partial(check_room, env=source, run=run)
+        found = load_expert(
+            sources, source, run, as_motion=True, trained_on=trained_on, check_clips=check
+        )
         reference = reference_of(cast(MotionLibrary, found.data))
     if reference is None:
         names = ", ".join(file["name"] for file in model.saved["data"])

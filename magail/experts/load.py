@@ -1,18 +1,20 @@
 """From what the user gave as `--expert` to what a method learns from."""
 
+import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from magail.base.errors import InputError, each_usable
-from magail.base.progress import with_progress
+from magail.base.progress import reporting
 from magail.buffers import Demonstrations, fit
 from magail.buffers.demos.demonstrations import join
 from magail.buffers.formats.detect import Entry, Found, expand, read_all
+from magail.buffers.formats.entries import in_env_order
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip, clips_of
 from magail.buffers.motion.composition import Composition
@@ -27,6 +29,8 @@ from magail.envs.source import EnvSource
 from magail.experts.records import as_recorded
 from magail.experts.trained import RATE_KEY, TrainedOn
 
+A = TypeVar("A")
+B = TypeVar("B")
 Part = Demonstrations | Clip
 ExpertSet = Demonstrations | MotionLibrary | Composition
 
@@ -37,6 +41,15 @@ class ExpertData:
     files: list[dict[str, str]]  # the name and hash of each, as a model records them
     notes: tuple[str, ...]  # what was mended
     return_mean: float | None
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Demonstrations or one clip, with the entry that they came from and how it was read."""
+
+    entry: Entry
+    found: Found
+    mapping: JointMapping
 
 
 def as_sources(expert: Any) -> list[Any]:
@@ -68,32 +81,38 @@ def load_expert(
     as_motion: bool = False,
     earlier: Sequence[dict[str, str]] = (),
     trained_on: TrainedOn | None = None,
+    check_clips: Callable[[Sequence[Motion | Clip]], None] | None = None,
 ) -> ExpertData:
     """Demonstrations, or a motion library if any source is a clip or `as_motion` asks for one.
 
     Files that hold the data of `earlier` records are taken in that order, and keep those hashes.
     The files that a model was `trained_on` are read at the rate that they had then.
+    `check_clips` may refuse the clips as they were read, before the slow work on them.
     """
     mapping = read_mapping(run.mapping, run.clip_fps)
-    rig = Rig(env.model, env.name, mapping.links) if env.rig and mapping.links else env.rig
+    rig = rig_with(env, mapping)
     notes: list[str] = []
     entries = expand(sources or [_default(env, as_motion)], notes)
     trained = trained_on or TrainedOn(earlier, run.clip_fps, is_all=True)
-    progress = with_progress(entries, "reading the expert's data", "files")
-    mappings: dict[int, JointMapping] = {}  # by the `id` of each part
 
-    def load(entry: Entry) -> list[Part]:
-        next(progress)
+    def read(entry: Entry) -> list[Loaded]:
         own = trained.mapping_for(entry.source, mapping)
         found = read_all(entry.source, own, env)
-        parts = [_fitted(one, env, rig, run, own, use_actions, notes) for one in found]
-        mappings.update({id(part): own for part in parts})
-        return parts
+        usable = [_usable(one, env, run, use_actions, resumes=bool(earlier)) for one in found]
+        return _with_shared_weight([Loaded(entry, one, own) for one in usable])
 
-    loaded, refusals = each_usable(entries, load, run.skip_bad)
-    notes += [f"skipped a file: {refusal}" for refusal in refusals]
-    kept = [pair for entry, parts in loaded for pair in _with_shared_weight(entry, parts)]
-    kept, files = as_recorded(kept, earlier)
+    def fit_to_body(loaded: Loaded) -> Part:
+        if isinstance(loaded.found, Demonstrations):
+            return loaded.found
+        return _fitted_clip(loaded.found, env, rig, run, loaded.mapping, notes)
+
+    by_entry = _each_usable(entries, read, run, "reading the expert's data", "files", notes)
+    everything = [one for _, in_entry in by_entry for one in in_entry]
+    if check_clips is not None:
+        check_clips([one.found for one in everything if not isinstance(one.found, Demonstrations)])
+    fitted = _each_usable(everything, fit_to_body, run, "fitting to the body", "clips", notes)
+    kept, files = as_recorded([(loaded.entry, part) for loaded, part in fitted], earlier)
+    mappings = {id(part): loaded.mapping for loaded, part in fitted}
     for (_, part), record in zip(kept, files, strict=True):
         if isinstance(part, Clip) and not mappings[id(part)].legacy:
             record[RATE_KEY] = repr(mappings[id(part)].fps)
@@ -120,44 +139,91 @@ def load_expert(
     return ExpertData(library, files, tuple(notes), None)
 
 
-def _with_shared_weight(entry: Entry, parts: list[Part]) -> list[tuple[Entry, Part]]:
-    """The clips of one file share its weight by their lengths."""
-    clips = [part for part in parts if isinstance(part, Clip)]
-    if len(clips) < 2 or entry.weight is None:
-        return [(entry, part) for part in parts]
-    per_second = entry.weight / sum(clip.duration for clip in clips)
-    return [(Entry(entry.source, per_second * clip.duration), clip) for clip in clips]
-
-
-def _fitted(
-    found: Found,
-    env: EnvSource,
-    rig: Rig | None,
+def _each_usable(
+    items: Sequence[A],
+    work: Callable[[A], B],
     run: RunConfig,
-    mapping: JointMapping,
-    use_actions: bool,
+    doing: str,
+    unit: str,
     notes: list[str],
-) -> Part:
+) -> list[tuple[A, B]]:
+    """`each_usable`, with progress, and with a note on each item that is skipped."""
+    done, refusals = each_usable(items, reporting(work, len(items), doing, unit), run.skip_bad)
+    notes += [f"skipped a file: {refusal}" for refusal in refusals]
+    return done
+
+
+def _with_shared_weight(in_file: list[Loaded]) -> list[Loaded]:
+    """The clips of one file share its weight by their lengths."""
+    entry = in_file[0].entry
+    durations = [one.found.duration for one in in_file if isinstance(one.found, Motion | Clip)]
+    if len(durations) < 2 or entry.weight is None:
+        return in_file
+    entries = [Entry(entry.source, entry.weight * own / sum(durations)) for own in durations]
+    return [dataclasses.replace(one, entry=own) for one, own in zip(in_file, entries, strict=True)]
+
+
+def _usable(
+    found: Found, env: EnvSource, run: RunConfig, use_actions: bool, resumes: bool
+) -> Found:
+    """Demonstrations fitted to the env, or a clip as it is, if the env and the method take one."""
     if isinstance(found, Demonstrations):
-        return fit(found, env.spec, use_actions=use_actions, action_units=run.expert_actions)
+        ordered = in_env_order(found, env, resumes=resumes)
+        return fit(ordered, env.spec, use_actions=use_actions, action_units=run.expert_actions)
     if use_actions:
         raise InputError(
             f"{found.name} is a motion clip with no actions, and this method needs them. Use "
             "--algo amp."
         )
-    if rig is None:
+    if env.rig is None:
         raise InputError(
             f"{found.name} is a motion clip, and {env.name} has no body for it. Use --env "
             "HumanoidDirection."
         )
+    return found
+
+
+def rig_with(env: EnvSource, mapping: JointMapping) -> Rig | None:
+    """The env's body, if it has one, with the roles that the mapping names."""
+    if env.rig is None or not mapping.links:
+        return env.rig
+    rig = Rig(env.model, env.name, mapping.links)
+    rig.followers = env.rig.followers
+    return rig
+
+
+def clip_on(
+    found: Motion | Clip, env: EnvSource, rig: Rig, run: RunConfig, mapping: JointMapping
+) -> Clip:
+    """A clip that the env's body can do. Its notes are those of the fitting alone."""
     clip = clip_for(found, rig, mapping)
-    if env.robot:
-        speed = run.playback_speed * (run.capture_speed if clip.error else 1)
-        clip = within_limits(clip.played_at(speed), env.robot).played_at(1 / speed)
+    if env.own_body is not None:
+        qpos, changes = env.own_body.own_poses(clip.qpos)
+        if changes:
+            notes = (*clip.notes, *changes)
+            clip = dataclasses.replace(clip, qpos=qpos, qvel=None, notes=notes).fitted(rig)
+    if env.robot is None:
+        return clip
+    speed = run.playback_speed * (run.capture_speed if clip.error else 1)
+    return within_limits(clip.played_at(speed), env.robot).played_at(1 / speed)
+
+
+def _fitted_clip(
+    found: Motion | Clip,
+    env: EnvSource,
+    rig: Rig | None,
+    run: RunConfig,
+    mapping: JointMapping,
+    notes: list[str],
+) -> Clip:
+    assert rig is not None
+    clip = clip_on(found, env, rig, run, mapping)
     check_length(clip, env.spec.dt)
-    notes += found.notes if isinstance(found, Motion) else ()
-    notes += (f"{clip.name}: {note}" for note in found.notes if isinstance(found, RobotClip))
-    notes += (f"{clip.name}: {note}" for note in clip.notes)
+    if isinstance(found, Motion):
+        notes += found.notes
+    elif isinstance(found, RobotClip):
+        notes += [f"{clip.name}: {note}" for note in found.notes]
+    notes += [f"{clip.name}: {note}" for note in clip.notes]
     return clip
 
 

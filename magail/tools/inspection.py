@@ -8,17 +8,16 @@ from magail.base.progress import with_progress
 from magail.buffers import Demonstrations, fit
 from magail.buffers.demos.demonstrations import join
 from magail.buffers.formats.detect import expand, read_all
+from magail.buffers.formats.entries import in_env_order
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip
-from magail.buffers.motion.robot import within_limits
 from magail.buffers.motion.skeleton import Motion
-from magail.buffers.retarget.pipeline import clip_for
 from magail.config.run import RunConfig
 from magail.diagnosis.check_data import check_expert
 from magail.envs.body.rig import Rig
 from magail.envs.source import EnvSource
 from magail.envs.teams.source import TeamSource
-from magail.experts.load import load_expert
+from magail.experts.load import clip_on, load_expert, rig_with
 from magail.experts.teams import load_teams
 from magail.training.teams import check_teams
 
@@ -114,9 +113,10 @@ def _fitting_notes(
     found: Demonstrations | Motion | Clip, source: EnvSource, mapping: JointMapping
 ) -> list[str]:
     if isinstance(found, Demonstrations):
-        return list(fit(found, source.spec, use_actions=found.action is not None).notes)
-    clip = clip_for(found, Rig(source.model, source.name, mapping.links), mapping)
-    clip = within_limits(clip, source.robot) if source.robot else clip
+        ordered = in_env_order(found, source)
+        return list(fit(ordered, source.spec, use_actions=found.action is not None).notes)
+    rig = rig_with(source, mapping) or Rig(source.model, source.name)  # which says why it has none
+    clip = clip_on(found, source, rig, RunConfig(), mapping)
     notes = list(clip.notes)
     if clip.error:
         notes.append(f"retargeting leaves {clip.error:.3f} m of error.")

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from magail.base.errors import InputError, each_usable
-from magail.base.progress import with_progress
+from magail.base.progress import reporting
 from magail.base.storage import check_ending, keep_aside
 from magail.buffers import Demonstrations, fit
 from magail.buffers.formats.detect import Found, expand, read_all
@@ -26,6 +26,7 @@ from magail.envs.body.robot import Robot
 from magail.envs.body.servos import Character
 from magail.envs.source import EnvSource
 from magail.evaluation.motion_metrics import foot_sliding
+from magail.experts.load import rig_with
 from magail.tools.animation import WRITERS, is_animation, write_animation
 
 BONE_COLOUR = (0.2, 0.45, 0.85, 1.0)
@@ -41,7 +42,7 @@ def rig_of(env: str, mapping: JointMapping) -> tuple[Rig, EnvSource | None]:
     if env.lower().endswith(".xml"):
         return Rig(load_mjcf(Path(env)), env, mapping.links), None
     source = EnvSource(env)
-    return Rig(source.model, source.name, mapping.links), source
+    return rig_with(source, mapping) or Rig(source.model, source.name), source  # which says why not
 
 
 def retarget_files(
@@ -67,13 +68,13 @@ def retarget_files(
     found = [one for _, in_file in read for one in in_file]
     names = [_path_of(one, path, len(in_file)) for path, in_file in read for one in in_file]
     jobs = list(zip(found, _destinations(names, Path(out)), strict=True))
-    progress = with_progress(jobs, "retargeting", "clips")
 
     def convert(job: tuple[Found, Path]) -> tuple[Clip, Drawn, dict[str, float]]:
-        next(progress)
         return _convert(job[0], rig, source, joints)
 
-    done, refusals = each_usable(jobs, convert, skip_bad)
+    done, refusals = each_usable(
+        jobs, reporting(convert, len(jobs), "retargeting", "clips"), skip_bad
+    )
     reports: list[dict[str, Any]] = [{"skipped": refusal} for refusal in unread + refusals]
     for (_, destination), (clip, _, differences) in done:
         keep_aside(destination)

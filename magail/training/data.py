@@ -1,9 +1,11 @@
 """The expert's data of a run with one agent, and the env as that data makes it."""
 
 import contextlib
+import functools
 from dataclasses import dataclass
 from typing import Any, cast
 
+from magail.base import progress
 from magail.base.errors import InputError
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
@@ -16,6 +18,7 @@ from magail.evaluation.motion_metrics import CYCLE_SECONDS
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.parts import load_composition
 from magail.experts.reference import reference_of
+from magail.training.memory import check_reference_memory
 from magail.training.settings import Settings
 
 
@@ -29,6 +32,8 @@ class RunData:
 
 
 def load_run_data(settings: Settings) -> RunData:
+    """Read the expert's data, and fit the env to it."""
+    progress.QUIET.set(settings.config.run.quiet)
     source, expert = _fitting_expert(settings)
     notes, data = (list(expert.notes), expert.data) if expert else ([], None)
     if source.own_body and source.own_body.name != OUR_CHARACTER:
@@ -80,7 +85,12 @@ def _load(settings: Settings, source: EnvSource) -> ExpertData | None:
     if method.expert_kind == "reference" and not given:
         raise InputError(f"--algo {run.algo} needs a clip to track. Pass it as --expert.")
     as_motion = method.expert_kind in ("motion", "reference")
-    return load_expert(given, source, run, method.needs_actions, as_motion, settings.recorded)
+    check = None
+    if method.expert_kind == "reference":
+        check = functools.partial(check_reference_memory, settings.config, source, method)
+    return load_expert(
+        given, source, run, method.needs_actions, as_motion, settings.recorded, check_clips=check
+    )
 
 
 def _with_ground_from(clips: Any, source: EnvSource, notes: list[str]) -> EnvSource:

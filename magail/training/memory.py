@@ -1,12 +1,16 @@
 """An estimate of a run's memory, from its options."""
 
 import itertools
+from collections.abc import Sequence
 
 from magail.algo.learner import Learner
 from magail.base import memory
+from magail.buffers.motion.clip import Clip
+from magail.buffers.motion.skeleton import Motion
 from magail.config.run import Config
 from magail.envs.gym.spaces import width
 from magail.envs.source import EnvSource
+from magail.experts.reference import check_room
 
 FLOAT = 4
 BATCHED_ENV, PLAIN_ENV = 8_000, 20_000  # bytes, at least
@@ -59,3 +63,12 @@ def check_memory(config: Config, source: EnvSource, method: type[Learner]) -> No
         memory.require(
             sum(sizes.values()), "This run", f"Lower {max(sizes, key=sizes.__getitem__)}."
         )
+
+
+def check_reference_memory(
+    config: Config, source: EnvSource, method: type[Learner], clips: Sequence[Motion | Clip]
+) -> None:
+    """Refuse `clips` whose reference would not fit beside the rest of the run."""
+    on_cpu = config.run.device == "cpu"
+    other_bytes = sum(estimate(config, source, method).values()) if on_cpu else 0.0
+    check_room(clips, source, config.run, other_bytes)

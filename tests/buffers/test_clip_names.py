@@ -236,3 +236,11 @@ def test_any_bytes_give_a_clip_or_a_message(container, place, new):
         for found in read_all("clip", JointMapping()):
             if hasattr(found, "qpos"):
                 assert np.isfinite(on_body(found, DOG).qpos).all()
+
+
+def test_retarget_writes_each_clip_of_a_file(cli):
+    Path("dog.xml").write_text(robots.mjcf())
+    Path("moves.pkl").write_bytes(mocap.joblib_bytes({"trot": ASAP, "../slow": ASAP | {"fps": 25}}))
+    cli("retarget", "moves.pkl", "--env", "dog.xml", "--out", "out")
+    rates = {path.name: np.load(path)["fps"] for path in Path("out").iterdir()}
+    assert rates == {"moves-trot.npz": 50, "moves-.._slow.npz": 25}

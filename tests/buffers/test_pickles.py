@@ -47,6 +47,13 @@ def test_a_defaultdict_becomes_a_plain_dict(protocol):
     assert found == {"states": [1, 2]}
 
 
+@pytest.mark.parametrize("protocol", range(6))
+@pytest.mark.parametrize("first", [[1.0], np.ones(2)], ids=["list", "array"])
+def test_a_pair_is_told_to_be_a_pickle(first, protocol):
+    Path("file").write_bytes(pickle.dumps((first, [2.0]), protocol))
+    assert is_pickle(Path("file"))
+
+
 def test_a_defaultdicts_factory_cannot_be_any_function():
     with pytest.raises(InputError, match="asks for builtins.print"):
         load(pickle.dumps(defaultdict(print)))

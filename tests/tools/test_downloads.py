@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from magail.buffers.formats.acclaim import FETCHED_FROM_CMU
 from magail.envs import EnvSource
 from magail.tools import downloads
 
@@ -102,3 +103,10 @@ def test_a_downloaded_robot_has_its_makers_gains(cli, data, name, tmp_path):
     assert ours.joint_names == theirs.joint_names
     assert ours.stiffness == pytest.approx(theirs.stiffness, rel=1e-3)
     assert ours.damping == pytest.approx(theirs.damping, rel=1e-3)
+
+
+def test_the_rate_of_each_amc_file_that_is_fetched_is_known():
+    collections = downloads.catalogue().values()
+    sources = [files for about in collections for files in about["sources"].values()]
+    digests = {digest for files in sources for name, digest in files.items() if ".amc" in name}
+    assert digests == FETCHED_FROM_CMU

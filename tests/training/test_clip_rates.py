@@ -1,4 +1,4 @@
-"""The rate that was given for a clip stays with that clip, in every command."""
+"""A clip in a run: its rate stays with it in every command, and its reference must fit."""
 
 import shutil
 from pathlib import Path
@@ -10,6 +10,7 @@ import torch
 from support import TINY
 
 import magail
+from magail.base import memory, progress
 from magail.evaluation.subject import with_clips
 from magail.policy import Model
 
@@ -69,3 +70,20 @@ def test_a_run_that_assumed_30_frames_a_second_still_evaluates_and_resumes():
     magail.train("Robot", "own.csv", "track", resume=True, steps=200, **DOG)
     assert torch.load("run/last.pth", weights_only=True)["steps"] >= 200
     assert steps_of("own.csv") == 50
+
+
+def test_a_reference_that_would_not_fit_is_refused_by_its_clips_names(monkeypatch):
+    monkeypatch.setattr(memory, "available", lambda: 500_000_000)
+    robots.write_mimickit("slow.pkl", robots.trot(seconds=60)[0], fps=1)
+    with pytest.raises(magail.InputError, match="reference of slow.pkl, with 150,001 frames"):
+        magail.train("Robot", "slow.pkl", "track", **DOG | {"out": "long"})
+    with pytest.raises(magail.InputError, match="slow.pkl.*memory.*fewer or shorter clips"):
+        steps_of("slow.pkl")
+
+
+def test_slow_preparation_shows_progress_unless_the_run_is_quiet(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "FIRST_SECONDS", 0)
+    for quiet in (True, False):
+        progress.QUIET.set(quiet)
+        steps_of(["own.csv", "other.csv"], clip_fps=50)
+        assert ("fitting to the body: 1 of 2 clips" in capsys.readouterr().err) != quiet
