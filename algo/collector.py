@@ -9,7 +9,7 @@ from torch import Tensor
 from magail.base.errors import InputError, TrainingError
 from magail.buffers.rollout import RolloutBuffer
 from magail.buffers.transitions import Expert
-from magail.envs.protocol import Accelerated, BatchedEnv, Masking, Stage, Staged, Step
+from magail.envs.protocol import Accelerated, BatchedEnv, Itemised, Masking, Stage, Staged, Step
 
 from .config import PPOConfig
 from .learner import Metrics
@@ -180,6 +180,8 @@ class Collector:
             metrics["Episode/terminated"] = terminations / episodes
         if episodes and self.reports_success:
             metrics["Episode/success_rate"] = successes / episodes
+        if isinstance(self.env, Itemised):
+            metrics.update(self.env.term_means())
         return metrics
 
     def _begin_episodes(self, done: Tensor, draw: Draw) -> None:

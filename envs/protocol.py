@@ -21,6 +21,22 @@ class ObsPart:
     start: int = 0  # its first value
 
 
+@dataclass(frozen=True, kw_only=True)
+class ObsGroups:
+    """Named columns of a flat observation, as in `obs[..., groups.goal]`.
+
+    A group that an env lacks is an empty slice. `actor` and `goal` count from the end, so they also
+    fit a plain env's observation, which may have more columns after the state.
+    """
+
+    state: slice  # what a discriminator's features are made from
+    actor: slice  # a robot's or a tracker's sensors, and in other envs the state
+    critic: slice  # what only a simulator knows: the critic sees it besides the actor's input
+    goal: slice  # a direction in the world's frame, and in some envs a speed or a distance
+    links: slice  # each link's state, of a character
+    difference: slice  # the reference less the body, in tracking
+
+
 @dataclass(frozen=True)
 class EnvSpec:
     """An env's sizes and units. A model stores it, so a policy loads without its env."""
@@ -49,6 +65,23 @@ class EnvSpec:
     action_dtype: str = "int64"
 
     @property
+    def groups(self) -> ObsGroups:
+        """Where each part of an observation lies."""
+        state = slice(0, self.state_dim)
+
+        def after_state(width: int) -> slice:
+            return slice(self.state_dim, self.state_dim + width)
+
+        return ObsGroups(
+            state=state,
+            actor=_last_columns(self.sensor_dim) if self.sensor_dim else state,
+            critic=after_state(self.privileged_dim),
+            goal=_last_columns(self.goal_dim),
+            links=after_state(self.link_dim),
+            difference=after_state(self.difference_dim),
+        )
+
+    @property
     def turns(self) -> bool:
         """Whether the body is free to face any way, so that its heading means nothing."""
         return bool(self.goal_dim or self.link_dim or self.sensor_dim)
@@ -65,6 +98,7 @@ class EnvSpec:
 
     @property
     def discrete(self) -> bool:
+        """Whether actions are choices, and not numbers."""
         return bool(self.choices)
 
     @property
@@ -74,29 +108,38 @@ class EnvSpec:
 
     def check_same_spaces(self, other: "EnvSpec", name: str) -> None:
         """Refuse the file `name`, made for `other`, if it cannot work in this env."""
-        spaces = [(s.obs_parts, s.action_dim, s.choices) for s in (self, other)]
-        if spaces[0] != spaces[1] and self.id == other.id:
+        same_actions = self.action_dim == other.action_dim and self.choices == other.choices
+        if same_actions and self.obs_parts == other.obs_parts:
+            return
+        if self.id == other.id:
             raise InputError(
                 f"{name} was trained in {self.id} with other observations or actions than it has "
                 "now. Leave out the --env-kwargs or the --body that change them."
             )
-        if spaces[0] != spaces[1]:
-            raise InputError(
-                f"{name} was trained in {other.id}, whose observations or actions differ from "
-                f"those of {self.id}. Use it in its own env."
-            )
+        raise InputError(
+            f"{name} was trained in {other.id}, whose observations or actions differ from "
+            f"those of {self.id}. Use it in its own env."
+        )
 
     def to_dict(self) -> dict[str, Any]:
+        """The plain values that a model stores."""
         return dataclasses.asdict(self)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "EnvSpec":
+        """The reverse of `to_dict`."""
         parts = tuple(ObsPart(**part) for part in stored["obs_parts"])
         return dataclasses.replace(cls(**stored), obs_parts=parts)
 
 
+def _last_columns(width: int) -> slice:
+    return slice(-width, None) if width else slice(0, 0)
+
+
 @dataclass(frozen=True)
 class Step:
+    """What one step of N simulations gives."""
+
     next_obs: Tensor  # [N, state + links + goal], before any reset
     next_state: Tensor  # [N, state]
     reward: Tensor  # [N, task terms]
@@ -111,7 +154,10 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Stage:
-    """What a curriculum asks of training for the next rollout."""
+    """What a curriculum asks of training for the next rollout.
+
+    Pushes and start noise rest while `action_repeat` is more than 1.
+    """
 
     action_repeat: int = 1  # the env steps that each action lasts, and is paid for
     refined_physics: bool = False  # whether fast physics steps nearly as the plain env does
@@ -144,7 +190,8 @@ class BatchedEnv(Protocol):
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
         """Restore the simulations. False means that the episodes could not be, and need a reset."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the simulations."""
 
 
 class TeamBatch(Protocol):
@@ -169,7 +216,8 @@ class TeamBatch(Protocol):
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the envs."""
 
 
 @runtime_checkable
@@ -186,6 +234,17 @@ class Staged(Protocol):
 
     def set_stage(self, stage: Stage) -> None:
         """Step as `stage` says from now on."""
+
+
+@runtime_checkable
+class Itemised(Protocol):
+    """A batched env whose reward and penalty are sums of named terms."""
+
+    def term_means(self) -> dict[str, float]:
+        """Each term's mean a step since the last call, by its tag in the log.
+
+        It is called once a rollout, as it may wait for the device.
+        """
 
 
 @runtime_checkable
