@@ -19,8 +19,8 @@ _WHO = "track|ped|pedestrian|pers|person|agent|object|obj|vehicle"
 _AXIS = "(pos|position|local|world|center|centre|p)?{}(center|centre|pos|est|m|coord)?"
 # For each thing, patterns of keys without their underscores. The first that matches counts.
 HEADINGS = {
-    "frame": ["frames?(id|no|nr|num|number|index|idx)?|fr?", FRAME.pattern, TIME.pattern],
-    "id": [f"({_WHO})(id|no|nr)|id", f"({_WHO})(name)?", "name"],
+    "frame": ["frames?(id|no|nr|num|number|index|idx)?", "fr?", FRAME.pattern, TIME.pattern],
+    "id": [f"({_WHO})(id|no|nr)", "id", f"({_WHO})(name)?", "name"],
     "x": ["x", _AXIS.format("x")],
     "y": ["y", _AXIS.format("y")],
 }
@@ -183,8 +183,10 @@ def _scenes(table: Table) -> np.ndarray:
     """The index [rows] of each row's scene."""
     scene = np.zeros(len(table), int)
     for column in _matching(table, SCENES):
-        if any(map(column.cell, range(len(table)))):
-            indices, names = column.labels()
+        if not any(map(column.cell, range(len(table)))):
+            continue
+        indices, names = column.labels()
+        if 2 * len(names) <= len(table):  # else it counts rows, as a sequence number does
             scene = np.unique(scene * len(names) + indices, return_inverse=True)[1]
     return scene
 

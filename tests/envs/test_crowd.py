@@ -46,6 +46,10 @@ def straight(obs):
         {"rows": ROWS * [1, 1, 50, 50], "scale": 0.02},
         {"rows": np.concatenate([ROWS, ROWS[:5]])},
         {"fps": 25},
+        {
+            "rows": np.column_stack([ROWS, *[range(len(ROWS))] * 2]),
+            "header": "frame track_id x y id sequence",
+        },
         {"rows": ROWS * [40, 1, 1, 1], "header": "time (ms)\tid\tx\ty", "fps": 10},
         {
             "rows": ROWS / [1, 1, 0.3048, 0.3048],
