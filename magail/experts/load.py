@@ -187,9 +187,7 @@ def rig_with(env: EnvSource, mapping: JointMapping) -> Rig | None:
     """The env's body, if it has one, with the roles that the mapping names."""
     if env.rig is None or not mapping.links:
         return env.rig
-    rig = Rig(env.model, env.name, mapping.links)
-    rig.followers = env.rig.followers
-    return rig
+    return env.rig.with_links(mapping.links)
 
 
 def clip_on(
