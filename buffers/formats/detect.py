@@ -21,6 +21,7 @@ from . import clips as motion
 from . import robot_tables, steps, table
 from .demos import from_object, is_table, load_container, read_demonstrations
 from .mapping import JointMapping
+from .rates import with_rate_note
 
 MINARI_MARKS = ("main_data.hdf5", "*/part-0.arrow", "*/part-0.parquet")
 DATASET_MARKS: tuple[str, ...] = ("state.json", "meta/info.json", *MINARI_MARKS)
@@ -81,6 +82,15 @@ def read_all(
     """
     if isinstance(source, Motion | Clip | Demonstrations):
         return [source]
+    found = _contents(source, mapping, env, for_a_body)
+    return [
+        one if isinstance(one, Demonstrations) else with_rate_note(one, mapping) for one in found
+    ]
+
+
+def _contents(
+    source: Any, mapping: JointMapping, env: EnvSource | None, for_a_body: bool
+) -> Sequence[Found]:
     joints = len(env.robot.joints) if env and env.robot else 0
     shape = env.spec.obs_parts[0].shape if env else ()
     if not isinstance(source, str | os.PathLike):

@@ -1,5 +1,6 @@
 """A clip's clock: what its file says, or else what the user gave. No rate is ever guessed."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ import numpy as np
 
 from magail.base.errors import InputError
 
-from ..motion.skeleton import check_size, frame_rate
+from ..motion.clip import Clip
+from ..motion.skeleton import Motion, check_size, frame_rate
 from .mapping import JointMapping
 
 # Keys as `plain_key` spells them, the surest first. These hold frames a second.
@@ -71,18 +73,20 @@ def given_clock(name: str, mapping: JointMapping, legacy_fps: float = LEGACY_FPS
     )
 
 
-def stated_clock(fps: float, mapping: JointMapping) -> Clock:
-    """The clock of a file that states `fps`, which counts before the user's."""
-    if not mapping.fps or np.isclose(fps, mapping.fps, rtol=1e-3):
-        return Clock(fps)
+def with_rate_note(clip: Motion | Clip, mapping: JointMapping) -> Motion | Clip:
+    """The clip, with a note if its own rate went before another that the user gave."""
+    if not mapping.fps or np.isclose(clip.fps, mapping.fps, rtol=1e-3):
+        return clip
     note = (
-        f"plays at the {fps:g} frames a second that it states. The {mapping.fps:g} of --clip-fps "
-        "are for files that state none, and --playback-speed changes any clip's pace."
+        f"plays at the {clip.fps:.4g} frames a second that it states. The {mapping.fps:g} of "
+        "--clip-fps are for files that state none, and --playback-speed changes any clip's pace."
     )
-    return Clock(fps, notes=(note,))
+    if isinstance(clip, Clip):
+        return clip.noted(note)
+    return dataclasses.replace(clip, notes=(*clip.notes, f"{clip.name}: {note}"))
 
 
-def clock_of_times(seconds: np.ndarray, name: str, mapping: JointMapping) -> Clock | None:
+def clock_of_times(seconds: np.ndarray, name: str) -> Clock | None:
     """The clock of frames at `seconds` [frames], or None if those only count the frames."""
     steps = np.diff(seconds)
     if not len(steps):
@@ -99,7 +103,7 @@ def clock_of_times(seconds: np.ndarray, name: str, mapping: JointMapping) -> Clo
     even_times = np.linspace(0, times[-1], len(times))
     stray = np.abs(times - even_times).max()
     if stray <= UNEVEN * even_times[1] and steps.max() < 1.9 * even_times[1]:
-        return stated_clock(_tidied(times, stray), mapping)
+        return Clock(_tidied(times, stray))
     usual = np.median(steps)
     count = max(round(times[-1] / usual), 1)
     check_size(name, count, 1)
@@ -128,11 +132,11 @@ def _own_clock(
             continue
         number = frame_rate(value, name, "an fps" if plain in RATE_KEYS else f"a {keys[plain]}")
         is_period = plain in PERIOD_KEYS or (plain == EITHER_KEY and number < 1)
-        return stated_clock(1 / number if is_period else number, mapping)
+        return Clock(1 / number if is_period else number)
     for plain, unit in TIME_KEYS.items():
         if plain in keys and np.shape(content[keys[plain]]) in ((frames,), (frames, 1)):
             seconds = np.asarray(content[keys[plain]], float).ravel() * unit
-            return clock_of_times(seconds, name, mapping)
+            return clock_of_times(seconds, name)
     return None
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from magail.base import units
 from magail.base.errors import InputError
 
 from ..motion.names import numbered_order
@@ -78,9 +79,15 @@ def _by_position(columns: Sequence[Column]) -> ClipColumns | None:
     return None
 
 
+def _may_be_a_position(column: Column) -> bool:
+    """Speeds and torques may have the joints' names too, and differ in their unit alone."""
+    is_known = units.size_of(column.unit) is not None and column.unit not in ("", "-", "1")
+    return not is_known or any(units.measures(column.unit, si) for si in ("m", "rad"))
+
+
 def clip_columns(table: Table, mapping: JointMapping) -> ClipColumns | None:
     """The columns of the robot clip that a table may be: by their names, or else their order."""
-    columns = state_columns(table)
+    columns = list(filter(_may_be_a_position, state_columns(table)))
     position = _named(columns, POSITION, "xyz")
     rotation = _named(columns, QUATERNION, "xyzw") or _named(columns, EULER, EULER_AXES)
     if position and rotation and not mapping.legacy:
@@ -113,25 +120,19 @@ def _clock(table: Table, found: ClipColumns, mapping: JointMapping) -> Clock:
     if mapping.legacy:
         return given_clock(table.name, mapping)
     seconds = table.seconds()
-    own = None if seconds is None else clock_of_times(seconds, table.name, mapping)
+    own = None if seconds is None else clock_of_times(seconds, table.name)
     if own is not None:
         return own
     given = given_clock(table.name, mapping)
     frames = _frame_numbers(table, found)
     if frames is None or np.diff(frames).max() == 1:
         return given
-    return clock_of_times(frames / given.fps, table.name, JointMapping()) or given
+    return clock_of_times(frames / given.fps, table.name) or given
 
 
 def _joint_values(column: Column) -> np.ndarray:
     """Radians, or metres for a joint that slides."""
-    try:
-        return column.numbers_in("rad")
-    except InputError as error:
-        try:
-            return column.numbers_in("m")
-        except InputError:
-            raise error from None
+    return column.numbers_in("m" if units.measures(column.unit, "m") else "rad")
 
 
 def read_robot_table(table: Table, found: ClipColumns, mapping: JointMapping) -> RobotClip:

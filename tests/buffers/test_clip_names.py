@@ -80,7 +80,7 @@ CONTAINERS = {
     "a header": table(TIMED | JOINTS),
     "the root last": table(JOINTS | dict(reversed(TIMED.items()))),
     "unused columns": table(
-        TIMED | JOINTS | {"FL_hip_vel (rad/s)": ["", *TIMES[1:]], "reward": TIMES, "note": "a" * 21}
+        TIMED | JOINTS | {"FL_hip (rad/s)": ["", *TIMES[1:]], "reward": TIMES, "note": "a" * 21}
     ),
     "units": table(
         {"time (ms)": TIMES * 1000}
