@@ -16,7 +16,7 @@ from magail.envs.protocol import BatchedEnv, EnvSpec
 from . import schedules
 from .config import DISC_OPTIONS, DiscConfig
 from .discriminator import Scorer
-from .learner import OPTIMIZERS, Inputs, Losses, Metrics, mean_metrics
+from .learner import OPTIMIZERS, Inputs, Losses, Metrics, Part, StateDict, mean_metrics
 from .ppo import PPO
 from .rollouts import RolloutLearner
 
@@ -146,10 +146,10 @@ class Adversarial(RolloutLearner):
             "Acc/acc_exp": (scores_exp > 0).float().mean(),
         }
 
-    def parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, Part]:
         return super().parts() | {"disc": self.disc, "optim_d": self.optim_d}
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         saved = super().state_dict()
         saved["config"] |= vars(self.disc_config)
         return saved

@@ -7,6 +7,7 @@ import atexit
 import contextlib
 import contextvars
 import datetime
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -53,10 +54,12 @@ def _leave() -> None:
 
 
 def world_size() -> int:
+    """The number of ranks."""
     return dist.get_world_size() if _groups else 1
 
 
 def rank() -> int:
+    """This process's index among them."""
     return dist.get_rank() if _groups else 0
 
 
@@ -69,7 +72,7 @@ def local_rank_and_size() -> tuple[int, int]:
 
 def per_rank(total: int) -> int:
     """One rank's part of a number of envs or samples, rounded up."""
-    return -(-total // world_size())
+    return math.ceil(total / world_size())
 
 
 @contextlib.contextmanager
@@ -77,7 +80,8 @@ def _connected() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, OSError, EOFError) as error:
-        said, cause = " ".join(str(error).split())[:500].rstrip("."), ""
+        said = " ".join(str(error).split())[:500].rstrip(".")
+        cause = ""
         if re.search("timed out|timeout", said, re.IGNORECASE):
             cause = ", as another rank went silent"
         elif re.search("closed|reset by peer|broken pipe", said, re.IGNORECASE):

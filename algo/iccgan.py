@@ -15,7 +15,7 @@ from magail.envs.protocol import EnvSpec
 
 from .adversarial import AdversarialPPO
 from .config import DISC_OPTIONS, HOLD_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
-from .learner import Losses, Metrics, Stateful
+from .learner import Losses, Metrics, StateDict, Stateful
 from .magail import discriminator_loss, reward_parts
 from .networks.recurrent import valid_first
 from .windows import OUTPUTS, PartDiscrims, WindowDiscrim, as_rows, as_windows
@@ -249,8 +249,8 @@ class _PastStates:
     def remember(self, states: Tensor) -> None:
         self.states = self.before(states)[len(states) :].clone()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         return {"states": self.states}
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: StateDict) -> None:
         self.states = saved["states"]

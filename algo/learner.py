@@ -26,15 +26,17 @@ from .threads import WorkerPair
 
 Metrics = dict[str, float]  # what is logged, by tag
 Losses = dict[str, Tensor]  # scalars by name, which may still be on a GPU
+StateDict = dict[str, Any]  # tensors and plain values, as a checkpoint holds them
+Part = torch.nn.Module | torch.optim.Optimizer
 OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Optimizer, "soap": Soap}
 
 
 class Stateful(Protocol):
     """Anything that a checkpoint holds."""
 
-    def state_dict(self) -> dict[str, Any]: ...
+    def state_dict(self) -> StateDict: ...
 
-    def load_state_dict(self, saved: dict[str, Any]) -> object: ...
+    def load_state_dict(self, saved: StateDict) -> object: ...
 
 
 def mean_metrics(rows: Sequence[Mapping[str, Tensor | float]]) -> Metrics:
@@ -51,7 +53,7 @@ def stored_blocks(saved: Mapping[str, Any]) -> list[Blocks]:
     return [Blocks(*one) for one in saved.get("blocks", ())]
 
 
-def read_model(path: Path) -> dict[str, Any]:
+def read_model(path: Path) -> StateDict:
     """Load a checkpoint, or say what the file is instead."""
     if path.is_dir() and (path / "model.pth").exists():
         path = path / "model.pth"
@@ -268,11 +270,11 @@ class Learner(abc.ABC):
         self.policy.requires_grad_(False).load_state_dict(self.actor.state_dict())
         self.optim_actor = self.make_optimizer(self.actor.parameters(), self.config.lr_actor)
 
-    def parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, Part]:
         """The networks and optimisers, under their checkpoint keys. Subclasses add theirs."""
         return {"actor": self.actor, "policy": self.policy, "optim_actor": self.optim_actor}
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         return {name: part.state_dict() for name, part in self.parts().items()} | {
             "spec": self.spec.to_dict(),
             "config": dict(vars(self.config)),
@@ -285,7 +287,7 @@ class Learner(abc.ABC):
             "own_actor": self.has_own_actor,
         }
 
-    def load_state_dict(self, saved: dict[str, Any], load_optimizer: bool = True) -> None:
+    def load_state_dict(self, saved: StateDict, load_optimizer: bool = True) -> None:
         self.use_blocks(stored_blocks(saved))
         for name, part in self.parts().items():
             is_optimizer = isinstance(part, torch.optim.Optimizer)

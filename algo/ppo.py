@@ -17,7 +17,7 @@ from magail.envs.protocol import EnvSpec
 from . import schedules
 from .config import PPO_OPTIONS, DiscConfig, PPOConfig
 from .curriculum import without_pushed_steps
-from .learner import Losses, Metrics, mean_metrics
+from .learner import Losses, Metrics, Part, mean_metrics
 from .networks.critic import Critic
 from .normalizer import moments
 from .rollouts import RolloutLearner
@@ -278,5 +278,5 @@ class PPO(RolloutLearner):
             metrics["Policy/std"] = float(log_std.exp().mean())
         return metrics
 
-    def parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, Part]:
         return super().parts() | {"critic": self.critic, "optim_critic": self.optim_critic}

@@ -9,8 +9,11 @@ from torch import Tensor
 from . import distributed
 from .optimizer import Optimizer
 
-BETAS, EPSILON = (0.9, 0.99), 1e-8
-COVARIANCE_DECAY, COVARIANCE_EVERY, REFRESH_EVERY = 0.98, 2, 16  # the last two in steps
+BETAS = (0.9, 0.99)
+EPSILON = 1e-8
+COVARIANCE_DECAY = 0.98
+COVARIANCE_EVERY = 2  # steps between updates of the covariances
+REFRESH_EVERY = 16  # steps between updates of the bases
 WIDEST = 1024  # a matrix with a longer side gets plain Adam, as its bases would cost too much
 
 
@@ -26,18 +29,19 @@ class Soap(Optimizer):
             # In its own bases a gradient is diagonal, and Adam would magnify its rounding.
             return
         group = self.param_groups[0]
-        steps = group["steps"] = group.get("steps", 0) + 1  # a number, so that no GPU is waited for
-        grads = [_turned(one.grad, state) for one, state in zip(weights, states, strict=True)]
-        means, squares = ([state[key] for state in states] for key in ("exp_avg", "exp_avg_sq"))
+        steps = group.get("steps", 0) + 1  # a number, so that no GPU is waited for
+        group["steps"] = steps
+        grads = [_rotated(one.grad, state) for one, state in zip(weights, states, strict=True)]
+        means = [state["exp_avg"] for state in states]
+        squares = [state["exp_avg_sq"] for state in states]
         torch._foreach_lerp_(means, grads, 1 - BETAS[0])
         torch._foreach_mul_(squares, BETAS[1])
         torch._foreach_addcmul_(squares, grads, grads, 1 - BETAS[1])
         scales = torch._foreach_sqrt(squares)
         torch._foreach_add_(scales, EPSILON)
         rate = self.lr * math.sqrt(1 - BETAS[1] ** steps) / (1 - BETAS[0] ** steps)
-        for one, state, change in zip(
-            weights, states, torch._foreach_div(means, scales), strict=True
-        ):
+        changes = torch._foreach_div(means, scales)
+        for one, state, change in zip(weights, states, changes, strict=True):
             if "left" not in state:
                 one.sub_(change, alpha=rate)
                 continue
@@ -48,13 +52,15 @@ class Soap(Optimizer):
             if steps % REFRESH_EVERY == 0:
                 _refresh(state)
 
-    def _begin(self, weight: Tensor) -> dict[str, Any]:
+    def _begin(self, weight: Tensor) -> dict[str, Tensor]:
         state = self.state[weight]
         state["step"] = torch.zeros(())  # unused, but Adam's `load_state_dict` looks for it
-        state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
+        state["exp_avg"] = torch.zeros_like(weight)
+        state["exp_avg_sq"] = torch.zeros_like(weight)
         if weight.ndim == 2 and max(weight.shape) <= WIDEST:
             for side, grad in _sides(weight):
-                covariance = state[f"{side}_covariance"] = grad @ grad.T
+                covariance = grad @ grad.T
+                state[f"{side}_covariance"] = covariance
                 basis = torch.linalg.eigh(covariance.double().nan_to_num(0, 0, 0)).eigenvectors
                 state[side] = _of_rank_0(basis.flip(1).to(weight))
         return state
@@ -67,7 +73,7 @@ def same_kind(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> bool:
     )
 
 
-def _turned(grad: Tensor, state: dict[str, Any]) -> Tensor:
+def _rotated(grad: Tensor, state: dict[str, Tensor]) -> Tensor:
     return state["left"].T @ grad @ state["right"] if "left" in state else grad
 
 
@@ -81,7 +87,7 @@ def _of_rank_0(values: Tensor) -> Tensor:
     return distributed.all_reduce(values.zero_() if distributed.rank() else values)
 
 
-def _refresh(state: dict[str, Any]) -> None:
+def _refresh(state: dict[str, Tensor]) -> None:
     """One step of orthogonal iteration on each basis, with its vectors sorted by eigenvalue."""
     mean = state["left"] @ state["exp_avg"] @ state["right"].T
     for axis, side in enumerate(("left", "right")):
@@ -89,4 +95,4 @@ def _refresh(state: dict[str, Any]) -> None:
         order = _of_rank_0((state[side] * stretched).sum(dim=0).argsort(descending=True))
         state[side] = _of_rank_0(torch.linalg.qr(stretched[:, order]).Q)
         state["exp_avg_sq"] = state["exp_avg_sq"].index_select(axis, order)
-    state["exp_avg"] = _turned(mean, state)
+    state["exp_avg"] = _rotated(mean, state)

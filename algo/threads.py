@@ -19,6 +19,7 @@ B = TypeVar("B")
 
 @contextlib.contextmanager
 def torch_threads(count: int) -> Iterator[None]:
+    """Inside, torch uses that many threads in each operation."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -39,7 +40,8 @@ def wide_vectors() -> Iterator[None]:
         yield
         return
     matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    before = matmul.fp32_precision
+    matmul.fp32_precision = "bf16"
     try:
         yield
     finally:

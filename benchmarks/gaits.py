@@ -19,14 +19,20 @@ HEADER = ["Commanded, m/s", "Falls", "Speed", "Cycle, s", "Foot sliding, m/s"]
 
 
 def gait_at(model: Model, speed: float, episodes: int) -> list[object]:
-    source, paths, falls = model.source(), [], 0
-    rig, dt = source.rig, source.spec.dt
+    source = model.source()
+    paths = []
+    falls = 0
+    rig = source.rig
+    dt = source.spec.dt
     with source.plain() as env:
         body: Any = env.unwrapped
         for seed in range(episodes):
             env.reset(seed=seed)
             model.policy.reset()
-            obs, poses, fell, over = body.set_speed(speed), [], False, False
+            obs = body.set_speed(speed)
+            poses = []
+            fell = False
+            over = False
             while not (fell or over):
                 obs, _, fell, over, _ = env.step(model.policy(obs))
                 poses.append(body.data.qpos.copy())

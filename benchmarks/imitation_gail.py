@@ -78,12 +78,16 @@ def build(name: str, arrays: Any, seed: int, folder: str) -> GAIL:
 
 
 def returns(trainer: GAIL, name: str, episodes: int) -> list[float]:
-    env, found = Leading(gymnasium.make(name), trainer.venv.observation_space.shape[0]), []
+    env = Leading(gymnasium.make(name), trainer.venv.observation_space.shape[0])
+    found = []
     for seed in range(episodes):
-        obs, total, over = env.reset(seed=seed)[0], 0.0, False
+        obs = env.reset(seed=seed)[0]
+        total = 0.0
+        over = False
         while not over:
             obs, reward, *ends, _ = env.step(trainer.gen_algo.predict(obs, deterministic=True)[0])
-            total, over = total + float(reward), any(ends)
+            total = total + float(reward)
+            over = any(ends)
         found.append(total)
     return found
 
@@ -97,7 +101,8 @@ def main() -> None:
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     with tempfile.TemporaryDirectory() as folder:
-        trainer, steps = build(args.env, np.load(args.arrays), args.seed, folder), 0
+        trainer = build(args.env, np.load(args.arrays), args.seed, folder)
+        steps = 0
         started = time.perf_counter()
         while (seconds := time.perf_counter() - started) < args.seconds:
             trainer.train(trainer.gen_train_timesteps)

@@ -18,7 +18,8 @@ from .common import data_folder, hardware, print_table
 
 def main() -> None:
     torch.set_num_threads(1)
-    rig, rows = EnvSource("HumanoidDirection").rig, []
+    rig = EnvSource("HumanoidDirection").rig
+    rows = []
     for folder in sorted((data_folder() / "motion").iterdir()):
         clips = []
         for entry in expand([folder]):

@@ -33,7 +33,8 @@ def train(out: Path, *flags: object, ranks: int = 1) -> tuple[Log, float]:
     words = [sys.executable, *(launcher if ranks > 1 else ()), "train.py"]
     words += [] if "--expert" in flags else ["--expert", runner()]
     words += ["--task-weight", 0, "--quiet", "--out", out, *flags]
-    log, peak = out / "progress.csv", out / "peak.txt"
+    log = out / "progress.csv"
+    peak = out / "peak.txt"
     if not peak.exists():
         process = subprocess.Popen(
             list(map(str, words)), cwd=HERE, env=os.environ | {"PYTHONPATH": ""}

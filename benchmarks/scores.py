@@ -99,7 +99,8 @@ def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
         yield f"absorbing/{name}", Case(options | {"absorbing": absorbing})
 
     def reward() -> Path:
-        expert, folder = shared("berkeley/expert_data_HalfCheetah-v4.pkl")(), out / "airl"
+        expert = shared("berkeley/expert_data_HalfCheetah-v4.pkl")()
+        folder = out / "airl"
         return magail.train(
             "HalfCheetah", expert, "airl", out=folder, resume=True, threads=threads
         ).model

@@ -34,7 +34,8 @@ def ours(out: str | None, **options: Any) -> float:
             callback=lambda _: memory.append(resident_mb()),
             **options,
         )
-    seconds, quarter = run.metrics["seconds"], max(len(memory) // 4, 1)
+    seconds = run.metrics["seconds"]
+    quarter = max(len(memory) // 4, 1)
     print(
         f"{run.steps:,} steps in {seconds:.0f} s, "
         f"{run.metrics['Time/physics_seconds'] / seconds:.0%} of it physics"
@@ -48,7 +49,9 @@ def ours(out: str | None, **options: Any) -> float:
 def gymnasium_stepping(seconds: float) -> float:
     envs = gymnasium.make_vec("Humanoid-v5", 8, vectorization_mode="sync")
     envs.reset(seed=0)
-    action, steps, started = envs.action_space.sample(), 0, time.perf_counter()
+    action = envs.action_space.sample()
+    steps = 0
+    started = time.perf_counter()
     while time.perf_counter() - started < seconds:
         envs.step(action)
         steps += 8

@@ -33,7 +33,8 @@ CASES: dict[str, dict[str, Any]] = {
     "crowd/magail": {"env": "Crowd"},
     "crowd/bc": {"env": "Crowd", "algo": "bc"},
 }
-TRAINED_ON, PLAYED_ON = "crowds_zara01.txt", ("crowds_zara02.txt", "students003.txt")
+TRAINED_ON = "crowds_zara01.txt"
+PLAYED_ON = ("crowds_zara02.txt", "students003.txt")
 SHOWN = (
     "return_mean",
     "expert_return",
@@ -63,14 +64,17 @@ def listener_expert(obs: dict[str, np.ndarray]) -> dict[str, int]:
 
 
 def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]]:
-    kind, options = case.split("/")[0], CASES[case] | ({"steps": args.steps} if args.steps else {})
+    kind = case.split("/")[0]
+    options = CASES[case] | ({"steps": args.steps} if args.steps else {})
     where = {key: options[key] for key in ("env", "env_kwargs") if key in options}
     if kind == "crowd":
-        expert, scenes = data_folder() / "crowds" / TRAINED_ON, PLAYED_ON
+        expert = data_folder() / "crowds" / TRAINED_ON
+        scenes = PLAYED_ON
     elif not (expert := args.out / f"{kind}.pkl").exists():
         policy = spread_expert if kind == "spread" else listener_expert
         magail.collect(policy, episodes=200, seed=1000, **where).save(expert)
-    folder, rows = args.out / f"{case}-{seed}", []
+    folder = args.out / f"{case}-{seed}"
+    rows = []
     run = magail.train(expert=expert, seed=seed, out=folder, resume=True, threads=1, **options)
     for scene in scenes if kind == "crowd" else [""]:
         given = {"expert": expert.with_name(scene)} if scene else {"episodes": 200}
@@ -83,7 +87,8 @@ def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]
 def adapter_share() -> float:
     """What batching adds to simple_spread's own steps and resets."""
     source = TeamSource(SPREAD["env"], SPREAD["env_kwargs"])
-    batch, started = source.batch(32, 0, 0, torch.device("cpu")), time.perf_counter()
+    batch = source.batch(32, 0, 0, torch.device("cpu"))
+    started = time.perf_counter()
     before = batch.seconds_simulating
     for actions in torch.rand(200, 96, 5):
         batch.step([actions]), batch.observe(0)
@@ -92,12 +97,16 @@ def adapter_share() -> float:
 
 def crowd_cost(people: int, steps: int = 30) -> tuple[float, float]:
     """Milliseconds and peak MB of a step, with that many at once, on 4 square metres each."""
-    random, times = np.random.default_rng(0), np.arange(2 * steps + 2)
+    random = np.random.default_rng(0)
+    times = np.arange(2 * steps + 2)
     starts = 2 * people**0.5 * (random.random(people) + 1j * random.random(people))
     places = starts[:, None] + 0.1 * np.exp(2j * np.pi * random.random((people, 1))) * times
-    ids, entries = tuple(map(str, range(people))), np.zeros(people, int)
+    ids = tuple(map(str, range(people)))
+    entries = np.zeros(people, int)
     scene = Scene("random", ids, entries, entries + len(times), places.ravel())
-    crowd, still, seconds = Crowd(scene, people, copies=1), [torch.zeros(people, 2)], []
+    crowd = Crowd(scene, people, copies=1)
+    still = [torch.zeros(people, 2)]
+    seconds = []
     for _ in range(steps):
         started = time.perf_counter()
         crowd.step(still)

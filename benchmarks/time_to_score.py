@@ -25,7 +25,9 @@ import magail
 from .common import RUNNER_RETURN, hardware, print_table, runner
 
 HERE = Path(__file__).resolve().parent.parent
-GOAL, EPISODES, TOGETHER = 0.95, 20, 4
+GOAL = 0.95
+EPISODES = 20
+TOGETHER = 4
 BEST_EPISODE = 1.04  # no episode scores more, so a policy can be out before all 20 are played
 
 
@@ -49,7 +51,9 @@ def reaches_goal(model: Path) -> bool:
 def first_to_score(checkout: Path, out: Path, seed: int) -> tuple[float, int]:
     """The seconds and the steps. The run is left where `--resume` can finish it."""
     flags = ("--expert", runner(), "--task-weight", 0, "--seed", seed, "--keep-every", "125k")
-    process, started, scored = start(checkout, out, *flags), time.monotonic(), set()
+    process = start(checkout, out, *flags)
+    started = time.monotonic()
+    scored = set()
     try:
         while (new := set(out.glob("model-*.pth")) - scored) or process.poll() is None:
             for model in sorted(new, key=os.path.getmtime):
@@ -85,16 +89,19 @@ def time_to_score(checkouts: dict[str, Path], out: Path, seeds: Sequence[int]) -
 
 
 def default_command(checkouts: dict[str, Path], out: Path) -> list[list[str]]:
-    rows, times = [], []
+    rows = []
+    times = []
     for name, checkout in checkouts.items():
-        started, folder = time.monotonic(), out / f"{name}-default"
+        started = time.monotonic()
+        folder = out / f"{name}-default"
         process = start(checkout, folder, "--expert", "buffers/expert.pth")
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             raise SystemExit(f"The run in {folder} failed.")
         times.append(time.monotonic() - started)
-        earned, peak = magail.evaluate(folder)["return_mean"], usage.ru_maxrss * 1024 / 1e6
+        earned = magail.evaluate(folder)["return_mean"]
+        peak = usage.ru_maxrss * 1024 / 1e6
         measured = f"{times[-1]:.0f} s, return {earned:,.0f}, {peak:.0f} MB at the peak"
         rows.append([f"The default command, {name}", measured])
     return [[*row, f"{own / times[-1]:.2f}"] for row, own in zip(rows, times, strict=True)]

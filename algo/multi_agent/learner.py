@@ -12,7 +12,7 @@ from magail.buffers.transitions import Expert
 from magail.envs.protocol import Step, TeamBatch
 
 from ..collector import Player, collect_together
-from ..learner import Inputs, Learner, Metrics, Resources, Stateful, mean_metrics
+from ..learner import Inputs, Learner, Metrics, Part, Resources, StateDict, Stateful, mean_metrics
 from ..rollouts import RolloutLearner
 from .central import CentralDiscriminator, SharedRewardPPO
 from .pretraining import pretrain_teams
@@ -43,10 +43,10 @@ class TeamRows:
     def step(self, action: Tensor) -> Step:
         raise RuntimeError("One team cannot step alone: the others must act too.")
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         return {}
 
-    def load_state_dict(self, saved: dict[str, Any]) -> bool:
+    def load_state_dict(self, saved: StateDict) -> bool:
         return self.restored
 
     def close(self) -> None:
@@ -60,10 +60,10 @@ class _BatchState:
     batch: TeamBatch
     rows: Sequence[TeamRows]
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         return self.batch.state_dict()
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: StateDict) -> None:
         restored = self.batch.load_state_dict(saved)
         for team in self.rows:
             team.restored = restored
@@ -195,14 +195,14 @@ class Teams(Learner):
             learners["central"] = self.central.method
         return learners
 
-    def parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, Part]:
         return {
             f"{key} of {name}": part
             for name, learner in self._learners().items()
             for key, part in learner.parts().items()
         }
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         state = {
             "teams": [member.state_dict() for member in self.members],
             "policy": self.policy.state_dict(),
@@ -216,7 +216,7 @@ class Teams(Learner):
             state["central"] = self.central.method.state_dict()
         return state
 
-    def load_state_dict(self, saved: dict[str, Any], load_optimizer: bool = True) -> None:
+    def load_state_dict(self, saved: StateDict, load_optimizer: bool = True) -> None:
         for member, state in zip(self.members, saved["teams"], strict=True):
             member.load_state_dict(state, load_optimizer)
         if self.central:

@@ -18,9 +18,14 @@ from magail.envs.protocol import EnvSpec
 from ..networks.trunks import Trunk
 from ..pretrain.fit import BATCH_SIZE, LEARNING_RATE, fit, linear_decay
 
-WIDEST_BLOCK, WIDEST_STATE, FEWEST_EPISODES = 16, 256, 30  # beyond these, nothing is looked for
-ROWS, HELD_OUT = 20_000, 0.25  # that are used at most, and the share of episodes that test
-HIDDEN, STEPS = (128, 64), 600
+# Beyond these three limits, nothing is looked for.
+WIDEST_BLOCK = 16
+WIDEST_STATE = 256
+FEWEST_EPISODES = 30
+ROWS = 20_000  # the most that are used
+HELD_OUT = 0.25  # the share of episodes on which a change is tested
+HIDDEN = (128, 64)
+STEPS = 600
 SAME_MOMENT = 0.25  # in standard deviations, or their squares
 SAME_ERROR = (1.25, 0.03)  # of each prediction: a factor, and a share of its variance on top
 AXES = "xyz"
@@ -44,15 +49,18 @@ class _Steps:
 
     def __init__(self, demos: Demonstrations, spec: EnvSpec) -> None:
         rows = torch.randperm(len(demos), generator=torch.Generator().manual_seed(0))[:ROWS]
-        self.size, self.table = demos.width, _table(demos, rows, spec.discrete)
+        self.size = demos.width
+        self.table = _table(demos, rows, spec.discrete)
         self.middle = ((torch.tensor(spec.action_low) + torch.tensor(spec.action_high)) / 2).float()
-        self.mean, self.scale = self.table.mean(dim=0), self.table.std(dim=0) + 1e-6
+        self.mean = self.table.mean(dim=0)
+        self.scale = self.table.std(dim=0) + 1e-6
         self.covariance = self.table.T.cov()
         self.held_out = demos.episode[rows] >= (1 - HELD_OUT) * len(demos.lengths)
 
     def keeps_moments(self, order: Tensor, signs: Tensor) -> bool:
         """Whether the columns in that `order` and with those `signs` are like the first ones."""
-        own, scale = torch.arange(len(order)), self.scale[: len(order)]
+        own = torch.arange(len(order))
+        scale = self.scale[: len(order)]
         moved = own[(order != own) | (signs < 0)]
         shifts = (signs * self.mean[order] - self.mean[own]) / scale
         changed = signs[moved, None] * self.covariance[order[moved]][:, order] * signs
@@ -81,10 +89,12 @@ class _Steps:
 
 
 def _swappable(steps: _Steps) -> Iterator[Blocks]:
-    size, signs = steps.size, torch.ones(steps.table.shape[1])
+    size = steps.size
+    signs = torch.ones(steps.table.shape[1])
     for width in range(1, WIDEST_BLOCK + 1):
         for start in range(size - 2 * width + 1):
-            pair, order = Blocks(start, width, 2), torch.arange(len(signs))
+            pair = Blocks(start, width, 2)
+            order = torch.arange(len(signs))
             for columns in (torch.tensor(pair.columns), torch.tensor(pair.columns) + size):
                 order[columns] = columns.roll(width)
             if (
@@ -97,7 +107,10 @@ def _swappable(steps: _Steps) -> Iterator[Blocks]:
 
 def _mirrors(steps: _Steps, blocks: Sequence[Blocks]) -> Iterator[Mirror]:
     """Takes the whole state to be vectors that are as wide as the blocks."""
-    size, width = steps.size, blocks[0].width if blocks else 0
+    if not blocks:
+        return
+    size = steps.size
+    width = blocks[0].width
     if width not in (2, 3) or size % width or any(one.start % width for one in blocks):
         return
     same = torch.eye(width)
@@ -120,7 +133,8 @@ def _matched(given: Tensor, wanted: Tensor) -> Tensor:
     """The signed permutation that makes the columns of the one most like those of the other."""
     given, wanted = (nn.functional.normalize(t - t.mean(dim=0), dim=0) for t in (given, wanted))
     likeness = given.T @ wanted
-    pairs, matrix = linear_sum_assignment(likeness.abs(), maximize=True), torch.zeros_like(likeness)
+    pairs = linear_sum_assignment(likeness.abs(), maximize=True)
+    matrix = torch.zeros_like(likeness)
     matrix[pairs] = torch.where(likeness[pairs] < 0, -1.0, 1.0)
     return matrix
 

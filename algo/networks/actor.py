@@ -37,8 +37,12 @@ class Actor(nn.Module):
         gru: int = 0,
     ) -> None:
         super().__init__()
-        self.spec, self.hidden, self.history, self.gru = spec, hidden, history, gru
-        self.sees_links, self.remembers = observe == "links", history > 1 or gru > 0
+        self.spec = spec
+        self.hidden = hidden
+        self.history = history
+        self.gru = gru
+        self.sees_links = observe == "links"
+        self.remembers = history > 1 or gru > 0
         self.frame = spec.sensor_dim or (spec.link_dim if self.sees_links else spec.state_dim)
         self.inputs = history * self.frame + spec.goal_dim + self.remembers
         self.normalizer = Normalizer(self.frame + spec.goal_dim)
@@ -106,7 +110,8 @@ class Actor(nn.Module):
         repeated = frame.repeat(1, self.history)
         if memory is None:
             return nn.functional.pad(repeated, (0, 1), value=1.0)
-        count, shifted = memory[:, -1:], torch.cat([memory[:, frame.shape[1] : -1], frame], dim=1)
+        count = memory[:, -1:]
+        shifted = torch.cat([memory[:, frame.shape[1] : -1], frame], dim=1)
         frames = torch.where(count > 0, shifted, repeated)
         return torch.cat([frames, (count + 1).clamp(max=self.history)], dim=1)
 
@@ -121,7 +126,8 @@ class Actor(nn.Module):
         if not self.remembers:
             return self.normalizer.normalize_torch(self.frame_features(seen))
         frames = self.normalizer.normalize_torch(seen[..., :-1].unflatten(-1, (self.history, -1)))
-        goal, missing = frames[..., -1, self.frame :], self.history - seen[..., -1:]
+        goal = frames[..., -1, self.frame :]
+        missing = self.history - seen[..., -1:]
         return torch.cat([frames[..., : self.frame].flatten(-2), goal, missing], dim=-1)
 
     def activations(self) -> dict[str, str]:

@@ -29,7 +29,8 @@ class Critic(nn.Module):
         privileged: range = range(0),
     ) -> None:
         super().__init__()
-        self.inputs, self.heads = inputs + len(privileged), heads
+        self.inputs = inputs + len(privileged)
+        self.heads = heads
         self.use_trunk(Trunk(self.inputs, hidden, nn.SiLU) if trunk is None else trunk)
         self.columns = slice(privileged.start, privileged.stop)
         self.normalizer = Normalizer(len(privileged)) if privileged else None
@@ -39,7 +40,8 @@ class Critic(nn.Module):
 
     def use_trunk(self, trunk: nn.Module) -> Self:
         """Take these hidden layers, for `inputs` normalised columns, and a new output layer."""
-        self.trunk, self.linear = trunk, nn.Linear(output_width(trunk, self.inputs), self.heads)
+        self.trunk = trunk
+        self.linear = nn.Linear(output_width(trunk, self.inputs), self.heads)
         return self
 
     @property
@@ -65,7 +67,8 @@ class Critic(nn.Module):
     def rescale(self, returns: Tensor) -> Tensor:
         """Follow the scale of `returns` [B, heads], keeping every value; return them normalised."""
         first = self.weight == 0
-        old_mean, old_std = self.mean.clone(), self.std
+        old_mean = self.mean.clone()
+        old_std = self.std
         mean, var, _ = moments(returns.double())
         self.weight.lerp_(torch.ones_like(self.weight), 1 - self.DECAY)
         share = (1 - self.DECAY) / self.weight

@@ -16,7 +16,7 @@ def _without_illegal(logits: Tensor, legal: Tensor | None) -> Tensor:
 
 
 class Gaussian(nn.Module):
-    """Diagonal, over actions scaled to [-1, 1]. Parameters: the means, then the log deviations."""
+    """Diagonal, over actions scaled to [-1, 1]. Parameters: means, then log standard deviations."""
 
     low: Tensor
     high: Tensor
@@ -30,7 +30,8 @@ class Gaussian(nn.Module):
         super().__init__()
         self.size = spec.action_dim
         self.log_std = nn.Parameter(torch.full((self.size,), log_std))
-        low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)
+        low = torch.tensor(spec.action_low)
+        high = torch.tensor(spec.action_high)
         bounded = (high - low < 1e30) & (high > low)
         self.register_buffer("low", low, persistent=False)
         self.register_buffer("high", high, persistent=False)
@@ -38,10 +39,14 @@ class Gaussian(nn.Module):
         centre = torch.where(bounded, (high + low) / 2, 0)
         reach = torch.where(bounded, (high - low) / 2, 1)
         # The bounds in the policy's units, with slack to hold a limit through the noise.
-        middle, half = torch.zeros_like(low), torch.full_like(low, 1.1)
-        if scale := spec.action_scale:
-            middle, half = centre / scale, reach / scale
-            centre, reach = torch.zeros_like(low), torch.full_like(low, scale)
+        middle = torch.zeros_like(low)
+        half = torch.full_like(low, 1.1)
+        scale = spec.action_scale
+        if scale:
+            middle = centre / scale
+            half = reach / scale
+            centre = torch.zeros_like(low)
+            reach = torch.full_like(low, scale)
         scales = {"centre": centre, "reach": reach, "middle": middle, "span": half}
         for name, value in scales.items():
             self.register_buffer(name, value, persistent=False)
@@ -54,6 +59,7 @@ class Gaussian(nn.Module):
         return torch.randn((*shape, self.size), generator=generator)
 
     def perturb(self, params: Tensor, noise: Tensor) -> Tensor:
+        """The sample [..., size] that this `noise` gives."""
         mean, log_std = params.chunk(2, dim=-1)
         return mean.addcmul(log_std.exp(), noise)
 
@@ -61,15 +67,17 @@ class Gaussian(nn.Module):
         return self.perturb(params, self.noise(params.shape[:-1], generator).to(params.device))
 
     def mode(self, params: Tensor) -> Tensor:
+        """The likeliest sample."""
         return params[..., : self.size]
 
     def log_prob(self, params: Tensor, sample: Tensor) -> Tensor:
         mean, log_std = params.chunk(2, dim=-1)
-        deviations = (sample - mean) * (-log_std).exp()
-        return -(0.5 * deviations.square() + log_std).sum(-1) - self.size * math.log(math.tau) / 2
+        z = (sample - mean) * (-log_std).exp()
+        return -(0.5 * z.square() + log_std).sum(-1) - self.size * math.log(math.tau) / 2
 
     def kl(self, old: Tensor, new: Tensor) -> Tensor:
-        (mean0, log0), (mean1, log1) = old.chunk(2, dim=-1), new.chunk(2, dim=-1)
+        mean0, log0 = old.chunk(2, dim=-1)
+        mean1, log1 = new.chunk(2, dim=-1)
         spread = ((2 * log0).exp() + (mean0 - mean1).square()) * (-2 * log1).exp()
         return (log1 - log0 + 0.5 * spread - 0.5).sum(-1)
 
@@ -82,13 +90,16 @@ class Gaussian(nn.Module):
         self.log_std.clamp_(max=log_std)
 
     def out_of_bounds(self, params: Tensor) -> Tensor:
+        """The mean squared distance by which the means lie beyond the action bounds."""
         beyond = ((self.mode(params) - self.middle).abs() - self.span).relu()
         return (beyond * self.bounded).square().sum(-1).mean()
 
     def to_env(self, sample: Tensor) -> Tensor:
+        """A sample as the action that is executed, in the env's units and within its bounds."""
         return torch.clamp(self.centre + self.reach * sample, self.low, self.high)
 
     def from_env(self, action: Tensor) -> Tensor:
+        """An action in the policy's units."""
         return (action - self.centre) / self.reach
 
     def features(self, action: Tensor) -> Tensor:
@@ -162,7 +173,8 @@ class MultiCategorical(Categorical):
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__(spec)
         counts = torch.tensor(spec.choices)
-        self.size, self.shape = sum(spec.choices), (len(counts), max(spec.choices))
+        self.size = sum(spec.choices)
+        self.shape = (len(counts), max(spec.choices))
         real = torch.arange(self.shape[1]) < counts[:, None]
         places = torch.full(self.shape, self.size).masked_scatter(real, torch.arange(self.size))
         self.register_buffer("places", places, persistent=False)
@@ -192,6 +204,7 @@ class MultiCategorical(Categorical):
 
 
 def distribution_for(spec: EnvSpec, log_std: float = 0.0) -> Gaussian | Categorical:
+    """The distribution over an env's actions, with that first log standard deviation."""
     if spec.action_counts:
         return MultiCategorical(spec)
     return Categorical(spec) if spec.discrete else Gaussian(spec, log_std)

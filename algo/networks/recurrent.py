@@ -22,7 +22,8 @@ class WindowEncoder(nn.Module):
     def forward(self, windows: Tensor, lengths: Tensor) -> Tensor:
         # cuDNN's GRU has no second derivative. Only a gradient penalty asks for the input's first.
         enabled = torch.backends.cudnn.enabled
-        if penalised := windows.is_cuda and windows.requires_grad:
+        penalised = windows.is_cuda and windows.requires_grad
+        if penalised:
             torch.backends.cudnn.enabled = False
         try:
             states, _ = self.gru(windows)

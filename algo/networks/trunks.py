@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Sequence
 
 import torch
@@ -13,7 +14,7 @@ from .recurrent import WindowEncoder, valid_first
 
 
 class Trunk(nn.Sequential):
-    """Hidden layers."""
+    """Linear layers of the `hidden` widths, each with its activation. `width` is the last's."""
 
     def __init__(self, inputs: int, hidden: tuple[int, ...], activation: type[nn.Module]) -> None:
         super().__init__()
@@ -29,7 +30,8 @@ class RecurrentTrunk(nn.Module):
         self, frame: int, history: int, goal: int, gru: int, hidden: tuple[int, ...]
     ) -> None:
         super().__init__()
-        self.sizes, self.history = [frame * history, goal, 1], history
+        self.sizes = [frame * history, goal, 1]
+        self.history = history
         self.encoder = WindowEncoder(frame, gru)
         self.layers = Trunk(gru + goal, hidden, nn.SiLU)
         self.width = self.layers.width
@@ -50,18 +52,25 @@ class BlockTrunk(nn.Module):
 
     def __init__(self, inputs: int, blocks: Sequence[Blocks], hidden: tuple[int, ...]) -> None:
         super().__init__()
-        self.candidates, self.partners = blocks[0], blocks[1:] or blocks
+        self.candidates = blocks[0]
+        self.partners = blocks[1:] or blocks
         self.rest = [c for c in range(inputs) if not any(c in one.columns for one in blocks)]
-        own, halved = len(self.rest) + self.candidates.width, tuple(-(-w // 2) for w in hidden)
-        paired, self.width = halved[:-1] or halved, halved[-1]
-        self.pairs = nn.ModuleList(Trunk(own + p.width, paired, nn.SiLU) for p in self.partners)
-        self.each = Trunk(own + 2 * paired[-1] * len(self.pairs), halved[-1:], nn.SiLU)
+        own_width = len(self.rest) + self.candidates.width
+        halved = tuple(math.ceil(width / 2) for width in hidden)
+        pair_layers = halved[:-1] or halved
+        self.width = halved[-1]
+        self.pairs = nn.ModuleList(
+            Trunk(own_width + partner.width, pair_layers, nn.SiLU) for partner in self.partners
+        )
+        self.each = Trunk(own_width + 2 * pair_layers[-1] * len(self.pairs), halved[-1:], nn.SiLU)
         self.score = nn.Linear(self.width, 1, bias=False)
 
     def forward(self, encoded: Tensor) -> Tensor:
-        rows, count = encoded.reshape(-1, encoded.shape[-1]), self.candidates.count
+        rows = encoded.reshape(-1, encoded.shape[-1])
+        count = self.candidates.count
         rest = rows[:, None, self.rest].expand(-1, count, -1)
-        parts = [own := torch.cat([rest, self.candidates.of(rows)], dim=2)]
+        own = torch.cat([rest, self.candidates.of(rows)], dim=2)  # [B, candidates, columns]
+        parts = [own]
         for layers, partner in zip(self.pairs, self.partners, strict=True):
             theirs = partner.of(rows)[:, None].expand(-1, count, -1, -1)
             pairs = torch.cat([own[:, :, None].expand(-1, -1, partner.count, -1), theirs], dim=3)
@@ -74,7 +83,7 @@ class BlockTrunk(nn.Module):
 
 @torch.no_grad()
 def output_width(trunk: nn.Module, inputs: int) -> int:
-    """Found by a trial, which leaves no trace in the layers."""
+    """The columns that a trunk gives. A user's is found by a trial on a copy."""
     if isinstance(trunk, Trunk | RecurrentTrunk | BlockTrunk):
         return trunk.width
     with torch.random.fork_rng(devices=[]):

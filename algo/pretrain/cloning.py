@@ -7,7 +7,7 @@ blank one first learns to stand, and only later dares a stride.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from torch import Tensor
 from magail.buffers.transitions import Expert, Sequential
 from magail.envs.protocol import Invertible
 
-from ..learner import OPTIMIZERS, Learner
+from ..learner import OPTIMIZERS, Learner, StateDict
 from ..networks.actor import Actor
 from .fit import BATCH_SIZE, LEARNING_RATE, fit, linear_decay
 
@@ -79,7 +79,7 @@ class CloningLoss:
         """The next examples in turn. They were drawn at random, so their own order will do."""
         return torch.arange(self.used, self.used + count) % len(self)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         return {
             "seen": self.obs,
             "targets": self.targets,
@@ -88,7 +88,7 @@ class CloningLoss:
             "used": self.used,
         }
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: StateDict) -> None:
         self.obs = saved["seen"]
         self.targets = saved["targets"]
         self.input_noise = saved["noise"]
