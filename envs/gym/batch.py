@@ -16,7 +16,8 @@ from .masks import allows, legal_actions, stack_masks
 from .spaces import env_action, flatten, success_of, width
 
 Env = gymnasium.Env[Any, Any]
-TRAINING_SEEDS = (2**32, 2**62)  # above those of every evaluation
+# Above those of `eval` and of selection, and within the 32 bits that many simulators take.
+TRAINING_SEEDS = (2**31 + 2**24, 2**32)
 
 
 class _Outcome(NamedTuple):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from magail.base.errors import InputError, in_env
 
+from ..gym.batch import TRAINING_SEEDS
 from ..gym.masks import legal_actions, stack_masks
 from ..gym.spaces import env_action, flatten, success_of
 from ..protocol import Step
@@ -66,8 +67,7 @@ class ParallelBatch:
         self._latest: list[tuple[Any, Any]] = [({}, {}) for _ in self.envs]  # observations, infos
         self._obs = self._blank()
         for index in range(len(self.envs)):
-            # Above 2**32, where no evaluation seed lies.
-            self._reset(index, int(self._seeds.integers(2**32, 2**62)))
+            self._reset(index, int(self._seeds.integers(*TRAINING_SEEDS)))
 
     def _reset(self, index: int, seed: int | None = None) -> None:
         started = time.perf_counter()

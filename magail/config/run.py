@@ -90,7 +90,7 @@ class RunConfig(Options):
     )
     control_rate: float = option(50.0, "Robot: actions a second.", low=1, high=10_000)
     clip_fps: float = option(
-        0.0, "Frames a second of files that do not say: CSV, AMC, tracks.", low=0, high=10_000
+        0.0, "Frames a second of clips and tracks that do not state it.", low=0, high=10_000
     )
     random_friction: float = option(
         0.0, "Each env's friction differs by up to this share.", low=0, high=0.99

@@ -20,7 +20,7 @@ from magail.experts.load import ExpertSet
 from magail.policy import Policy
 from magail.training import parallel
 
-SELECTION_SEED = 2**31  # `eval` counts its seeds up from 0, and training draws its own above 2**32
+SELECTION_SEED = 2**31  # `eval` counts its seeds up from 0, and training's are higher still
 TRIAL_ROUNDS, MANY_FALLS = 4, 0.1  # the trials end early once the policy is out, or falls so often
 LOGGED = {"return_mean": "return", "length_mean": "length", "speed_mean": "speed"}
 LOGGED |= {key: key for key in ("fall_rate", "success_rate", "goal_reward", "link_error")}

@@ -293,7 +293,7 @@ class Trainer:
         config |= {key: Path(config[key]).name for key in ("init", "reward", "mapping", "body")}
         config["discriminators"] = with_clips(config["discriminators"], os.path.basename)
         config["env_kwargs"] = json.loads(json.dumps(config["env_kwargs"], default=str))
-        experts = []
+        experts: Sequence[ExpertSet] = []
         if self.expert:
             experts = self.expert.data if isinstance(self.algo, Teams) else [self.expert.data]
         return {
