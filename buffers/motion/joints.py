@@ -89,9 +89,21 @@ def with_followers(clip: Clip, rig: Rig) -> Clip:
         )
     qpos = np.tile(model.qpos0, (clip.frames, 1))
     qpos[:, np.delete(np.arange(model.nq), model.jnt_qposadr[rig.followers])] = clip.qpos
-    leaders = set(range(model.njnt)) - set(rig.followers)
-    qpos = follow(model, couplings_of(model, leaders, rig.name), qpos)
-    return dataclasses.replace(clip, qpos=qpos, qvel=None)
+    return dataclasses.replace(clip, qpos=_followed(qpos, rig), qvel=None)
+
+
+def _followed(qpos: np.ndarray, rig: Rig) -> np.ndarray:
+    leaders = set(range(rig.model.njnt)) - set(rig.followers)
+    return follow(rig.model, couplings_of(rig.model, leaders, rig.name), qpos)
+
+
+def coupled(clip: Clip, rig: Rig) -> Clip:
+    """A fitted clip in which each joint that follows another is where that one puts it."""
+    qpos = _followed(clip.qpos, rig)
+    if np.allclose(qpos, clip.qpos, atol=1e-3):
+        return clip
+    note = "set the joints that follow others from those."
+    return clip.noted(note, qpos=qpos, qvel=None).fitted(rig)
 
 
 def with_hinge_angles(clip: Clip, rig: Rig) -> Clip:

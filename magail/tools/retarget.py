@@ -18,6 +18,7 @@ from magail.buffers import Demonstrations, fit
 from magail.buffers.formats.detect import Found, expand, read_all
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip, clips_of
+from magail.buffers.motion.joints import coupled
 from magail.buffers.retarget.pipeline import as_source, on_body, retarget
 from magail.envs.body.file import CONFIG_SUFFIXES, read_body
 from magail.envs.body.mjcf import load_mjcf
@@ -137,11 +138,11 @@ def _convert(
         found = clips[0]
     motion = as_source(found, rig, mapping)
     if isinstance(motion, Clip):
-        clip = on_body(motion, rig)
+        clip = coupled(on_body(motion, rig), rig)
         return dataclasses.replace(clip, notes=motion.notes + clip.notes), None, {}
     result = retarget(motion, rig, mapping)
     clip = dataclasses.replace(result.clip, notes=(*motion.notes, *result.clip.notes))
-    return clip, (result.source, motion.parents), result.differences
+    return coupled(clip, rig), (result.source, motion.parents), result.differences
 
 
 def _film(clips: list[tuple[Clip, Drawn]], rig: Rig, path: Path, width: int | None) -> None:

@@ -182,7 +182,7 @@ def test_a_file_may_hold_several_clips():
     assert [one.frames for one in found] == [8, 13]
 
 
-def test_a_joint_that_follows_another_may_be_left_out():
+def test_a_joint_that_follows_another_is_set_from_it(cli):
     equality = '<equality><joint joint1="FL_calf" joint2="FL_thigh" polycoef="0.1 -2 0 0 0"/>'
     text = robots.mjcf().replace("<actuator>", f"{equality}</equality><actuator>")
     coupled = Rig(mujoco.MjModel.from_xml_string(text), "coupled.xml")
@@ -190,6 +190,10 @@ def test_a_joint_that_follows_another_may_be_left_out():
     (clip,) = clips(table(TIMED | driven), rig=coupled)
     np.testing.assert_allclose(clip.qpos[:, 9], 0.1 - 2 * QPOS[:, 8])
     np.testing.assert_allclose(clip.qpos[:, 10:], QPOS[:, 10:])
+    Path("coupled.xml").write_text(text)
+    Path("all.csv").write_bytes(table(TIMED | JOINTS))
+    cli("retarget", "all.csv", "--env", "coupled.xml", "--out", "out.npz")
+    np.testing.assert_allclose(np.load("out.npz")["qpos"], clip.qpos)
 
 
 @pytest.mark.parametrize("axes", [("1 0 0", "0 1 0", "0 0 1"), ("0 0 1", "0 -1 0", "1 0 0")])

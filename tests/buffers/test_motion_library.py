@@ -60,7 +60,7 @@ def test_features_and_the_policys_view_ignore_heading(humanoid):
     turned[:, 45:] = turn.apply(np.pad(obs[:, 45:], ((0, 0), (0, 1))))[:, :2]
     features, view = (
         StyleFeatures(humanoid.rig),
-        magail.PPO(EnvSource("HumanoidDirection").spec).actor.view,
+        magail.PPO(EnvSource("HumanoidDirection").spec).actor.frame_features,
     )
     obs, turned = torch.tensor(obs), torch.tensor(turned)
     torch.testing.assert_close(features(turned[:, :45]), features(obs[:, :45]))
