@@ -290,8 +290,10 @@ class Learner(abc.ABC):
     def load_state_dict(self, saved: StateDict, load_optimizer: bool = True) -> None:
         self.use_blocks(stored_blocks(saved))
         for name, part in self.parts().items():
-            is_optimizer = isinstance(part, torch.optim.Optimizer)
-            if not is_optimizer or (load_optimizer and same_kind(part, saved[name])):
+            if isinstance(part, torch.optim.Optimizer):
+                if load_optimizer and same_kind(part, saved[name]):
+                    part.load_state_dict(saved[name])
+            else:
                 part.load_state_dict(saved[name])
         self.steps = saved["steps"]
         self.updates = saved["updates"]

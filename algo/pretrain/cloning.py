@@ -92,7 +92,7 @@ class CloningLoss:
         self.obs = saved["seen"]
         self.targets = saved["targets"]
         self.input_noise = saved["noise"]
-        self.charbonnier = saved["decisive"]
+        self.charbonnier = saved.get("decisive", False)  # which some runs of version 3 lack
         self.used = saved["used"]
 
 

@@ -1,18 +1,18 @@
 """`eval` and `collect`: a policy in the plain env."""
 
 import dataclasses
-import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from magail.base.errors import InputError
-from magail.envs.source import EnvLike, EnvSource
+from magail.envs.source import Env, EnvLike, EnvSource
 from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.evaluation import motion_metrics
 from magail.evaluation.batched import body_summary, play_body
+from magail.evaluation.endings import ExpertEndings, mark_arrivals
 from magail.evaluation.episodes import Episode, as_demonstrations, play
 from magail.evaluation.metrics import random_return, steering_summary, summary
 from magail.evaluation.robustness import conditions, robustness_rows
@@ -66,13 +66,21 @@ def evaluate(
         source, found = with_team_data(source, subject.model, expert, skip_bad, clip_fps)
         best = subject.expert_return(expert_return, found)
         by_team = found.return_by_team if found else subject.saved.get("expert_return_by_team")
-        result |= score_teams(source, policy, range(seed, seed + episodes), best, by_team)
+        endings = _expert_endings(subject, found.data if found else [])
+        result |= score_teams(source, policy, range(seed, seed + episodes), best, by_team, endings)
         return result | ({"notes": list(found.notes)} if found and found.notes else {})
     data = None
     if not source.plays_batched:
         data = subject.data(source, expert, mapping, skip_bad, clip_fps)
     starts, played = data.data if data else None, None
-    playing = functools.partial(play, source, policy, range(seed, seed + episodes), threads, starts)
+    endings = _expert_endings(subject, [data.data] if data else [])
+
+    def playing(wrap: Callable[[Env], Env] = lambda env: env) -> list[Episode]:
+        played = play(source, policy, range(seed, seed + episodes), threads, starts, wrap)
+        if not source.spec.settable:
+            mark_arrivals(played, endings[0] if endings else None)
+        return played
+
     if source.plays_batched and isinstance(policy, Policy) and policy.deterministic:
         result |= body_summary(source, play_body(source, policy.actor, episodes, seed, threads))
     else:
@@ -86,6 +94,11 @@ def evaluate(
     if source.rig and played:
         result |= _style(played, source, starts)
     return result | ({"robustness": rows} if rows else {})
+
+
+def _expert_endings(subject: Subject, experts: Sequence[ExpertSet]) -> list[ExpertEndings]:
+    """Of the data that was given for each policy, or else as the model remembers them."""
+    return [ExpertEndings.of(data) for data in experts] or ExpertEndings.stored_in(subject.saved)
 
 
 def _style(played: list[Episode], source: EnvSource, expert: ExpertSet | None) -> dict[str, Any]:

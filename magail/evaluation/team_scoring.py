@@ -6,6 +6,7 @@ from typing import Any
 from magail.config.run import RunConfig
 from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.evaluation.crowds import crowd_summary, play_scene
+from magail.evaluation.endings import ExpertEndings
 from magail.evaluation.teams import RANDOM_EPISODES, Acting, play_teams, team_summary
 from magail.experts.load import as_sources
 from magail.experts.teams import TeamExpert, load_crowd, load_teams
@@ -38,6 +39,7 @@ def score_teams(
     seeds: Sequence[int],
     expert_return: float | None,
     expert_return_by_team: Mapping[str, float] | None = None,
+    endings: Sequence[ExpertEndings] = (),
 ) -> dict[str, Any]:
     """What `eval` reports. A crowd plays its whole scene once, whatever the `seeds`.
 
@@ -46,7 +48,7 @@ def score_teams(
     """
     if isinstance(source, CrowdSource):
         return crowd_summary(play_scene(source, policy))
-    result = team_summary(source, play_teams(source, policy, seeds))
+    result = team_summary(source, play_teams(source, policy, seeds), endings)
     if expert_return is None:
         return result
     at_random = team_summary(source, play_teams(source, None, range(RANDOM_EPISODES)))

@@ -21,9 +21,11 @@ from magail.base import storage
 from magail.base.errors import TrainingError, require
 from magail.base.storage import keep_aside
 from magail.envs.columns import column_names
+from magail.envs.gym.masks import MASK, legal_actions
 from magail.envs.gym.spaces import env_action, flatten, width
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource
+from magail.envs.teams.roster import Roster
 from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.evaluation.crowds import play_scene
 from magail.evaluation.subject import with_clips
@@ -41,19 +43,46 @@ FORMAT_VERSION = 1
 
 
 class Deployed(nn.Module):
-    """From the plain env's observations to its actions, in its own shapes and types."""
+    """From the plain env's observations to its actions, in its own shapes and types.
 
-    def __init__(self, actor: Actor) -> None:
+    Args:
+        takes_mask: Whether the env's action mask is an input, as it is not in the observation.
+    """
+
+    def __init__(self, actor: Actor, takes_mask: bool = False) -> None:
         super().__init__()
-        self.actor, self.spec = actor, actor.spec
+        self.actor = actor
+        self.spec = actor.spec
+        self.takes_mask = takes_mask
 
-    def forward(self, obs: Tensor, memory: Tensor | None = None) -> Any:
-        seen = self.actor.stack_frames(obs.reshape(obs.shape[0], -1), memory)
-        action = self.actor(seen)
+    def example(self) -> dict[str, Tensor]:
+        """Its inputs in their order, for a batch of 3."""
+        inputs = {"obs": torch.ones(3, *input_shape(self.spec))}
+        if self.actor.remembers:
+            inputs["memory"] = torch.zeros(3, self.actor.memory_size)
+        if self.takes_mask:
+            inputs[MASK] = torch.ones(3, sum(self.spec.choices), dtype=torch.bool)
+        return inputs
+
+    def forward(self, *inputs: Tensor) -> Any:
+        obs = inputs[0].reshape(inputs[0].shape[0], -1)
+        memory = inputs[1] if self.actor.remembers else None
+        legal = inputs[-1] if self.takes_mask else self.mask_in(obs)
+        seen = self.actor.stack_frames(obs, memory)
+        action = self.actor(seen, legal)
         if self.spec.discrete:
             action = action.long() + torch.tensor(self.spec.first_choices)
         action = action.reshape(obs.shape[0], *self.spec.action_shape)
         return (action, seen) if self.actor.remembers else action
+
+    def mask_in(self, obs: Tensor) -> Tensor | None:
+        """The action mask among the columns of flat observations, if it is there."""
+        start = 0
+        for part in self.spec.obs_parts:
+            if part.key == (MASK,) and self.spec.discrete:
+                return obs[:, start : start + width((part,))] != 0
+            start += width((part,))
+        return None
 
 
 def input_shape(spec: EnvSpec) -> tuple[int, ...]:
@@ -93,11 +122,10 @@ def export(
         each = [_metadata(loaded, source.of_team(index)) for index in range(len(loaded.roster))]
         about["teams"] = [
             {"name": team.name, "agents": team.agents, "patterns": team.patterns}
-            | {"input": given.name, "output": answer.name}
-            | {key: own[key] for key in ("observation_layout", "action")}
-            for team, own, given, answer in zip(
-                loaded.roster, each, graph.graph.input, graph.graph.output, strict=True
-            )
+            | {"input": "obs" + _team_suffix(loaded.roster, index)}
+            | {"output": "action" + _team_suffix(loaded.roster, index)}
+            | {key: each[index][key] for key in ("observation_layout", "action")}
+            for index, team in enumerate(loaded.roster)
         ]
     elif source.robot:
         about = {key: about[key] for key in ("version", "magail", "env_id", "dt")}
@@ -108,7 +136,7 @@ def export(
         graph = _to_onnx(module, inputs, module.OUTPUTS, None)
         steps = controller_steps(source, loaded.policy)
     else:
-        graph = _convert(actor)
+        graph = _convert(actor, source)
         steps = itertools.islice(_plain_steps(source, loaded), CHECKED_STEPS)
     for key, value in about.items():
         graph.metadata_props.add(
@@ -128,44 +156,78 @@ def export(
     return result | ({"kept the earlier file as": str(kept)} if kept else {})
 
 
-def _convert(actor: Actor) -> Any:
-    inputs = {"obs": torch.ones(3, *input_shape(actor.spec))}
-    if actor.remembers:
-        inputs["memory"] = torch.zeros(3, actor.memory_size)
-    shapes = [{0: torch.export.Dim("batch")}] * len(inputs)
-    return _to_onnx(Deployed(actor), inputs, ("action", "next_memory")[: len(inputs)], shapes)
+def _convert(actor: Actor, source: EnvSource) -> Any:
+    with source.plain() as env:
+        _, info = env.reset(seed=0)
+    module = Deployed(actor, legal_actions(actor.spec, None, info) is not None)
+    inputs = module.example()
+    shapes = (({0: torch.export.Dim("batch")},) * len(inputs),)
+    outputs = ("action", "next_memory") if actor.remembers else ("action",)
+    return _to_onnx(module, inputs, outputs, shapes)
 
 
 class DeployedTeams(nn.Module):
-    """An input and an output for each team, with a row for each of its agents."""
+    """The inputs and the output of each team in turn, with a row for each of its agents."""
 
-    def __init__(self, actors: Sequence[Actor]) -> None:
+    def __init__(self, teams: Sequence[Deployed]) -> None:
         super().__init__()
-        self.teams = nn.ModuleList(map(Deployed, actors))
+        self.teams = nn.ModuleList(teams)
+        self.counts = [len(team.example()) for team in teams]
 
-    def forward(self, *obs: Tensor) -> tuple[Tensor, ...]:
-        return tuple(team(own) for team, own in zip(self.teams, obs, strict=True))
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        left = iter(inputs)
+        each = zip(self.teams, self.counts, strict=True)
+        return tuple(team(*[next(left) for _ in range(count)]) for team, count in each)
+
+
+def _team_suffix(roster: Roster, team: int) -> str:
+    return f"_{roster[team].name}" if len(roster) > 1 else ""
+
+
+def _teams_withmask_inputs(source: TeamSource) -> set[int]:
+    if isinstance(source, CrowdSource):
+        return set()
+    with source.opened() as env:
+        _, infos = env.reset(seed=0)
+        teams = {agent: source.team_of(env, agent) for agent in env.agents}
+    return {
+        team
+        for agent, team in teams.items()
+        if legal_actions(source.roster[team].spec, None, infos.get(agent)) is not None
+    }
 
 
 def _of_teams(model: Model, source: TeamSource) -> tuple[Any, Iterator[tuple[dict[str, Any], Any]]]:
     """The graph, and inputs from its env with the actions that they must give."""
-    roster, policy = model.roster, model.policy
-    ends = [f"_{team.name}" * (len(roster) > 1) for team in roster]
-    shapes = {f"obs{end}": input_shape(team.spec) for end, team in zip(ends, roster, strict=True)}
-    inputs = {name: torch.ones(3, *shape) for name, shape in shapes.items()}
-    sizes = (tuple({0: torch.export.Dim(f"agents{index}")} for index in range(len(roster))),)
-    graph = _to_onnx(DeployedTeams(model.actors), inputs, [f"action{end}" for end in ends], sizes)
+    roster = model.roster
+    masked = _teams_withmask_inputs(source)
+    teams = [Deployed(actor, index in masked) for index, actor in enumerate(model.actors)]
     if isinstance(source, CrowdSource):
-        seen: list[Any] = [(play_scene(source, policy).seen,)]
+        seen: list[Any] = [(play_scene(source, model.policy).seen,)]
     else:
-        played = play_teams(source, policy, [0])
+        played = play_teams(source, model.policy, [0])
         seen = [team_steps(played, index) for index in range(len(roster))]
-    given = {
-        name: (own[0][:CHECKED_STEPS] if own else inputs[name]).reshape(-1, *shape).numpy()
-        for (name, shape), own in zip(shapes.items(), seen, strict=True)
-    }
-    each = zip(policy.members, given.values(), strict=True)
-    wanted = [env_action(one.spec, one.act(rows.reshape(len(rows), -1))) for one, rows in each]
+
+    examples = {}
+    shapes = []
+    given = {}
+    wanted = []
+    for index, (team, policy) in enumerate(zip(teams, model.policy.members, strict=True)):
+        suffix = _team_suffix(roster, index)
+        example = team.example()
+        examples |= {name + suffix: value for name, value in example.items()}
+        shapes += [{0: torch.export.Dim(f"agents{index}")}] * len(example)
+        obs = seen[index][0][:CHECKED_STEPS] if seen[index] else example["obs"]
+        rows = obs.reshape(len(obs), -1)
+        given["obs" + suffix] = obs.reshape(-1, *input_shape(team.spec)).numpy()
+        legal = team.mask_in(rows)
+        if team.takes_mask:
+            legal = example[MASK][:1].repeat(len(rows), 1)
+            given[MASK + suffix] = legal.numpy()
+        actions = policy.act(rows.numpy(), legal=None if legal is None else legal.numpy())
+        wanted.append(env_action(team.spec, actions))
+    outputs = ["action" + _team_suffix(roster, index) for index in range(len(roster))]
+    graph = _to_onnx(DeployedTeams(teams), examples, outputs, (tuple(shapes),))
     return graph, iter([(given, wanted)])
 
 
@@ -228,12 +290,18 @@ def _bound(value: float) -> float | None:
 def _plain_steps(source: EnvSource, model: Model) -> Iterator[tuple[dict[str, Any], Any]]:
     """The input at each step of an episode, and the action that it must give."""
     with source.plain() as env:
-        obs, over = env.reset(seed=0)[0], False
+        obs, info = env.reset(seed=0)
+        takes_mask = legal_actions(model.spec, None, info) is not None
+        over = False
         while not over:
             row = flatten(model.spec.obs_parts, obs).reshape(1, *input_shape(model.spec))
-            yield {"obs": row}, (action := model.policy(obs))
-            obs, _, *ends, _ = env.step(action)
-            over = any(ends)
+            inputs = {"obs": row}
+            if takes_mask:
+                inputs[MASK] = np.atleast_2d(np.asarray(legal_actions(model.spec, None, info)))
+            action = model.policy(obs, action_mask=info.get(MASK))
+            yield inputs, action
+            obs, _, terminated, truncated, info = env.step(action)
+            over = terminated or truncated
 
 
 def _difference(content: bytes, actor: Actor, steps: Iterator[tuple[dict[str, Any], Any]]) -> float:

@@ -107,3 +107,17 @@ def test_a_run_that_resumes_at_new_episodes_says_so(capsys):
     for steps in (64, 128):
         magail.train(SharedDoors, algo="ppo", steps=steps, out="run", resume=True, **TINY)
     assert capsys.readouterr().out.count("episodes cannot be saved") == 1
+
+
+@pytest.mark.parametrize("env", [Doors, SharedDoors])
+@pytest.mark.parametrize("place", PLACES[:2])
+def test_an_exported_policy_obeys_the_mask(env, place):
+    runtime = pytest.importorskip("onnxruntime")
+    where = {"env": env, "env_kwargs": {"place": place}}
+    magail.export(magail.Trainer(algo="ppo", **where, **TINY).save("."), "policy.onnx", **where)
+    inputs = {"obs": np.zeros((4, 2), np.float32), "action_mask": np.eye(4, dtype=bool)}
+    if place == "obs":
+        space = Doors().observation_space
+        rows = [{"seen": np.zeros(2), "action_mask": mask} for mask in np.eye(4)]
+        inputs = {"obs": np.float32([spaces.flatten(space, row) for row in rows])}
+    assert runtime.InferenceSession("policy.onnx").run(None, inputs)[0].tolist() == [1, 2, 3, 4]
