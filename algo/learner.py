@@ -124,6 +124,7 @@ class Learner(abc.ABC):
     options: ClassVar[frozenset[str]] = PPO_OPTIONS | DISC_OPTIONS  # the ones that it reads
     expert_kind = "none"  # or "steps", "motion" clips, or clips by body "parts"
     needs_actions = False  # of the expert
+    takes_actions = False  # of the expert, where the data has them
     acts_on_expert_states = False  # which have no goal, links or history
     uses_env = False  # if so, it is given a batched one
     uses_task_reward = False
