@@ -18,6 +18,7 @@ from magail.envs.features.heading import turn_vector, yaw
 from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
 from magail.envs.features.links import LinkGroup
 from magail.envs.features.reference import Reference, link_places
+from magail.envs.protocol import Stage
 from magail.envs.source import EnvSource
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.tasks.robot import JoystickTask, RobotTask
@@ -54,7 +55,7 @@ def play_body(
     task = cast(RobotTask, source.batched(count, physics="exact", **options))
     if disturbed:
         task.randomise(Randomisation(sensor_noise=1, action_delay=TRIAL_DELAY), seed)
-        task.disturb(TRIAL_PUSH, 0)
+        task.set_stage(Stage(push_speed=TRIAL_PUSH))
     played: list[Played] = []
     with contextlib.closing(task), torch_threads(1):
         while len(played) < episodes:
