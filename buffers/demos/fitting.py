@@ -29,11 +29,21 @@ IN_SI_UNITS = re.compile(
 
 
 def fit(
-    demos: Demonstrations, spec: EnvSpec, *, use_actions: bool = False, action_units: str = "auto"
+    demos: Demonstrations,
+    spec: EnvSpec,
+    *,
+    use_actions: bool = False,
+    actions_if_any: bool = False,
+    action_units: str = "auto",
 ) -> Demonstrations:
-    """The demonstrations in the env's layout and units. Without `use_actions` they lose those.
+    """The demonstrations in the env's layout and units. They lose their actions by default.
 
-    `action_units` says whether actions are in the "env"'s units or in "unit" ones, or is "auto".
+    Actions of another width than the env's are always refused, as they tell of another env.
+
+    Args:
+        use_actions: Keep the actions, and refuse data that has no usable ones.
+        actions_if_any: Keep the actions if they are usable, and else drop them with a note.
+        action_units: "env" for the env's units, "unit" for [-1, 1], or "auto" to tell by the data.
     """
     if demos.format == TWO_ALIKE and spec.action_dim == demos.width:
         raise InputError(
@@ -47,14 +57,25 @@ def fit(
     demos = _unmark_time_limits(demos, spec)
     if demos.action is not None and demos.action.shape[1] != spec.action_dim:
         demos = _from_one_hot(demos, spec)
-    if not use_actions:
+    if use_actions:
+        return _fit_actions(demos, spec, action_units)
+    if not actions_if_any or demos.action is None:
         return dataclasses.replace(demos, action=None)
+    try:
+        return _fit_actions(demos, spec, action_units)
+    except InputError as error:
+        return demos.mended(f"left out its actions, which cannot be used. {error}", action=None)
+
+
+def _fit_actions(demos: Demonstrations, spec: EnvSpec, units: str) -> Demonstrations:
     if demos.action is None:
         raise InputError(
             f"{demos.name} has no actions, and this method needs them. "
             "Use --algo magail, which learns from states alone."
         )
-    return _check_choices(demos, spec) if spec.discrete else _fit_actions(demos, spec, action_units)
+    if spec.discrete:
+        return _check_choices(demos, spec)
+    return _fit_to_bounds(demos, spec, units)
 
 
 def _fit_units(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
@@ -214,7 +235,7 @@ def _check_choices(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:
     return dataclasses.replace(demos, action=index)
 
 
-def _fit_actions(demos: Demonstrations, spec: EnvSpec, units: str) -> Demonstrations:
+def _fit_to_bounds(demos: Demonstrations, spec: EnvSpec, units: str) -> Demonstrations:
     action = demos.action
     assert action is not None
     low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)

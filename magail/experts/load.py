@@ -82,23 +82,29 @@ def load_expert(
     earlier: Sequence[dict[str, str]] = (),
     trained_on: TrainedOn | None = None,
     check_clips: Callable[[Sequence[Motion | Clip]], None] | None = None,
+    actions_if_any: bool = False,
 ) -> ExpertData:
     """Demonstrations, or a motion library if any source is a clip or `as_motion` asks for one.
 
     Files that hold the data of `earlier` records are taken in that order, and keep those hashes.
     The files that a model was `trained_on` are read at the rate that they had then.
     `check_clips` may refuse the clips as they were read, before the slow work on them.
+    With `actions_if_any`, demonstrations keep their actions if every file has usable ones.
     """
     mapping = read_mapping(run.mapping, run.clip_fps)
     rig = rig_with(env, mapping)
     notes: list[str] = []
     entries = expand(sources or [_default(env, as_motion)], notes)
     trained = trained_on or TrainedOn(earlier, run.clip_fps, is_all=True)
+    wants_clips = rig is not None and (as_motion or run.mirror or run.playback_speed != 1)
+    if_any = actions_if_any and not wants_clips
 
     def read(entry: Entry) -> list[Loaded]:
         own = trained.mapping_for(entry.source, mapping)
         found = read_all(entry.source, own, env)
-        usable = [_usable(one, env, run, use_actions, resumes=bool(earlier)) for one in found]
+        usable = [
+            _usable(one, env, run, use_actions, if_any, resumes=bool(earlier)) for one in found
+        ]
         return _with_shared_weight([Loaded(entry, one, own) for one in usable])
 
     def fit_to_body(loaded: Loaded) -> Part:
@@ -111,7 +117,8 @@ def load_expert(
     if check_clips is not None:
         check_clips([one.found for one in everything if not isinstance(one.found, Demonstrations)])
     fitted = _each_usable(everything, fit_to_body, run, "fitting to the body", "clips", notes)
-    kept, files = as_recorded([(loaded.entry, part) for loaded, part in fitted], earlier)
+    parts = [(loaded.entry, part) for loaded, part in fitted]
+    kept, files = as_recorded(_with_all_actions_or_none(parts, notes), earlier)
     mappings = {id(part): loaded.mapping for loaded, part in fitted}
     for (_, part), record in zip(kept, files, strict=True):
         if isinstance(part, Clip) and not mappings[id(part)].legacy:
@@ -119,7 +126,7 @@ def load_expert(
     recorded = [part for _, part in kept if isinstance(part, Demonstrations)]
     if len(recorded) == len(kept) and not any(entry.weight is not None for entry, _ in kept):
         demos = _first(join(recorded), run.expert_episodes)
-        if not (rig and (as_motion or run.mirror or run.playback_speed != 1) and not use_actions):
+        if use_actions or not wants_clips:
             return ExpertData(demos, files, (*notes, *demos.notes), demos.return_mean)
         kept = [(Entry(demos), demos)]
     elif run.expert_episodes:
@@ -137,6 +144,22 @@ def load_expert(
         mean, most, count = np.mean(errors), max(errors), len(errors)
         notes += [f"retargeting left {mean:.3f} m of error in {count} clips, at most {most:.3f} m."]
     return ExpertData(library, files, tuple(notes), None)
+
+
+def _with_all_actions_or_none(
+    parts: list[tuple[Entry, Part]], notes: list[str]
+) -> list[tuple[Entry, Part]]:
+    """The parts, without any actions unless each of them has some."""
+    lacking = [part.name for _, part in parts if isinstance(part, Clip) or part.action is None]
+    if not lacking:
+        return parts
+    stripped = []
+    for entry, part in parts:
+        if isinstance(part, Demonstrations) and part.action is not None:
+            notes.append(f"{part.name}: left out its actions, as {lacking[0]} has no usable ones.")
+            part = dataclasses.replace(part, action=None)
+        stripped.append((entry, part))
+    return stripped
 
 
 def _each_usable(
@@ -164,12 +187,18 @@ def _with_shared_weight(in_file: list[Loaded]) -> list[Loaded]:
 
 
 def _usable(
-    found: Found, env: EnvSource, run: RunConfig, use_actions: bool, resumes: bool
+    found: Found, env: EnvSource, run: RunConfig, use_actions: bool, if_any: bool, resumes: bool
 ) -> Found:
     """Demonstrations fitted to the env, or a clip as it is, if the env and the method take one."""
     if isinstance(found, Demonstrations):
         ordered = in_env_order(found, env, resumes=resumes)
-        return fit(ordered, env.spec, use_actions=use_actions, action_units=run.expert_actions)
+        return fit(
+            ordered,
+            env.spec,
+            use_actions=use_actions,
+            actions_if_any=if_any,
+            action_units=run.expert_actions,
+        )
     if use_actions:
         raise InputError(
             f"{found.name} is a motion clip with no actions, and this method needs them. Use "
