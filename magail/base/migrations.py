@@ -1,17 +1,39 @@
 """What earlier releases stored, in today's terms. No torch here."""
 
-from typing import Any
+from collections.abc import Mapping
+
+from magail.base.text import Keyed
 
 # How every run learned before these options existed. A preset must not change that.
-BEFORE: dict[str, Any] = {"optimizer": "adam", "disc_optimizer": "same", "hold_actions": 1}
-BEFORE |= {"disc_speed_gain": 1.0}
-BEFORE |= dict.fromkeys(("rehearse_coef", "std_floor", "refine_from", "fall_penalty"), 0)
-BEFORE |= dict.fromkeys(("push_speed", "start_noise", "trial_episodes", "patience"), 0)
-BEFORE |= dict.fromkeys(("speed_error_coef", "cadence_coef"), 0)
+BEFORE: Keyed = {
+    "optimizer": "adam",
+    "disc_optimizer": "same",
+    "hold_actions": 1,
+    "disc_speed_gain": 1.0,
+    "rehearse_coef": 0,
+    "std_floor": 0,
+    "refine_from": 0,
+    "fall_penalty": 0,
+    "push_speed": 0,
+    "start_noise": 0,
+    "trial_episodes": 0,
+    "patience": 0,
+    "speed_error_coef": 0,
+    "cadence_coef": 0,
+}
 # ICCGAN did not read these, and learned as it now does with these values.
-ICCGAN_BEFORE: dict[str, Any] = {"disc_coef": 1.0, "disc_logit_reg": 0.0, "disc_weight_decay": 0.0}
-ICCGAN_BEFORE |= {"disc_score_reg": 0.0, "disc_penalty_half_life": 0, "replay_size": 0}
-ICCGAN_BEFORE |= {"use_gail_norm": True, "overlap_disc": False}
+ICCGAN_BEFORE: Keyed = {
+    "disc_coef": 1.0,
+    "disc_logit_reg": 0.0,
+    "disc_weight_decay": 0.0,
+    "disc_score_reg": 0.0,
+    "disc_penalty_half_life": 0,
+    "replay_size": 0,
+    "use_gail_norm": True,
+    "overlap_disc": False,
+}
+# A config file with all of these is one that a run wrote, as nobody would type them all.
+WRITTEN_BY_RUNS = {"algo", "env_kwargs", "lr_actor_max", "disc_score_reg", "save_seconds", "quiet"}
 # A run that was given one of our env classes stored it as `module:Class`.
 MOVED_ENV_MODULES = {
     "magail.envs.character_env": "magail.envs.gym.character",
@@ -25,7 +47,15 @@ def current_env_name(name: str) -> str:
     return MOVED_ENV_MODULES.get(module, module) + colon + attribute
 
 
-def rename_env(model: dict[str, Any]) -> None:
+def upgrade_model(model: Keyed) -> None:
+    """Bring a model or a checkpoint of any earlier version up to date, in place."""
+    if model["version"] < 3 and isinstance(model.get("config"), dict):
+        is_iccgan = "0.encoder.gru.weight_ih_l0" in model.get("disc", ())
+        model["config"] = upgraded(model["config"], is_iccgan)
+    rename_env(model)
+
+
+def rename_env(model: Keyed) -> None:
     """Rewrite the env's name wherever a model or checkpoint stores it."""
     places = [(model, "env_id"), (model.get("config"), "env"), (model.get("spec"), "id")]
     for holder, key in places:
@@ -33,6 +63,21 @@ def rename_env(model: dict[str, Any]) -> None:
             holder[key] = current_env_name(holder[key])
 
 
-def upgraded(options: dict[str, Any], iccgan: bool) -> dict[str, Any]:
-    """From all the options of a model of version 1 or 2, or of its run's config file."""
-    return BEFORE | options | (ICCGAN_BEFORE if iccgan else {})
+def upgraded(options: Mapping[str, object], iccgan: bool) -> Keyed:
+    """Today's options for those of a model of version 1 or 2, or of its run's config file."""
+    current = {**BEFORE, **options}
+    if iccgan:
+        current.update(ICCGAN_BEFORE)
+    return current
+
+
+def options_of_its_release(options: Mapping[str, object]) -> Keyed:
+    """What to add to a config file that an old run wrote, so that it still describes that run.
+
+    That is nothing for a file that a user wrote, or a run since model version 3.
+    """
+    is_from_a_run = options.keys() >= WRITTEN_BY_RUNS
+    if not is_from_a_run or "optimizer" in options:
+        return {}
+    current = upgraded(options, iccgan=str(options["algo"]).lower().endswith("iccgan"))
+    return {name: value for name, value in current.items() if options.get(name) != value}

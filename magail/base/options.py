@@ -15,6 +15,7 @@ from magail.base.errors import InputError, suggest
 from magail.base.text import as_typed, parse, plain
 
 T = TypeVar("T")
+Option = dataclasses.Field[Any]  # what `option` declares
 KINDS = (bool, int, float, str)
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 TRUTH |= {"false": False, "no": False, "off": False, "0": False}
@@ -57,7 +58,7 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     """Base of every config: converts and checks its values, wherever they came from."""
 

@@ -16,6 +16,8 @@ from bs4 import UnicodeDammit
 from magail.base import limits, storage
 from magail.base.errors import InputError, first_line, suggest
 
+Keyed = dict[str, Any]  # values by name, as a config or a stored file holds them
+
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # of a file without a byte-order mark
 # No-break and zero-width spaces and the typographic minus arrive with text copied from a page.
 PLAIN = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\u2212": "-"}

@@ -15,7 +15,7 @@ from magail.base.errors import InputError, suggest
 from magail.base.options import flag, option, read_value
 from magail.base.text import entry, read_yaml
 from magail.config.methods import declared_by
-from magail.config.run import FIELDS, SECTIONS
+from magail.config.run import FIELDS, TOPICS
 from magail.sweeping.grid import split_values
 from magail.sweeping.options import SWEEP_FIELDS, read_sweep_option
 
@@ -107,10 +107,10 @@ def _add_option(group: argparse._ActionsContainer, field: Field, swept: bool = F
 
 def _add_run_options(parser: Parser, own: Mapping[str, Field], swept: bool) -> None:
     parser.add_argument("--config", metavar="FILE", help="Options in YAML, JSON or TOML.")
-    sections = {str(one.__doc__).rstrip("."): dataclasses.fields(one) for one in SECTIONS}
-    sections["Your method"] = tuple(own.values())
-    for title, fields in sections.items():
-        group = parser.add_argument_group(title)
+    groups = [(title, topic.__doc__, dataclasses.fields(topic)) for title, topic in TOPICS.items()]
+    groups.append(("Your method", None, tuple(own.values())))
+    for title, description, fields in groups:
+        group = parser.add_argument_group(title, description)
         for field in fields:
             _add_option(group, field, swept and field.name not in NOT_SWEPT)
 

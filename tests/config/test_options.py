@@ -7,7 +7,7 @@ import yaml
 from support import ROOT, TINY_FLAGS, finish, start
 
 from magail.cli.arguments import parse
-from magail.config.run import FIELDS, SECTIONS, checked, read_config
+from magail.config.run import FIELDS, TOPICS, Config, checked, preset_section, read_config
 
 CLEAN = {"lr_disc": 3e-4, "steps": 2_000_000, "hidden": (64, 32), "absorbing": True}
 
@@ -74,8 +74,8 @@ def test_a_bad_flag_is_refused_before_anything_is_written(cli, tmp_path, flags, 
 
 
 def test_every_option_is_a_flag():
-    for section in SECTIONS:
-        for name, value in dataclasses.asdict(section()).items():
+    for topic in TOPICS.values():
+        for name, value in dataclasses.asdict(topic()).items():
             words = list(map(str, value)) if isinstance(value, tuple) else [str(value)]
             if words:
                 assert parse(["train", f"--{name.replace('_', '-')}", *words])[1] == {name: value}
@@ -89,9 +89,27 @@ def test_flags_beat_the_file_and_the_file_beats_the_preset(cli):
 
 
 def test_presets_hold_only_valid_options():
-    for env, methods in yaml.safe_load((ROOT / "magail/config/presets.yaml").read_text()).items():
-        for values in methods.values():
-            assert checked(values, env).keys() == values.keys() <= FIELDS.keys()
+    files = list((ROOT / "magail/config/presets").glob("*.yaml"))
+    assert files
+    for file in files:
+        for section, written in yaml.safe_load(file.read_text()).items():
+            values = preset_section(file.stem, section)
+            assert checked(values, file.name).keys() == values.keys() <= FIELDS.keys()
+            if "extends" in written:
+                assert preset_section(written["extends"], section), (file.name, section)
+
+
+def test_a_preset_section_applies_over_the_one_that_it_extends():
+    hopper = preset_section("Hopper-v5", "all")
+    assert preset_section("HalfCheetah-v5", "all") == hopper | {"steps": "400k"}
+    assert preset_section("../presets/Hopper-v5", "all") == {}
+
+
+def test_each_option_is_in_one_topic_and_in_the_config():
+    declared = [field.name for topic in TOPICS.values() for field in dataclasses.fields(topic)]
+    config = Config.of({})
+    assert sorted(declared) == sorted([*vars(config.run), *vars(config.ppo), *vars(config.disc)])
+    assert len(declared) == len(FIELDS)
 
 
 def test_help_does_not_load_torch():
