@@ -8,20 +8,26 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import TypeVar
 
-A = TypeVar("A")
-B = TypeVar("B")
-
+Item = TypeVar("Item")
+Loaded = TypeVar("Loaded")
 
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 FROM_THE_ENV = "This was raised by the env"
-LONGEST = 1500  # characters of a message: about a screen
+LONGEST_MESSAGE = 1500  # characters: about a screen
+LONGEST_QUOTE = 200  # characters of a library's error
+LONGEST_WORD = 100  # characters that a suggestion is sought for
+ELLIPSIS = " ... "
 
 
 class _Message(Exception):
     def __str__(self) -> str:
-        """Cut in the middle, as it opens with the cause and ends with the remedy."""
-        text, half = super().__str__(), LONGEST // 2
-        return text if len(text) <= LONGEST else f"{text[:half]} ... {text[5 - half :]}"
+        """A long message is cut in the middle: it opens with the cause and ends with the remedy."""
+        text = super().__str__()
+        if len(text) <= LONGEST_MESSAGE:
+            return text
+        head = LONGEST_MESSAGE // 2
+        tail = head - len(ELLIPSIS)
+        return text[:head] + ELLIPSIS + text[-tail:]
 
 
 class InputError(_Message, ValueError):
@@ -43,24 +49,29 @@ def in_env(name: str) -> Iterator[None]:
 
 
 def is_from_env(error: BaseException) -> bool:
+    """Whether the error was raised inside `in_env`."""
     return any(note.startswith(FROM_THE_ENV) for note in getattr(error, "__notes__", ()))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return " Did you mean X?" for the nearest known word, or "" if none is near."""
     by_lower = {name.lower(): name for name in known}
-    near = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=0.5)
-    return f" Did you mean {by_lower[near[0]]}?" if near else ""
+    near = difflib.get_close_matches(word.lower()[:LONGEST_WORD], by_lower, n=1, cutoff=0.5)
+    if not near:
+        return ""
+    return f" Did you mean {by_lower[near[0]]}?"
 
 
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote in a message of ours."""
     lines = str(error).strip().splitlines()
-    return lines[0][:200].rstrip(".") if lines else type(error).__name__
+    if not lines:
+        return type(error).__name__
+    return lines[0][:LONGEST_QUOTE].rstrip(".")
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+    """Import an optional dependency, or say which `extra` brings it and what `purpose` needs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -71,10 +82,15 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
 
 
 def each_usable(
-    items: Sequence[A], load: Callable[[A], B], skip_bad: bool
-) -> tuple[list[tuple[A, B]], list[str]]:
-    """The items that load, with their results, and why the others were skipped."""
-    loaded, refusals = [], []
+    items: Sequence[Item], load: Callable[[Item], Loaded], skip_bad: bool
+) -> tuple[list[tuple[Item, Loaded]], list[str]]:
+    """Load each of several inputs. With `skip_bad`, go on without those that are refused.
+
+    Returns:
+        Each item that loaded with its result, and the refusal of each of the others.
+    """
+    loaded = []
+    refusals = []
     for item in items:
         try:
             loaded.append((item, load(item)))

@@ -2,13 +2,12 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any
 
 
-def exports(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
-    """Return a module-level `__getattr__` that finds each name in its home module."""
+def exports(package: str, homes: dict[str, str]) -> Callable[[str], object]:
+    """A module-level `__getattr__` for `package`. `homes` gives the module of each name."""
 
-    def find(name: str) -> Any:
+    def find(name: str) -> object:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return getattr(importlib.import_module(homes[name], package), name)

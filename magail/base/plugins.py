@@ -9,6 +9,7 @@ from magail.base.errors import InputError, first_line
 
 
 def import_module(name: str, option: str) -> ModuleType:
+    """Import the user's module, which the flag `option` names."""
     # The installed command, unlike `python train.py`, does not search the working folder.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
@@ -22,5 +23,6 @@ def import_module(name: str, option: str) -> ModuleType:
 
 
 def qualified_name(thing: object) -> str:
+    """The `module:name` of a class or a function, or of an object's class."""
     named = thing if hasattr(thing, "__qualname__") else type(thing)
     return f"{named.__module__}:{named.__qualname__}"

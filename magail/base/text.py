@@ -1,36 +1,32 @@
-"""Reading text files as editors and spreadsheets save them."""
+"""Reading text files as editors and spreadsheets save them, and the settings in them."""
 
-import itertools
-import json
 import os
 import re
-import tomllib
-from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
 
-import yaml
 from bs4 import UnicodeDammit
 
 from magail.base import limits, storage
-from magail.base.errors import InputError, first_line, suggest
+from magail.base.errors import InputError, suggest
+from magail.base.parsing import Parsed, TypedFloat, TypedInt, parse, parse_toml
 
-Keyed = dict[str, Any]  # values by name, as a config or a stored file holds them
+Keyed = dict[str, Parsed]  # values by name, as a config or a stored file holds them
 
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # of a file without a byte-order mark
 # No-break and zero-width spaces and the typographic minus arrive with text copied from a page.
-PLAIN = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\u2212": "-"}
+TYPOGRAPHIC = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\u2212": "-"}
+END_PADDING = "\x1a\0"  # DOS's end-of-file mark, and zeros
 NOT_ASCII = bytes([0, *range(128, 256)])
 
 
 def decode(content: bytes) -> str | None:
     """The text of a whole file, with \\n for every line end, or None if it is not text."""
     text = UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or ""
-    text = text.rstrip("\x1a\0")
+    text = text.rstrip(END_PADDING)
     if "\0" in text:
         return None
-    for typographic, usual in PLAIN.items():
+    for typographic, usual in TYPOGRAPHIC.items():
         text = text.replace(typographic, usual)
     return _with_plain_line_ends(text)
 
@@ -39,7 +35,7 @@ def _with_plain_line_ends(text: str) -> str:
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, limit: int = storage.MAX_BYTES) -> str:
+def read_text(path: Path, limit: int = limits.FILE_BYTES) -> str:
     """The text of a file of at most `limit` bytes."""
     storage.read_head(path, limit)
     text = decode(path.read_bytes())
@@ -59,89 +55,27 @@ def opening(path: Path, size: int = 1 << 16) -> str:
     return _with_plain_line_ends(head.translate(None, NOT_ASCII).decode("ascii"))
 
 
-class _Int(int):
-    """A number from a config. Where text is wanted, it is the `text` that was typed."""
-
-    text: str
-
-
-class _Float(float):
-    text: str
-
-
-def _typed_float(typed: str) -> float:
-    number = _Float(typed)
-    number.text = typed
-    return number
+def read_yaml(path: Path) -> Parsed:
+    """The content of a YAML or JSON file, or of a TOML file with that ending."""
+    text = read_text(path, limits.CONFIG_BYTES)
+    try:
+        if path.suffix.lower() == ".toml":
+            return parse_toml(text)
+        return parse(text)
+    except ValueError as error:
+        raise InputError(f"{path} is {error}.") from error
 
 
-def as_typed(value: Any) -> str:
-    return getattr(value, "text", str(value))
+def as_typed(value: object) -> str:
+    """A config's value as text. A number is spelled as it was typed: 001 stays "001"."""
+    if isinstance(value, TypedInt | TypedFloat):
+        return value.text
+    return str(value)
 
 
-def typed_path(value: Any) -> str:
+def typed_path(value: object) -> str:
+    """A config's value as a path, which may have a ~ or the backslashes of Windows."""
     return os.path.expanduser(as_typed(value).strip().replace("\\", "/"))
-
-
-def plain(value: Any) -> Any:
-    """With only the types that can be stored, and within the limits on a config's size."""
-    left = itertools.count(limits.CONFIG_VALUES, -1)
-
-    def copy(value: Any, depth: int) -> Any:
-        if depth > limits.NESTING:
-            raise ValueError(f"nested past the limit of {limits.NESTING} levels")
-        if not next(left):
-            raise ValueError(f"past the limit of {limits.CONFIG_VALUES:,} values")
-        if type(value) is dict:
-            return {copy(key, depth): copy(item, depth + 1) for key, item in value.items()}
-        if type(value) in (list, tuple):
-            return type(value)(copy(item, depth + 1) for item in value)
-        return (
-            int(value) if type(value) is _Int else float(value) if type(value) is _Float else value
-        )
-
-    return copy(value, 0)
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where YAML libraries silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise yaml.MarkedYAMLError(problem="a key is no name", problem_mark=key.start_mark)
-            if key.value in seen:
-                problem = f"{key.value} is set twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        super().flatten_mapping(node)
-        if len(node.value) > limits.CONFIG_VALUES // 100:  # merges of merges multiply
-            raise ValueError(f"a mapping is past the limit of {limits.CONFIG_VALUES // 100:,} keys")
-
-    def construct_number(self, node: yaml.ScalarNode) -> Any:
-        """YAML 1.1 would read 010 as eight, and 12:30 as 750."""
-        if ":" in node.value:
-            return node.value
-        number: _Int | _Float
-        if node.tag.endswith("float"):
-            number = _Float(self.construct_yaml_float(node))
-        else:
-            number = _Int(node.value if node.value.isdigit() else self.construct_yaml_int(node))
-        number.text = node.value
-        return number
-
-
-# YAML 1.1 reads 3e-4 as text.
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
-)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
-_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def option_name(key: object) -> str:
@@ -149,75 +83,46 @@ def option_name(key: object) -> str:
     return re.sub(r"[-\s]+", "_", str(key).strip().lstrip("-")).lower()
 
 
-def entry(content: Any, name: str) -> Any:
-    """One setting, however its key is spelled, before the rest are checked. Else None."""
-    entries = content.items() if isinstance(content, Mapping) else ()
-    return next((value for key, value in entries if option_name(key) == name), None)
+def entry(content: object, name: str) -> Parsed:
+    """One setting, however its key is spelled, before the rest are checked. None if it is unset."""
+    if not isinstance(content, Mapping):
+        return None
+    for key, value in content.items():
+        if option_name(key) == name:
+            return value
+    return None
 
 
-def keyed(content: Any, known: Collection[str], where: object, version: int = 0) -> dict[str, Any]:
-    """A mapping with only `known` keys, however spelled, and of at most that `version`."""
+def keyed(content: object, known: Collection[str], where: object, version: int = 0) -> Keyed:
+    """The settings in a user's mapping, under our spelling of their names.
+
+    Args:
+        known: The names that it may hold. Any other is refused.
+        where: What a refusal calls `content`, such as its file.
+        version: The newest format version that its key `version` may state, which is then left
+            out. With 0, that is a key like any other.
+    """
     if not isinstance(content, Mapping):
         raise InputError(
             f"{where} holds no settings where some belong. Write them as `name: value`."
         )
-    result: dict[str, Any] = {}
+    settings: Keyed = {}
     for key, value in content.items():
         name = option_name(key)
         if version and name == "version":
-            if value is not None and str(value) not in map(str, range(1, version + 1)):
-                raise InputError(
-                    f"{where} has format version {value}, but this magail reads {version}. "
-                    "Upgrade magail."
-                )
+            _check_version(value, version, where)
         elif name not in known:
             raise InputError(f"{where}: {key} is not an option.{suggest(name, known)}")
-        elif name in result:
+        elif name in settings:
             raise InputError(f"{where}: {name} is set twice. Keep one.")
         else:
-            result[name] = value
-    return result
+            settings[name] = value
+    return settings
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for name, count in Counter(name for name, _ in pairs).items():
-        if count > 1:
-            raise ValueError(f"{name} is set twice")
-    return dict(pairs)
-
-
-def parse(text: str) -> Any:
-    """JSON, or else YAML. A ValueError says what is wrong with it."""
-    if re.search(rf"([\[{{]\s*){{{limits.NESTING + 1}}}", text):  # the parsers would take long
-        raise ValueError(f"nested past the limit of {limits.NESTING} levels")
-    try:
-        try:
-            content = json.loads(text, object_pairs_hook=_without_repeats, parse_float=_typed_float)
-        except json.JSONDecodeError:
-            content = yaml.load(text.expandtabs(2), _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"not valid YAML{line}: {error.problem}") from error
-    except RecursionError:
-        raise ValueError(f"nested past the limit of {limits.NESTING} levels") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise ValueError(f"not valid YAML: {first_line(error)}") from error
-    plain(content)
-    return content
-
-
-def read_yaml(path: Path) -> Any:
-    """A YAML or JSON file, or a TOML file of that ending."""
-    text = read_text(path, limits.CONFIG_BYTES)
-    try:
-        if path.suffix.lower() != ".toml":
-            return parse(text)
-        content = tomllib.loads(text, parse_float=_typed_float)
-        plain(content)
-        return content
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {first_line(error)}.") from error
-    except RecursionError:
-        raise InputError(f"{path} is nested past the limit of {limits.NESTING} levels.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is {error}.") from error
+def _check_version(stated: object, newest: int, where: object) -> None:
+    readable = [str(version) for version in range(1, newest + 1)]
+    if stated is not None and str(stated) not in readable:
+        raise InputError(
+            f"{where} has format version {stated}, but this magail reads {newest}. Upgrade magail."
+        )

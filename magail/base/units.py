@@ -2,8 +2,17 @@
 
 import math
 import re
+from typing import NamedTuple
 
 from magail.base.errors import InputError
+
+
+class Unit(NamedTuple):
+    """A unit, as the SI unit of the same quantity and its size in that."""
+
+    si: str
+    size: float
+
 
 QUANTITIES = {"m": "length", "rad": "angle", "s": "time"}
 # The SI unit, the size in it, and the spellings.
@@ -32,9 +41,10 @@ _UNITS = (
     ("Nm", 1.0, "nm"),
     ("1", 1.0, "1 - none unitless dimensionless"),
 )
-SIZES = {word: (si, size) for si, size, words in _UNITS for word in words.split()}
+SIZES = {word: Unit(si, size) for si, size, words in _UNITS for word in words.split()}
 PIXELS = ("px", "pixel", "pixels")
 FRAMES = ("frame", "frames", "step", "steps")
+# One factor of a product: its operator, its unit, and whether it is squared.
 _FACTOR = re.compile(r"([*/\u00b7 ]?) *([^*/\u00b7 ^\u00b22]+)(\^?2|\u00b2)?")
 
 
@@ -49,7 +59,7 @@ def size_of(unit: str) -> float | None:
         operator, word, squared = factor.groups()
         if word not in SIZES:
             return None
-        size = SIZES[word][1]
+        size = SIZES[word].size
         if squared:
             size *= size
         if operator == "/":
@@ -60,7 +70,7 @@ def size_of(unit: str) -> float | None:
 
 def measures(unit: str, si: str) -> bool:
     """Whether `unit` is a known one of the same quantity as `si`, one of `QUANTITIES`."""
-    return unit.lower() in SIZES and SIZES[unit.lower()][0] == si
+    return unit.lower() in SIZES and SIZES[unit.lower()].si == si
 
 
 def size_in(unit: str, si: str, where: str) -> float:
@@ -71,4 +81,4 @@ def size_in(unit: str, si: str, where: str) -> float:
             f"{where} is in {unit!r}, which is no unit of {QUANTITIES[si]} that magail knows. "
             f"Convert it to one of {known}, and name that."
         )
-    return SIZES[unit.lower()][1]
+    return SIZES[unit.lower()].size

@@ -1,5 +1,5 @@
 """The command line."""
 
-from .commands import COMMANDS, main
+from .commands import main
 
-__all__ = ["COMMANDS", "main"]
+__all__ = ["main"]

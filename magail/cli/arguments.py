@@ -3,40 +3,61 @@
 import argparse
 import dataclasses
 import os
-import re
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import magail
 from magail.base import limits
 from magail.base.errors import InputError, suggest
-from magail.base.options import flag, option, read_value
-from magail.base.text import entry, read_yaml
+from magail.base.options import Option, flag, option, read_value
+from magail.base.parsing import Parsed
+from magail.base.text import Keyed, entry, read_yaml
 from magail.config.methods import declared_by
 from magail.config.run import FIELDS, TOPICS
 from magail.sweeping.grid import split_values
 from magail.sweeping.options import SWEEP_FIELDS, read_sweep_option
 
-Field = dataclasses.Field[Any]
-
-PATHS = {"config", "model", "out", "expert", "video", "mapping", "body", "file", "files", "runs"}
-PATHS |= {"csv", "markdown", "latex"}
+# The arguments that are paths, in which a ~ is expanded.
+PATHS = {
+    "config",
+    "model",
+    "out",
+    "expert",
+    "video",
+    "mapping",
+    "body",
+    "file",
+    "files",
+    "runs",
+    "csv",
+    "markdown",
+    "latex",
+}
+RUN_COMMANDS = ("train", "sweep")  # which take every option of a run
 NOT_SWEPT = ("out", "resume", "quiet")  # the options of train that take one value in a sweep
 METAVARS: dict[object, str] = {int: "N", float: "X"}
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class _Shared:
     """Flags of the commands other than train, declared like options so that they read alike."""
 
-    min_return: float = option(0.0, "Keep only episodes that earn this much.")
-    full_observation: bool = option(False, "Record all columns, not only the state's.")
+    min_return: float = option(0.0, "Keep only the episodes whose return is at least this.")
+    full_observation: bool = option(False, "Record the whole observation, not only the state.")
     video_seconds: float = option(
-        0.0, "The video's greatest length (10).", positive=True, high=limits.CLIP_SECONDS
+        0.0,
+        "Greatest length of the video, in seconds. By default it is 10.",
+        positive=True,
+        high=limits.CLIP_SECONDS,
     )
-    video_width: int = option(0, "Its width in pixels (640, or 320 for a GIF).", low=16, high=4096)
+    video_width: int = option(
+        0,
+        "Width of the video, in pixels. By default it is 640, or 320 for a GIF.",
+        low=16,
+        high=4096,
+    )
     sample: bool = option(False, "Act with the noise that the policy had in training.")
 
 
@@ -59,24 +80,28 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         """Raise in place of printing the usage and exiting."""
-        if self.prog == "magail train" and re.match("unrecognized arguments: [^-]", message):
-            message += ". For several values of an option, use magail sweep"
         raise InputError(f"{message}. See {self.prog} --help.")
 
-    def parse(self, argv: list[str]) -> dict[str, Any]:
+    def parse(self, argv: list[str]) -> Keyed:
         """Only the options that were given, so that presets and files can fill in the rest."""
-        known = [name for action in self._actions for name in action.option_strings]
-        words = []
-        for word in argv:
-            name, equals, value = word.partition("=")
-            if word.startswith("--") and word != "--":
-                name = name.replace("_", "-")
-                if name not in known:
-                    raise InputError(
-                        f"{name} is not an option of {self.prog}.{suggest(name, known)}"
-                    )
-            words.append(name + equals + value)
-        return vars(self.parse_args(words))
+        given, extra = self.parse_known_args([self._spelled(word) for word in argv])
+        if extra:
+            message = f"unrecognized arguments: {' '.join(extra)}"
+            if self.prog == "magail train" and not extra[0].startswith("-"):
+                message += ". For several values of an option, use magail sweep"
+            self.error(message)
+        return vars(given)
+
+    def _spelled(self, word: str) -> str:
+        """A flag with `-` for `_`, or a refusal if it is unknown. Any other word is unchanged."""
+        if not word.startswith("--") or word == "--":
+            return word
+        name, equals, value = word.partition("=")
+        name = name.replace("_", "-")
+        known = [spelling for action in self._actions for spelling in action.option_strings]
+        if name not in known:
+            raise InputError(f"{name} is not an option of {self.prog}.{suggest(name, known)}")
+        return name + equals + value
 
     def add_shared(self, *names: str) -> None:
         """Add the flags of these `SHARED` options."""
@@ -84,9 +109,9 @@ class Parser(argparse.ArgumentParser):
             _add_option(self, SHARED[name])
 
 
-def _add_option(group: argparse._ActionsContainer, field: Field, swept: bool = False) -> None:
-    """A flag that is `swept` takes several values, and is repeated if one value is a list."""
-    settings: dict[str, Any] = {"help": field.metadata["help"].replace("%", "%%")}
+def _add_option(group: argparse._ActionsContainer, field: Option, swept: bool = False) -> None:
+    """Add an option's flag. One that is `swept` takes several values, or is repeated for lists."""
+    settings: Keyed = {"help": field.metadata["help"].replace("%", "%%")}
     if field.type is bool:
         if swept:
             settings.update(nargs="*")
@@ -105,8 +130,8 @@ def _add_option(group: argparse._ActionsContainer, field: Field, swept: bool = F
     group.add_argument(flag(field.name), metavar=choices or METAVARS.get(field.type), **settings)
 
 
-def _add_run_options(parser: Parser, own: Mapping[str, Field], swept: bool) -> None:
-    parser.add_argument("--config", metavar="FILE", help="Options in YAML, JSON or TOML.")
+def _add_run_options(parser: Parser, own: Mapping[str, Option], swept: bool) -> None:
+    parser.add_argument("--config", metavar="FILE", help="A YAML, JSON or TOML file of options.")
     groups = [(title, topic.__doc__, dataclasses.fields(topic)) for title, topic in TOPICS.items()]
     groups.append(("Your method", None, tuple(own.values())))
     for title, description, fields in groups:
@@ -123,7 +148,7 @@ def _add_robustness(parser: Parser) -> None:
 def _add_model(parser: Parser) -> None:
     """The flags of the commands that load a model into its env."""
     add = parser.add_argument
-    add("--model", metavar="FILE", required=True, help="A model.pth or last.pth.")
+    add("--model", metavar="FILE", required=True, help="The model: a run's model.pth or last.pth.")
     add("--algo", metavar="MODULE:CLASS", help="Your method, if it has an actor of its own.")
     add("--expert", nargs="+", metavar="PATH", help="Data to compare with, or clips to track.")
     add("--clip", metavar="NAME", help="One of the clips that a robot tracks.")
@@ -131,7 +156,9 @@ def _add_model(parser: Parser) -> None:
 
 
 def _add_episodes(parser: Parser) -> None:
-    parser.add_argument("--seed", metavar="N", help="The first episode's seed (0).")
+    parser.add_argument(
+        "--seed", metavar="N", help="Seed of the first episode. By default it is 0."
+    )
     parser.add_shared("episodes", "sample")
 
 
@@ -148,7 +175,7 @@ def _eval_flags(parser: Parser) -> None:
     _add_model(parser)
     _add_episodes(parser)
     _add_robustness(parser)
-    parser.add_argument("--video", metavar="FILE", help="Write an .mp4 or .gif.")
+    parser.add_argument("--video", metavar="FILE", help="Write a video to this .mp4 or .gif file.")
     parser.add_argument("--view", action="store_true", help="Play in a window until it closes.")
     parser.add_shared("video_seconds", "video_width")
     parser.add_shared("expert_return", "threads", "mapping", "skip_bad")
@@ -158,12 +185,17 @@ def _eval_flags(parser: Parser) -> None:
 def _collect_flags(parser: Parser) -> None:
     _add_model(parser)
     _add_episodes(parser)
-    parser.add_argument("--out", metavar="FILE", required=True, help="A .pth, or a .bvh or .glb.")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        required=True,
+        help="The file to write: .pth for demonstrations, or .bvh or .glb for an animation.",
+    )
     parser.add_shared("min_return", "full_observation")
 
 
 def _inspect_flags(parser: Parser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("file", metavar="FILE", help="The demonstrations or the clip.")
     parser.add_shared("env", "env_kwargs", "body", "mapping", "clip_fps")
     _add_json(parser)
 
@@ -171,8 +203,11 @@ def _inspect_flags(parser: Parser) -> None:
 def _retarget_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="Clips, folders or clip lists.")
-    add("--env", help="An env (HumanoidDirection), or a body's MJCF, URDF or config.")
-    add("--out", metavar="PATH", required=True, help="An .npz, a .bvh, a .glb or a folder.")
+    add(
+        "--env",
+        help="The target: an env, or a body's MJCF, URDF or config. By default HumanoidDirection.",
+    )
+    add("--out", metavar="PATH", required=True, help="The .npz, .bvh, .glb or folder to write.")
     add("--video", metavar="FILE", help="Film source and result side by side.")
     parser.add_shared("mapping", "clip_fps", "skip_bad", "video_width")
     _add_json(parser)
@@ -180,27 +215,45 @@ def _retarget_flags(parser: Parser) -> None:
 
 def _export_flags(parser: Parser) -> None:
     _add_model(parser)
-    parser.add_argument("--out", metavar="FILE", help="The file to write (policy.onnx).")
+    parser.add_argument(
+        "--out", metavar="FILE", help="The file to write. By default it is policy.onnx."
+    )
 
 
 def _report_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN_DIR", help="Runs, or folders of runs.")
-    add("--out", metavar="FILE", help="The page to write (report.html).")
-    add("--csv", metavar="FILE", nargs="?", const=True, help="Write tables (beside it) too.")
-    add("--markdown", metavar="FILE", nargs="?", const=True, help="The same for Markdown.")
-    add("--latex", metavar="FILE", nargs="?", const=True, help="The same for LaTeX.")
+    add("--out", metavar="FILE", help="The page to write. By default it is report.html.")
+    add(
+        "--csv",
+        metavar="FILE",
+        nargs="?",
+        const=True,
+        help="Also write the tables as CSV, by default beside the page.",
+    )
+    add(
+        "--markdown",
+        metavar="FILE",
+        nargs="?",
+        const=True,
+        help="Also write the tables as Markdown.",
+    )
+    add("--latex", metavar="FILE", nargs="?", const=True, help="Also write the tables as LaTeX.")
     add("--env", nargs="+", action="extend", help="The runs' own envs, as module:name.")
-    add("--algo", nargs="+", action="extend", help="Their methods that have their own actor.")
+    add(
+        "--algo", nargs="+", action="extend", help="The runs' own methods, if they build the actor."
+    )
     add("--no-video", dest="video", action="store_false", help="Leave videos out.")
-    add("--expert", nargs="+", metavar="PATH", help="Data that has moved.")
+    add("--expert", nargs="+", metavar="PATH", help="The expert's data, if it has moved.")
     parser.add_shared("episodes", "env_kwargs", "expert_return", "clip_fps")
     _add_robustness(parser)
 
 
 def _data_flags(parser: Parser) -> None:
     parser.add_argument("name", metavar="NAME", help="accad, cmu, deepmimic, g1 or go2.")
-    parser.add_argument("--out", metavar="DIR", help="Where the files go (data/NAME).")
+    parser.add_argument(
+        "--out", metavar="DIR", help="The folder to fill. By default it is data/NAME."
+    )
     parser.add_argument("--base-url", metavar="URL", help="A mirror that holds NAME/FILE.")
 
 
@@ -217,7 +270,7 @@ FLAGS = {
 }
 
 
-def parser_for(command: str, own: Mapping[str, Field] | None = None) -> Parser:
+def parser_for(command: str, own: Mapping[str, Option] | None = None) -> Parser:
     """The parser of one of `COMMANDS`. `own` are the options that the user's method declares."""
     parser = Parser(
         prog=f"magail {command}",
@@ -225,25 +278,28 @@ def parser_for(command: str, own: Mapping[str, Field] | None = None) -> Parser:
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,
     )
-    if command in ("train", "sweep"):
+    if command in RUN_COMMANDS:
         _add_run_options(parser, own or {}, swept=command == "sweep")
     if command in FLAGS:
         FLAGS[command](parser)
     return parser
 
 
-def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
+def parse(argv: list[str]) -> tuple[str, Keyed]:
     """The command and its given options, converted to their types."""
     if not argv or argv[0] not in COMMANDS:
         _without_a_command(argv)
     command, *words = argv
-    own = _method_options(words) if command in ("train", "sweep") else {}
+    own = {}
+    if command in RUN_COMMANDS:
+        own = _method_options(words)
     given = parser_for(command, own).parse(words)
     for key in given.keys() & PATHS:
         given[key] = _expanded(given[key])
     fields = SHARED | own
+    sweepable = (FIELDS | own).keys() - NOT_SWEPT
     for key, value in given.items():
-        if command == "sweep" and key in FIELDS | own and key not in NOT_SWEPT:
+        if command == "sweep" and key in sweepable:
             given[key] = _swept_values(fields[key], value)
         elif command == "report" and key in ("env", "algo"):
             given[key] = [read_value(fields[key], one) for one in value]
@@ -265,13 +321,15 @@ def _without_a_command(argv: list[str]) -> NoReturn:
 
 
 def _expanded(value: object) -> object:
-    """The shell leaves the ~ of --out=~/x."""
+    """Paths with the home folder for ~, which the shell leaves in --out=~/x."""
     if isinstance(value, list):
-        return list(map(_expanded, value))
-    return os.path.expanduser(value) if isinstance(value, str) else value
+        return [_expanded(item) for item in value]
+    if isinstance(value, str):
+        return os.path.expanduser(value)
+    return value
 
 
-def _swept_values(field: Field, given: Any) -> object:
+def _swept_values(field: Option, given: Parsed) -> object:
     """A sweep's flag as its values. `--hidden 64,64 128,128` has two, as when it is repeated."""
     if field.type is bool and given == []:
         return True
@@ -286,7 +344,7 @@ def _swept_values(field: Field, given: Any) -> object:
     return values
 
 
-def _method_options(words: list[str]) -> dict[str, Field]:
+def _method_options(words: list[str]) -> dict[str, Option]:
     """The options that users' classes declare, of those that --algo or the config names."""
     early = Parser(add_help=False, allow_abbrev=False)
     early.add_argument("--algo", nargs="*", action="extend", default=[])
@@ -296,7 +354,9 @@ def _method_options(words: list[str]) -> dict[str, Field]:
     if found.config and not methods:
         content = read_yaml(Path(found.config).expanduser())
         cases = entry(content, "cases")
-        parts = [content, *cases] if isinstance(cases, list) else [content]
+        parts = [content]
+        if isinstance(cases, list):
+            parts += cases
         for part in parts:
             methods += split_values(FIELDS["algo"], entry(part, "algo"))
     return declared_by(methods, {*SHARED, "cases", "help"})
