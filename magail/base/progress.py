@@ -20,15 +20,16 @@ def with_progress(items: Collection[T], doing: str, unit: str) -> Iterator[T]:
     """Each item, with a line on standard error now and then.
 
     Args:
-        doing: what the lines open with, such as "reading the clips".
-        unit: what the items are, such as "files".
+        doing: What the lines open with, such as "reading the clips".
+        unit: What the items are, such as "files".
     """
     started = time.monotonic()
     due = started + FIRST_SECONDS
     for done, item in enumerate(items):
         now = time.monotonic()
         if done and now >= due and not QUIET.get():
-            left = tqdm.format_interval((now - started) / done * (len(items) - done))
+            seconds_an_item = (now - started) / done
+            left = tqdm.format_interval(seconds_an_item * (len(items) - done))
             line = f"{doing}: {done:,} of {len(items):,} {unit}, {left} left"
             print(line, file=sys.stderr, flush=True)
             due = now + LINE_SECONDS

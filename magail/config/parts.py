@@ -24,7 +24,7 @@ class PartSettings:
     Attributes:
         clips: The files that it learns from. By default they are those of `--expert`.
         key_links: Names or patterns of the links that it sees. By default it sees all.
-        parent_link: The link relative to which it sees them.
+        parent_link: The link in whose frame it sees them. By default it is the heading frame.
         ob_horizon: The frames in a window.
         playback_speed: The least and the greatest factor on the clips' speed.
         weight: The weight of its reward among those of the discriminators.

@@ -4,7 +4,6 @@ import hashlib
 import os
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import requests
 import yaml
@@ -12,43 +11,62 @@ from requests.adapters import HTTPAdapter, Retry
 
 from magail.base import storage
 from magail.base.errors import InputError, first_line, suggest
+from magail.base.text import Keyed
 
 URL_VARIABLE = "MAGAIL_DATA_URL"
-ATTEMPTS, TIMEOUT_SECONDS = 5, 60
-BUSY = (429, 500, 502, 503, 504)  # answers after which it waits, and asks again
+RETRIES = 5
+TIMEOUT_SECONDS = 60
+BUSY_STATUSES = (429, 500, 502, 503, 504)  # after which it waits, and asks again
 
 
-def catalogue() -> dict[str, Any]:
+def catalogue() -> dict[str, Keyed]:
+    """Each collection by name: its `credit`, `licence`, `sources` and any body `configs`."""
     return yaml.safe_load((resources.files(__package__) / "downloads.yaml").read_bytes())
 
 
-def download(
-    name: str, out: Path | str | None = None, base_url: str | None = None
-) -> dict[str, Any]:
-    """Fetch the files of one collection that `out` lacks. A mirror holds them as NAME/FILE."""
+def download(name: str, out: Path | str | None = None, base_url: str | None = None) -> Keyed:
+    """Fetch those files of a collection that its folder lacks. No file is ever overwritten.
+
+    Args:
+        name: The collection, one of `catalogue`.
+        out: The folder. By default it is data/NAME.
+        base_url: A mirror that holds the files as NAME/FILE. By default it is $MAGAIL_DATA_URL,
+            and without that each file comes from its source.
+
+    Returns:
+        The `folder`, the number of its `files`, and the collection's `credit` and `licence`.
+    """
     collections = catalogue()
-    if (key := name.lower()) not in collections:
+    key = name.lower()
+    if key not in collections:
         raise InputError(
             f"{name} is not a collection.{suggest(name, collections)} Choose from "
             f"{', '.join(collections)}."
         )
-    folder, mirror = Path(out or Path("data", key)), base_url or os.environ.get(URL_VARIABLE)
-    about, count = collections[key], 0
-    for source, files in about["sources"].items():
+    collection = collections[key]
+    folder = Path(out or Path("data", key))
+    mirror = base_url or os.environ.get(URL_VARIABLE)
+
+    count = 0
+    for source, digests in collection["sources"].items():
         base = f"{mirror.rstrip('/')}/{key}" if mirror else source
-        for file, digest in files.items():
+        for file, digest in digests.items():
             _fetch(f"{base}/{file}", folder / file, digest)
             count += 1
-    for file, content in about.get("configs", {}).items():
+    for file, config in collection.get("configs", {}).items():
         if not (folder / file).exists():
-            storage.write_atomically(
-                folder / file, yaml.safe_dump(content, sort_keys=False).encode()
-            )
-    terms = {key: about[key] for key in ("credit", "licence")}
-    return {"folder": str(folder), "files": count} | terms
+            text = yaml.safe_dump(config, sort_keys=False)
+            storage.write_atomically(folder / file, text.encode())
+    return {
+        "folder": str(folder),
+        "files": count,
+        "credit": collection["credit"],
+        "licence": collection["licence"],
+    }
 
 
 def _fetch(url: str, path: Path, digest: str) -> None:
+    """See to it that `path` holds the file with that SHA-256 `digest`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists():
         if storage.sha256(path) != digest:
@@ -56,10 +74,17 @@ def _fetch(url: str, path: Path, digest: str) -> None:
                 f"{path} exists and is not the published file. Move it, or choose another --out."
             )
         return
+    content = _get(url)
+    if hashlib.sha256(content).hexdigest() != digest:
+        raise InputError(f"{url} was not kept, as its checksum is wrong. Try another --base-url.")
+    storage.write_atomically(path, content)
+
+
+def _get(url: str) -> bytes:
     retry = Retry(
-        ATTEMPTS,
+        RETRIES,
         connect=1,
-        status_forcelist=BUSY,
+        status_forcelist=BUSY_STATUSES,
         backoff_factor=1,
         respect_retry_after_header=False,
     )
@@ -67,13 +92,11 @@ def _fetch(url: str, path: Path, digest: str) -> None:
         with requests.Session() as session:
             for scheme in ("http://", "https://"):
                 session.mount(scheme, HTTPAdapter(max_retries=retry))
-            answer = session.get(url, timeout=TIMEOUT_SECONDS)
-            answer.raise_for_status()
+            response = session.get(url, timeout=TIMEOUT_SECONDS)
+            response.raise_for_status()
     except (OSError, ValueError) as error:
         raise InputError(
             f"{url} cannot be downloaded: {first_line(error)}. Check the connection, or name a "
             "mirror with --base-url."
         ) from error
-    if hashlib.sha256(answer.content).hexdigest() != digest:
-        raise InputError(f"{url} was not kept, as its checksum is wrong. Try another --base-url.")
-    storage.write_atomically(path, answer.content)
+    return response.content
