@@ -233,9 +233,7 @@ def test_a_subclasss_layers_load_as_they_were_or_are_refused():
 
 
 def test_a_gpus_tensors_are_saved_for_the_cpu():
-    class OnGpu:
-        is_cuda = True
-
+    class OnGpu(torch.Tensor):
         def cpu(self):
             return torch.ones(1)
 
