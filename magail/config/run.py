@@ -173,17 +173,19 @@ def preset(
         size: The value of `--preset`. Any but "cpu" names a section that applies last.
         defaults: The method's own, which apply just before its own section and that of `size`.
     """
-    sections = ["all", *lineage]
-    after_defaults = lineage[-1:]
+    defaults = dict(defaults or {})
+    inherited = _merged_sections(env_id, ["all", *lineage[:-1]])
+    values = inherited | defaults | _merged_sections(env_id, lineage[-1:])
     if size != "cpu":
-        sections.append(size)
-        after_defaults.append(size)
+        values |= defaults | _merged_sections(env_id, [size])
+    return values
+
+
+def _merged_sections(env_id: str, sections: list[str]) -> Keyed:
     values: Keyed = {}
     for section in sections:
-        if defaults and section in after_defaults:
-            values.update(defaults)
-        values.update(preset_section("any", section))
-        values.update(preset_section(env_id, section))
+        values |= preset_section("any", section)
+        values |= preset_section(env_id, section)
     return values
 
 

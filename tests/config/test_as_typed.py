@@ -4,6 +4,7 @@ import io
 import os
 import resource
 import zipfile
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -121,6 +122,11 @@ def test_small_files_that_unpack_to_huge_data(cli):
     Path("body.yaml").write_text("mjcf: a.xml\nphysics_rate: 3000000000")
     for words in (["inspect", "a.pth"], ["inspect", "a.csv"], ["train", "--body", "body.yaml"]):
         assert "past the limit" in cli.refuses(*words)
+
+
+def test_a_model_that_holds_an_object_is_refused_by_its_class(cli):
+    torch.save({"a": Fraction(1, 2)}, "a.pth")
+    assert "asks for fractions.Fraction" in cli.refuses("eval", "--model", "a.pth")
 
 
 def test_a_cap_on_the_address_space_counts():

@@ -1,11 +1,13 @@
 import dataclasses
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 import torch
 import yaml
 from support import ROOT, TINY_FLAGS, finish, start
 
+import magail
 from magail.cli.arguments import parse
 from magail.config.run import FIELDS, TOPICS, Config, checked, preset_section, read_config
 
@@ -103,6 +105,17 @@ def test_a_preset_section_applies_over_the_one_that_it_extends():
     hopper = preset_section("Hopper-v5", "all")
     assert preset_section("HalfCheetah-v5", "all") == hopper | {"steps": "400k"}
     assert preset_section("../presets/Hopper-v5", "all") == {}
+
+
+def test_the_defaults_of_a_method_without_a_preset_section_apply():
+    class Own(magail.Learner):
+        defaults: ClassVar = {"hidden": (8,), "lr_actor": 0.02}
+
+        def iterate(self):
+            return {}
+
+    config = magail.Trainer("Pendulum", algo=Own).algo.config
+    assert (config.hidden, config.lr_actor, config.minibatch_size) == ((8,), 0.02, 256)
 
 
 def test_each_option_is_in_one_topic_and_in_the_config():
