@@ -7,9 +7,12 @@ import gymnasium
 
 from .protocol import BatchedEnv, EnvSpec, Step
 from .source import EnvSource
+from .tasks.base import Task
 from .tasks.character import HORIZON
+from .tasks.events import Event
+from .tasks.rewards import Outcome, Term
 
-__all__ = ["BatchedEnv", "EnvSource", "EnvSpec", "Step"]
+__all__ = ["BatchedEnv", "EnvSource", "EnvSpec", "Event", "Outcome", "Step", "Task", "Term"]
 
 _direction = "magail.envs.gym.direction:HumanoidDirectionEnv"
 gymnasium.register("HumanoidDirection-v0", _direction, max_episode_steps=1000)

@@ -11,7 +11,7 @@ import gymnasium
 import mujoco
 import numpy as np
 import torch
-from gymnasium.envs.registration import find_highest_version, parse_env_id
+from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
 from magail.base.errors import InputError, first_line, suggest
 from magail.base.plugins import import_module, qualified_name
@@ -28,13 +28,15 @@ from .physics.cpu import CpuPhysics
 from .physics.engine import Physics, quiet_mujoco
 from .physics.warp import WarpPhysics
 from .protocol import BatchedEnv, EnvSpec
-from .tasks.registry import TASKS
-from .tasks.rules import BODIES, Body
+from .tasks.commands import Range
+from .tasks.registry import EnvKwargs, task_factory
+from .tasks.rules import BODIES, LocomotionRules
 
 Env = gymnasium.Env[Any, Any]
 EnvLike = str | Callable[..., Env]
 
 CROWD = "Crowd-v0"
+MOST_FLOOR_AXES = 2  # the leading columns of `qpos` that an observation may leave out
 
 
 class SeveralAgents(InputError):
@@ -42,23 +44,40 @@ class SeveralAgents(InputError):
 
 
 class EnvSource:
-    """Makes copies of one env: a short name, a Gymnasium id, `module:Id` or a factory."""
+    """Makes copies of one env: a short name, a Gymnasium id, `module:Id` or a factory.
 
-    def __init__(self, env: EnvLike, kwargs: dict[str, Any] | None = None) -> None:
+    Attributes:
+        name: Its full id, or the factory's `module:name`.
+        task: What makes its batched form. Without one, the attributes below are None too.
+        body: The rules of a stock locomotion env.
+        character: The body of a Character env.
+        robot: The body of Robot.
+        reference: The clips that it tracks.
+        speeds: The least and the greatest speed that a steered body is commanded, in m/s.
+    """
+
+    body: LocomotionRules | None = None
+    character: Character | None = None
+    robot: Robot | None = None
+    reference: Reference | None = None
+    speeds: Range | None = None
+
+    def __init__(self, env: EnvLike, kwargs: EnvKwargs | None = None) -> None:
         self.kwargs = kwargs or {}
         self.name, self._factory = _resolve(env)
-        self.task = TASKS[self.name](self.name, self.kwargs) if self.name in TASKS else None
-        self.body: Body | None = getattr(self.task, "body", None)  # the rules of a stock env
-        self.character: Character | None = getattr(self.task, "character", None)
-        self.robot: Robot | None = getattr(self.task, "robot", None)
-        self.reference: Reference | None = getattr(self.task, "reference", None)
-        self.own_body = self.character or self.robot
         self._state_dim = 0  # see `narrowed`
+        self.task = task_factory(self.name, self.kwargs)
+        if self.task is not None:
+            self.body = self.task.rules
+            self.character = self.task.character
+            self.robot = self.task.robot
+            self.reference = self.task.reference
+            self.speeds = self.task.speeds
 
     @property
-    def speeds(self) -> tuple[float, float] | None:
-        """The least and the greatest speed that a steered body is commanded."""
-        return getattr(self.task, "speeds", None)
+    def own_body(self) -> Character | Robot | None:
+        """The character or the robot."""
+        return self.character or self.robot
 
     @property
     def plays_batched(self) -> bool:
@@ -75,9 +94,12 @@ class EnvSource:
         """Keyword arguments make another env of a stock one, which its preset may not suit."""
         return self.name if self.own_body or not self.kwargs else ""
 
-    def with_kwargs(self, **more: Any) -> "EnvSource":
-        built = {"body": self.robot} if self.robot else {}
-        return EnvSource(self._factory or self.name, self.kwargs | built | more)
+    def with_kwargs(self, **more: object) -> "EnvSource":
+        """The same env, with `more` laid over its keyword arguments."""
+        kwargs = dict(self.kwargs)
+        if self.robot:  # which is slow to build again
+            kwargs["body"] = self.robot
+        return EnvSource(self._factory or self.name, kwargs | more)
 
     def narrowed(self, width: int) -> "EnvSource":
         """An env with no batched form, whose state is only the first `width` observation columns.
@@ -97,17 +119,21 @@ class EnvSource:
             if not isinstance(data, mujoco.MjData):
                 return 0
             obs = flatten(self.spec.obs_parts, env.reset(seed=0)[0])
-            states = [np.concatenate([data.qpos[hidden:], data.qvel]) for hidden in range(3)]
-        fits = (one for one in states if len(one) <= len(obs) and np.allclose(one, obs[: len(one)]))
-        return len(next(fits, ()))
+            for floor_axes in range(MOST_FLOOR_AXES + 1):
+                state = np.concatenate([data.qpos[floor_axes:], data.qvel])
+                if len(state) <= len(obs) and np.allclose(state, obs[: len(state)]):
+                    return len(state)
+        return 0
 
     @property
     def has_factory(self) -> bool:
+        """Whether a function or a class makes it, and not Gymnasium's registry."""
         return self._factory is not None
 
     def plain(self, episode_steps: int = 0) -> Env:
         """The Gymnasium env, with another time limit if `episode_steps` is set."""
-        if isinstance(env := self.made(episode_steps), gymnasium.Env):
+        env = self.made(episode_steps)
+        if isinstance(env, gymnasium.Env):
             return MaskInInfo(env) if env.has_wrapper_attr("action_masks") else env
         if any(base.__module__.startswith("pettingzoo.") for base in type(env).__mro__):
             env.close()
@@ -116,56 +142,71 @@ class EnvSource:
             f"{self.name} returned {type(env).__name__}, not a Gymnasium or PettingZoo env."
         )
 
-    def made(self, episode_steps: int = 0, **more: Any) -> Any:
+    def made(self, episode_steps: int = 0, **more: object) -> Any:
         """Whatever its name or its factory gives, the latter with `more` keywords."""
-        if self.reference and not episode_steps:
-            episode_steps = max(self.reference.lengths)
         try:
             if self._factory is None:
-                kwargs = self.kwargs | {"body": self.own_body} if self.own_body else self.kwargs
-                with quiet_mujoco() if self.name in BODIES else contextlib.nullcontext():
-                    return gymnasium.make(self.name.split(":")[-1], episode_steps or None, **kwargs)
+                return self._from_registry(episode_steps)
             return self._factory(**self.kwargs | more)
         except (gymnasium.error.Error, ImportError, OSError, TypeError, ValueError) as error:
-            typed = {
-                k: v for k, v in (self.kwargs | more).items() if k not in ("body", "reference")
-            }
-            given = f" with --env-kwargs {reprlib.repr(typed)}" if typed else ""
-            cause = first_line(error).split(" was raised from the environment creator")[0]
-            raise InputError(f"{self.name} cannot be made{given}: {cause}.") from error
+            raise self._cannot_be_made(error, self.kwargs | more) from error
+
+    def _from_registry(self, episode_steps: int) -> Env:
+        if self.reference and not episode_steps:
+            episode_steps = max(self.reference.lengths)
+        kwargs = dict(self.kwargs)
+        if self.own_body:
+            kwargs["body"] = self.own_body
+        with quiet_mujoco() if self.name in BODIES else contextlib.nullcontext():
+            return gymnasium.make(self.name.split(":")[-1], episode_steps or None, **kwargs)
+
+    def _cannot_be_made(self, error: BaseException, kwargs: EnvKwargs) -> InputError:
+        # Gymnasium raises a TypeError of the env's anew, with all its keywords in the message.
+        raised_anew = self._factory is None and isinstance(error, TypeError)
+        if raised_anew and isinstance(error.__context__, TypeError):
+            error = error.__context__
+        typed = {key: value for key, value in kwargs.items() if key not in ("body", "reference")}
+        given = f" with --env-kwargs {reprlib.repr(typed)}" if typed else ""
+        return InputError(f"{self.name} cannot be made{given}: {first_line(error)}.")
 
     @functools.cached_property
     def spec(self) -> EnvSpec:
+        """Its sizes and units."""
         with self.plain() as env:
             spec = describe(self.name, env)
-        if self.task is None and 0 < self._state_dim < spec.state_dim:
+        if self.task is not None:
+            return self.task.complete(spec, self.model)
+        if 0 < self._state_dim < spec.state_dim:
             widths = (self._state_dim, spec.state_dim)
             return dataclasses.replace(spec, state_dim=self._state_dim, known_widths=widths)
-        if self.task is None:
-            return spec
-        spec = dataclasses.replace(spec, settable=True, **self.task.layout(self.model))
-        return dataclasses.replace(spec, state_dim=spec.position_dim + self.model.nv)
+        return spec
 
     @functools.cached_property
     def rig(self) -> Rig | None:
         """The body, if motion clips can be played on it."""
         if self.own_body:
             return self.own_body.rig
-        return Rig(self.model, self.name) if self.body and has_free_root(self.model) else None
+        if self.body and has_free_root(self.model):
+            return Rig(self.model, self.name)
+        return None
+
+    @functools.cached_property
+    def _mujoco_model(self) -> mujoco.MjModel | None:
+        with self.plain() as env:
+            model = getattr(env.unwrapped, "model", None)
+        return model if isinstance(model, mujoco.MjModel) else None
 
     @functools.cached_property
     def is_mujoco(self) -> bool:
-        with self.plain() as env:
-            model = getattr(env.unwrapped, "model", None)
-        return isinstance(model, mujoco.MjModel)
+        """Whether the plain env has a MuJoCo model."""
+        return self._mujoco_model is not None
 
     @functools.cached_property
     def model(self) -> mujoco.MjModel:
-        with self.plain() as env:
-            model = getattr(env.unwrapped, "model", None)
-        if not isinstance(model, mujoco.MjModel):
+        """The plain env's."""
+        if self._mujoco_model is None:
             raise InputError(f"{self.name} is not a MuJoCo env, so it has no body to move.")
-        return model
+        return self._mujoco_model
 
     def batched(
         self,
@@ -195,11 +236,12 @@ class EnvSource:
         else:
             engine = CpuPhysics(model, num_envs, threads)
         plain = self.model if physics == "fast" else None
-        options = {"horizon": episode_steps or self.spec.horizon, "seed": seed, "device": device}
-        return self.task.build(self.spec, engine, plain, **options)
+        horizon = episode_steps or self.spec.horizon
+        return self.task.build(self.spec, engine, plain, horizon=horizon, seed=seed, device=device)
 
 
 def env_name(env: EnvLike) -> str:
+    """The full id of a short name, or the `module:name` of a factory."""
     return _resolve(env)[0]
 
 
@@ -217,7 +259,8 @@ def _resolve(env: EnvLike) -> tuple[str, Callable[..., Env] | None]:
     if ":" not in env:
         return _registered(env), None
     module, name = env.split(":", 1)
-    if callable(factory := getattr(import_module(module, "--env"), name, None)):
+    factory = getattr(import_module(module, "--env"), name, None)
+    if callable(factory):
         return env, factory
     return f"{module}:{_registered(name)}", None
 
@@ -226,13 +269,18 @@ def _registered(name: str) -> str:
     by_lower = {known.lower(): known for known in gymnasium.registry}
     if name.lower() in by_lower:
         return by_lower[name.lower()]
-    families = {known.rsplit("-v", 1)[0].lower(): known for known in gymnasium.registry}
+    families = {_unversioned(known).lower(): known for known in gymnasium.registry}
     if name.lower() in families:
         namespace, family, _ = parse_env_id(families[name.lower()])
-        prefix = f"{namespace}/" if namespace else ""
-        return f"{prefix}{family}-v{find_highest_version(namespace, family)}"
-    names = {known if "-v" in name else known.rsplit("-v", 1)[0] for known in gymnasium.registry}
+        return get_env_id(namespace, family, find_highest_version(namespace, family))
+    names = set(gymnasium.registry)
+    if "-v" not in name:
+        names = set(map(_unversioned, names))
     raise InputError(
         f"--env {name} is not a known env.{suggest(name, {*names, 'Crowd'})} "
         "For one of your own, pass module:Id or module:factory."
     )
+
+
+def _unversioned(env_id: str) -> str:
+    return env_id.rsplit("-v", 1)[0]

@@ -21,7 +21,8 @@ from .heading import turn_vector, yaw
 from .layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT
 
 TURNED = 0.08  # of the body's height at its root: by so much the feet must come back for a step
-FEWEST_STEPS, MOST_STEPS = 3, 1000  # that a cadence is fitted to
+FEWEST_STEPS = 3  # that a cadence is fitted to
+MOST_STEPS = 1000
 USUAL_SPEEDS = (0.1, 0.9)  # quantiles, beyond which the fit is not trusted
 LEAST_SPREAD = 0.3  # m/s between them, for a slope
 
@@ -41,27 +42,32 @@ class StepCounter:
         self.values = like.new_zeros(len(like), 5)
 
     def _lead(self, qpos: Tensor) -> Tensor:
+        """The metres [N, 1] by which the left foot is ahead of the right."""
         left, right = self._rig.pose(qpos).locate(self._feet).unbind(dim=1)
         return turn_vector(left - right, -yaw(qpos[:, QPOS_QUAT]))[:, :1]
 
     def restart(self, mask: Tensor, qpos: Tensor) -> None:
+        """Begin to count anew under `mask` [N], from `qpos` [N, nq]."""
         lead = self._lead(qpos)
-        fresh = torch.cat([0 * lead, lead, 0 * lead, qpos[:, QPOS_FLOOR]], dim=1)
+        zeros = torch.zeros_like(lead)
+        fresh = torch.cat([zeros, lead, zeros, qpos[:, QPOS_FLOOR]], dim=1)
         self.values = torch.where(mask[:, None], fresh, self.values)
 
     def advance(self, qpos: Tensor, dt: float) -> tuple[Tensor, Tensor]:
         """The seconds and the speed [N] of each whole step that has just ended, and else zeros."""
         sign, farthest, seconds, began = self.values.split([1, 1, 1, 2], dim=1)
-        lead, place, seconds = self._lead(qpos), qpos[:, QPOS_FLOOR], seconds + dt
+        lead = self._lead(qpos)
+        position = qpos[:, QPOS_FLOOR]
+        seconds = seconds + dt
         gain = lead - farthest
         turned = (gain.abs() > self._least) & (sign * gain <= 0)
         whole = turned & (sign != 0) & seconds.isfinite()
-        speed = (place - began).norm(dim=1, keepdim=True) / seconds
+        speed = (position - began).norm(dim=1, keepdim=True) / seconds
         columns = [
             torch.where(turned, gain.sign(), sign),
             torch.where(turned | (sign * gain > 0), lead, farthest),
             torch.where(turned, torch.where(sign == 0, math.inf, 0.0), seconds),
-            torch.where(turned, place, began),
+            torch.where(turned, position, began),
         ]
         self.values = torch.cat(columns, dim=1)
         return torch.where(whole, seconds, 0)[:, 0], torch.where(whole, speed, 0)[:, 0]
@@ -92,8 +98,12 @@ class Cadence:
             return None
         seconds, speeds = steps[:: math.ceil(len(steps) / MOST_STEPS)].numpy().T
         low, high = np.quantile(speeds, USUAL_SPEEDS).tolist()
-        slope = theilslopes(1 / seconds, speeds).slope if high - low > LEAST_SPREAD else 0.0
-        return cls(float(np.median(1 / seconds - slope * speeds)), float(slope), (low, high), feet)
+        rates = 1 / seconds
+        slope = 0.0
+        if high - low > LEAST_SPREAD:
+            slope = theilslopes(rates, speeds).slope
+        intercept = np.median(rates - slope * speeds)
+        return cls(float(intercept), float(slope), (low, high), feet)
 
     def __str__(self) -> str:
         ends = (
@@ -103,6 +113,7 @@ class Cadence:
         return " and ".join(dict.fromkeys(ends))
 
     def at(self, speed: Tensor) -> Tensor:
+        """The steps a second at speeds in m/s."""
         return self.intercept + self.slope * speed.clamp(*self.speeds)
 
     def haste(self, seconds: Tensor, speed: Tensor) -> Tensor:

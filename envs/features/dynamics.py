@@ -1,6 +1,8 @@
 """What a body's model tells about a motion: the torques that it takes, and how it is balanced."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import mujoco
 import numpy as np
@@ -15,33 +17,45 @@ from .layout import QPOS_QUAT, QVEL_SPIN
 
 GRAVITY = 9.81
 SMOOTHING_SECONDS = 0.04
-# Metres above a link's lowest point: where it touches the floor, and what can share its load.
-# The second is more, as a clip's feet are seldom quite flat.
-SOLE, LOADED_SOLE = 0.015, 0.03
+SOLE = 0.015  # metres above a link's lowest point, within which it touches the floor
+LOADED_SOLE = 0.03  # and shares its load. That is more, as a clip's feet are seldom quite flat.
 # A link bears less as it passes this height and speed. Clips hover and slide by about as much.
-BEARING_HEIGHT, BEARING_SPEED = 0.04, 0.7
+BEARING_HEIGHT = 0.04  # metres
+BEARING_SPEED = 0.7  # m/s
 LEAST_BEARING = 0.03
 FORCE_COST = 0.001  # of a contact force, against a force on the root that nothing explains
 FRICTION = 0.7
 CONE = np.array([[FRICTION, 0, 1], [-FRICTION, 0, 1], [0, FRICTION, 1], [0, -FRICTION, 1]]) / 2
 ROUNDS = 8  # of leaving out the edges of those cones that would pull
-LEVER, REACH_DAMPING = 0.3, 0.003  # of moving a foot: metres for a radian, and near a straight knee
+LEVER = 0.3  # the metres that a radian counts for, in moving a foot
+REACH_DAMPING = 0.003  # of that move, near a straight knee
+COM_HEIGHT = 0.85  # of a standing body, as a share of its root's
 ANKLED_LEG = 5  # joints, with which a leg can keep its foot level
 
 
 @dataclass(frozen=True)
 class Dynamics:
+    """What following a clip takes, frame by frame."""
+
     torque: np.ndarray  # [frames, joints]
     lift: np.ndarray  # [frames, joints]: the angles that keep a moving foot clear of the floor
     bearing: np.ndarray  # [frames, feet], from 0 in the air to 1 on the floor
     supports: np.ndarray  # [frames, joints]: whether it bears the body at any time in the clip
     # [frames, 3 x (1 + feet), 3 + joints]: how the centre of mass moves about the support and about
     # each foot, in the root's axes, as the root and the joints turn.
-    sway: np.ndarray
+    com_jacobian: np.ndarray
     # [frames, joints, 9]: the change of the servos' targets that shifts the centre of pressure,
     # that shifts the feet in the air, and that keeps those in place as the root turns. Each is for
     # a vector in the root's axes.
-    reflex: np.ndarray
+    feedback: np.ndarray
+
+    @classmethod
+    def joined(cls, clips: Sequence[Self]) -> Self:
+        """Of those clips, one after another."""
+        tables = {}
+        for name in vars(clips[0]):
+            tables[name] = np.concatenate([vars(clip)[name] for clip in clips])
+        return cls(**tables)
 
 
 @dataclass(frozen=True)
@@ -49,7 +63,7 @@ class Contacts:
     """The `links` that near the floor in a clip, and the spheres of `Rig.surface`."""
 
     links: list[int]
-    places: np.ndarray  # [frames, links, 3], where each would touch
+    positions: np.ndarray  # [frames, links, 3], where each would touch
     bearing: np.ndarray  # [frames, links]
     heights: np.ndarray  # likewise
     speeds: np.ndarray
@@ -58,62 +72,117 @@ class Contacts:
     loads: np.ndarray  # [frames, spheres]: their shares of `bearing`
 
 
+class Frame(NamedTuple):
+    """One row of each of those tables of `Dynamics`, before it is smoothed."""
+
+    torque: np.ndarray
+    lift: np.ndarray
+    com_jacobian: np.ndarray
+    feedback: np.ndarray
+
+
 def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
-    """Of one clip. The links that rest on the floor share its weight and its acceleration."""
-    model, data, contacts = body.model, mujoco.MjData(body.model), _contacts(body, qpos)
+    """Of one clip: `qpos` [frames, nq] and `qvel` [frames, nv], a control step apart.
+
+    The links that rest on the floor share its weight and its acceleration.
+    """
+    data = mujoco.MjData(body.model)
+    contacts = _contacts(body, qpos)
     acceleration = _smoothed(np.gradient(qvel.numpy(), body.dt, axis=0), body.dt)
-    feet = [contacts.links.index(foot) for foot in body.feet]
-    # `qvel` for a turn of the root about each axis, and of each driven joint with its followers.
-    turning = np.hstack([np.eye(model.nv)[:, QVEL_SPIN], body.transmission])
-    needed, centre = np.empty(model.nv), np.empty((3, model.nv))
-    tipping = model.body_subtreemass[body.rig.root] / falling_seconds(body) ** 2  # N a metre
-    torques, sways, reflexes, lifts = [], [], [], []
-    rises = _rises(contacts, feet, body.clearance * body.stance[2])
-    for frame in with_progress(range(len(qpos)), "preparing the reference", "frames"):
-        weights = contacts.bearing[frame]
-        data.qpos[:], data.qvel[:], data.qacc[:] = qpos[frame], qvel[frame], acceleration[frame]
-        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
-            stage(model, data)
-        mujoco.mj_rne(model, data, 1, needed)
-        needed += model.dof_armature * data.qacc + model.dof_damping * data.qvel
-        near = np.flatnonzero(contacts.loads[frame] > FORCE_COST / 10)
-        at_points = _jacobians(data, contacts.points[frame, near], contacts.owners[near])
-        edges = CONE @ at_points * np.sqrt(contacts.loads[frame, near, None, None])
-        edges = edges.reshape(-1, model.nv)
-        torques.append(_left_by_pushing(edges, needed) @ body.transmission)
+    solver = _FrameSolver(body, contacts)
+    frames = []
+    for index in with_progress(range(len(qpos)), "preparing the reference", "frames"):
+        data.qpos[:] = qpos[index]
+        data.qvel[:] = qvel[index]
+        data.qacc[:] = acceleration[index]
+        frames.append(solver.solve(data, index))
 
-        mujoco.mj_jacSubtreeCom(model, data, centre, body.rig.root)
-        turn = data.xmat[body.rig.root].reshape(3, 3)
-        at_links = _jacobians(data, contacts.places[frame], contacts.links)
-        about = turn.T @ ((centre - at_links) @ turning)
-        support = np.tensordot(weights, about, 1) / (weights.sum() + LEAST_BEARING)
-        sways.append(np.concatenate([support, *about[feet]], dtype=np.float32))
-
-        braking = -tipping * centre[:2].T @ turn[:2]
-        pressing = body.transmission.T @ (braking - edges.T @ _forces(edges, edges, braking))
-        swings = np.stack([_swing(body, data, contacts.links[i], at_links[i]) for i in feet])
-        lifts.append(rises[frame] @ swings[..., -1])
-        swinging = ((1 - weights[feet, None, None]) * swings[..., :-1]).sum(axis=0)
-        reflex = np.hstack([pressing / body.stiffness[:, None], swinging])
-        reflexes.append(np.float32(min(weights.sum(), 1)) * reflex.astype(np.float32))
-    torque = _smoothed(np.stack(torques), body.dt).clip(*body.torque_range.T)
-    reflex = _smoothed(np.stack(reflexes), body.dt)
-    lift = _smoothed(np.stack(lifts), body.dt)
+    torque = _smoothed(np.stack([frame.torque for frame in frames]), body.dt)
+    lift = _smoothed(np.stack([frame.lift for frame in frames]), body.dt)
     lift += (body.dt / 2 + body.damping / body.stiffness) * np.gradient(lift, body.dt, axis=0)
-    borne = {*body.feet, *np.compress(contacts.bearing.max(axis=0) > 0.5, contacts.links)}
-    limbs = map(body.rig.below, model.jnt_bodyid[body.joints])
-    supports = np.tile([not borne.isdisjoint(limb) for limb in limbs], (len(qpos), 1))
-    return Dynamics(torque, lift, contacts.bearing[:, feet], supports, np.stack(sways), reflex)
+    return Dynamics(
+        torque=torque.clip(*body.torque_range.T),
+        lift=lift,
+        bearing=contacts.bearing[:, solver.feet],
+        supports=np.tile(_supporting_joints(body, contacts), (len(qpos), 1)),
+        com_jacobian=np.stack([frame.com_jacobian for frame in frames]),
+        feedback=_smoothed(np.stack([frame.feedback for frame in frames]), body.dt),
+    )
+
+
+class _FrameSolver:
+    """Inverse dynamics with contacts, for the frames of one clip."""
+
+    def __init__(self, body: DrivenBody, contacts: Contacts) -> None:
+        model = body.model
+        self.body = body
+        self.contacts = contacts
+        self.feet = [contacts.links.index(foot) for foot in body.feet]
+        self.rises = _rises(contacts, self.feet, body.clearance * body.stance[2])
+        # `qvel` as the root turns about each axis, and each driven joint with its followers.
+        self.to_qvel = np.hstack([np.eye(model.nv)[:, QVEL_SPIN], body.transmission])
+        # Newtons for each metre by which the centre of mass is off its support.
+        self.tipping = model.body_subtreemass[body.rig.root] / falling_seconds(body) ** 2
+
+    def solve(self, data: mujoco.MjData, index: int) -> Frame:
+        """Of the frame `index`, whose `qpos`, `qvel` and `qacc` are in `data`."""
+        body = self.body
+        contacts = self.contacts
+        bearing = contacts.bearing[index]
+        needed = _needed_forces(data)
+        edges = self._cone_edges(data, index)
+        torque = _left_by_pushing(edges, needed) @ body.transmission
+
+        at_centre = np.empty((3, body.model.nv))
+        mujoco.mj_jacSubtreeCom(body.model, data, at_centre, body.rig.root)
+        at_links = _jacobians(data, contacts.positions[index], contacts.links)
+        root_rotation = data.xmat[body.rig.root].reshape(3, 3)
+        about_links = root_rotation.T @ ((at_centre - at_links) @ self.to_qvel)
+        about_support = np.tensordot(bearing, about_links, 1) / (bearing.sum() + LEAST_BEARING)
+        com_jacobian = np.concatenate([about_support, *about_links[self.feet]], dtype=np.float32)
+
+        braking = -self.tipping * at_centre[:2].T @ root_rotation[:2]
+        pressing = body.transmission.T @ (braking - edges.T @ _forces(edges, edges, braking))
+        swings = np.stack([_swing(body, data, contacts.links[i], at_links[i]) for i in self.feet])
+        swinging = ((1 - bearing[self.feet, None, None]) * swings[..., :-1]).sum(axis=0)
+        feedback = np.hstack([pressing / body.stiffness[:, None], swinging]).astype(np.float32)
+        grounded = np.float32(min(bearing.sum(), 1))
+        return Frame(torque, self.rises[index] @ swings[..., -1], com_jacobian, grounded * feedback)
+
+    def _cone_edges(self, data: mujoco.MjData, index: int) -> np.ndarray:
+        """[forces, nv]: the edges of each loaded point's friction cone, scaled by its load."""
+        contacts = self.contacts
+        loaded = np.flatnonzero(contacts.loads[index] > FORCE_COST / 10)
+        at_points = _jacobians(data, contacts.points[index, loaded], contacts.owners[loaded])
+        edges = CONE @ at_points * np.sqrt(contacts.loads[index, loaded, None, None])
+        return edges.reshape(-1, data.model.nv)
+
+
+def _needed_forces(data: mujoco.MjData) -> np.ndarray:
+    """The generalised forces [nv] that give `data.qacc`. It also derives the kinematics."""
+    model = data.model
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    mujoco.mj_comVel(model, data)
+    needed = np.empty(model.nv)
+    mujoco.mj_rne(model, data, 1, needed)
+    needed += model.dof_armature * data.qacc + model.dof_damping * data.qvel
+    return needed
+
+
+def _supporting_joints(body: DrivenBody, contacts: Contacts) -> list[bool]:
+    """Whether each joint is above a foot, or above another link that bears at some time."""
+    bearing_links = {*body.feet, *np.compress(contacts.bearing.max(axis=0) > 0.5, contacts.links)}
+    limbs = map(body.rig.below, body.model.jnt_bodyid[body.joints])
+    return [not bearing_links.isdisjoint(limb) for limb in limbs]
 
 
 @torch.enable_grad()
 def standing_torques(body: DrivenBody, qpos: Tensor) -> Tensor:
     """[N, joints] that hold up a robot's weight on its lowest points, in poses without a clip."""
     qpos = qpos.detach().requires_grad_()
-    heights, weight = (
-        body.rig.heights(qpos)[0],
-        GRAVITY * body.model.body_subtreemass[body.rig.root],
-    )
+    heights, _ = body.rig.heights(qpos)
+    weight = GRAVITY * body.model.body_subtreemass[body.rig.root]
     above = (heights - heights.amin(dim=1, keepdim=True)).detach()
     loads = weight * (-above.square() / LOADED_SOLE**2).softmax(dim=1)
     (gradient,) = torch.autograd.grad((loads * heights).sum(), qpos)
@@ -124,7 +193,7 @@ def standing_torques(body: DrivenBody, qpos: Tensor) -> Tensor:
 
 def falling_seconds(body: DrivenBody) -> float:
     """The time constant of the standing body, as an inverted pendulum."""
-    return float(np.sqrt(0.85 * body.stance[2] / GRAVITY))  # its centre of mass is below the root
+    return float(np.sqrt(COM_HEIGHT * body.stance[2] / GRAVITY))
 
 
 def _smoothed(values: np.ndarray, dt: float) -> np.ndarray:
@@ -150,24 +219,29 @@ def _left_by_pushing(edges: np.ndarray, needed: np.ndarray) -> np.ndarray:
     """What remains of `needed` [nv] for the joints, since a floor cannot pull."""
     forces = np.ones(len(edges))
     for _ in range(ROUNDS):
-        forces = _forces(edges, edges[forces > 0], needed) if (forces > 0).any() else forces
+        pushing = forces > 0
+        if not pushing.any():
+            break
+        forces = _forces(edges, edges[pushing], needed)
     return needed - forces.clip(min=0) @ edges
 
 
 def _swing(body: DrivenBody, data: mujoco.MjData, foot: int, at_sole: np.ndarray) -> np.ndarray:
-    """[joints, 7]: one foot's last two parts of `Dynamics.reflex`, and what raises it.
+    """[joints, 7]: one foot's last two parts of `Dynamics.feedback`, and what raises it.
 
     A foot with an ankle stays level. Without one, only the point of the Jacobian `at_sole` counts.
     """
     moving, turning = np.empty((2, 3, body.model.nv))
     mujoco.mj_jacBody(body.model, data, moving, turning, foot)
-    has_ankle = turning[:, body.speeds].any(axis=0).sum() >= ANKLED_LEG
-    moving, lever = (moving, LEVER) if has_ankle else (at_sole, 0.0)
+    lever = LEVER
+    if turning[:, body.speeds].any(axis=0).sum() < ANKLED_LEG:
+        moving = at_sole
+        lever = 0.0
     jacobian = np.vstack([moving, lever * turning]) @ body.transmission
     inverse = jacobian.T @ np.linalg.inv(jacobian @ jacobian.T + REACH_DAMPING * np.eye(6))
-    turn = data.xmat[body.rig.root].reshape(3, 3)
-    carried = np.vstack([moving[:, 3:6], lever * turning[:, 3:6]])  # by the root, as that turns
-    return np.hstack([inverse[:, :2] @ turn[:2], -inverse @ carried, inverse[:, 2:3]])
+    root_rotation = data.xmat[body.rig.root].reshape(3, 3)
+    carried = np.vstack([moving[:, QVEL_SPIN], lever * turning[:, QVEL_SPIN]])  # as the root turns
+    return np.hstack([inverse[:, :2] @ root_rotation[:2], -inverse @ carried, inverse[:, 2:3]])
 
 
 def _rises(contacts: Contacts, feet: list[int], clearance: float) -> np.ndarray:
@@ -185,7 +259,8 @@ def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
     links = sorted({*body.feet, *owners[heights.amin(dim=0) < 2 * BEARING_HEIGHT].tolist()})
     centres = body.rig.pose(qpos).locate(body.rig.surface()[0])
     velocities = torch.gradient(centres, spacing=body.dt, dim=0)[0]
-    of_links, loads = [], torch.zeros_like(heights)
+    of_links = []
+    loads = torch.zeros_like(heights)
     for link in links:
         own = torch.from_numpy(owners == link)
         lowest = heights[:, own].amin(dim=1)
@@ -200,7 +275,7 @@ def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
         of_links.append(((shares * centres[:, own]).sum(dim=1), bearing, lowest, speed))
         loads[:, own] = (-above / LOADED_SOLE**2).softmax(dim=1) * bearing[:, None]
     points = torch.cat([centres[..., :2], heights[..., None]], dim=2).numpy()
-    places, bearings, lows, speeds = (
+    positions, bearings, lows, speeds = (
         torch.stack(column, dim=1).numpy() for column in zip(*of_links, strict=True)
     )
-    return Contacts(links, places, bearings, lows, speeds, owners, points, loads.numpy())
+    return Contacts(links, positions, bearings, lows, speeds, owners, points, loads.numpy())

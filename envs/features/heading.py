@@ -13,16 +13,19 @@ def yaw(quat: Tensor) -> Tensor:
 
 
 def turn_vector(vector: Tensor, angle: Tensor) -> Tensor:
-    """Turn vectors [..., 2 or 3] about z."""
-    x, y = vector[..., :1], vector[..., 1:2]
-    cos, sin = angle.cos()[..., None], angle.sin()[..., None]
+    """Turn vectors [..., 2 or 3] about z, by `angle` [...] in radians."""
+    x = vector[..., :1]
+    y = vector[..., 1:2]
+    cos = angle.cos()[..., None]
+    sin = angle.sin()[..., None]
     return torch.cat([cos * x - sin * y, sin * x + cos * y, vector[..., 2:]], dim=-1)
 
 
 def turn_quat(quat: Tensor, angle: Tensor) -> Tensor:
-    """Turn orientations [..., 4] about the world's z."""
+    """Turn orientations [..., 4] about the world's z, by `angle` [...] in radians."""
     w, x, y, z = quat.unbind(dim=-1)
-    cos, sin = (angle / 2).cos(), (angle / 2).sin()
+    cos = (angle / 2).cos()
+    sin = (angle / 2).sin()
     turned = [cos * w - sin * z, cos * x - sin * y, cos * y + sin * x, cos * z + sin * w]
     return torch.stack(turned, dim=-1)
 
@@ -33,7 +36,8 @@ def remove_heading(state: Tensor, positions: int) -> tuple[Tensor, Tensor]:
     MuJoCo gives the root's angular velocity in the body's own frame, so that needs no turning.
     """
     heading = yaw(state[..., STATE_QUAT])
-    quat, qvel = turn_quat(state[..., STATE_QUAT], -heading), state[..., positions:]
+    quat = turn_quat(state[..., STATE_QUAT], -heading)
+    qvel = state[..., positions:]
     columns = [
         state[..., STATE_HEIGHT],
         torch.where(quat[..., :1] < 0, -quat, quat),

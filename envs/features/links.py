@@ -13,7 +13,12 @@ from .layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, STATE_QUAT, floor_veloci
 
 
 class LinkGroup:
-    """Links in the frame of a parent link, or without one in the heading frame on the ground."""
+    """Links in the frame of a parent link, or without one in the heading frame on the ground.
+
+    Args:
+        key_links: Names or patterns, and by default all links.
+        where: What an error calls the group.
+    """
 
     def __init__(
         self,
@@ -38,7 +43,7 @@ class LinkGroup:
         pose = self.rig.pose(ahead)
         vectors = [pose.position[link] for link in self.links]
         if self.parent is not None:
-            vectors = [place - pose.position[self.parent] for place in vectors]
+            vectors = [position - pose.position[self.parent] for position in vectors]
         vectors += [pose.rotation[link][..., axis] for axis in (0, 2) for link in self.links]
         # As `forward` lays them out, with the poses last.
         stacked = torch.stack([vector.movedim(-1, 0) for vector in vectors], dim=1)
@@ -50,12 +55,12 @@ class LinkGroup:
 
     def places(self, qpos: Tensor) -> Tensor:
         """[..., links, 3], from the parent link, or else from the root, which is then left out."""
-        places = self._frames(qpos)[..., : len(self.links)].mT
+        positions = self._frames(qpos)[..., : len(self.links)].mT
         if self.parent is None:
             others = [index for index, link in enumerate(self.links) if link != self.rig.root]
             root = torch.nn.functional.pad(qpos[..., None, QPOS_HEIGHT], (2, 0))
-            places = (places - root)[..., others or [0], :]
-        return places.float()
+            positions = (positions - root)[..., others or [0], :]
+        return positions.float()
 
     def frames(self, state: Tensor) -> Tensor:
         """What `window` needs of each state: the links, the heading and the root's velocity."""
@@ -68,19 +73,21 @@ class LinkGroup:
         """Features [B, H, width] of consecutive `frames`. No frame changes a later one's."""
         if self.parent is not None:
             return frames[..., : self.width]
-        # All are seen from the last one's heading frame. A state has no place on the floor, so the
-        # way there comes from the root's velocity.
+        # All are seen from the last one's heading frame. A state has no position on the floor, so
+        # the way there comes from the root's velocity.
         x, y, z = frames[..., : self.width].chunk(3, dim=-1)
-        heading, velocity = frames[..., -3:-2], frames[..., -2:]
+        heading = frames[..., -3:-2]
+        velocity = frames[..., -2:]
         moves = (velocity[:, 1:] + velocity[:, :-1]) * (dt / 2)
         behind = torch.nn.functional.pad(moves.flip(1).cumsum(1).flip(1), (0, 0, 0, 1))
         x, y = _turned(x, y, heading - heading[:, -1:])
-        shifts = _turned(behind[..., :1], behind[..., 1:], -heading[:, -1:])
-        for axis, shift in zip((x, y), shifts, strict=True):
-            axis[..., : len(self.links)] -= shift
+        shift_x, shift_y = _turned(behind[..., :1], behind[..., 1:], -heading[:, -1:])
+        x[..., : len(self.links)] -= shift_x
+        y[..., : len(self.links)] -= shift_y
         return torch.cat([x, y, z], dim=-1)
 
 
 def _turned(x: Tensor, y: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
-    cos, sin = angle.cos(), angle.sin()
+    cos = angle.cos()
+    sin = angle.sin()
     return (cos * x).addcmul_(sin, y, value=-1), (sin * x).addcmul_(cos, y)

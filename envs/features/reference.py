@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -18,11 +18,12 @@ from .dynamics import Dynamics, dynamics_of, falling_seconds
 from .layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
 
 LOOK_AHEAD = (0.0, 0.1, 0.3)  # seconds
-# The reflexes answer the capture point's error: by how many times as much they shift the centre of
-# pressure and a foot in the air, and by how many heights of the root at most.
-REFLEX_GAINS, REFLEX_LIMITS = (3.0, 1.0), (0.13, 0.4)
+# Feedback on the capture point's error shifts the centre of pressure and a foot in the air: by so
+# many times that error, and by so many heights of the root at most.
+FEEDBACK_GAINS = (3.0, 1.0)
+FEEDBACK_LIMITS = (0.13, 0.4)
 TILT_GAIN = 0.9  # the share of the root's tilt that a leg in the air makes up for
-# Of the last correction. So exploration lasts long enough to move a leg, and noise is filtered.
+# Of the last residual. So exploration lasts long enough to move a leg, and noise is filtered.
 CARRIED_OVER = 0.4
 
 
@@ -41,10 +42,14 @@ class Reference:
 
     @classmethod
     def of(cls, stored: "Reference | Mapping[str, Any]") -> "Reference":
-        return stored if isinstance(stored, Reference) else cls(**stored)
+        """From what `to_dict` gave, or from itself."""
+        if isinstance(stored, Reference):
+            return stored
+        return cls(**stored)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        """What a model stores."""
+        return {field.name: vars(self)[field.name] for field in fields(self)}
 
     @functools.cached_property
     def firsts(self) -> Tensor:
@@ -55,6 +60,11 @@ class Reference:
     def clips(self) -> Tensor:
         """Each row's clip."""
         return torch.arange(len(self.names)).repeat_interleave(torch.tensor(self.lengths))
+
+    @functools.cached_property
+    def is_last(self) -> Tensor:
+        """Whether each row ends its clip."""
+        return self.shifted(1) == torch.arange(len(self.qpos))
 
     def shifted(self, steps: int) -> Tensor:
         """For each row, the one that many steps later in its clip, or the nearest that there is."""
@@ -74,17 +84,20 @@ class Reference:
         raise InputError(f"This policy {wrong} Name one with --clip: {', '.join(stems)}.")
 
     def only(self, clip: int) -> "Reference":
-        one, rows = slice(clip, clip + 1), self.rows(clip)
+        """The reference of that one clip."""
+        rows = self.rows(clip)
         return Reference(
-            self.names[one], self.lengths[one], (1.0,), self.qpos[rows], self.qvel[rows]
+            (self.names[clip],), (self.lengths[clip],), (1.0,), self.qpos[rows], self.qvel[rows]
         )
 
     def rows(self, clip: int) -> slice:
-        return slice(int(self.firsts[clip]), int(self.firsts[clip]) + self.lengths[clip])
+        """Where that clip lies in `qpos` and `qvel`."""
+        first = int(self.firsts[clip])
+        return slice(first, first + self.lengths[clip])
 
 
 def link_places(body: DrivenBody, qpos: Tensor) -> Tensor:
-    """[..., links, 3] in the world."""
+    """The links' positions in the world [..., links, 3], in metres."""
     pose = body.rig.pose(qpos)
     return torch.stack([pose.position[link] for link in body.links], dim=-2)
 
@@ -92,10 +105,36 @@ def link_places(body: DrivenBody, qpos: Tensor) -> Tensor:
 @functools.lru_cache(2)  # every evaluation of a run makes its envs anew
 def _dynamics(body: DrivenBody, reference: Reference) -> Dynamics:
     every = [reference.rows(clip) for clip in range(len(reference.names))]
+    qpos = reference.qpos.double()
+    qvel = reference.qvel.double()
     clips = with_progress(every, "preparing the reference", "clips")
-    qpos, qvel = reference.qpos.double(), reference.qvel.double()
-    each = [vars(dynamics_of(body, qpos[rows], qvel[rows])).values() for rows in clips]
-    return Dynamics(*map(np.concatenate, zip(*each, strict=True)))
+    return Dynamics.joined([dynamics_of(body, qpos[rows], qvel[rows]) for rows in clips])
+
+
+def _feedforward(body: DrivenBody, reference: Reference, dynamics: Dynamics) -> Tensor:
+    """[frames, joints]: the action that would follow the reference, were the body balanced."""
+    angles = reference.qpos.double()[:, body.angles]
+    speeds = reference.qvel.double()[:, body.speeds]
+    # Half a step ahead, and by as much as the servo's damping would hold the joint back.
+    lead_seconds = angles.new_tensor(body.dt / 2 + body.damping / body.stiffness)
+    mean_speeds = (speeds + speeds[reference.shifted(1)]) / 2
+    sag = torch.from_numpy(dynamics.torque / body.stiffness)
+    targets = angles + lead_seconds * mean_speeds + sag + torch.from_numpy(dynamics.lift)
+    return (targets - angles.new_tensor(body.default)) / angles.new_tensor(body.scale)
+
+
+def _cues(body: DrivenBody, reference: Reference, dynamics: Dynamics) -> Tensor:
+    """[frames, cues]: what the actor is told of the reference alone. Its vertical is first."""
+    qpos = reference.qpos.double()
+    qvel = reference.qvel.double()
+    root_rotation = rotation(qpos[:, QPOS_QUAT])
+    end_heights = link_places(body, qpos)[:, body.ends, 2]
+    cues = [root_rotation[:, 2], qpos[:, QPOS_HEIGHT], torch.from_numpy(dynamics.bearing)]
+    for seconds in LOOK_AHEAD:
+        later = reference.shifted(round(seconds / body.dt))
+        velocity = (qvel[later, None, QVEL_LINEAR] @ root_rotation)[:, 0]
+        cues += [velocity, qvel[later, QVEL_SPIN], end_heights[later]]
+    return torch.cat(cues, dim=1)
 
 
 class TrackingInputs(nn.Module):
@@ -103,74 +142,89 @@ class TrackingInputs(nn.Module):
 
     Training and the exported graph both go through it. It adds what the reference alone tells, and
     takes the reference from the measurements, as the small differences are what the actor acts on.
-    It also gives the action that the actor's own is added to, times `weights`.
+    It also gives the base action, to which the actor's own is added, times `weights`.
+
+    Attributes:
+        sizes: The columns of each of `TERMS`, with the command's angles and speeds apart.
+        width: The columns that the actor sees.
     """
 
     TERMS = ("command", "motion_anchor_ori_b", "base_ang_vel", "joint_pos", "joint_vel", "actions")
     command: Tensor  # [frames, 2 x joints]: the reference's angles and speeds
-    nominal: Tensor  # [frames, joints]: the action that follows the reference, were it balanced
+    feedforward: Tensor  # [frames, joints]
     weights: Tensor  # [frames, joints]: of the actor's action, as it is added
-    known: Tensor
-    sway: Tensor  # see `Dynamics`
-    reflex: Tensor  # likewise, but in units of action
+    known: Tensor  # [frames, ...]: the last feedforward, the root's angular velocity, and the cues
+    com_jacobian: Tensor  # see `Dynamics`
+    feedback: Tensor  # likewise, but in units of action
     gains: Tensor
     limits: Tensor
-    default: Tensor
+    default: Tensor  # [joints]: the angles from which a controller measures
 
     def __init__(self, body: DrivenBody, reference: Reference) -> None:
         super().__init__()
-        qpos, qvel, count = reference.qpos.double(), reference.qvel.double(), len(body.joints)
-        angles, speeds = qpos[:, body.angles], qvel[:, body.speeds]
-        # Half a step ahead, and by as much as the servo's damping would hold the joint back.
-        lead = qpos.new_tensor(body.dt / 2 + body.damping / body.stiffness)
-        smooth = (speeds + speeds[reference.shifted(1)]) / 2
+        qpos = reference.qpos.double()
+        qvel = reference.qvel.double()
         dynamics = _dynamics(body, reference)
-        targets = angles + lead * smooth + torch.from_numpy(dynamics.torque / body.stiffness)
-        targets += torch.from_numpy(dynamics.lift)
-        nominal = (targets - qpos.new_tensor(body.default)) / qpos.new_tensor(body.scale)
-        turn, heights = rotation(qpos[:, QPOS_QUAT]), link_places(body, qpos)[:, body.ends, 2]
-        cues = [qpos[:, QPOS_HEIGHT], torch.from_numpy(dynamics.bearing)]
-        for seconds in LOOK_AHEAD:
-            later = reference.shifted(round(seconds / body.dt))
-            velocity = (qvel[later, None, QVEL_LINEAR] @ turn)[:, 0]
-            cues += [velocity, qvel[later, QVEL_SPIN], heights[later]]
-        known = [nominal[reference.shifted(-1)], qvel[:, QVEL_SPIN], turn[:, 2], *cues]
-        tables = {"command": [angles, speeds], "nominal": [nominal], "known": known}
-        tables["weights"] = [torch.from_numpy(np.where(dynamics.supports, 1, body.free_weight))]
-        for name, columns in tables.items():
-            self.register_buffer(name, torch.cat(columns, dim=1).float())
-        self.register_buffer("default", torch.tensor(body.default).float())
-        self.register_buffer("sway", torch.from_numpy(dynamics.sway))
-        self.register_buffer("reflex", torch.tensor(dynamics.reflex / body.scale[:, None]).float())
-        self.register_buffer("gains", torch.tensor(REFLEX_GAINS)[:, None])
-        self.register_buffer("limits", float(body.stance[2]) * torch.tensor(REFLEX_LIMITS)[:, None])
+        feedforward = _feedforward(body, reference, dynamics)
+        cues = _cues(body, reference, dynamics)
+        known = [feedforward[reference.shifted(-1)], qvel[:, QVEL_SPIN], cues]
+        tables = {
+            "command": torch.cat([qpos[:, body.angles], qvel[:, body.speeds]], dim=1),
+            "feedforward": feedforward,
+            "known": torch.cat(known, dim=1),
+            "weights": torch.from_numpy(np.where(dynamics.supports, 1, body.free_weight)),
+            "default": torch.tensor(body.default),
+            "com_jacobian": torch.from_numpy(dynamics.com_jacobian),
+            "feedback": torch.tensor(dynamics.feedback / body.scale[:, None]),
+            "gains": torch.tensor(FEEDBACK_GAINS)[:, None],
+            "limits": float(body.stance[2]) * torch.tensor(FEEDBACK_LIMITS)[:, None],
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, table.float())
         self.falling_seconds = falling_seconds(body)
-        self.sizes = [count, count, 6, 3, count, count, count]
-        self.width = sum(self.sizes) + self.known.shape[1] - count + 2 * self.sway.shape[1] + 3
+
+        joints = len(body.joints)
+        self.sizes = [joints, joints, 6, 3, joints, joints, joints]
+        self._known_sizes = [joints, 3, cues.shape[1]]
+        # Besides, it sees the vertical, the centre of mass's errors and the shift that they cause.
+        self.width = sum(self.sizes) + 3 + 2 * self.com_jacobian.shape[1] + 3 + cues.shape[1]
 
     def forward(self, obs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """[N, width] and [N, joints], from the `TERMS` side by side and the reference's `rows`."""
-        angles, speeds, turn, spin, own_angles, own_speeds, last = obs.split(self.sizes, dim=1)
-        tables = self.known, self.sway, self.reflex, self.nominal
-        known, to_sway, to_reflex, nominal = (table.index_select(0, rows) for table in tables)
-        widths = [self.sizes[0], 3, self.known.shape[1] - self.sizes[0] - 3]
-        last_nominal, its_spin, cues = known.split(widths, dim=1)
-        x, y = turn[:, 0::2], turn[:, 1::2]
-        axes = torch.stack([x, y, _cross(x, y)], dim=2)
+        """What the actor sees [N, width], and the base action [N, joints].
+
+        Args:
+            obs: The `TERMS`, side by side.
+            rows: [N], of the reference.
+        """
+        angles, speeds, orientation, gyro, own_angles, own_speeds, last = obs.split(self.sizes, 1)
+        known = self.known.index_select(0, rows)
+        last_feedforward, wanted_gyro, cues = known.split(self._known_sizes, dim=1)
+
+        # The reference's root has these axes in the frame of the body's.
+        x_axis = orientation[:, 0::2]
+        y_axis = orientation[:, 1::2]
+        axes = torch.stack([x_axis, y_axis, _cross(x_axis, y_axis)], dim=2)
         up = (axes * cues[:, None, :3]).sum(dim=2)
-        begun = last.abs().sum(dim=1, keepdim=True) > 0  # a controller starts with zeros
-        errors = [own_angles + self.default - angles, own_speeds - speeds]
+        tilt = _cross(up, cues[:, :3])
+        angle_errors = own_angles + self.default - angles
+        speed_errors = own_speeds - speeds
+
         # To first order, where the centre of mass is and how it moves, against the reference's.
-        of_root = [_cross(up, cues[:, :3]), spin - its_spin]
-        turns = torch.stack([torch.cat(both, 1) for both in zip(of_root, errors, strict=True)], 1)
-        sway = turns @ to_sway.mT
-        capture = sway[:, :1, :3] + self.falling_seconds * sway[:, 1:, :3]
-        shifts = self.limits * (capture * (self.gains / self.limits)).tanh()
-        causes = torch.cat([shifts.flatten(1), TILT_GAIN * of_root[0]], dim=1)
-        reflex = (causes[:, None] @ to_reflex.mT)[:, 0]
-        residual = (last - last_nominal) * begun
-        seen = [angles, speeds, turn, spin, *errors, residual, up, sway.flatten(1), shifts[:, 0]]
-        return torch.cat([*seen, cues], 1), nominal + reflex + CARRIED_OVER * residual
+        of_positions = torch.cat([tilt, angle_errors], dim=1)
+        of_velocities = torch.cat([gyro - wanted_gyro, speed_errors], dim=1)
+        errors = torch.stack([of_positions, of_velocities], dim=1)
+        com_errors = errors @ self.com_jacobian.index_select(0, rows).mT
+        capture_error = com_errors[:, :1, :3] + self.falling_seconds * com_errors[:, 1:, :3]
+        shifts = self.limits * (capture_error * (self.gains / self.limits)).tanh()
+        causes = torch.cat([shifts.flatten(1), TILT_GAIN * tilt], dim=1)
+        feedback = (causes[:, None] @ self.feedback.index_select(0, rows).mT)[:, 0]
+
+        begun = last.abs().sum(dim=1, keepdim=True) > 0  # a controller starts with zeros
+        residual = (last - last_feedforward) * begun
+        base_action = self.feedforward.index_select(0, rows) + feedback + CARRIED_OVER * residual
+        measured = [orientation, gyro, angle_errors, speed_errors, residual]
+        derived = [up, com_errors.flatten(1), shifts[:, 0]]
+        return torch.cat([angles, speeds, *measured, *derived, cues], dim=1), base_action
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:

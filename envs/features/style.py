@@ -15,7 +15,8 @@ class StyleFeatures:
     """
 
     def __init__(self, rig: Rig) -> None:
-        self.rig, self.points = rig, rig.extremities
+        self.rig = rig
+        self.points = rig.extremities
 
     def __call__(self, state: Tensor) -> Tensor:
         state, _ = remove_heading(state, self.rig.positions)

@@ -9,14 +9,15 @@ import torch
 from gymnasium import spaces
 from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
-from ..body.driven import DrivenBody
+from ..features.reference import Reference
 from ..physics.cpu import SinglePhysics
 from ..tasks.registry import BodyFactory
 from ..tasks.robot import ACTION_LIMIT
 from ..tasks.tracking import TrackingTask
 
 CAMERA = {"trackbodyid": 1, "type": int(mujoco.mjtCamera.mjCAMERA_TRACKING), "distance": 4.0}
-ENDLESS = 2**62
+FRAME_PIXELS = 480
+SEEDS = 2**62
 
 
 class BodyEnv(gymnasium.Env[np.ndarray, np.ndarray]):
@@ -29,11 +30,14 @@ class BodyEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     metadata: ClassVar = {"render_modes": ["human", "rgb_array"]}  # type: ignore[misc]
 
     def __init__(self, factory: BodyFactory, horizon: int, render_mode: str | None) -> None:
-        body: DrivenBody = factory.own_body
-        self.render_mode, self.dt, self._horizon = render_mode, body.dt, horizon
+        body = factory.own_body
+        self.render_mode = render_mode
+        self.dt = body.dt
         self.metadata = self.metadata | {"render_fps": round(1 / self.dt)}  # type: ignore[misc]
+        self._horizon = horizon
         physics = SinglePhysics(body.model)
-        self.model, self.data = physics.model, physics.data
+        self.model = physics.model
+        self.data = physics.data
         self.task = factory.task(physics, horizon=horizon, seed=0, device=torch.device("cpu"))
         self.observation_space = spaces.Box(-np.inf, np.inf, self._observe().shape, np.float32)
         self.action_space = spaces.Box(-ACTION_LIMIT, ACTION_LIMIT, (self.model.nu,), np.float32)
@@ -46,21 +50,31 @@ class BodyEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        task, named = self.task, (options or {}).get("clip")
-        task.generator.manual_seed(int(self.np_random.integers(2**62)))
+        options = options or {}
+        task = self.task
+        task.generator.manual_seed(int(self.np_random.integers(SEEDS)))
         task.horizon = self._horizon
         if isinstance(task, TrackingTask):
-            turn = int(self.np_random.integers(2**31)) if seed is None else seed
-            clip = task.reference.index(named) if named else turn % len(task.reference.names)
+            clip = self._choose_clip(task.reference, options.get("clip"), seed)
             task.play_from_first_frames(torch.tensor([clip]))
-        state = (options or {}).get("state")
-        state = None if state is None else torch.as_tensor(state)[None]
-        return task.reset(torch.ones(1, dtype=torch.bool), state)[0][0].numpy(), {}
+        state = options.get("state")
+        if state is not None:
+            state = torch.as_tensor(state)[None]
+        obs, _ = task.reset(torch.ones(1, dtype=torch.bool), state)
+        return obs[0].numpy(), {}
+
+    def _choose_clip(self, reference: Reference, name: str | None, seed: int | None) -> int:
+        if seed is None:
+            seed = int(self.np_random.integers(2**31))
+        if name:
+            return reference.index(name)
+        return seed % len(reference.names)
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         before = self.data.qpos[:2].copy()
         step = self.task.step(torch.tensor(np.asarray(action))[None])
-        reward, failed = float(step.reward), bool(step.terminated | step.diverged)
+        reward = float(step.reward)
+        failed = bool(step.terminated | step.diverged)
         info = {"speed": float(np.linalg.norm(self.data.qpos[:2] - before)) / self.dt}
         if self.task.goal:
             info["goal_reward"] = reward
@@ -71,14 +85,16 @@ class BodyEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     @property
     def reference_pose(self) -> np.ndarray | None:
         """The `qpos` that is being tracked."""
-        if not isinstance(task := self.task, TrackingTask):
+        if not isinstance(self.task, TrackingTask):
             return None
-        return task.reference.qpos[task.frame[0]].numpy()
+        return self.task.reference.qpos[self.task.frame[0]].numpy()
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        self._renderer = self._renderer or MujocoRenderer(self.model, self.data, CAMERA, 480, 480)
+        if self._renderer is None:
+            size = (FRAME_PIXELS, FRAME_PIXELS)
+            self._renderer = MujocoRenderer(self.model, self.data, CAMERA, *size)
         return self._renderer.render(self.render_mode)
 
     def close(self) -> None:

@@ -13,9 +13,10 @@ from magail.base.errors import InputError
 from ..body.file import CONTROL_RATE
 from ..features.reference import Reference
 from ..tasks.character import DT
-from ..tasks.goals import Heading, Target
+from ..tasks.commands import SECONDS_LEFT, SPEED, XY, CharacterCommand, Heading, Target
 from ..tasks.registry import CharacterFactory
-from .body import ENDLESS, BodyEnv
+from ..tasks.tracking import ENDLESS
+from .body import BodyEnv
 from .direction import unit_direction
 
 
@@ -26,19 +27,24 @@ class CharacterEnv(BodyEnv):
     """
 
     metadata: ClassVar = BodyEnv.metadata | {"render_fps": CONTROL_RATE}  # type: ignore[misc]
-    GOAL: ClassVar[type[Heading] | None] = None
+    GOAL: ClassVar[type[CharacterCommand] | None] = None
     dt = DT
 
     def __init__(
         self,
-        body: Any = None,
+        body: object = None,
         ground_links: Sequence[str] | None = None,
         speeds: Sequence[float] | float | None = None,
         render_mode: str | None = None,
         reference: Reference | Mapping[str, Any] | None = None,
     ) -> None:
-        options = {"ground_links": ground_links, "speeds": speeds, "reference": reference}
-        factory = CharacterFactory(self.GOAL, {"body": body} | options)
+        kwargs = {
+            "body": body,
+            "ground_links": ground_links,
+            "speeds": speeds,
+            "reference": reference,
+        }
+        factory = CharacterFactory(self.GOAL, kwargs)
         super().__init__(factory, ENDLESS, render_mode)
         self.character = factory.character
         if reference is None:
@@ -52,8 +58,9 @@ class _GoalEnv(CharacterEnv):
         assert self.task.goal is not None
         return self.task.goal.values.numpy()[0]
 
-    def _hold(self, columns: slice, values: ArrayLike) -> np.ndarray:
-        self._goal[columns], self._goal[3] = values, math.inf
+    def _hold(self, columns: slice | int, values: ArrayLike) -> np.ndarray:
+        self._goal[columns] = values
+        self._goal[SECONDS_LEFT] = math.inf
         return self._observe()
 
 
@@ -64,19 +71,23 @@ class CharacterHeadingEnv(_GoalEnv):
 
     @property
     def direction(self) -> np.ndarray:
-        return self._goal[:2].copy()
+        """The commanded unit (x, y), in the world's frame."""
+        return self._goal[XY].copy()
 
     @property
     def speed(self) -> float:
-        return float(self._goal[2])
+        """The commanded speed, in m/s."""
+        return float(self._goal[SPEED])
 
     def set_direction(self, direction: ArrayLike) -> np.ndarray:
-        return self._hold(slice(2), unit_direction(direction))
+        """Steer along (x, y) in the world's frame."""
+        return self._hold(XY, unit_direction(direction))
 
     def set_speed(self, speed: float) -> np.ndarray:
+        """Command a speed in m/s."""
         if not 0 <= speed < math.inf:
             raise InputError(f"A speed must be finite and 0 or more, but got {speed!r}.")
-        return self._hold(slice(2, 3), speed)
+        return self._hold(SPEED, speed)
 
 
 class CharacterTargetEnv(_GoalEnv):
@@ -86,10 +97,12 @@ class CharacterTargetEnv(_GoalEnv):
 
     @property
     def target(self) -> np.ndarray:
-        return self._goal[:2].copy()
+        """The (x, y) to go to, in metres."""
+        return self._goal[XY].copy()
 
     def set_target(self, point: ArrayLike) -> np.ndarray:
-        place = np.asarray(point, np.float64)
-        if place.shape != (2,) or not np.isfinite(place).all():
+        """Send the character to (x, y), in metres."""
+        position = np.asarray(point, np.float64)
+        if position.shape != (2,) or not np.isfinite(position).all():
             raise InputError(f"A target must be a finite (x, y), but got {point!r}.")
-        return self._hold(slice(2), place)
+        return self._hold(XY, position)

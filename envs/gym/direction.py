@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike
 
 from magail.base.errors import InputError
 
-from ..tasks.goals import direction_reward
+from ..tasks.commands import direction_reward
 
 
 def unit_direction(direction: ArrayLike) -> np.ndarray:
+    """A user's (x, y), scaled to the length 1."""
     vector = np.asarray(direction, np.float64)
-    if vector.shape != (2,) or not 0 < (length := np.hypot(*vector)) < math.inf:
+    if vector.shape != (2,) or not 0 < np.hypot(*vector) < math.inf:
         raise InputError(f"A direction must be (x, y), finite and not zero, but got {direction!r}.")
-    return vector / length
+    return vector / np.hypot(*vector)
 
 
 class HumanoidDirectionEnv(HumanoidEnv):

@@ -14,6 +14,9 @@ from magail.base.errors import InputError
 
 from ..protocol import EnvSpec, ObsPart
 
+Space = spaces.Space[Any]
+IMAGE_AXES = 3
+
 
 def describe(name: str, env: gymnasium.Env[Any, Any]) -> EnvSpec:
     """The spec of an env of which nothing is known but its spaces."""
@@ -23,56 +26,58 @@ def describe(name: str, env: gymnasium.Env[Any, Any]) -> EnvSpec:
     return dataclasses.replace(spec, dt=dt, horizon=horizon)
 
 
-def spec_of(name: str, observed: spaces.Space[Any], action: spaces.Space[Any]) -> EnvSpec:
+def spec_of(name: str, observed: Space, action: Space) -> EnvSpec:
+    """The spec of an env with these observation and action spaces."""
     if not isinstance(observed, spaces.Box | spaces.Dict):
         raise _unsupported(name, observed)
     parts = tuple(_parts(name, observed, ()))
-    return EnvSpec(name, width(parts), parts, **_actions(name, action))
+    return _with_actions(EnvSpec(name, width(parts), parts), action)
 
 
-def _actions(name: str, space: spaces.Space[Any]) -> dict[str, Any]:
+def _with_actions(spec: EnvSpec, space: Space) -> EnvSpec:
     if isinstance(space, spaces.Discrete):
-        return {"action_count": int(space.n), "action_start": int(space.start)}
+        return dataclasses.replace(spec, action_count=int(space.n), action_start=int(space.start))
     if isinstance(space, spaces.MultiBinary):
         space = spaces.MultiDiscrete(np.full(space.shape, 2), space.dtype)
-    shape = {"action_shape": tuple(map(int, space.shape or ()))}
+    shape = tuple(map(int, space.shape or ()))
+    spec = dataclasses.replace(spec, action_shape=shape, action_dtype=str(space.dtype))
     if isinstance(space, spaces.MultiDiscrete):
-        return shape | {
-            "action_counts": tuple(space.nvec.ravel().tolist()),
-            "action_starts": tuple(space.start.ravel().tolist()),
-            "action_dtype": str(space.dtype),
-        }
+        counts = tuple(space.nvec.ravel().tolist())
+        starts = tuple(space.start.ravel().tolist())
+        return dataclasses.replace(spec, action_counts=counts, action_starts=starts)
     if isinstance(space, spaces.Box) and space.dtype.kind == "f":
-        low, high = (tuple(side.ravel().tolist()) for side in (space.low, space.high))
-        return shape | {"action_low": low, "action_high": high, "action_dtype": str(space.dtype)}
+        low = tuple(space.low.ravel().tolist())
+        high = tuple(space.high.ravel().tolist())
+        return dataclasses.replace(spec, action_low=low, action_high=high)
     raise InputError(
-        f"{name} has the unsupported action space {space}. Wrap the env so that its actions are "
-        "a Box of floats, Discrete, MultiDiscrete or MultiBinary."
+        f"{spec.id} has the unsupported action space {space}. Wrap the env so that its actions "
+        "are a Box of floats, Discrete, MultiDiscrete or MultiBinary."
     )
 
 
-def _unsupported(name: str, space: spaces.Space[Any]) -> InputError:
+def _unsupported(name: str, space: Space) -> InputError:
     return InputError(
         f"{name} has the unsupported observation space {space}. Wrap the env so that it is a Box "
         "that is not an image, or a Dict of those, for example with FlattenObservation."
     )
 
 
-def _parts(name: str, space: spaces.Space[Any], key: tuple[str, ...]) -> list[ObsPart]:
+def _parts(name: str, space: Space, key: tuple[str, ...]) -> list[ObsPart]:
     if isinstance(space, spaces.Dict):
         return [part for k, sub in space.items() for part in _parts(name, sub, (*key, k))]
     if isinstance(space, spaces.Discrete):
         return [ObsPart(key, (), int(space.n), int(space.start))]
-    if isinstance(space, spaces.Box | spaces.MultiBinary) and len(space.shape) < 3:
+    if isinstance(space, spaces.Box | spaces.MultiBinary) and len(space.shape) < IMAGE_AXES:
         return [ObsPart(key, tuple(map(int, space.shape)))]
     raise _unsupported(name, space)
 
 
 def width(parts: tuple[ObsPart, ...]) -> int:
+    """The columns that those parts take in a flat observation."""
     return sum(part.classes or math.prod(part.shape) for part in parts)
 
 
-def flatten(parts: tuple[ObsPart, ...], obs: Any) -> np.ndarray:
+def flatten(parts: tuple[ObsPart, ...], obs: object) -> np.ndarray:
     """One observation to [width], or a batch to [..., width], in Gymnasium's `flatten` order."""
     columns = []
     for part in parts:
@@ -84,10 +89,8 @@ def flatten(parts: tuple[ObsPart, ...], obs: Any) -> np.ndarray:
         array = np.asarray(leaf)
         batch = array.shape[: array.ndim - len(part.shape)]
         if array.shape != batch + part.shape:
-            raise InputError(
-                f"The observation {'/'.join(part.key)} has the shape {array.shape}, but the env's "
-                f"is {part.shape}.".replace("  ", " ")
-            )
+            what = f"The observation {'/'.join(part.key)}".strip()
+            raise InputError(f"{what} has the shape {array.shape}, but the env's is {part.shape}.")
         if part.classes:
             array = array[..., None] - part.start == np.arange(part.classes)
         columns.append(array.reshape(*batch, width((part,))))
@@ -102,7 +105,7 @@ def env_action(spec: EnvSpec, action: np.ndarray) -> Any:
     return shaped[()] if spec.discrete else shaped
 
 
-def action_row(spec: EnvSpec, action: Any) -> np.ndarray:
+def action_row(spec: EnvSpec, action: object) -> np.ndarray:
     """The reverse of `env_action`, for one action."""
     try:
         row = np.asarray(action, float).reshape(spec.action_dim)

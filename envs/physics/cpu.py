@@ -8,13 +8,20 @@ from torch import Tensor
 
 from .engine import quiet_mujoco
 
-BLOWN_UP = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{x}")) for x in ("QPOS", "QVEL", "QACC")]
-BLOWN_UP += [int(mujoco.mjtWarning.mjWARN_BADCTRL)]
+BLOWN_UP = [
+    int(mujoco.mjtWarning.mjWARN_BADQPOS),
+    int(mujoco.mjtWarning.mjWARN_BADQVEL),
+    int(mujoco.mjtWarning.mjWARN_BADQACC),
+    int(mujoco.mjtWarning.mjWARN_BADCTRL),
+]
 COUNT = 1  # the column of a batch's warnings that counts them
 
 
 class CpuPhysics:
-    """`mujoco.batch`: results do not depend on the number of threads."""
+    """`count` simulations on `mujoco.batch`, as `Varied` describes them.
+
+    Results do not depend on the number of `threads`.
+    """
 
     asynchronous = False
 
@@ -29,7 +36,7 @@ class CpuPhysics:
         return torch.from_numpy(self._batch.bind(name).copy())
 
     def set_integrator(self, integrator: int, timestep: float) -> None:
-        """`model` keeps its own."""
+        """Step with this `mjtIntegrator` and these seconds from now on. `model` keeps its own."""
         self._batch.expand("opt.integrator")[:] = integrator
         self._batch.expand("opt.timestep")[:] = timestep
 
@@ -81,27 +88,30 @@ class CpuPhysics:
 
 
 class SinglePhysics:
-    """One ordinary `MjData`, for a plain Gymnasium env."""
+    """One ordinary `MjData`, for a plain Gymnasium env, as `Physics` describes it."""
 
     asynchronous = False
 
     def __init__(self, model: mujoco.MjModel) -> None:
-        self.model, self.data = model, mujoco.MjData(model)
-        self.qpos, self.qvel = self.field("qpos"), self.field("qvel")
+        self.model = model
+        self.data = mujoco.MjData(model)
+        self.qpos = self.field("qpos")
+        self.qvel = self.field("qvel")
 
     def field(self, name: str) -> Tensor:
         return torch.from_numpy(getattr(self.data, name))[None]
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
-        for one in np.broadcast_to(ctrl[0].numpy(), (substeps, self.model.nu)):
-            self.data.ctrl[:] = one
+        for control in np.broadcast_to(ctrl[0].numpy(), (substeps, self.model.nu)):
+            self.data.ctrl[:] = control
             mujoco.mj_step(self.model, self.data)
         return torch.tensor([self.data.warning.number[BLOWN_UP].any()])
 
     def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         if mask[0]:
             mujoco.mj_resetData(self.model, self.data)
-            self.qpos[:], self.qvel[:] = qpos, qvel
+            self.qpos[:] = qpos
+            self.qvel[:] = qvel
             mujoco.mj_forward(self.model, self.data)
 
     def check(self) -> None:

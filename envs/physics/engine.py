@@ -11,8 +11,10 @@ from torch import Tensor
 @contextlib.contextmanager
 def quiet_mujoco() -> Iterator[None]:
     """Inside, MuJoCo neither prints its warnings nor leaves MUJOCO_LOG.TXT behind."""
-    before, muted = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
-    muted.logto_console = muted.logto_file = False
+    before = mujoco.MjLogConfig.get()
+    muted = mujoco.MjLogConfig.get()
+    muted.logto_console = False
+    muted.logto_file = False
     muted.set()
     try:
         yield
@@ -49,7 +51,8 @@ class Physics(Protocol):
     def check(self) -> None:
         """Raise what went wrong in the steps so far. Called once a rollout."""
 
-    def snapshot(self) -> Tensor: ...
+    def snapshot(self) -> Tensor:
+        """All that the simulations need to go on exactly, on the CPU."""
 
     def restore(self, snapshot: Tensor) -> bool:
         """False if the snapshot is of another engine, MuJoCo version or number of simulations."""

@@ -13,11 +13,19 @@ SOLVER_ITERATIONS = 10
 ROWS_A_CONTACT = 4  # constraint rows: the edges of a friction pyramid
 BUFFERS = ("NEFC", "NJMAX_NNZ", "BROADPHASE", "NARROWPHASE", "CCD", "HFIELD")
 DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0")  # from the masses
-STATE = ("qpos", "qvel", "qacc_warmstart", "act")
+ZEROED = ("qacc_warmstart", "act")  # at a reset
+STATE = ("qpos", "qvel", *ZEROED)
 
 
 class WarpPhysics:
-    """In single precision. On a GPU, a step and a reset are each one CUDA graph."""
+    """`count` simulations in single precision, as `Varied` describes them.
+
+    On a GPU, a step and a reset are each one CUDA graph.
+
+    Args:
+        contacts: How many each simulation has room for.
+        deterministic: Whether Warp may use only kernels whose results repeat.
+    """
 
     asynchronous = True
 
@@ -29,13 +37,17 @@ class WarpPhysics:
         contacts: int = 32,
         deterministic: bool = False,
     ) -> None:
-        self._wp = wp = require("warp", "warp", "--physics warp")
+        wp = require("warp", "warp", "--physics warp")
         wp.config.log_level = wp.LOG_WARNING
-        self._mjw = mjw = require("mujoco_warp", "warp", "--physics warp")
-        self.model, self.contacts = copy.copy(model), contacts
+        mjw = require("mujoco_warp", "warp", "--physics warp")
+        self._wp = wp
+        self._mjw = mjw
+        self.model = copy.copy(model)
+        self.contacts = contacts
         if model.opt.solver == mujoco.mjtSolver.mjSOL_PGS:  # which Warp lacks
             self.model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
-            self.model.opt.iterations = self.model.opt.ls_iterations = SOLVER_ITERATIONS
+            self.model.opt.iterations = SOLVER_ITERATIONS
+            self.model.opt.ls_iterations = SOLVER_ITERATIONS
         wp.init()
         self._device = wp.device_from_torch(torch.empty(0, device=device).device)  # with its index
         with wp.ScopedDevice(self._device):
@@ -69,7 +81,8 @@ class WarpPhysics:
 
     def model_field(self, name: str) -> Tensor:
         """Warp reads row `world % rows` of such a field, and begins with one row."""
-        if (array := getattr(self._model, name)).shape[0] != len(self.qpos):
+        array = getattr(self._model, name)
+        if array.shape[0] != len(self.qpos):
             rows = self._wp.to_torch(array).repeat_interleave(len(self.qpos), dim=0)
             setattr(self._model, name, self._wp.clone(self._wp.from_torch(rows, array.dtype)))
             self._graphs.clear()
@@ -97,7 +110,8 @@ class WarpPhysics:
                 self._graphs[key] = capture.graph
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
-        controls, repeats = (ctrl.unbind(dim=1), 1) if ctrl.ndim == 3 else ([ctrl], substeps)
+        controls = ctrl.unbind(dim=1) if ctrl.ndim == 3 else (ctrl,)
+        repeats = substeps // len(controls)  # the substeps of each
 
         def advance() -> None:
             for _ in range(repeats):
@@ -117,9 +131,9 @@ class WarpPhysics:
             stage(self._model, self._data)
 
     def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
-        for live, value in ((self.qpos, qpos), (self.qvel, qvel)):
-            live.copy_(torch.where(mask[:, None], value, live))
-        for name in STATE[2:]:
+        self.qpos.copy_(torch.where(mask[:, None], qpos, self.qpos))
+        self.qvel.copy_(torch.where(mask[:, None], qvel, self.qvel))
+        for name in ZEROED:
             self._view(name).masked_fill_(mask[:, None], 0)
         # Warp derives every world's fields. Those of the worlds that go on must stay a substep
         # behind, or a task that measures motion between steps would lose that substep's.
@@ -130,7 +144,8 @@ class WarpPhysics:
             field.copy_(torch.where(restarted, field, kept))
 
     def check(self) -> None:
-        if crowded := int(self._overflowed.sum()):
+        crowded = int(self._overflowed.sum())
+        if crowded:
             raise TrainingError(
                 f"MuJoCo Warp ran out of room for contacts in {crowded} simulations, and dropped "
                 f"some. Raise --warp-contacts from {self.contacts}."

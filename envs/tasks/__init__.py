@@ -1,1 +1,1 @@
-"""The batched MuJoCo tasks."""
+"""The batched MuJoCo tasks: a body, its command, its reward terms and its events."""

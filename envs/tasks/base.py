@@ -2,102 +2,117 @@
 
 import abc
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypedDict
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..body.kinematics import SLIDE
 from ..body.rig import Rig
-from ..features.cadence import Cadence, StepCounter
-from ..physics.cpu import CpuPhysics
-from ..physics.engine import Physics, Varied
+from ..features.cadence import Cadence
+from ..physics.engine import Physics
 from ..protocol import EnvSpec, Stage, Step
-from .goals import Goal
-from .randomise import Pushes, Randomisation, Randomiser, StartNoise, delayed, uniform
+from .commands import Command
+from .events import Event, Simulations, When, stage_events
+from .hardware import ActionDelay, Sensors, StepDelay
+from .integrators import Integrators, count_substeps
+from .penalties import QuickSteps
+from .randomise import Randomisation
+from .rewards import Outcome, Rewards, Term
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a step did, for the terms of the task's reward."""
+class TaskKeywords(TypedDict):
+    """The arguments that every kind of task passes on to `Task`."""
 
-    before: Tensor  # [N, 1 or 2], the tracked point on the floor
-    after: Tensor
-    dt: float
-    ctrl: Tensor
-    fallen: Tensor
-
-
-RewardFunction = Callable[[Outcome], Tensor]
-# The most that --sensor-noise 1 adds: rad or m, and those a second.
-POSITION_NOISE, SPEED_NOISE = 0.01, 0.5
-LAST = ("_last_action", "last_ctrl", "_pace")
-PACE_SECONDS = 0.25  # a gait sways, so a speed's error is that of the velocity over about so long
-FREE_RANGE = 0.98  # of a joint's range: beyond it, --joint-limit-coef applies
+    horizon: int
+    seed: int
+    device: torch.device
 
 
 class Task(abc.ABC):
-    """A subclass describes the body, and plugs in its goal, reward terms and randomisers.
+    """N simulations of a body. A subclass observes it, and declares its command, terms and events.
 
-    A step takes `dt` seconds, and an episode `horizon` steps at most. `stance` is the `qpos` of an
-    ordinary reset, and a state leaves out its first `hidden` columns.
+    Args:
+        dt: The seconds of a step.
+        stance: The `qpos` of an ordinary reset, before its events.
+        floor_axes: The leading columns of `qpos`, which hold the root's position on the floor, and
+            which a state leaves out.
+        horizon: The most steps of an episode.
+        device: Where observations and rewards go.
     """
 
+    # The tensors that a checkpoint holds: the key of each, and its attribute.
+    STATE_KEYS: ClassVar[dict[str, str]] = {
+        "position": "position",
+        "age": "age",
+        "_last_action": "previous_action",
+        "last_ctrl": "last_ctrl",
+    }
+
     spec: EnvSpec
-    goal: Goal | None = None
-    reward_terms: Sequence[RewardFunction] = ()  # which are added up
-    randomisers: Sequence[Randomiser] = ()  # of each ordinary reset
-    # More randomisers of those resets, and of each step. They rest while actions are held.
-    start_disturbances: Sequence[Randomiser] = ()
-    step_disturbances: Sequence[Randomiser] = ()
-    # What replaces the model's integrator and its time step while actions are "held", or "refined".
-    integrators: Mapping[str, tuple[int, float]] = {}
-    randomisation = Randomisation()
-    _gait: tuple[Cadence, StepCounter] | None = None
-    CARRIED: tuple[str, ...] = ()  # more tensors that a checkpoint keeps
+    goal: Command | None = None
+    integrators: Integrators | None = None  # of fast physics, where the stage changes them
 
     def __init__(
         self,
         physics: Physics,
         dt: float,
-        stance: Any,
-        hidden: int,
+        stance: np.ndarray,
+        floor_axes: int,
         *,
         horizon: int,
         seed: int,
         device: torch.device,
     ) -> None:
-        self.physics, self.dt, self.horizon, self.device = physics, dt, horizon, device
-        self.num_envs, self.seconds_simulating = len(physics.qpos), 0.0
-        self.substeps = round(dt / physics.model.opt.timestep)
-        self.asynchronous, self.check = physics.asynchronous, physics.check
+        self.physics = physics
+        self.dt = dt
+        self.stance = physics.qpos.new_tensor(stance)
+        self.floor_axes = floor_axes
+        self.horizon = horizon
+        self.device = device
+        self.num_envs = len(physics.qpos)
+        self.asynchronous = physics.asynchronous
+        self.substeps = count_substeps(dt, physics.model.opt.timestep)
+        self.seconds_simulating = 0.0
         self.generator = torch.Generator(physics.qpos.device).manual_seed(seed)
-        self.age = physics.qpos.new_zeros(self.num_envs, dtype=torch.long)
-        self._stance, self._hidden = physics.qpos.new_tensor(stance), hidden
-        self.position, self._held, self._refined = self._tracked_point(), 1, False
-        model, constant = physics.model, physics.qpos.new_tensor
-        self._zeros = torch.zeros_like(physics.qpos)  # the encoders' errors
-        limited = (model.jnt_limited > 0) & (model.jnt_type >= SLIDE)
-        self._limited = constant(model.jnt_qposadr[limited], dtype=torch.long)
-        low, high = constant(model.jnt_range[limited]).T
-        self._free = (high + low) / 2, FREE_RANGE * (high - low) / 2  # middle, and half the width
-        self._pace = torch.zeros_like(self.position)
-        self._last_action = self.last_ctrl = torch.zeros_like(physics.qpos[:, :1])
+        self._startup_generator = torch.Generator(physics.qpos.device).manual_seed(seed + 1)
+
+        self.rewards = Rewards(physics.qpos.device)
+        self.events: list[Event] = []
+        self.stage = Stage()
+        self._stage_events: list[Event] = []
+        self.randomisation = Randomisation()
+        self._pending_weights: Mapping[str, object] = {}
+        self.sensors = Sensors(physics)
+        self.delay: ActionDelay | StepDelay = ActionDelay(physics)
+
+        self.age = physics.qpos.new_zeros(self.num_envs, dtype=torch.long)  # in env steps
+        self.position = self._tracked_point()
+        self.previous_action = torch.zeros_like(physics.qpos[:, :1])
+        self.last_ctrl = torch.zeros_like(physics.qpos[:, :1])
+
+    # What a subclass says of its body
 
     @abc.abstractmethod
     def observe(self) -> tuple[Tensor, Tensor]:
-        """The observations and the states, on `device`."""
+        """The observations [N, obs] and the states [N, state], on `device`."""
 
     @abc.abstractmethod
-    def _fallen(self) -> Tensor: ...
+    def _fallen(self) -> Tensor:
+        """Which episodes [N] the step has ended."""
 
     def _control(self, action: Tensor) -> Tensor:
+        """The actuators' controls [N, nu] for an action."""
         return action
 
     def _tracked_point(self) -> Tensor:
-        return self.physics.qpos[:, : self._hidden].clone()
+        """Where the body is on the floor [N, floor axes]."""
+        return self.physics.qpos[:, : self.floor_axes].clone()
+
+    def _starts(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """`qpos` and `qvel` of an ordinary reset, before its events."""
+        return self.stance.repeat(self.num_envs, 1), torch.zeros_like(self.physics.qvel)
 
     def _advance(self) -> None:  # noqa: B027
         """Called after the physics has stepped, and before anything is read."""
@@ -105,163 +120,162 @@ class Task(abc.ABC):
     def _out_of_time(self) -> Tensor:
         return self.age >= self.horizon
 
-    def randomise(self, randomisation: Randomisation, seed: int) -> None:
-        """Call it once, before the first reset. The same `seed` gives the same simulations."""
-        self.randomisation, qpos, model = randomisation, self.physics.qpos, self.physics.model
-        generator = torch.Generator(qpos.device).manual_seed(seed + 1)
-        randomisation.vary_models(cast(Varied, self.physics), generator)
-        angles = model.jnt_qposadr[(model.jnt_type > SLIDE) & (model.jnt_bodyid > 1)].tolist()
-        self._zeros[:, angles] = uniform(
-            qpos[:, angles], randomisation.random_joint_zero, generator
-        )
-        self._delay = uniform(qpos[:, :1], randomisation.action_delay, generator).abs()
+    # Declaring terms and events, which is done before the first reset
+
+    def add_reward(self, term: Term) -> None:
+        """Add a term to the task's reward."""
+        self.rewards.add(term, to=self.rewards.reward)
+
+    def add_penalty(self, term: Term) -> None:
+        """Add a term that is taken from whatever reward the method learns from."""
+        self.rewards.add(term, to=self.rewards.penalty)
+
+    def add_event(self, event: Event) -> None:
+        """Add an event after those that there are. One of startup happens now."""
+        if event.when == "startup":
+            physics = self.physics
+            event.function(
+                Simulations(physics, physics.qpos, physics.qvel, self._startup_generator)
+            )
+        else:
+            self.events.append(event)
+
+    def randomise(self, options: Randomisation, seed: int) -> None:
+        """Add what a run's options ask for, once. The same `seed` gives the same simulations."""
+        self.randomisation = options
+        self.sensors = Sensors(self.physics, options.sensor_noise, options.random_joint_zero)
+        self.delay = ActionDelay(self.physics, options.action_delay)
+        self._startup_generator.manual_seed(seed + 1)
+        for event in options.model_events():
+            self.add_event(event)
+        self.add_event(Event(self.sensors.draw_offsets, "startup"))
+        self.add_event(Event(self.delay.draw_seconds, "startup"))
+        for term in options.penalty_terms(self.physics, self.goal):
+            self.add_penalty(term)
+        # They may name terms that are yet to be added, so they wait for the first reset.
+        self._pending_weights = options.reward_weights
 
     def keep_cadence(self, cadence: Cadence, rig: Rig) -> None:
-        """What `cadence_coef` holds the steps to. Call it before the first reset."""
-        self._gait = cadence, StepCounter(rig, self.physics.qpos, cadence.feet)
-
-    def _sensed(self, state: Tensor) -> Tensor:
-        """A state as the policy sees it."""
-        noise, positions = self.randomisation.sensor_noise, len(self._stance) - self._hidden
-        if not (noise or self.randomisation.random_joint_zero):
-            return state
-        errors = [
-            uniform(self._zeros, noise * POSITION_NOISE, self.generator).add_(self._zeros),
-            uniform(self.physics.qvel, noise * SPEED_NOISE, self.generator),
-        ]
-        return state + torch.cat([errors[0][:, -positions:], errors[1]], dim=1).to(state)
-
-    def _penalty(self, action: Tensor, step: Outcome) -> Tensor | None:
-        options, terms = self.randomisation, []
-        if options.action_rate_coef or options.joint_limit_coef:
-            change = (action - self._last_action).square().mean(dim=1) * (self.age > 0)
-            middle, half = self._free
-            beyond = ((self.physics.qpos[:, self._limited] - middle).abs() - half).relu().sum(dim=1)
-            terms.append(options.action_rate_coef * change + options.joint_limit_coef * beyond)
-        if options.speed_error_coef and self.goal:
-            velocity = (step.after - step.before).nan_to_num() / step.dt
-            self._pace = self._pace.lerp(velocity, min(step.dt / PACE_SECONDS, 1))
-            # Bounded, or a body that is far off would rather fall.
-            terms.append(options.speed_error_coef * self.goal.velocity_error(self._pace).tanh())
-        if self._gait:
-            cadence, counter = self._gait
-            seconds, speed = counter.advance(self.physics.qpos.nan_to_num(), step.dt)
-            # Paid when a footstep ends, for all of its time.
-            terms.append(options.cadence_coef * cadence.haste(seconds, speed) * seconds / step.dt)
-        return sum(terms[1:], terms[0]) if terms else None
-
-    def _as_it_arrives(self, ctrl: Tensor) -> Tensor:
-        if not self.randomisation.action_delay:
-            return ctrl
-        late = self._delay * (self.age > 0)[:, None] * self.substeps / (self._held * self.dt)
-        return delayed(ctrl, self.last_ctrl, late, self.substeps)
+        """Add the penalty on steps that are quicker than `cadence`. It follows `randomise`."""
+        quick_steps = QuickSteps(cadence, rig, self.physics)
+        self.add_penalty(Term("cadence", quick_steps, self.randomisation.cadence_coef))
 
     def set_stage(self, stage: Stage) -> None:
-        """Step as `stage` says from now on."""
-        if stage.action_repeat != self._held:
-            self.hold(stage.action_repeat)
-        self.disturb(stage.push_speed, stage.start_noise)
-        if stage.refined_physics:
-            self.refine_physics()
+        """Step as `stage` says from now on.
 
-    def disturb(self, push_speed: float, start_noise: float) -> None:
-        """Teach the policy to recover, with pushes of up to so many m/s and noise in radians."""
-        self.step_disturbances = [Pushes(push_speed, self._hidden, self.dt)] if push_speed else []
-        self.start_disturbances = [StartNoise(start_noise)] if start_noise else []
-
-    def _unless_held(self, disturbances: Sequence[Randomiser]) -> Sequence[Randomiser]:
-        return disturbances if self._held == 1 else ()
-
-    def hold(self, steps: int) -> None:
-        """Falls are then noticed, and rewards measured, only at the end of those steps."""
-        self._held = steps
-        self._choose_integrator()
-
-    def refine_physics(self) -> None:
-        """From now on, step nearly as the plain env does."""
-        if not self._refined:
-            self._refined = True
-            self._choose_integrator()
-
-    def _choose_integrator(self) -> None:
-        option, seconds = self.physics.model.opt, self._held * self.dt
-        own = (int(option.integrator), float(option.timestep))
-        stage = "refined" if self._refined else "held" if self._held > 1 else ""
-        integrator, timestep = self.integrators.get(stage, own)
-        self.substeps = max(round(seconds / timestep), 1)
+        While an action repeats, falls are noticed and rewards measured only when it ends.
+        """
+        self.stage = stage
+        self._stage_events = stage_events(stage, self.floor_axes, self.dt)
+        dt = stage.action_repeat * self.dt
         if self.integrators:
-            timestep = seconds / self.substeps if stage in self.integrators else timestep
-            cast(CpuPhysics, self.physics).set_integrator(integrator, timestep)
+            self.substeps = self.integrators.use(self.physics, stage, dt)
+        else:
+            self.substeps = count_substeps(dt, self.physics.model.opt.timestep)
 
-    def _starts(self, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """`qpos` and `qvel` of an ordinary reset, before its noise."""
-        return self._stance.repeat(self.num_envs, 1), torch.zeros_like(self.physics.qvel)
+    def _events_at(self, when: When) -> list[Event]:
+        return [event for event in (*self.events, *self._stage_events) if event.when == when]
+
+    # Resetting and stepping, as `BatchedEnv` describes them
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        physics, mask = self.physics, mask.to(self.age.device)
+        """Start new episodes under `mask` [N], from `state` [N, state] if it is given."""
+        if self._pending_weights:
+            self.rewards.reweight(self._pending_weights)
+            self._pending_weights = {}
+        physics = self.physics
+        mask = mask.to(self.age.device)
         if state is None:
             qpos, qvel = self._starts(mask)
-            for randomise in (*self.randomisers, *self._unless_held(self.start_disturbances)):
-                randomise(qpos, qvel, self.generator)
+            for event in self._events_at("reset"):
+                event.function(Simulations(physics, qpos, qvel, self.generator))
         else:
-            full = torch.nn.functional.pad(state.to(physics.qpos), (self._hidden, 0))
-            qpos, qvel = full.tensor_split([len(self._stance)], dim=1)
+            at_origin = torch.nn.functional.pad(state.to(physics.qpos), (self.floor_axes, 0))
+            qpos, qvel = at_origin.tensor_split([len(self.stance)], dim=1)
         physics.set_state(mask, qpos, qvel)
+
         self.position = torch.where(mask[:, None], self._tracked_point(), self.position)
+        self.age = self.age * ~mask
         if self.goal:
             self.goal.restart(mask, self.position)
-            velocity = physics.qvel[:, : self._hidden]
-            self._pace = torch.where(mask[:, None], velocity, self._pace)
-            if state is not None and self.randomisation.speed_error_coef:  # or it would pay at once
-                self.goal.keep(mask, velocity)
-        if self._gait:
-            self._gait[1].restart(mask, physics.qpos)
-        self.age = self.age * ~mask
+        for function in self.rewards.remembering:
+            function.restart(mask, physics, from_state=state is not None)
         return self.observe()
 
-    def _push(self) -> Tensor | None:
-        """Returns which simulations were pushed."""
-        if not (disturbances := self._unless_held(self.step_disturbances)):
-            return None
-        before = self.physics.qvel.clone()
-        for randomise in disturbances:
-            randomise(self.physics.qpos, self.physics.qvel, self.generator)
-        return (self.physics.qvel != before).any(dim=1).to(self.device)
-
     def step(self, action: Tensor) -> Step:
-        action, pushed = action.to(self.physics.qpos), self._push()
-        ctrl, started = self._control(action), time.perf_counter()
-        diverged = self.physics.step(self._as_it_arrives(ctrl), self.substeps)
+        """Apply `action` [N, action] for as many env steps as the stage repeats it."""
+        repeat = self.stage.action_repeat
+        dt = repeat * self.dt
+        action = action.to(self.physics.qpos)
+        pushed = self._run_step_events()
+        ctrl = self._control(action)
+
+        started = time.perf_counter()
+        arriving = self.delay(ctrl, self.last_ctrl, self.age, self.substeps, dt)
+        diverged = self.physics.step(arriving, self.substeps)
         self.seconds_simulating += time.perf_counter() - started
         self._advance()
-        dt = self._held * self.dt
-        outcome = Outcome(self.position, self._tracked_point(), dt, ctrl, self._fallen())
-        reward = torch.stack([term(outcome) for term in self.reward_terms], dim=1)
-        penalty = self._penalty(action, outcome)
-        self._last_action, self.last_ctrl = action, ctrl
-        self.position, self.age = outcome.after, self.age + self._held
+
+        outcome = Outcome(
+            physics=self.physics,
+            action=action,
+            previous_action=self.previous_action,
+            ctrl=ctrl,
+            before=self.position,
+            after=self._tracked_point(),
+            dt=dt,
+            age=self.age,
+            fallen=self._fallen(),
+        )
+        reward, penalty = self.rewards(outcome, diverged)
+        if penalty is not None:
+            penalty = penalty.to(self.device, torch.float32)
+
+        self.previous_action = action
+        self.last_ctrl = ctrl
+        self.position = outcome.after
+        self.age = self.age + repeat
         if self.goal:
             self.goal.advance(self.position, dt)
         return Step(
             *self.observe(),
-            reward=(self._held * reward.sum(dim=1, keepdim=True)).to(self.device, torch.float32),
+            reward=(repeat * reward[:, None]).to(self.device, torch.float32),
             terminated=outcome.fallen.to(self.device),
             truncated=self._out_of_time().to(self.device),
             diverged=diverged.to(self.device),
-            penalty=None if penalty is None else penalty.to(self.device, torch.float32),
+            penalty=penalty,
             pushed=pushed,
         )
 
-    def _goal_reward(self, outcome: Outcome) -> Tensor:
-        assert self.goal is not None
-        return self.goal.reward(outcome.before, outcome.after, outcome.dt)
+    def _run_step_events(self) -> Tensor | None:
+        """Returns the simulations [N] whose velocity they changed, or None if there is no event."""
+        events = self._events_at("step")
+        if not events:
+            return None
+        physics = self.physics
+        before = physics.qvel.clone()
+        for event in events:
+            event.function(Simulations(physics, physics.qpos, physics.qvel, self.generator))
+        return (physics.qvel != before).any(dim=1).to(self.device)
+
+    def term_means(self) -> dict[str, float]:
+        """Each term's weighted mean a step since the last call, by its tag in the log."""
+        return self.rewards.log.means()
+
+    def check(self) -> None:
+        """Raise any error of the steps so far."""
+        self.physics.check()
+
+    # Saving
 
     def state_dict(self) -> dict[str, Any]:
-        saved = {"physics": self.physics.snapshot(), "generator": self.generator.get_state()}
-        goal = self.goal and self.goal.values.clone()
-        saved |= {name: getattr(self, name).clone() for name in (*self.CARRIED, *LAST)}
-        saved |= {"footsteps": self._gait[1].values.clone()} if self._gait else {}
-        return saved | {"position": self.position.clone(), "age": self.age, "goal": goal}
+        saved = {key: getattr(self, name).clone() for key, name in self.STATE_KEYS.items()}
+        saved["physics"] = self.physics.snapshot()
+        saved["generator"] = self.generator.get_state()
+        saved["goal"] = self.goal.values.clone() if self.goal else None
+        for function in self.rewards.remembering:
+            saved[function.key] = function.values.clone()
+        return saved
 
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
         # A GPU's generator has another state than the CPU's.
@@ -269,15 +283,15 @@ class Task(abc.ABC):
         if not (same_device and self.physics.restore(saved["physics"])):
             return False
         self.generator.set_state(saved["generator"])
-        # Version 2 has no position of a character, and calls HumanoidDirection's goal a direction.
-        self.position = saved.get("position", self._tracked_point()).to(self.position)
-        self.age = saved["age"].to(self.age)
-        for name in saved.keys() & {*self.CARRIED, *LAST}:
-            setattr(self, name, saved[name].to(self.age.device))
-        if self._gait and "footsteps" in saved:
-            self._gait[1].values = saved["footsteps"].to(self.position)
+        # Version 2 lacks some keys, such as a character's position.
+        self.position = self._tracked_point()
+        for key in self.STATE_KEYS.keys() & saved.keys():
+            setattr(self, self.STATE_KEYS[key], saved[key].to(self.age.device))
+        for function in self.rewards.remembering:
+            function.values = saved.get(function.key, function.values).to(function.values)
         if self.goal:
-            self.goal.values = saved.get("direction", saved.get("goal", 0)).to(self.goal.values)
+            key = "direction" if "direction" in saved else "goal"  # version 2's HumanoidDirection
+            self.goal.values = saved[key].to(self.goal.values)
         return True
 
     def close(self) -> None:  # noqa: B027

@@ -1,6 +1,6 @@
 """The reward for taking a clip's steps.
 
-The links' places about the root hardly tell a step from a shuffle on the spot. Shuffling is the
+The links' positions about the root hardly tell a step from a shuffle on the spot. Shuffling is the
 safer, and a policy that has settled for it cannot move a foot to catch a fall.
 """
 
@@ -22,19 +22,20 @@ class Footwork:
     """Pays for each foot's velocity along the floor, and its height while the clip's moves."""
 
     def __init__(self, body: DrivenBody, reference: Reference, device: torch.device) -> None:
-        self._dt, self._clearance = body.dt, body.clearance * float(body.stance[2])
+        self._dt = body.dt
+        self._clearance = body.clearance * float(body.stance[2])  # metres
         self._links = as_columns(body.feet, device)
         points = [_foot_point(body, link) for link in body.feet]
         self._offsets = torch.tensor([point.offset for point in points]).to(device, torch.float32)
-        places, standing = (
-            body.rig.pose(qpos).locate(points)
-            for qpos in (reference.qpos.double(), torch.from_numpy(body.stance))
-        )
-        velocity = (places - places[reference.shifted(-1)]) / body.dt
+
+        positions = body.rig.pose(reference.qpos.double()).locate(points)
+        velocity = (positions - positions[reference.shifted(-1)]) / body.dt
         moving = 1 - (-velocity[..., :2].square().sum(dim=2) / BEARING_SPEED**2).exp()
-        self._velocity = velocity.to(device, torch.float32)
-        self._moving = moving.to(device, torch.float32)
-        self._raised = (standing[:, 2] + self._clearance).to(device, torch.float32)
+        self._velocity = velocity.to(device, torch.float32)  # [frames, feet, 3]
+        self._moving = moving.to(device, torch.float32)  # [frames, feet], from 0 to 1
+
+        standing = body.rig.pose(torch.from_numpy(body.stance)).locate(points)
+        self._raised_height = (standing[:, 2] + self._clearance).to(device, torch.float32)
 
     def feet(self, physics: Physics) -> Tensor:
         """The feet's positions in the world [N, feet, 3], in metres."""
@@ -45,12 +46,20 @@ class Footwork:
         return origins + self._offsets + w * across + torch.linalg.cross(axis, across)
 
     def __call__(self, before: Tensor, after: Tensor, frame: Tensor, heading: Tensor) -> Tensor:
-        """From 0 to 1, for the feet [N, feet, 3], and the reference turned by `heading` [N, 1]."""
+        """The reward [N], from 0 to 1.
+
+        Args:
+            before: [N, feet, 3], the feet before a step.
+            after: [N, feet, 3], and after it.
+            frame: [N], the reference's row that the step led to.
+            heading: [N, 1], the angle by which the reference is turned.
+        """
         wanted = turn_vector(self._velocity.index_select(0, frame), heading)
         errors = ((after - before) / self._dt - wanted)[..., :2].square().sum(dim=2)
-        lacking = ((self._raised - after[..., 2]) / self._clearance).clamp(0, 1)
-        dragging = (lacking * self._moving.index_select(0, frame)).amax(dim=1)
-        return ((1 / (1 + errors / SPEED_WIDTH**2)).mean(dim=1) + 1 - dragging) / 2
+        following = (1 / (1 + errors / SPEED_WIDTH**2)).mean(dim=1)
+        too_low = ((self._raised_height - after[..., 2]) / self._clearance).clamp(0, 1)
+        dragging = (too_low * self._moving.index_select(0, frame)).amax(dim=1)
+        return (following + 1 - dragging) / 2
 
 
 def _foot_point(body: DrivenBody, link: int) -> Point:

@@ -5,64 +5,91 @@ then `qvel`. The rewards of Humanoid and Ant leave out the contact cost: `mujoco
 give the contact forces that Gymnasium reads.
 """
 
-from typing import Any
+from typing import Unpack
 
 import torch
 from torch import Tensor
 
 from ..physics.engine import Physics
 from ..protocol import EnvSpec
-from .base import Outcome, Task
-from .goals import Direction
-from .rules import Body
+from .base import Task, TaskKeywords
+from .commands import Direction
+from .events import Event, PositionNoise, VelocityNoise
+from .rewards import Outcome, Term
+from .rules import LocomotionRules
 
-PROBES, TRIALS = 2048, 3  # of `actions_between`: steps that measure the Jacobian, and corrections
+PROBES = 2048  # the steps that measure the Jacobian of `actions_between`
+CORRECTIONS = 3  # of its guess
+
+
+def forward_speed(step: Outcome) -> Tensor:
+    """Along the world's x axis, in m/s."""
+    return (step.after - step.before)[:, 0] / step.dt
+
+
+def healthy(step: Outcome) -> Tensor:
+    """1 for a step that is not a fall."""
+    return ~step.fallen
+
+
+def squared_control(step: Outcome) -> Tensor:
+    """The sum over the actuators."""
+    return step.ctrl.square().sum(dim=1)
 
 
 class Locomotion(Task):
-    """`body` holds the env's rules. The keywords are those of `Task`."""
+    """A stock env, by its `rules`."""
 
     rehearsal_noise = 0.2
 
-    def __init__(self, spec: EnvSpec, body: Body, physics: Physics, **options: Any) -> None:
-        self.spec, self.body = spec, body
+    def __init__(
+        self,
+        spec: EnvSpec,
+        rules: LocomotionRules,
+        physics: Physics,
+        **keywords: Unpack[TaskKeywords],
+    ) -> None:
+        self.spec = spec
+        self.rules = rules
         mass = physics.qpos.new_tensor(physics.model.body_mass)
+        # From all links' centres of mass, side by side, to the body's on the floor.
         self._to_centre = torch.kron(mass[:, None] / mass.sum(), torch.eye(3, 2).to(mass))
-        super().__init__(physics, spec.dt, physics.model.qpos0, body.hidden, **options)
-        self.randomisers, self.reward_terms = [self._reset_noise], [self._gymnasium_reward]
-        if body.steered:
+        super().__init__(physics, spec.dt, physics.model.qpos0, rules.floor_axes, **keywords)
+
+        self.add_event(Event(PositionNoise(slice(None), rules.reset_noise), "reset"))
+        velocity_noise = VelocityNoise(rules.reset_noise, rules.normal_velocity_noise)
+        self.add_event(Event(velocity_noise, "reset"))
+        if rules.steered:
             self.goal = Direction(physics.qpos, self.generator)
-            self.reward_terms = [self._goal_reward]
+            self.add_reward(Term("direction", self.goal.reward))
+        else:
+            self.add_reward(Term("forward", forward_speed, rules.forward_weight))
+            self.add_reward(Term("healthy", healthy, rules.healthy_reward))
+            self.add_reward(Term("control", squared_control, -rules.ctrl_cost))
+
+    @property
+    def direction(self) -> Tensor | None:
+        """[N, 2], if the body is steered."""
+        return self.goal.values if self.goal else None
 
     def observe(self) -> tuple[Tensor, Tensor]:
-        clip = self.body.velocity_clip
-        columns = [self.physics.qpos[:, self.body.hidden :], self.physics.qvel.clamp(-clip, clip)]
+        clip = self.rules.velocity_clip
+        columns = [self.physics.qpos[:, self.floor_axes :], self.physics.qvel.clamp(-clip, clip)]
         state = torch.cat(columns, dim=1).to(self.device, torch.float32)
-        seen = self._sensed(state)
-        return torch.cat([seen, self.goal.values.to(state)], dim=1) if self.goal else seen, state
+        obs = self.sensors.read(state, self.generator)
+        if self.goal:
+            obs = torch.cat([obs, self.goal.values.to(state)], dim=1)
+        return obs, state
 
     def _fallen(self) -> Tensor:
-        return ~self.body.healthy(self.physics.qpos, self.physics.qvel)
-
-    def _gymnasium_reward(self, step: Outcome) -> Tensor:
-        body, speed = self.body, (step.after - step.before)[:, 0] / step.dt
-        gain = body.forward_weight * speed + body.healthy_reward * ~step.fallen
-        return gain - body.ctrl_cost * step.ctrl.square().sum(dim=1)
+        return ~self.rules.healthy(self.physics.qpos, self.physics.qvel)
 
     def _tracked_point(self) -> Tensor:
-        if self.body.tracked == "mass":
+        if self.rules.tracked == "mass":
             return self.physics.field("xipos").flatten(1) @ self._to_centre
-        if self.body.tracked == "torso":
+        if self.rules.tracked == "torso":
             return self.physics.field("xpos")[:, 1, :2].clone()
         return super()._tracked_point()
-
-    def _reset_noise(self, qpos: Tensor, qvel: Tensor, generator: torch.Generator) -> None:
-        noise = self.body.reset_noise
-        qpos += torch.empty_like(qpos).uniform_(-noise, noise, generator=generator)
-        if self.body.normal_velocity_noise:
-            qvel.normal_(0.0, noise, generator=generator)
-        else:
-            qvel.uniform_(-noise, noise, generator=generator)
 
     def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:
         """Unchanged: torques, unlike a servo's targets, correct no error."""
@@ -73,31 +100,32 @@ class Locomotion(Task):
 
         It is rough, as a contact hides much of what a leg does, but it is a good first guess.
         """
-        low, high = torch.tensor(self.spec.action_low), torch.tensor(self.spec.action_high)
-        action, wanted = torch.zeros(len(state), len(low)), next_state[:, self.spec.position_dim :]
+        low = torch.tensor(self.spec.action_low)
+        high = torch.tensor(self.spec.action_high)
+        wanted = next_state[:, self.spec.position_dim :]
+        action = torch.zeros(len(state), len(low))
         reached = self._velocities_after(state, action)
+
         noise = torch.rand(action[:PROBES].shape, generator=torch.Generator().manual_seed(0))
         probes = (noise - 0.5) * (high - low) / 2
         effects = self._velocities_after(state[:PROBES], probes) - reached[:PROBES]
-        inverse = torch.linalg.pinv(torch.linalg.pinv(probes) @ effects)
-        for trial in range(TRIALS):
-            reached = self._velocities_after(state, action) if trial else reached
-            action = (action + (wanted - reached) @ inverse).clamp(low, high)
+        inverse_jacobian = torch.linalg.pinv(torch.linalg.pinv(probes) @ effects)
+
+        for correction in range(CORRECTIONS):
+            if correction:
+                reached = self._velocities_after(state, action)
+            action = (action + (wanted - reached) @ inverse_jacobian).clamp(low, high)
+        self.term_means()  # so that these steps are not logged as the policy's
         return action
 
     def _velocities_after(self, state: Tensor, action: Tensor) -> Tensor:
         """For any number of rows, `num_envs` at a time."""
-        every, found = torch.ones(self.num_envs, dtype=torch.bool), []
+        every = torch.ones(self.num_envs, dtype=torch.bool)
+        next_states = []
         for first in range(0, len(state), self.num_envs):
             rows = torch.arange(first, first + self.num_envs) % len(state)
             self.reset(every, state[rows])
             step = self.step(action[rows])
-            found.append(
-                torch.where(step.diverged.cpu()[:, None], state[rows], step.next_state.cpu())
-            )
-        return torch.cat(found)[: len(state), self.spec.position_dim :]
-
-    @property
-    def direction(self) -> Tensor | None:
-        """[N, 2], if the body is steered."""
-        return self.goal.values if self.goal else None
+            diverged = step.diverged.cpu()[:, None]
+            next_states.append(torch.where(diverged, state[rows], step.next_state.cpu()))
+        return torch.cat(next_states)[: len(state), self.spec.position_dim :]

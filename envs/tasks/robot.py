@@ -4,7 +4,8 @@ An observation is the state (`qpos[2:]`, `qvel`), what only a simulator knows, t
 sees. That last part is made from the IMU, the encoders, the last action and the command alone.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Unpack
 
 import numpy as np
 import torch
@@ -16,16 +17,19 @@ from ..features.dynamics import standing_torques
 from ..features.layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN, qpos_of
 from ..features.reference import as_columns
 from ..physics.engine import Physics
-from .base import POSITION_NOISE, SPEED_NOISE, Outcome, Task
-from .goals import Joystick
-from .randomise import uniform
+from .base import Task, TaskKeywords
+from .commands import Joystick
+from .events import Event, PositionNoise, uniform
+from .hardware import GYRO_NOISE, POSITION_NOISE, SPEED_NOISE, TILT_NOISE
+from .rewards import Outcome, Term
 
 ACTION_LIMIT = 10.0
 EPISODE_SECONDS = 10.0
 RESET_NOISE = 0.03  # radians
-TILT_NOISE, GYRO_NOISE = 0.05, 0.2  # the most that --sensor-noise 1 adds
-FALLEN_HEIGHT, FALLEN_UP = 0.55, 0.6  # of the standing height, and the cosine of the tilt
-VELOCITY_WIDTH, TURN_WIDTH = 0.4, 0.5  # m/s and rad/s of error at which the reward halves
+FALLEN_HEIGHT = 0.55  # of the standing height
+FALLEN_TILT_COSINE = 0.6
+VELOCITY_WIDTH = 0.4  # m/s of error at which its term halves
+TURN_WIDTH = 0.5  # likewise in rad/s
 ROCKING = 0.1  # what roll and pitch count for there. Were bouncing free, a robot would hop.
 SMOOTHING_SECONDS = 0.2  # a gait sways, so it is the velocity over about this long that counts
 # What each product of a unit quaternion's components adds to its rotation matrix, row by row.
@@ -62,26 +66,31 @@ def action_bounds(body: DrivenBody) -> Tensor:
 
 
 class RobotTask(Task):
-    """`DrivenBody` says how an action becomes the joints' targets. The keywords are `Task`'s."""
+    """`DrivenBody` says how an action becomes the joints' targets.
 
-    CARRIED: tuple[str, ...] = ("last",)
+    Attributes:
+        last: [N, joints], the last action, as a controller passes it back to the policy.
+    """
 
-    def __init__(self, body: DrivenBody, physics: Physics, **options: Any) -> None:
-        super().__init__(physics, body.dt, body.stance, QPOS_FLOOR.stop, **options)
-        self.body, self.randomisers = body, [self._reset_noise]
+    STATE_KEYS = Task.STATE_KEYS | {"last": "last"}
+
+    def __init__(
+        self, body: DrivenBody, physics: Physics, **keywords: Unpack[TaskKeywords]
+    ) -> None:
+        super().__init__(physics, body.dt, body.stance, QPOS_FLOOR.stop, **keywords)
+        self.body = body
         self._angles = as_columns(body.angles, physics.qpos.device)
         self._speeds = as_columns(body.speeds, physics.qpos.device)
-        self._default, self._scale = map(physics.qpos.new_tensor, (body.default, body.scale))
+        self._default = physics.qpos.new_tensor(body.default)
+        self._scale = physics.qpos.new_tensor(body.scale)
         self._to_rotation = physics.qpos.new_tensor(ROTATION_FROM_PRODUCTS, dtype=torch.float32)
-        self._bounds = action_bounds(body).to(physics.qpos)
+        self._low, self._high = action_bounds(body).to(physics.qpos)
         self._cuts_actions = isinstance(body, Robot) and body.file.revision >= CUTS_ACTIONS_SINCE
-        self.last = torch.zeros_like(physics.qpos[:, self._angles]).float()  # action
-        count = len(body.joints)
-        noises = [GYRO_NOISE] * 3 + [POSITION_NOISE] * count + [SPEED_NOISE] * count
-        self._noises = self.last.new_tensor(noises)
-
-    def _reset_noise(self, qpos: Tensor, qvel: Tensor, generator: torch.Generator) -> None:
-        qpos[:, self._angles] += uniform(qpos[:, self._angles], RESET_NOISE, generator)
+        self.last = torch.zeros_like(physics.qpos[:, self._angles]).float()
+        joints = len(body.joints)
+        sizes = np.repeat([GYRO_NOISE, POSITION_NOISE, SPEED_NOISE], [3, joints, joints])
+        self._noise_sizes = self.last.new_tensor(sizes)
+        self.add_event(Event(PositionNoise(self._angles, RESET_NOISE), "reset"))
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         self.last = self.last.masked_fill(mask.to(self.last.device)[:, None], 0)
@@ -91,109 +100,136 @@ class RobotTask(Task):
         """The action as an exported policy gives it, and as its controller passes it back."""
         if not self._cuts_actions:
             return action
-        return action.clamp(self._bounds[0], self._bounds[1])
+        return action.clamp(self._low, self._high)
 
     def _control(self, action: Tensor) -> Tensor:
         action = self._cut(action)
         self.last = action.float()
-        return self._default - self._zeros[:, self._angles] + self._scale * action
+        return self._default - self.sensors.offsets[:, self._angles] + self._scale * action
 
-    def _root_turn(self) -> Tensor:
-        """The root's rotation [N, 3, 3], in fewer operations than `rotation` takes."""
+    def _root_rotation(self) -> Tensor:
+        """[N, 3, 3], in fewer operations than `kinematics.rotation` takes."""
         quat = self.physics.qpos[:, QPOS_QUAT].float()
         products = (quat[:, :, None] * quat[:, None]).flatten(1)
-        squared_length = products[:, ::5].sum(1, keepdim=True)
+        squared_length = products[:, ::5].sum(1, keepdim=True)  # ww, xx, yy and zz
         return (products @ self._to_rotation / squared_length).view(-1, 3, 3)
 
     def _state(self) -> Tensor:
         return torch.cat([self.physics.qpos[:, QPOS_FLOOR.stop :], self.physics.qvel], 1).float()
 
-    def _measured(self, orientation: Tensor) -> list[Tensor]:
-        """`orientation`, then the gyro and the joints' angles and speeds, with their noise."""
-        qpos, qvel = self.physics.qpos, self.physics.qvel
-        angles = qpos[:, self._angles] + self._zeros[:, self._angles] - self._default
-        rest = torch.cat([qvel[:, QVEL_SPIN], angles, qvel[:, self._speeds]], dim=1).float()
-        if noise := self.randomisation.sensor_noise:
+    def _measure(self, orientation: Tensor) -> tuple[Tensor, Tensor]:
+        """`orientation`, and the gyro with the joints' angles and speeds, as sensors give them."""
+        qpos = self.physics.qpos
+        qvel = self.physics.qvel
+        angles = qpos[:, self._angles] + self.sensors.offsets[:, self._angles] - self._default
+        readings = torch.cat([qvel[:, QVEL_SPIN], angles, qvel[:, self._speeds]], dim=1).float()
+        noise = self.sensors.noise
+        if noise:
             orientation = orientation + uniform(orientation, noise * TILT_NOISE, self.generator)
-            rest.addcmul_(uniform(rest, noise, self.generator), self._noises)
-        return [orientation, rest]
+            readings.addcmul_(uniform(readings, noise, self.generator), self._noise_sizes)
+        return orientation, readings
 
 
 class JoystickTask(RobotTask):
-    """Pays for the commanded forward, sideways and turning speeds, within `limits` [3, 2]."""
+    """Pays for the commanded forward, sideways and turning speeds, within `limits` [3, 2].
 
+    Attributes:
+        velocity: [N, 3], the robot's own three speeds, smoothed.
+    """
+
+    # What the actor sees, under the names that robot controllers use.
     TERMS = ("base_ang_vel", "projected_gravity", "joint_pos", "joint_vel", "actions", "command")
-    CARRIED = ("last", "velocity")
-    PRIVILEGED = 7
+    STATE_KEYS = RobotTask.STATE_KEYS | {"velocity": "velocity"}
+    PRIVILEGED = 7  # columns: the root's velocity in its own frame, `velocity`, and the height
     goal: Joystick
     rehearsal_noise = 0.3
 
-    def __init__(self, body: DrivenBody, physics: Physics, limits: Any, **options: Any) -> None:
-        super().__init__(body, physics, **options)
+    def __init__(
+        self,
+        body: DrivenBody,
+        physics: Physics,
+        limits: Sequence[Sequence[float]],
+        **keywords: Unpack[TaskKeywords],
+    ) -> None:
+        super().__init__(body, physics, **keywords)
         self.goal = Joystick(physics.qpos, limits, self.generator)
-        self.reward_terms = [self._velocity_reward]
-        self.velocity = torch.zeros_like(self.last[:, :3])  # as commanded, smoothed
+        self.velocity = torch.zeros_like(self.last[:, :3])
         self._lag = physics.qpos.new_tensor(body.damping / body.stiffness)  # of each servo
+        self.add_reward(Term("linear_velocity", self._linear_velocity_reward, 0.6))
+        self.add_reward(Term("angular_velocity", self._angular_velocity_reward, 0.4))
 
-    def _own_velocity(self, turn: Tensor) -> Tensor:
-        """Forward and sideways over the floor, and about the vertical."""
+    def _linear_velocity_reward(self, step: Outcome) -> Tensor:
+        """From 0 to 1. Rising and sinking count as errors too."""
+        error = (self.velocity[:, :2] - self.goal.command[:, :2]).square().sum(dim=1)
+        rising = self.physics.qvel[:, 2].float().square()
+        return (1 + (error + rising) / VELOCITY_WIDTH**2).reciprocal()
+
+    def _angular_velocity_reward(self, step: Outcome) -> Tensor:
+        """From 0 to 1. Rolling and pitching count as errors too."""
+        error = (self.velocity[:, 2] - self.goal.command[:, 2]).square()
+        rocking = self.physics.qvel[:, 3:5].float().square().sum(dim=1)
+        return (1 + (error + ROCKING * rocking) / TURN_WIDTH**2).reciprocal()
+
+    def _current_velocity(self) -> Tensor:
+        """[N, 3]: forward and sideways over the floor, and about the vertical."""
+        rotation = self._root_rotation()
         qvel = self.physics.qvel.float()
-        x, y = torch.nn.functional.normalize(turn[:, :2, 0], dim=1).T
-        turning = (turn[:, 2] * qvel[:, QVEL_SPIN]).sum(dim=1)
-        return torch.stack(
-            [x * qvel[:, 0] + y * qvel[:, 1], x * qvel[:, 1] - y * qvel[:, 0], turning], 1
-        )
+        cos, sin = torch.nn.functional.normalize(rotation[:, :2, 0], dim=1).T
+        forward = cos * qvel[:, 0] + sin * qvel[:, 1]
+        sideways = cos * qvel[:, 1] - sin * qvel[:, 0]
+        turning = (rotation[:, 2] * qvel[:, QVEL_SPIN]).sum(dim=1)
+        return torch.stack([forward, sideways, turning], dim=1)
+
+    def _advance(self) -> None:
+        share = min(self.dt / SMOOTHING_SECONDS, 1)
+        self.velocity = self.velocity.lerp(self._current_velocity(), share)
+
+    def _fallen(self) -> Tensor:
+        low = self.physics.qpos[:, 2] < FALLEN_HEIGHT * self.stance[2]
+        return low | (self._root_rotation()[:, 2, 2] < FALLEN_TILT_COSINE)
+
+    def observe(self) -> tuple[Tensor, Tensor]:
+        physics = self.physics
+        state = self._state()
+        rotation = self._root_rotation()
+        root_velocity = (physics.qvel[:, None, QVEL_LINEAR].float() @ rotation)[:, 0]
+        critic = [root_velocity, self.velocity, physics.qpos[:, QPOS_HEIGHT].float()]
+        gravity, readings = self._measure(-rotation[:, 2])
+        gyro, joints = readings.tensor_split([3], dim=1)
+        actor = [gyro, gravity, joints, self.last, self.goal.command.float()]
+        obs = torch.cat([state, *critic, *actor], dim=1)
+        return obs.to(self.device), state.to(self.device)
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         super().reset(mask, state)
-        fresh = mask.to(self.last.device)[:, None]
-        self.velocity = torch.where(fresh, self._own_velocity(self._root_turn()), self.velocity)
+        restarted = mask.to(self.last.device)[:, None]
+        self.velocity = torch.where(restarted, self._current_velocity(), self.velocity)
         if state is not None:
-            self._go_on(fresh)
+            self._continue_stride(restarted)
         return self.observe()
 
-    def _go_on(self, fresh: Tensor) -> None:
+    def _continue_stride(self, restarted: Tensor) -> None:
         """A start in mid-stride is told to keep its speed, and has a last action that fits."""
-        physics, forward = self.physics, self.goal.command[:, :1]
-        own = self.velocity[:, :1].clamp(*self.goal.limits[0]).to(forward)
-        forward.copy_(torch.where(fresh, own, forward))
+        physics = self.physics
+        commanded = self.goal.command[:, :1]
+        forward = self.velocity[:, :1].clamp(*self.goal.limits[0]).to(commanded)
+        commanded.copy_(torch.where(restarted, forward, commanded))
         targets = physics.qpos[:, self._angles] + self._lag * physics.qvel[:, self._speeds]
         last = self._cut((targets - self._default) / self._scale)
-        self.last = torch.where(fresh, last.float(), self.last)
+        self.last = torch.where(restarted, last.float(), self.last)
 
     def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:
-        return state  # `rehearsal_noise` is enough
+        """Unchanged: the noise on the actor's inputs is enough."""
+        return state
 
     def actions_between(self, state: Tensor, next_state: Tensor) -> Tensor:
         """The targets that would move the joints so, while the lowest points bear the weight."""
-        body, positions = self.body, len(self._stance) - QPOS_FLOOR.stop
-        before, after = (qpos_of(one.cpu().double(), positions) for one in (state, next_state))
-        angles, moves = before[:, body.angles], (after - before)[:, body.angles]
-        lead = torch.from_numpy(0.5 + body.damping / body.stiffness / body.dt)
+        body = self.body
+        positions = len(self.stance) - QPOS_FLOOR.stop
+        before = qpos_of(state.cpu().double(), positions)
+        after = qpos_of(next_state.cpu().double(), positions)
+        moves = (after - before)[:, body.angles]
+        lead_steps = torch.from_numpy(0.5 + body.damping / body.stiffness / body.dt)
         sag = standing_torques(body, before) / torch.from_numpy(body.stiffness)
-        targets = (angles + lead * moves + sag).to(self._default)
+        targets = (before[:, body.angles] + lead_steps * moves + sag).to(self._default)
         return (targets - self._default) / self._scale
-
-    def _advance(self) -> None:
-        now = self._own_velocity(self._root_turn())
-        self.velocity = self.velocity.lerp(now, min(self.dt / SMOOTHING_SECONDS, 1))
-
-    def _velocity_reward(self, step: Outcome) -> Tensor:
-        errors = (self.velocity - self.goal.command).square()
-        own = self.physics.qvel[:, 2:5].float().square()  # the root's rising, roll and pitch
-        linear = (errors[:, :2].sum(dim=1) + own[:, 0]) / VELOCITY_WIDTH**2
-        turning = (errors[:, 2] + ROCKING * own[:, 1:].sum(dim=1)) / TURN_WIDTH**2
-        return 0.6 / (1 + linear) + 0.4 / (1 + turning)
-
-    def _fallen(self) -> Tensor:
-        low = self.physics.qpos[:, 2] < FALLEN_HEIGHT * self._stance[2]
-        return low | (self._root_turn()[:, 2, 2] < FALLEN_UP)
-
-    def observe(self) -> tuple[Tensor, Tensor]:
-        state, turn, physics = self._state(), self._root_turn(), self.physics
-        velocity = (physics.qvel[:, None, QVEL_LINEAR].float() @ turn)[:, 0]
-        privileged = [velocity, self.velocity, physics.qpos[:, QPOS_HEIGHT].float()]
-        gravity, rest = self._measured(-turn[:, 2])
-        sensors = [rest[:, :3], gravity, rest[:, 3:], self.last, self.goal.command.float()]
-        obs = torch.cat([state, *privileged, *sensors], dim=1)
-        return obs.to(self.device), state.to(self.device)

@@ -10,21 +10,23 @@ from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Body:
-    hidden: int  # leading qpos columns that the observation leaves out
-    healthy: Callable[[Tensor, Tensor], Tensor]  # of qpos and qvel
+class LocomotionRules:
+    """One env's constants, under Gymnasium's names where it has them."""
+
+    floor_axes: int  # the leading `qpos` columns, which the observation leaves out
+    healthy: Callable[[Tensor, Tensor], Tensor]  # from `qpos` and `qvel` to booleans [N]
     healthy_reward: float
     ctrl_cost: float
-    reset_noise: float
+    reset_noise: float  # on each column of `qpos` and `qvel`
     fast_substeps: int  # Euler steps to a control step under `--physics fast`
-    random_return: float
-    known_widths: tuple[int, ...] = ()
+    random_return: float  # what random actions earn in the plain env
+    known_widths: tuple[int, ...] = ()  # of its observations, in any version
     forward_weight: float = 1.0
     tracked: Literal["root", "torso", "mass"] = "root"  # the point whose speed is paid
     normal_velocity_noise: bool = False
     steered: bool = False  # whether it is paid for following a direction instead
     velocity_clip: float = float("inf")  # in the observation
-    held_timestep: float = 0.0  # seconds: a coarser Euler step, which does for held actions
+    repeat_timestep: float = 0.0  # seconds: a coarser Euler step, which does while actions repeat
     refined_timestep: float = 0.0  # at which the env's own integrator is still close to exact
 
 
@@ -38,8 +40,8 @@ def _hopper_healthy(qpos: Tensor, qvel: Tensor) -> Tensor:
 
 
 BODIES = {
-    "Humanoid-v5": Body(
-        hidden=2,
+    "Humanoid-v5": LocomotionRules(
+        floor_axes=2,
         healthy=lambda qpos, _: _within(qpos[:, 2], 1.0, 2.0),
         healthy_reward=5.0,
         ctrl_cost=0.1,
@@ -49,11 +51,11 @@ BODIES = {
         known_widths=(45, 47, 348, 350, 376),
         forward_weight=1.25,
         tracked="mass",
-        held_timestep=0.0075,
+        repeat_timestep=0.0075,
         refined_timestep=0.0075,
     ),
-    "Hopper-v5": Body(
-        hidden=1,
+    "Hopper-v5": LocomotionRules(
+        floor_axes=1,
         healthy=_hopper_healthy,
         healthy_reward=1.0,
         ctrl_cost=1e-3,
@@ -63,8 +65,8 @@ BODIES = {
         velocity_clip=10.0,
         refined_timestep=0.008,
     ),
-    "Walker2d-v5": Body(
-        hidden=1,
+    "Walker2d-v5": LocomotionRules(
+        floor_axes=1,
         healthy=lambda qpos, _: _within(qpos[:, 1], 0.8, 2.0) & _within(qpos[:, 2], -1.0, 1.0),
         healthy_reward=1.0,
         ctrl_cost=1e-3,
@@ -74,8 +76,8 @@ BODIES = {
         velocity_clip=10.0,
         refined_timestep=0.008,
     ),
-    "HalfCheetah-v5": Body(
-        hidden=1,
+    "HalfCheetah-v5": LocomotionRules(
+        floor_axes=1,
         healthy=lambda qpos, _: torch.ones_like(qpos[:, 0], dtype=torch.bool),
         healthy_reward=0.0,
         ctrl_cost=0.1,
@@ -84,8 +86,8 @@ BODIES = {
         random_return=-240.0,
         normal_velocity_noise=True,
     ),
-    "Ant-v5": Body(
-        hidden=2,
+    "Ant-v5": LocomotionRules(
+        floor_axes=2,
         healthy=lambda qpos, _: (qpos[:, 2] >= 0.2) & (qpos[:, 2] <= 1.0),
         healthy_reward=1.0,
         ctrl_cost=0.5,

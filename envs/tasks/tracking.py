@@ -1,6 +1,6 @@
 """A body follows a reference motion, frame by frame. An action adds to the reference's own."""
 
-from typing import Any
+from typing import Any, NamedTuple, Unpack
 
 import torch
 from torch import Tensor
@@ -12,262 +12,333 @@ from ..features.heading import turn_vector
 from ..features.layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
 from ..features.reference import Reference, TrackingInputs, as_columns, link_places
 from ..physics.engine import Physics
-from .base import Outcome
+from .base import TaskKeywords
 from .character import FallDetector
 from .footwork import Footwork
+from .rewards import Outcome, Term
 from .robot import RobotTask
+from .sampling import FailureRateSampler, StartSampler
 
-# The reward is the weighted mean of exp(-mean squared error / width^2), as (part, weight, width).
+
+class Part(NamedTuple):
+    """A part of the pose term: exp(-mean squared error / width^2)."""
+
+    error: str  # a key of `difference_sizes`
+    weight: float
+    width: float  # in the error's units: m, m/s, rad or rad/s
+
+
 # No sensor tells where on the floor a robot is, so that does not count.
-TERMS = (
-    ("links", 1.0, 0.12),
-    ("links", 0.7, 0.04),
-    ("velocity", 0.8, 0.4),
-    ("height", 0.2, 0.06),
-    ("spin", 0.3, 1.5),
-    ("orientation", 0.7, 0.4),
-    ("angles", 0.5, 0.2),
-)
-# A robot's reward is also for its steps, and for its links' mean distance, which, unlike the mean
-# square, is not hidden by one link that is far off.
-FOOTWORK_SHARE, DISTANCE_SHARE, DISTANCE_WIDTH = 0.25, 0.2, 0.04
-# Metres beyond which an episode fails: of the root's height, and of a hand's or a foot's. Those
-# need room to save a fall.
-HEIGHT_ERROR, END_HEIGHT_ERROR = 0.25, 0.4
-TILT_COSINE, TURN_COSINE = 0.7, 0.36  # likewise: 0.8 rad of tilt, and 1.2 rad about any axis
-# Of training's starts: just before where episodes have failed, and at a clip's first frame.
-FAILED_SHARE, OPENING_SHARE = 0.45, 0.04
-# In a clip of twice this length, a quarter as many starts are left to chance. Or its easy
-# stretches, in which episodes last, would take most of the steps.
-SHORT_SECONDS = 10.0
-LEAD_SECONDS = (0.1, 1.8)  # by which such a start comes before the failure: toppling is slow
-FAILURE_DECAY = 0.995  # a step
-FEW_FAILURES = 20.0  # the fewer than this that are remembered, the fewer starts go by them
-FEW_VISITS = 200.0  # steps, which are added to a second's, so that one failure there says little
+POSE_PARTS = {
+    "links": Part("links", weight=1.0, width=0.12),
+    "links_fine": Part("links", weight=0.7, width=0.04),
+    "velocity": Part("velocity", weight=0.8, width=0.4),
+    "height": Part("height", weight=0.2, width=0.06),
+    "angular_velocity": Part("angular_velocity", weight=0.3, width=1.5),
+    "orientation": Part("orientation", weight=0.7, width=0.4),
+    "angles": Part("angles", weight=0.5, width=0.2),
+}
+DISTANCE_WIDTH = 0.04  # metres
+
+# An episode fails beyond these.
+HEIGHT_ERROR = 0.25  # metres, of the root
+END_HEIGHT_ERROR = 0.4  # metres, of a hand or a foot, which need room to save a fall
+TILT_COSINE = 0.7  # 0.8 rad of tilt
+TURN_COSINE = 0.36  # 1.2 rad about any axis
+
+ENDLESS = 2**62  # steps
 
 
 def difference_sizes(body: DrivenBody) -> dict[str, int]:
-    """The parts of the reference less the body. The critic sees all but the last two."""
-    sizes = {"links": 3 * (len(body.links) - 1), "velocity": 3, "height": 1, "spin": 3}
-    return sizes | {"orientation": 9} | dict.fromkeys(("angles", "speeds"), len(body.joints))
+    """The columns of each part of the reference less the body. No critic sees the last two."""
+    return {
+        "links": 3 * (len(body.links) - 1),
+        "velocity": 3,
+        "height": 1,
+        "angular_velocity": 3,
+        "orientation": 9,
+        "angles": len(body.joints),
+        "speeds": len(body.joints),
+    }
+
+
+class Comparison(NamedTuple):
+    """N bodies against their frames of the reference, which is turned to each one's heading."""
+
+    difference: Tensor  # [N, difference], the reference less the body, in the body's frame
+    heading: Tensor  # [N, 1], the angle by which the reference is turned
+    height_gaps: Tensor  # [N, 1 + ends], of the root, the hands and the feet, in metres
+    relative_rotation: Tensor  # [N, 3, 3], the reference's root in the frame of the body's
+    own_up: Tensor  # [N, 3], the world's vertical in the frame of the body's root
+    wanted_up: Tensor  # [N, 3], and in that of the reference's
 
 
 class TrackingTask(RobotTask):
-    """Training starts anywhere in the clips, and more often where episodes have failed."""
+    """Training starts anywhere in the clips, and more often where episodes have failed.
 
-    CARRIED: tuple[str, ...] = ("last", "prior", "frame", "failures")
+    Attributes:
+        frame: [N], each simulation's row of the reference.
+        base_action: [N, joints], what the next action is added to.
+    """
+
+    STATE_KEYS = RobotTask.STATE_KEYS | {"prior": "base_action", "frame": "frame"}
+    SAMPLER = StartSampler
+    POSE_WEIGHT = 1.0
 
     def __init__(
-        self, body: DrivenBody, physics: Physics, reference: Reference, **options: Any
+        self,
+        body: DrivenBody,
+        physics: Physics,
+        reference: Reference,
+        **keywords: Unpack[TaskKeywords],
     ) -> None:
-        super().__init__(body, physics, **options)
-        self.reference, self.reward_terms = reference, [self._tracking_reward]
+        super().__init__(body, physics, **keywords)
         device = physics.qpos.device
+        self.reference = reference
         self.inputs = TrackingInputs(body, reference).to(device)
+        self.sampler = self.SAMPLER(reference, body.dt, device)
         self.frame = torch.zeros_like(self.age)
-        self.prior = torch.zeros_like(self.last)  # what the next action is added to
-        self.failures = self.last.new_zeros(len(reference.qpos))
-        self.openings: Tensor | None = None  # each simulation's first row, where that is fixed
+        self.base_action = torch.zeros_like(self.last)
+        self._fixed_starts: Tensor | None = None
 
-        qpos, qvel = reference.qpos.double(), reference.qvel.double()
-        places = link_places(body, qpos)
-        # The engine's link positions lag by one substep, so the reference's must too.
-        places = places.lerp(places[reference.shifted(-1)], physics.model.opt.timestep / body.dt)
-        parts = [(places[:, 1:] - places[:, :1]).flatten(1), qvel[:, QVEL_LINEAR]]
-        parts += [qpos[:, QPOS_HEIGHT], qvel[:, QVEL_SPIN], rotation(qpos[:, QPOS_QUAT]).flatten(1)]
-        self._table = torch.cat([*parts, self.inputs.command.cpu()], dim=1).to(self.last)
-        start = qpos.clone()
-        start[:, 2] -= body.rig.lowest(qpos).clamp(max=0)
-        self._start = torch.cat([start, qvel], dim=1).to(physics.qpos)
-        self._next = reference.shifted(1).to(device)
-        self._first = reference.firsts[reference.clips].to(device)
-        self._is_last = self._next == torch.arange(len(qpos), device=device)
-        shares = (torch.tensor(reference.weights) / torch.tensor(reference.lengths))[
-            reference.clips
-        ]
-        self._spread = (shares.to(self.last) * ~self._is_last).cumsum(0)
-
-        times_longer = max((max(reference.lengths) - 1) * body.dt / SHORT_SECONDS, 1)
-        by_chance = 1 - FAILED_SHARE - OPENING_SHARE
-        self._failed_share = FAILED_SHARE + by_chance * (1 - 1 / times_longer**2)
-
+        self._sizes = difference_sizes(body)
         self._links = as_columns(body.links, device)
         self._root_and_ends = as_columns([0, *body.ends], device)
-        self._sizes = difference_sizes(body)
-        self._to_exponents = self._exponents().to(self.last)
-        weights = self.last.new_tensor([weight for _, weight, _ in TERMS])
-        self._weights, self._identity = weights / weights.sum(), torch.eye(3, device=device)
-        self._compare()
+        self._identity = torch.eye(3, device=device)
+        self._next_frame = reference.shifted(1).to(device)
+        self._is_last = reference.is_last.to(device)
+        self._wanted = self._wanted_table().to(self.last)
+        self._start_states = self._start_table().to(physics.qpos)
+        self._to_exponents = self._exponent_matrix().to(self.last)
+        self._comparison: Comparison | None = self._compare()
 
-    def _exponents(self) -> Tensor:
-        """The matrix from the squared differences to each term's exponent."""
-        # Half the squared difference of two rotations is about the squared angle between them.
-        counts = {"links": len(self.body.links) - 1, "angles": len(self.body.joints)}
-        counts["orientation"] = 2
+        weights = {name: part.weight for name, part in POSE_PARTS.items()}
+        self.add_reward(Term("pose", self._pose_reward, self.POSE_WEIGHT, parts=weights))
+
+    # Tables
+
+    def _wanted_table(self) -> Tensor:
+        """[frames, difference]: what the body is compared with, in the world's frame."""
+        reference = self.reference
+        qpos = reference.qpos.double()
+        qvel = reference.qvel.double()
+        positions = link_places(self.body, qpos)
+        # The engine's link positions lag by one substep, so the reference's must too.
+        lag = self.physics.model.opt.timestep / self.dt
+        positions = positions.lerp(positions[reference.shifted(-1)], lag)
         columns = [
-            [-(name == part) / counts.get(name, 1) / width**2 for part, _, width in TERMS]
-            for name, size in self._sizes.items()
-            for _ in range(size)
+            (positions[:, 1:] - positions[:, :1]).flatten(1),
+            qvel[:, QVEL_LINEAR],
+            qpos[:, QPOS_HEIGHT],
+            qvel[:, QVEL_SPIN],
+            rotation(qpos[:, QPOS_QUAT]).flatten(1),
+            self.inputs.command.cpu(),
         ]
-        return torch.tensor(columns)
+        return torch.cat(columns, dim=1)
+
+    def _start_table(self) -> Tensor:
+        """[frames, nq + nv]: the reference's states, raised where they are in the floor."""
+        qpos = self.reference.qpos.double().clone()
+        qpos[:, 2] -= self.body.rig.lowest(qpos).clamp(max=0)
+        return torch.cat([qpos, self.reference.qvel.double()], dim=1)
+
+    def _exponent_matrix(self) -> Tensor:
+        """[difference, parts]: from the squared differences to each part's exponent."""
+        averaged_over = {
+            "links": len(self.body.links) - 1,
+            "angles": len(self.body.joints),
+            # Half the squared difference of two rotations is about the squared angle between them.
+            "orientation": 2,
+        }
+        matrix = torch.zeros(sum(self._sizes.values()), len(POSE_PARTS))
+        rows = dict(zip(self._sizes, matrix.split(list(self._sizes.values())), strict=True))
+        for column, part in enumerate(POSE_PARTS.values()):
+            rows[part.error][:, column] = -1 / averaged_over.get(part.error, 1) / part.width**2
+        return matrix
+
+    # The body against the reference
+
+    @property
+    def comparison(self) -> Comparison:
+        """Of the bodies as the last step or reset left them."""
+        if self._comparison is None:
+            self._comparison = self._compare()
+        return self._comparison
+
+    def _compare(self) -> Comparison:
+        physics = self.physics
+        qvel = physics.qvel.float()
+        own_rotation = self._root_rotation()
+        widths = [self._sizes["links"] + 3, 1, 3, 9, 2 * len(self.body.joints)]
+        wanted = self._wanted.index_select(0, self.frame).split(widths, dim=1)
+        wanted_vectors, wanted_height, wanted_angular, wanted_rotation, wanted_joints = wanted
+        wanted_rotation = wanted_rotation.view(-1, 3, 3)
+        relative_rotation = own_rotation.mT @ wanted_rotation
+        forward = (own_rotation[:, :2] * wanted_rotation[:, None, 0]).sum(dim=2)
+        heading = torch.atan2(forward[:, 1:], forward[:, :1])
+
+        # The links' positions about the root, and then the root's velocity.
+        positions = physics.field("xpos")[:, self._links].float()
+        about_root = positions[:, 1:] - positions[:, :1]
+        own_vectors = torch.cat([about_root, qvel[:, None, QVEL_LINEAR]], dim=1)
+        gaps = turn_vector(wanted_vectors.view(self.num_envs, -1, 3), heading) - own_vectors
+        height_gap = wanted_height - physics.qpos[:, QPOS_HEIGHT].float()
+        gaps_above_root = torch.nn.functional.pad(gaps[..., 2], (1, 0))
+
+        own_joints = [physics.qpos[:, self._angles].float(), qvel[:, self._speeds]]
+        difference = [
+            (gaps @ own_rotation).flatten(1),
+            height_gap,
+            wanted_angular - qvel[:, QVEL_SPIN],
+            (relative_rotation - self._identity).flatten(1),
+            wanted_joints - torch.cat(own_joints, dim=1),
+        ]
+        return Comparison(
+            difference=torch.cat(difference, dim=1),
+            heading=heading,
+            height_gaps=gaps_above_root[:, self._root_and_ends] + height_gap,
+            relative_rotation=relative_rotation,
+            own_up=own_rotation[:, 2],
+            wanted_up=wanted_rotation[:, 2],
+        )
+
+    def _pose_reward(self, step: Outcome) -> Tensor:
+        """[N, parts], each from 0 to 1."""
+        return (self.comparison.difference.square() @ self._to_exponents).exp()
+
+    def _failed(self) -> Tensor:
+        now = self.comparison
+        gaps = now.height_gaps.abs()
+        off_height = (gaps[:, 0] > HEIGHT_ERROR) | (gaps.amax(dim=1) > END_HEIGHT_ERROR)
+        tilted = (now.own_up * now.wanted_up).sum(dim=1) < TILT_COSINE
+        trace = now.relative_rotation.diagonal(dim1=1, dim2=2).sum(dim=1)
+        return off_height | tilted | (trace < 1 + 2 * TURN_COSINE)
+
+    # Episodes
 
     def play_from_first_frames(self, clips: Tensor) -> None:
         """From now on, simulation i plays the whole of the clip `clips[i]`."""
-        self.openings, self.horizon = self.reference.firsts[clips].to(self.frame), 2**62
-
-    def _start_weights(self) -> Tensor:
-        """Of each frame, as the failure that a start comes before."""
-        return self.failures
-
-    def _drawn_frames(self) -> Tensor:
-        kind, place, lead = torch.rand(
-            3, self.num_envs, generator=self.generator, device=self.frame.device
-        )
-        anywhere = torch.searchsorted(self._spread, place * self._spread[-1])
-        counts, total = self._start_weights().cumsum(0), self.failures.sum()
-        failed = torch.searchsorted(counts, place * counts[-1])
-        steps = (LEAD_SECONDS[0] + lead * (LEAD_SECONDS[1] - LEAD_SECONDS[0])) / self.dt
-        before = torch.maximum(failed - steps.long(), self._first[failed])
-        share = self._failed_share * total / (total + FEW_FAILURES)
-        frames = torch.where(kind < share, before, anywhere)
-        return torch.where(kind > 1 - OPENING_SHARE, self._first[anywhere], frames)
+        self._fixed_starts = self.reference.firsts[clips].to(self.frame)
+        self.horizon = ENDLESS
 
     def _starts(self, mask: Tensor) -> tuple[Tensor, Tensor]:
-        drawn = self._drawn_frames() if self.openings is None else self.openings
-        self.frame = torch.where(mask, drawn, self.frame)
-        qpos, qvel = self._start[self.frame].tensor_split([len(self._stance)], dim=1)
+        frames = self._fixed_starts
+        if frames is None:
+            frames = self.sampler.draw(self.num_envs, self.generator)
+        self.frame = torch.where(mask, frames, self.frame)
+        qpos, qvel = self._start_states[self.frame].tensor_split([len(self.stance)], dim=1)
         return qpos, qvel
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """A `state` says nothing of its time in the reference, so it is not used."""
-        self._compared, before = False, self.prior
+        self._comparison = None
+        before = self.base_action
         observed = super().reset(mask)
         # The others go on from what they saw after their step, which had other noise.
-        self.prior = torch.where(mask.to(before.device)[:, None], self.prior, before)
+        self.base_action = torch.where(mask.to(before.device)[:, None], self.base_action, before)
         return observed
 
     def _control(self, action: Tensor) -> Tensor:
-        return super()._control(self.prior + self.inputs.weights[self.frame] * action)
+        return super()._control(self.base_action + self.inputs.weights[self.frame] * action)
 
     def _advance(self) -> None:
-        self.frame = self._next[self.frame]
-        self._compare()
-
-    def _compare(self) -> None:
-        """Set `difference`, with the reference turned to the body's heading, in its frame."""
-        physics, count, sizes = self.physics, self.num_envs, list(self._sizes.values())
-        wanted, turn = self._table.index_select(0, self.frame), self._root_turn()
-        qvel = physics.qvel.float()
-        vectors, height, spin, its_turn, joints = wanted.split(
-            [sizes[0] + 3, 1, 3, 9, 2 * sizes[-1]], 1
-        )
-        its_turn = its_turn.view(-1, 3, 3)
-        heading = (turn[:, :2] * its_turn[:, None, 0]).sum(dim=2)
-        places = physics.field("xpos")[:, self._links].float()
-        own = torch.cat([places[:, 1:] - places[:, :1], qvel[:, None, QVEL_LINEAR]], dim=1)
-        self._heading = torch.atan2(heading[:, 1:], heading[:, :1])
-        gaps = turn_vector(vectors.view(count, -1, 3), self._heading) - own
-        self._relative, self._own_up, self._its_up = turn.mT @ its_turn, turn[:, 2], its_turn[:, 2]
-        height = height - physics.qpos[:, QPOS_HEIGHT].float()
-        above_root = torch.nn.functional.pad(gaps[..., 2], (1, 0))
-        self._height_gaps = above_root[:, self._root_and_ends] + height
-        own_joints = torch.cat(
-            [physics.qpos[:, self._angles].float(), qvel[:, self._speeds]], dim=1
-        )
-        parts = [(gaps @ turn).flatten(1), height, spin - qvel[:, QVEL_SPIN]]
-        parts += [(self._relative - self._identity).flatten(1), joints - own_joints]
-        self.difference, self._compared = torch.cat(parts, dim=1), True
-
-    def _tracking_reward(self, step: Outcome) -> Tensor:
-        return (self.difference.square() @ self._to_exponents).exp() @ self._weights
-
-    def _failed(self) -> Tensor:
-        gaps = self._height_gaps.abs()
-        failed = (gaps[:, 0] > HEIGHT_ERROR) | (gaps.amax(dim=1) > END_HEIGHT_ERROR)
-        failed |= (self._own_up * self._its_up).sum(dim=1) < TILT_COSINE
-        return failed | (self._relative.diagonal(dim1=1, dim2=2).sum(dim=1) < 1 + 2 * TURN_COSINE)
+        self.frame = self._next_frame[self.frame]
+        self._comparison = None
 
     def _fallen(self) -> Tensor:
         failed = self._failed()
-        self.failures = (FAILURE_DECAY * self.failures).index_add_(0, self.frame, failed.float())
+        self.sampler.record(self.frame, failed)
         return failed
 
     def _out_of_time(self) -> Tensor:
         return super()._out_of_time() | self._is_last[self.frame]
 
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | self.sampler.state_dict()
+
+    def load_state_dict(self, saved: dict[str, Any]) -> bool:
+        restored = super().load_state_dict(saved)
+        if restored:
+            self.sampler.load_state_dict(saved)
+        return restored
+
+    # Observations
+
     def controller_obs(self) -> Tensor:
-        """What a controller gives the exported policy: `TrackingInputs.TERMS`."""
-        measured = self._measured(self._relative[:, :, :2].flatten(1))
+        """What a controller gives the exported policy: `TrackingInputs.TERMS`, side by side."""
+        measured = self._measure(self.comparison.relative_rotation[:, :, :2].flatten(1))
         return torch.cat([self.inputs.command[self.frame], *measured, self.last], dim=1)
 
-    def _for_actor(self) -> list[Tensor]:
-        seen, self.prior = self.inputs(self.controller_obs(), self.frame)
+    def _actor_columns(self) -> list[Tensor]:
+        seen, self.base_action = self.inputs(self.controller_obs(), self.frame)
         return [seen]
 
     def observe(self) -> tuple[Tensor, Tensor]:
-        if not self._compared:
-            self._compare()
         state = self._state()
-        obs = torch.cat([state, self.difference, *self._for_actor()], dim=1)
+        obs = torch.cat([state, self.comparison.difference, *self._actor_columns()], dim=1)
         return obs.to(self.device), state.to(self.device)
 
 
 class RobotTracking(TrackingTask):
-    """It is paid for more, as pushes and noise would make it settle for a safer, rougher motion."""
+    """It is paid for more, as pushes and noise would make it settle for a safer, rougher motion.
 
-    CARRIED = (*TrackingTask.CARRIED, "visits", "feet")
+    Attributes:
+        feet: [N, feet, 3], their positions in the world.
+    """
+
+    STATE_KEYS = TrackingTask.STATE_KEYS | {"feet": "feet"}
+    SAMPLER = FailureRateSampler
+    POSE_WEIGHT = 0.55
 
     def __init__(
-        self, body: DrivenBody, physics: Physics, reference: Reference, **options: Any
+        self,
+        body: DrivenBody,
+        physics: Physics,
+        reference: Reference,
+        **keywords: Unpack[TaskKeywords],
     ) -> None:
-        super().__init__(body, physics, reference, **options)
+        super().__init__(body, physics, reference, **keywords)
         self._footwork = Footwork(body, reference, physics.qpos.device)
         self.feet = self._footwork.feet(physics)
-        self.visits = torch.zeros_like(self.failures)
+        self._feet_before = self.feet
+        self.add_reward(Term("footwork", self._footwork_reward, 0.25))
+        self.add_reward(Term("link_distance", self._link_distance_reward, 0.2))
 
-    def _start_weights(self) -> Tensor:
-        """Each second counts by the cube of its failures a visit, as pushes leave some in all.
+    def _footwork_reward(self, step: Outcome) -> Tensor:
+        return self._footwork(self._feet_before, self.feet, self.frame, self.comparison.heading)
 
-        By their plain number, the second that is practised most would draw ever more starts.
-        """
-        steps = max(round(1 / self.dt), 1)
-        both = torch.stack([self.failures, self.visits])
-        padded = torch.nn.functional.pad(both, (0, -len(self.failures) % steps))
-        failures, visits = padded.view(2, -1, steps)
-        seen = visits.sum(dim=1, keepdim=True) + FEW_VISITS
-        weights = failures / seen * (failures.sum(dim=1, keepdim=True) / seen).square()
-        return weights.flatten()[: len(self.failures)]
+    def _link_distance_reward(self, step: Outcome) -> Tensor:
+        """Of the links' mean distance. Unlike the mean square, one far link does not hide it."""
+        gaps = self.comparison.difference[:, : self._sizes["links"]].unflatten(1, (-1, 3))
+        return (-gaps.norm(dim=2).mean(dim=1) / DISTANCE_WIDTH).exp()
 
     def _advance(self) -> None:
         super()._advance()
-        ones = self.visits.new_ones(self.num_envs)
-        self.visits = (FAILURE_DECAY * self.visits).index_add_(0, self.frame, ones)
+        self._feet_before = self.feet
+        self.feet = self._footwork.feet(self.physics)
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         observed = super().reset(mask)
         self.feet = self._footwork.feet(self.physics)
         return observed
 
-    def _tracking_reward(self, step: Outcome) -> Tensor:
-        before, self.feet = self.feet, self._footwork.feet(self.physics)
-        footwork = self._footwork(before, self.feet, self.frame, self._heading)
-        gaps = self.difference[:, : self._sizes["links"]].unflatten(1, (-1, 3))
-        nearness = (-gaps.norm(dim=2).mean(dim=1) / DISTANCE_WIDTH).exp()
-        rest = (1 - FOOTWORK_SHARE - DISTANCE_SHARE) * super()._tracking_reward(step)
-        return rest + FOOTWORK_SHARE * footwork + DISTANCE_SHARE * nearness
-
 
 class CharacterTracking(TrackingTask):
     """It also fails by a character's own rule, and needs no sensors: its actor sees all."""
 
     def __init__(
-        self, character: Character, physics: Physics, reference: Reference, **options: Any
+        self,
+        character: Character,
+        physics: Physics,
+        reference: Reference,
+        **keywords: Unpack[TaskKeywords],
     ) -> None:
-        super().__init__(character, physics, reference, **options)
+        super().__init__(character, physics, reference, **keywords)
         self._has_fallen = FallDetector(character, physics)
 
     def _failed(self) -> Tensor:
         return super()._failed() | self._has_fallen()
 
-    def _for_actor(self) -> list[Tensor]:
-        return [self.difference[:, : -2 * len(self.body.joints)], *super()._for_actor()]
+    def _actor_columns(self) -> list[Tensor]:
+        without_joints = self.comparison.difference[:, : -2 * len(self.body.joints)]
+        return [without_joints, *super()._actor_columns()]

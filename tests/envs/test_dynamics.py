@@ -49,13 +49,13 @@ def test_in_the_air_nothing_bears_and_no_reflex_acts():
     qpos, qvel = standing(frames=5)
     qpos[:, 2] += 0.5
     dynamics = dynamics_of(BODY, qpos, qvel)
-    assert np.abs(dynamics.reflex).max() < 1e-6 and dynamics.bearing.max() < 1e-6
+    assert np.abs(dynamics.feedback).max() < 1e-6 and dynamics.bearing.max() < 1e-6
 
 
 def test_the_reflexes_alone_brake_a_push():
     def farthest(gain):
         env, ahead = standing_env(), []
-        env.inputs.reflex *= gain
+        env.inputs.feedback *= gain
         env.reset(EVERY)
         env.physics.qvel[:, 0] += 0.2
         for _ in range(30):
@@ -70,9 +70,9 @@ def test_another_simulations_reset_does_not_change_what_an_action_is_added_to():
     env = standing_env()
     env.randomise(Randomisation(sensor_noise=1), 0)
     env.reset(EVERY)
-    before = env.prior
+    before = env.base_action
     env.reset(torch.arange(8) == 0)
-    assert (env.prior != before).any(dim=1).tolist() == [True] + [False] * 7
+    assert (env.base_action != before).any(dim=1).tolist() == [True] + [False] * 7
 
 
 def test_the_joints_that_support_a_body_are_those_above_what_it_rests_on():

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from magail.envs.physics.cpu import CpuPhysics
+from magail.envs.tasks.events import Simulations
 from magail.envs.tasks.randomise import Randomisation
 
 EVERY = torch.ones(6, dtype=torch.bool)
@@ -25,7 +26,9 @@ TRUNK_AND_LEG = """<mujoco><worldbody>
 
 def varied(xml, **options):
     physics = CpuPhysics(mujoco.MjModel.from_xml_string(xml), len(EVERY), threads=1)
-    Randomisation(**options).vary_models(physics, torch.Generator().manual_seed(0))
+    sims = Simulations(physics, physics.qpos, physics.qvel, torch.Generator().manual_seed(0))
+    for event in Randomisation(**options).model_events():
+        event.function(sims)
     return physics
 
 

@@ -14,7 +14,8 @@ from magail.envs.features.cadence import Cadence
 from magail.envs.features.dynamics import dynamics_of
 from magail.envs.features.reference import Reference
 from magail.envs.tasks.footwork import Footwork
-from magail.envs.tasks.randomise import Randomisation, delayed
+from magail.envs.tasks.hardware import delayed
+from magail.envs.tasks.randomise import Randomisation
 
 EVERY = torch.ones(8, dtype=torch.bool)
 
@@ -137,7 +138,10 @@ def test_the_actor_sees_neither_place_nor_height_nor_velocity(make):
     before = env.reset(EVERY)[0]
     env.physics.qpos[:, :3] += 0.1
     env.physics.qvel[:, :3] += 1
-    env._advance() if make is source_of else env._compare()
+    if make is source_of:
+        env._advance()
+    else:
+        env._comparison = None
     after = env.observe()[0]
     assert torch.equal(before[:, -seen:], after[:, -seen:])
     privileged = slice(source.spec.state_dim, source.spec.state_dim + source.spec.privileged_dim)
@@ -156,17 +160,17 @@ def test_tracking_pays_most_on_the_reference_and_fails_far_from_it():
 
 def test_episodes_start_more_often_just_before_where_they_fail():
     env = tracking(robots.trot(seconds=10)[0]).batched(512, threads=1)
-    env.failures[300] = 1000
+    env.sampler.failures[300] = 1000
     env.reset(torch.ones(512, dtype=torch.bool))
     assert 0.45 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.62  # evenly, 0.18
 
 
 def test_failures_that_crowd_draw_more_starts_than_as_many_that_are_scattered():
     env = tracking(robots.trot(seconds=10)[0]).batched(512, threads=1)
-    env.failures[:200], env.failures[450:500] = 5, 20
+    env.sampler.failures[:200], env.sampler.failures[450:500] = 5, 20
     env.reset(torch.ones(512, dtype=torch.bool))
     assert 0.45 < (env.frame >= 360).float().mean() < 0.57  # by their number, 0.36
-    env.visits[450:500] = 1000  # and now those are few, for how often it has been there
+    env.sampler.visits[450:500] = 1000  # and now those are few, for how often it has been there
     env.reset(torch.ones(512, dtype=torch.bool))
     assert (env.frame >= 360).float().mean() < 0.2
 
@@ -266,7 +270,7 @@ def test_a_foot_that_a_clip_drags_is_lifted_and_a_planted_one_is_not():
 
 def test_a_long_clips_easy_stretches_get_fewer_starts():
     env = tracking(robots.trot(seconds=40)[0]).batched(512, threads=1)
-    env.failures[300] = 1000
+    env.sampler.failures[300] = 1000
     env.reset(torch.ones(512, dtype=torch.bool))
     assert 0.8 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.95
 
@@ -277,7 +281,7 @@ def test_footwork_pays_for_the_clips_steps_and_not_for_shuffling_or_dragging():
     footwork = Footwork(source.robot, source.reference, torch.device("cpu"))
     feet = torch.tensor(qpos[:, None, :3] + toes).float()
     env = source.batched(8, threads=1)
-    env.randomisers = []
+    env.events.clear()
     env.reset(EVERY)
     assert torch.allclose(footwork.feet(env.physics), feet[env.frame], atol=1e-3)
 

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from magail import InputError
 from magail.envs import EnvSource
+from magail.envs.protocol import Stage
 from magail.envs.tasks.robot import ROTATION_FROM_PRODUCTS
 
 BATCHED = ["Humanoid", "Hopper", "Walker2d", "HalfCheetah", "Ant", "HumanoidDirection"]
@@ -134,19 +135,12 @@ def test_the_random_return_is_what_random_actions_earn_in_gymnasium(name):
     assert source.body.random_return == pytest.approx(np.mean(returns), abs=3 * error)
 
 
-def test_reward_terms_and_randomisers_plug_into_a_task():
-    env = EnvSource("Hopper").batched(3)
-    env.randomisers = [lambda qpos, qvel, generator: qvel[:, 0].fill_(2.0)]
-    env.reward_terms = [lambda step: (step.after - step.before)[:, 0] / step.dt]
-    env.reset(ALL)
-    assert env.step(torch.zeros(3, 3)).reward.flatten().tolist() == pytest.approx([2] * 3, abs=0.01)
-
-
 @pytest.mark.parametrize("name", ["Humanoid", "Hopper", "Walker2d"])
 def test_refined_physics_is_nearer_to_exact_than_fast_physics(name):
     source, every = EnvSource(name), torch.ones(64, dtype=torch.bool)
     fast, refined, exact = (source.batched(64, physics=one) for one in ("fast", "fast", "exact"))
-    refined.refine_physics(), exact.reset(every)
+    refined.set_stage(Stage(refined_physics=True))
+    exact.reset(every)
     actions = 0.8 * torch.rand(15, 64, source.spec.action_dim, generator=torch.Generator()) - 0.4
     state, reached = [exact.step(action) for action in actions][-1].next_state, []
     for env in (fast, refined, exact):
@@ -160,10 +154,10 @@ def test_pushes_come_once_a_second_and_rest_while_actions_are_held():
     every, still = torch.ones(2000, dtype=torch.bool), torch.zeros(2000, 3)
     for hold, share in ((1, 0.008), (2, 0)):
         env = EnvSource("Hopper").batched(2000)
-        env.disturb(push_speed=2, start_noise=0.2), env.hold(hold)
+        env.set_stage(Stage(action_repeat=hold, push_speed=2, start_noise=0.2))
         _, start = env.reset(every)
         assert (float(start[:, 2].std()) > 0.05) == (hold == 1)
-        env.start_disturbances = ()
+        env.set_stage(Stage(action_repeat=hold, push_speed=2))
         start = env.reset(every)[1]
         step = env.step(still)
         pushed = (step.next_state - start)[:, 5].abs() > 0.1

@@ -12,7 +12,7 @@ from support import TINY, TINY_FLAGS, same_weights
 from torch.overrides import TorchFunctionMode
 
 import magail
-from magail.envs import EnvSource
+from magail.envs import EnvSource, Event
 from magail.envs.physics.cpu import CpuPhysics
 from magail.envs.tasks.randomise import Randomisation
 
@@ -114,15 +114,15 @@ def host_reads_in_a_rollout(learner, monkeypatch):
 
     collector = learner.collector
     with monkeypatch.context() as patch:
-        for owner, name in ((collector, "_act"), (collector.env, "step"), (collector, "_record")):
+        for owner, name in ((collector, "decide"), (collector.env, "step"), (collector, "record")):
             patch.setattr(owner, name, watched(getattr(owner, name)))
         learner.collect()
     return mode.calls
 
 
-def lower_a_little(qpos, qvel, generator):
+def lower_a_little(sims):
     """Feet that only just touch the floor may have a contact in one precision alone."""
-    qpos[:, 2] -= 0.002
+    sims.qpos[:, 2] -= 0.002
 
 
 def twins(source, device):
@@ -132,7 +132,7 @@ def twins(source, device):
     options = {"horizon": warp.horizon, "seed": 0, "device": torch.device("cpu")}
     batch = source.task.build(source.spec, engine, None, **options)
     for env in (batch, warp):
-        env.randomisers = [lower_a_little]  # and no noise, which each precision draws differently
+        env.events = [Event(lower_a_little, "reset")]  # each precision would draw other noise
         if source.reference:
             env.play_from_first_frames(torch.zeros(4, dtype=torch.long))
         env.reset(EVERY)
@@ -176,10 +176,11 @@ def test_the_watch_sees_the_reads_of_the_cpus_physics(monkeypatch):
 @pytest.mark.parametrize("device", DEVICES)
 def test_training_resumes_on_warp_and_then_on_the_cpus_physics(cli, device):
     options = TINY | {"physics": "warp", "device": device, "rollout_steps": 4}
+    options["deterministic"] = True  # or a GPU adds in another order each time
     magail.train(out="whole", steps=32, **options)
     magail.train(out="run", steps=16, **options)
     cli("train", "--out", "run", "--resume", "--steps", 32)
-    assert device == "cuda" or same_weights("run/last.pth", "whole/last.pth")
+    assert same_weights("run/last.pth", "whole/last.pth")
     assert "resumed at step 32" in cli(
         "train", "--out", "run", "--resume", "--steps", 48, "--physics", "fast"
     )
@@ -241,7 +242,7 @@ def test_randomised_models_and_delay_agree_with_mujoco_batch(device):
     batch, warp = source.batched(4, threads=1), source.batched(4, physics="warp", device=device)
     warp.randomise(Randomisation(**options, action_delay=0.03), 0)
     batch.randomise(Randomisation(action_delay=0.03), 0)
-    batch._delay = warp._delay.cpu().double()
+    batch.delay.seconds = warp.delay.seconds.cpu().double()
     for name in (
         "geom_friction",
         "body_mass",
