@@ -40,13 +40,16 @@ class Clip:
 
     @property
     def frames(self) -> int:
+        """How many frames it has."""
         return len(self.qpos)
 
     @property
     def duration(self) -> float:
+        """The seconds from its first frame to its last."""
         return (self.frames - 1) / self.fps
 
     def save(self, path: Path) -> None:
+        """Write it as an .npz, which `read_saved_clip` reads."""
         memory = io.BytesIO()
         fields = {key: value for key, value in vars(self).items() if key not in ("name", "format")}
         np.savez(memory, **storage.stamp(storage.CLIP), **fields)
@@ -57,14 +60,15 @@ class Clip:
         return dataclasses.replace(self, notes=(*self.notes, note), **changes)
 
     def played_at(self, speed: float) -> "Clip":
+        """The same frames, played `speed` times as fast."""
         qvel = None if self.qvel is None else self.qvel * speed
         return dataclasses.replace(self, qvel=qvel, fps=self.fps * speed)
 
     def fitted(self, rig: Rig) -> "Clip":
         """Checked against the body, with unit quaternions that never flip sign, and velocities."""
         model = rig.model
-        for key, size in (("qpos", model.nq), ("qvel", model.nv)):
-            if (values := getattr(self, key)) is not None and values.shape[1] != size:
+        for key, values, size in (("qpos", self.qpos, model.nq), ("qvel", self.qvel, model.nv)):
+            if values is not None and values.shape[1] != size:
                 raise InputError(
                     f"{self.name} is for another skeleton: its {key} has {values.shape[1]} values, "
                     f"but that of {rig.name} has {size}. To retarget it, give its own body's MJCF "
@@ -74,7 +78,9 @@ class Clip:
         for start in quat_columns(model):
             quats = unit_quaternions(self.name, qpos[:, start : start + 4], f"qpos column {start}")
             qpos[:, start : start + 4] = without_sign_flips(quats)
-        qvel = _velocities(model, qpos, self.fps, self.loop) if self.qvel is None else self.qvel
+        qvel = self.qvel
+        if qvel is None:
+            qvel = _velocities(model, qpos, self.fps, self.loop)
         return dataclasses.replace(self, qpos=qpos, qvel=qvel)
 
 
@@ -100,7 +106,10 @@ def _velocities(model: mujoco.MjModel, qpos: np.ndarray, fps: float, loop: bool)
 
 
 def frames_of(content: Mapping[str, Any], key: str, name: str, labels: list[str]) -> np.ndarray:
-    """An array [frames, columns]. `labels` name its first columns."""
+    """The entry `key` of the file `name`, checked, as an array [frames, columns].
+
+    `labels` name its first columns, for messages.
+    """
     values = np.array(content[key], float)
     if values.ndim != 2 or not values.size:
         raise InputError(
@@ -131,13 +140,14 @@ def read_saved_clip(content: Mapping[str, Any], name: str) -> Clip:
 
 def clips_of(demos: Demonstrations, rig: Rig, dt: float) -> list[Clip]:
     """Each unbroken stretch of recorded states. Their velocities give the path along the floor."""
-    state, after = demos.state.double().numpy(), demos.next_state.double().numpy()
-    broken = ~np.isclose(after[:-1], state[1:], 1e-5, 1e-6).all(axis=1)
+    state = demos.state.double().numpy()
+    next_state = demos.next_state.double().numpy()
+    continues = np.isclose(next_state[:-1], state[1:], rtol=1e-5, atol=1e-6).all(axis=1)
     clips = []
-    for start, end in itertools.pairwise([0, *(np.flatnonzero(broken) + 1), len(state)]):
-        states = np.concatenate([state[start:end], after[end - 1 : end]])
-        rest, qvel = np.hsplit(states, [rig.positions])
-        speed = qvel[:, QVEL_FLOOR]
-        path = np.cumsum(speed * dt, axis=0) - (speed + speed[0]) * dt / 2
-        clips.append(Clip(demos.name, np.hstack([path, rest]), qvel, 1 / dt, format=demos.format))
+    for start, end in itertools.pairwise([0, *(np.flatnonzero(~continues) + 1), len(state)]):
+        states = np.concatenate([state[start:end], next_state[end - 1 : end]])
+        pose, qvel = np.hsplit(states, [rig.positions])
+        velocity = qvel[:, QVEL_FLOOR]
+        path = np.cumsum(velocity * dt, axis=0) - (velocity + velocity[0]) * dt / 2  # trapezoids
+        clips.append(Clip(demos.name, np.hstack([path, pose]), qvel, 1 / dt, format=demos.format))
     return clips

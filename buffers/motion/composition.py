@@ -32,7 +32,7 @@ class MotionPart:
             check_length(clip, (self.horizon - 1) * self.library.dt * self.playback[1])
 
     def sample(self, count: int, frames: int, generator: torch.Generator) -> Tensor:
-        """States [count, frames, state]."""
+        """Windows of successive states [count, frames, state]."""
         return self.library.state_windows(count, frames, generator, self.playback)
 
 
@@ -40,7 +40,9 @@ class Composition(ClipExpert):
     """As an expert it gives whole bodies: a part with the legs, and the rest laid over it."""
 
     def __init__(self, parts: Sequence[MotionPart]) -> None:
-        self.parts, self.rig, self.dt = list(parts), parts[0].library.rig, parts[0].library.dt
+        self.parts = list(parts)
+        self.rig = parts[0].library.rig
+        self.dt = parts[0].library.dt
         rest = self.rig.pose(torch.tensor(self.rig.model.qpos0))
         foot = min(self.rig.bodies, key=lambda body: float(rest.position[body][2]))
         self.bases = [part for part in parts if foot in part.group.links] or self.parts[:1]
@@ -54,6 +56,7 @@ class Composition(ClipExpert):
         return torch.from_numpy(np.concatenate([positions[2:], joints[model.dof_jntid]]))
 
     def state_windows(self, count: int, frames: int, generator: torch.Generator) -> Tensor:
+        """Successive states [count, frames, state], with each part from a window of its own."""
         choices = torch.stack([part.sample(count, frames, generator) for part in self.bases])
         chosen = torch.randint(len(self.bases), (count,), generator=generator)
         states = choices[chosen, torch.arange(count)]
@@ -65,5 +68,5 @@ class Composition(ClipExpert):
     def of(cls, expert: object) -> "Composition | None":
         """Any expert's clips as parts, of which a library is one. Recorded episodes have none."""
         if isinstance(expert, MotionLibrary):
-            return cls([MotionPart(WHOLE_BODY, expert, LinkGroup(expert.rig), 2)])
+            return cls([MotionPart(WHOLE_BODY, expert, LinkGroup(expert.rig), horizon=2)])
         return expert if isinstance(expert, Composition) else None

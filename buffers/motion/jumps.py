@@ -25,9 +25,9 @@ class Bound(NamedTuple):
 
 JUMP_RATIO = 5.0
 ROOT_MOVE = Bound(6.0, 0.1)
-ROOT_TURN = Bound(15.0, 0.4)
-JOINT_TURN = Bound(30.0, 1.0)
-JOINT_FLIP = Bound(30.0, 0.5)  # less than `JOINT_TURN`, as repairing costs no frame
+ROOT_ROTATION = Bound(15.0, 0.4)
+JOINT_ROTATION = Bound(30.0, 1.0)
+JOINT_FLIP = Bound(30.0, 0.5)  # less than `JOINT_ROTATION`, as repairing costs no frame
 ROOT = slice(0, 7)  # of `qpos`
 FEWEST_FRAMES = 5  # in which a jump can be told from the motion
 REPAIRED_SPEED = 8.0  # rad/s, at which a flip is spread over the frames around it
@@ -68,10 +68,10 @@ def _root_jumps(clip: Clip) -> dict[int, str]:
     steps = np.diff(clip.qpos[:, ROOT], axis=0)
     moves = np.linalg.norm(steps[:, :3], axis=1)
     chords = np.linalg.norm(steps[:, QPOS_QUAT], axis=1)
-    turns = 4 * np.arcsin((chords / 2).clip(max=1))
+    angles = 4 * np.arcsin((chords / 2).clip(max=1))
     found = {}
-    for step in np.flatnonzero(_are_jumps(turns, ROOT_TURN, clip.fps)).tolist():
-        found[step] = f"the root turns {turns[step]:.2f} rad"
+    for step in np.flatnonzero(_are_jumps(angles, ROOT_ROTATION, clip.fps)).tolist():
+        found[step] = f"the root turns {angles[step]:.2f} rad"
     for step in np.flatnonzero(_are_jumps(moves, ROOT_MOVE, clip.fps)).tolist():
         found[step] = f"the root moves {moves[step]:.2f} m"
     return dict(sorted(found.items()))
@@ -108,7 +108,7 @@ def _unwrapped(clip: Clip, model: mujoco.MjModel) -> Clip:
 def _without_stray_ends(clip: Clip, model: mujoco.MjModel) -> Clip:
     if clip.loop:
         return clip
-    jumps = _joint_jumps(clip, model, JOINT_TURN) | _root_jumps(clip)
+    jumps = _joint_jumps(clip, model, JOINT_ROTATION) | _root_jumps(clip)
     last_step = clip.frames - 2
     kept = np.ones(clip.frames, bool)
     # With a jump beside it too, the stray frame is the one between the two.

@@ -20,6 +20,7 @@ from .clip import Clip
 
 
 def check_length(clip: Clip, seconds: float) -> None:
+    """Refuse a clip that has no window of that many seconds. A loop has windows of any length."""
     if not clip.loop and clip.duration < seconds * (1 - 1e-9):
         raise InputError(
             f"{clip.name} is too short: it lasts {clip.duration:.4g} s, and the window that is "
@@ -39,23 +40,30 @@ class ClipExpert(abc.ABC):
         """Successive states [count, frames, state]."""
 
     def sample(self, count: int, generator: torch.Generator) -> Transitions:
+        """Random pairs of a state and the next."""
         return Transitions(*self.state_windows(count, 2, generator).unbind(dim=1))
 
     def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
+        """Random states [count, state]."""
         return self.state_windows(count, 1, generator)[:, 0]
 
     def typical_states(self, count: int) -> Tensor:
+        """States [count, state] that are the same in every call."""
         return self.sample_states(count, torch.Generator().manual_seed(0))
 
     def time_lost(self, horizon: int) -> float:
+        """The share of a time limit that is lost to terminations, of which clips have none."""
         return 0.0
 
 
 class MotionLibrary(ClipExpert):
     """Samples fitted clips at the control step `dt`, whatever their own frame rates.
 
-    A weight of None goes by length: the clip's duration over the mean of all. With `mirror`, each
-    clip's mirror image takes half of its weight.
+    Args:
+        weights: How often each clip is sampled. A weight of None goes by length: the clip's
+            duration over the mean of all.
+        mirror: Whether each clip's mirror image takes half of its weight. Those then follow the
+            clips in `weights`, `durations` and `loops`.
     """
 
     def __init__(
@@ -66,7 +74,9 @@ class MotionLibrary(ClipExpert):
         weights: Sequence[float | None] | None = None,
         mirror: bool = False,
     ) -> None:
-        self.clips, self.rig, self.dt = list(clips), rig, dt
+        self.clips = list(clips)
+        self.rig = rig
+        self.dt = dt
         for clip in clips:
             check_length(clip, dt)
         mean = np.mean([clip.duration for clip in clips])
@@ -80,14 +90,16 @@ class MotionLibrary(ClipExpert):
         if mirror:
             self._frames = torch.cat([self._frames, torch.cat(rig.mirror(qpos, qvel), dim=1)])
 
-        def each(values: list[float]) -> Tensor:
-            return torch.tensor(values, dtype=torch.float64).repeat(1 + mirror)
+        def per_clip(values: list[float]) -> Tensor:
+            return torch.tensor(values, dtype=torch.float64).repeat(2 if mirror else 1)
 
-        self.weights = each(shares) / each(shares).sum()
-        self.durations, self._fps = each([c.duration for c in clips]), each([c.fps for c in clips])
-        self.loops = each([c.loop for c in clips]) > 0
-        self._steps = each([c.frames - 1 for c in clips]).long()
-        self._first = (self._steps + 1).cumsum(0) - self._steps - 1
+        self.weights = per_clip(shares) / per_clip(shares).sum()
+        self.durations = per_clip([clip.duration for clip in clips])
+        self.loops = per_clip([clip.loop for clip in clips]) > 0
+        self._fps = per_clip([clip.fps for clip in clips])
+        lengths = per_clip([clip.frames for clip in clips]).long()
+        self._steps = lengths - 1
+        self._first = lengths.cumsum(0) - lengths  # each clip's first row of `_frames`
         self._quats = quat_columns(rig.model)
 
     def spaced(self, steps: int) -> "MotionLibrary":
@@ -100,18 +112,22 @@ class MotionLibrary(ClipExpert):
 
     def paths(self, loop_seconds: float) -> list[Tensor]:
         """Each clip's `qpos` at every control step, for so long if it loops."""
-        spans = (loop_seconds if clip.loop else clip.duration for clip in self.clips)
-        times = (torch.arange(int(seconds / self.dt + 1e-9) + 1) * self.dt for seconds in spans)
-        return [self.at(torch.tensor(index), own)[0] for index, own in enumerate(times)]
+        paths = []
+        for index, clip in enumerate(self.clips):
+            seconds = loop_seconds if clip.loop else clip.duration
+            times = torch.arange(int(seconds / self.dt + 1e-9) + 1) * self.dt
+            qpos, _ = self.at(torch.tensor(index), times)
+            paths.append(qpos)
+        return paths
 
     def at(self, clips: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
         """`qpos` and `qvel` of the clips with those indices at those seconds, which broadcast."""
         clips, times = torch.broadcast_tensors(clips, times.double())
         cycles = (times / self.durations[clips]).floor() * self.loops[clips]
-        place = (times - cycles * self.durations[clips]) * self._fps[clips]
-        frame = torch.minimum(place.long(), self._steps[clips] - 1).clamp(min=0)
+        exact_frame = (times - cycles * self.durations[clips]) * self._fps[clips]
+        frame = torch.minimum(exact_frame.long(), self._steps[clips] - 1).clamp(min=0)
         rows = self._first[clips] + frame
-        share = (place - frame).clamp(0, 1)[..., None]
+        share = (exact_frame - frame).clamp(0, 1)[..., None]
         values = self._frames[rows].lerp_(self._frames[rows + 1], share)
         for start in self._quats:
             quat = values[..., start : start + 4]
@@ -124,15 +140,16 @@ class MotionLibrary(ClipExpert):
     def _advance(self, qpos: Tensor, qvel: Tensor, clips: Tensor, cycles: Tensor) -> None:
         """Carry poses on by whole cycles: along the floor and about z only, so nothing drifts."""
         start, end = self._frames[torch.stack([self._first, self._first + self._steps])[:, clips]]
-        turn = yaw(end[..., QPOS_QUAT]) - yaw(start[..., QPOS_QUAT])
-        turn = (turn + torch.pi) % math.tau - torch.pi
-        # The sum of the strides so far, each turned a little more than the last.
-        strides = cycles * torch.sinc(cycles * turn / math.tau) / torch.sinc(turn / math.tau)
-        travel = turn_vector((end - start)[..., :2], (cycles - 1) * turn / 2) * strides[..., None]
-        within = turn_vector(qpos[..., QPOS_FLOOR] - start[..., QPOS_FLOOR], cycles * turn)
-        qpos[..., QPOS_FLOOR] = start[..., QPOS_FLOOR] + travel + within
-        qpos[..., QPOS_QUAT] = turn_quat(qpos[..., QPOS_QUAT], cycles * turn)
-        qvel[..., QVEL_LINEAR] = turn_vector(qvel[..., QVEL_LINEAR], cycles * turn)
+        cycle_yaw = yaw(end[..., QPOS_QUAT]) - yaw(start[..., QPOS_QUAT])
+        cycle_yaw = (cycle_yaw + torch.pi) % math.tau - torch.pi
+        total_yaw = cycles * cycle_yaw
+        # The sum of the strides so far, each rotated a little more than the last.
+        strides = cycles * torch.sinc(total_yaw / math.tau) / torch.sinc(cycle_yaw / math.tau)
+        mean_stride = turn_vector((end - start)[..., :2], (cycles - 1) * cycle_yaw / 2)
+        within = turn_vector(qpos[..., QPOS_FLOOR] - start[..., QPOS_FLOOR], total_yaw)
+        qpos[..., QPOS_FLOOR] = start[..., QPOS_FLOOR] + mean_stride * strides[..., None] + within
+        qpos[..., QPOS_QUAT] = turn_quat(qpos[..., QPOS_QUAT], total_yaw)
+        qvel[..., QVEL_LINEAR] = turn_vector(qvel[..., QVEL_LINEAR], total_yaw)
 
     def sample_windows(
         self,
@@ -145,18 +162,20 @@ class MotionLibrary(ClipExpert):
 
         Each is played at a speed of its own, between the two of `playback`.
         """
+        slowest, fastest = playback
         if frames > 2:
             for clip in self.clips:
-                check_length(clip, (frames - 1) * self.dt * playback[1])
-        speeds = torch.full((count, 1), playback[0], dtype=torch.float64)
-        if playback[1] > playback[0]:
-            speeds.uniform_(*playback, generator=generator)
+                check_length(clip, (frames - 1) * self.dt * fastest)
+        speeds = torch.full((count, 1), slowest, dtype=torch.float64)
+        if fastest > slowest:
+            speeds.uniform_(slowest, fastest, generator=generator)
         offsets = speeds * self.dt * torch.arange(frames)
         clips = torch.multinomial(self.weights, count, replacement=True, generator=generator)
         room = self.durations[clips] - offsets[:, -1] * ~self.loops[clips]
         starts = room * torch.rand(count, generator=generator, dtype=torch.float64)
         qpos, qvel = self.at(clips[:, None], starts[:, None] + offsets)
         qvel *= speeds[..., None]
+
         back = -yaw(qpos[:, :1, QPOS_QUAT]).expand(count, frames)
         qpos[..., QPOS_FLOOR] = turn_vector(qpos[..., QPOS_FLOOR] - qpos[:, :1, QPOS_FLOOR], back)
         qpos[..., QPOS_QUAT] = turn_quat(qpos[..., QPOS_QUAT], back)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from magail.base.errors import InputError, suggest
 
 # Words that say what kind of thing is named, and not which one.
-FILLER = {"joint", "joints", "jnt", "j", "dof", "link", "body", "motor", "rad"}
-FILLER |= {"pos", "position", "positions", "angle", "angles", "q", "qpos", "theta"}
+PART_WORDS = {"joint", "joints", "jnt", "j", "dof", "link", "body", "motor"}
+VALUE_WORDS = {"pos", "position", "positions", "angle", "angles", "q", "qpos", "theta", "rad"}
+FILLER = PART_WORDS | VALUE_WORDS
 SIDES = {"l": "left", "r": "right"}
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
 NUMBERED = re.compile(r"(\D*)(\d{1,6})\W*")

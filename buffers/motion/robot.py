@@ -1,8 +1,4 @@
-"""A robot's clip as its file has it, and the checks that it passes before it is used.
-
-Names go before position. Where a file has none, a wrong order of the joints or of a quaternion
-would train in silence, so each usual order is tried on the body.
-"""
+"""A robot's clip as its file has it, and the limits that it must keep before it is used."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -11,31 +7,23 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
-from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError
-from magail.envs.body.kinematics import SLIDE
+from magail.envs.body.kinematics import limited_joints
 from magail.envs.body.rig import Rig
 from magail.envs.body.robot import Robot
 
-from . import joints as joint_values
 from .clip import Clip
-from .names import listed, matches
-from .skeleton import check_finite, unit_quaternions
 
-JUDGED_FRAMES = 200
 CHUNK = 4096  # frames whose surface is held at once
-SAME_PLACE = 0.02  # metres between a file's links and those that its angles give
-IMPLAUSIBLE, CLEARLY_BETTER = 0.08, 0.5  # see `_implausibility`
-OFF_THE_FLOOR, UNDER_THE_FLOOR, FAR_OFF = 0.02, 0.03, 0.3  # metres
-# Radians past a joint's range that are cut off: in any frame, and as the mean of all. Published
-# clips have half a radian at an ankle.
-PAST_LIMIT, MEAN_PAST_LIMIT = 0.8, 0.4
+OFF_THE_FLOOR = 0.02  # metres, from which a whole clip is moved onto the floor
+UNDER_THE_FLOOR = 0.03  # metres, from which single frames are lifted
+FAR_UNDER = 0.3  # of the root's height: a clip that is deeper under the floor is refused
+# Radians past a joint's range that are cut off. Published clips have half a radian at an ankle.
+UNNOTICED = 0.01  # up to this, a clip is left as it is
+PAST_LIMIT = 0.8  # in any frame
+MEAN_PAST_LIMIT = 0.4  # as the mean of all
 SPEED_MARGIN = 1.2  # of a speed limit
-ISAACS_ORDER = "read its joints in Isaac's order, breadth first."
-OTHER_QUATERNION = (
-    "read its quaternions in the other order, as xyzw against wxyz makes sense that way."
-)
 
 
 @dataclass(frozen=True)
@@ -69,181 +57,8 @@ class RobotClip(Clip):
     layout: Layout = Layout()
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One way to take a clip's columns for those of `qpos`."""
-
-    columns: np.ndarray
-    notes: tuple[str, ...]
-
-
-def in_body_order(clip: RobotClip, rig: Rig) -> Clip:
-    """The clip in the body's `qpos`: by the file's names, or else as makes physical sense."""
-    layout = clip.layout
-    plain = Clip(**{key: getattr(clip, key) for key in Clip.__dataclass_fields__})
-    named = None
-    if layout.joint_names:
-        named = joint_values.named_columns(plain, layout.joint_names, rig)
-    if named is not None:
-        plain = _with_columns(plain, named, layout.unreadable)
-    elif layout.unreadable:
-        raise InputError(next(iter(layout.unreadable.values())))
-    by_name = named is not None and named.by_name
-    if layout.is_qpos and not by_name and plain.qpos.shape[1] != rig.model.nq:
-        return plain  # `fitted` says whose it is not
-    plain = joint_values.with_followers(plain, rig)
-    labels = ["the root"] * 7 + joint_values.column_names(rig.model)
-    check_finite(clip.name, plain.qpos, labels)
-    if layout.rotation_vectors:
-        plain = joint_values.with_hinge_angles(plain, rig)
-    if layout.root_is_a_link and layout.links is not None:
-        plain = _with_named_root(plain, layout.links, rig)
-    readings = _readings(layout, by_name or layout.is_qpos, rig)
-    best = _best_reading(plain, layout.links, readings, rig)
-    qpos = plain.qpos[:, best.columns]
-    return dataclasses.replace(plain, qpos=qpos, notes=(*plain.notes, *best.notes))
-
-
-def _with_columns(clip: Clip, named: joint_values.Named, unreadable: Mapping[int, str]) -> Clip:
-    for column in named.columns:
-        if column in unreadable:
-            raise InputError(unreadable[column])
-    columns = np.array(named.columns, int)
-    qpos = np.hstack([clip.qpos[:, :7], clip.qpos[:, 7 + columns]])
-    qvel = clip.qvel
-    if qvel is not None and qvel.shape[1] == clip.qpos.shape[1] - 1:
-        qvel = np.hstack([qvel[:, :6], qvel[:, 6 + columns]])
-    elif named.columns != list(range(clip.qpos.shape[1] - 7)):
-        qvel = None  # a ball joint has fewer velocities than positions, so derive them anew
-    clip = dataclasses.replace(clip, qpos=qpos, qvel=qvel)
-    if named.unused:
-        return clip.noted(f"left out {listed(named.unused)}, as the robot has no such joints.")
-    return clip
-
-
-def _with_named_root(clip: Clip, links: Links, rig: Rig) -> Clip:
-    """The root's pose from the link of its name, or else from the named link that is nearest."""
-    own_names = [rig.model.body(body).name for body in rig.bodies]
-    found = matches(links.names, own_names, clip.name)
-    if not found:
-        return clip  # the first link stands for the root, and the others' positions check that
-    body = rig.bodies[min(found)]
-    column = found[min(found)]
-    qpos = clip.qpos.copy()
-    qpos[:, :3] = links.positions[:, column]
-    qpos[:, 3:7] = links.rotations[:, column]
-    if body != rig.root:
-        at_origin = qpos.copy()
-        at_origin[:, :7] = (0, 0, 0, 1, 0, 0, 0)
-        pose = rig.pose(torch.from_numpy(at_origin))
-        quats = unit_quaternions(clip.name, qpos[:, 3:7], links.names[column])
-        in_world = Rotation.from_quat(quats, scalar_first=True)
-        root = in_world * Rotation.from_matrix(pose.rotation[body].numpy()).inv()
-        qpos[:, :3] -= root.apply(pose.position[body].numpy())
-        qpos[:, 3:7] = root.as_quat(scalar_first=True)
-    return dataclasses.replace(clip, qpos=qpos)
-
-
-def _best_reading(clip: Clip, links: Links | None, readings: list[Reading], rig: Rig) -> Reading:
-    """The first, unless another fits the file's links, or physics, clearly better."""
-    if len(readings) == 1 and links is None:
-        return readings[0]
-    some = np.arange(0, clip.frames - 1, max(clip.frames // JUDGED_FRAMES, 1))
-
-    def badness(reading: Reading) -> float:
-        qpos = clip.qpos[some][:, reading.columns]
-        if links is None:
-            after = clip.qpos[some + 1][:, reading.columns]
-            return _implausibility(qpos, after, clip.fps, rig)
-        pose = rig.pose(torch.from_numpy(qpos))
-        own = torch.stack([pose.position[body] for body in rig.bodies], dim=1)
-        gaps = torch.cdist(torch.from_numpy(links.positions[some]), own)
-        return float(torch.minimum(gaps.amin(dim=1).mean(), gaps.amin(dim=2).mean()))
-
-    scores = [badness(reading) for reading in readings]
-    best = int(np.argmin(scores))
-    good_enough = IMPLAUSIBLE if links is None else SAME_PLACE / 10
-    if scores[0] < good_enough or scores[best] > CLEARLY_BETTER * scores[0]:
-        best = 0
-    if links is not None and scores[best] > SAME_PLACE:
-        raise InputError(
-            f"{clip.name} is for another robot: on {rig.name}, its joint angles put the links "
-            f"{scores[best]:.2f} m from where the file has them. Pass its own robot as --body."
-        )
-    return readings[best]
-
-
-def _readings(layout: Layout, joints_are_known: bool, rig: Rig) -> list[Reading]:
-    """Each order that the file leaves open, the usual one first."""
-    orders = [Reading(np.arange(rig.model.nq - 7), ())]
-    if not joints_are_known:
-        orders = _joint_orders(layout.legs, rig)
-    quaternions = [Reading(np.array([3, 4, 5, 6]), ())]
-    if not layout.quaternion_is_named:
-        quaternions.append(Reading(np.array([4, 5, 6, 3]), (OTHER_QUATERNION,)))
-        quaternions.append(Reading(np.array([6, 3, 4, 5]), (OTHER_QUATERNION,)))
-    return [
-        Reading(np.r_[0:3, quaternion.columns, 7 + order.columns], order.notes + quaternion.notes)
-        for order in orders
-        for quaternion in quaternions
-    ]
-
-
-def _joint_orders(legs: np.ndarray | None, rig: Rig) -> list[Reading]:
-    model = rig.model
-    same = Reading(np.arange(model.nq - 7), ())
-    by_legs = None if legs is None else _leg_order(legs, rig)
-    if by_legs is not None:
-        if (by_legs == same.columns).all():
-            return [same]
-        return [Reading(by_legs, ("put its legs in the robot's order.",))]
-    if model.njnt != model.nq - 6:
-        return [same]
-    depth = np.zeros(model.nbody)
-    for body in range(1, model.nbody):
-        depth[body] = depth[model.body_parentid[body]] + (model.body_jntnum[body] > 0)
-    breadth_first = np.argsort(depth[model.jnt_bodyid[1:]], kind="stable")
-    return [same, Reading(np.argsort(breadth_first), (ISAACS_ORDER,))]
-
-
-def _leg_order(legs: np.ndarray, rig: Rig) -> np.ndarray | None:
-    """For a robot of four legs with three joints each: the file's joint for each of its own."""
-    model = rig.model
-    if model.njnt != 13:
-        return None
-    rest = rig.pose(torch.tensor(model.qpos0)).position
-    hips = np.stack([(rest[body] - rest[rig.root])[:2] for body in model.jnt_bodyid[1::3]])
-    alike = (np.sign(hips)[:, None] == np.sign(legs)).all(axis=2)
-    if not (alike.sum(axis=0) == 1).all():
-        return None
-    return (3 * alike.argmax(axis=1)[:, None] + np.arange(3)).ravel()
-
-
-def _limits(rig: Rig) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The limited joints, and their least and greatest values."""
-    model = rig.model
-    joints = np.flatnonzero((model.jnt_limited > 0) & (model.jnt_type >= SLIDE))
-    return joints, model.jnt_range[joints, 0], model.jnt_range[joints, 1]
-
-
-def _implausibility(qpos: np.ndarray, after: np.ndarray, fps: float, rig: Rig) -> float:
-    """Radians past the limits and metres off the floor, and a little for sliding and for leaning.
-
-    `after` are the frames that follow those of `qpos`.
-    """
-    joints, low, high = _limits(rig)
-    angles, (points, radii) = qpos[:, rig.model.jnt_qposadr[joints]], rig.surface()
-    past = np.abs(angles - angles.clip(low, high)).sum(axis=1).mean()
-    pose = rig.pose(torch.from_numpy(np.stack([qpos, after])))
-    now, later = pose.locate(points)
-    heights, lowest = (now[..., 2] - radii).min(dim=1)
-    sliding = (later - now)[torch.arange(len(now)), lowest, :2].norm(dim=1).median() * fps
-    leaning = 1 - pose.rotation[rig.root][..., 2, 2].mean()
-    return float(past + heights.abs().median() + 0.1 * (sliding + leaning))
-
-
 def lift(depth: np.ndarray, loop: bool) -> np.ndarray:
-    """A smooth rise of the root that is nowhere less than the body's depth under the floor."""
+    """A smooth rise of the root that is nowhere less than its `depth` [frames] under the floor."""
     mode = "wrap" if loop else "nearest"
     widened = maximum_filter1d(depth.clip(min=0), 7, mode=mode)
     rise = gaussian_filter1d(widened, 1.5, mode=mode, radius=3)
@@ -259,23 +74,36 @@ def lowest_points(qpos: np.ndarray, rig: Rig) -> np.ndarray:
 
 def within_limits(clip: Clip, robot: Robot) -> Clip:
     """A fitted clip that the robot can do: on the floor, within its joints' ranges and speeds."""
-    rig, model, qpos = robot.rig, robot.model, clip.qpos.copy()
-    joints, low, high = _limits(rig)
-    columns = model.jnt_qposadr[joints]
-    past = np.abs(qpos[:, columns] - qpos[:, columns].clip(low, high))
-    if past.max(initial=0) > 0.01:
-        frame, index = np.unravel_index(past.argmax(), past.shape)
-        found = (
-            f"{model.joint(joints[index]).name} is at {qpos[frame, columns[index]]:.2f} rad in "
-            f"frame {frame}, outside its range of {low[index]:.2f} to {high[index]:.2f}"
+    cut = _within_ranges(clip, robot)
+    _check_speeds(clip, robot)
+    result = _on_the_floor(cut, robot)
+    if np.array_equal(result.qpos, clip.qpos):
+        return result
+    return dataclasses.replace(result, qvel=None).fitted(robot.rig)
+
+
+def _within_ranges(clip: Clip, robot: Robot) -> Clip:
+    joints, columns, low, high = limited_joints(robot.model)
+    qpos = clip.qpos.copy()
+    qpos[:, columns] = qpos[:, columns].clip(low, high)
+    angles = clip.qpos[:, columns]
+    past = np.abs(angles - qpos[:, columns])
+    if past.max(initial=0) <= UNNOTICED:
+        return clip
+    frame, index = np.unravel_index(past.argmax(), past.shape)
+    worst = (
+        f"{robot.model.joint(joints[index]).name} is at {angles[frame, index]:.2f} rad in "
+        f"frame {frame}, outside its range of {low[index]:.2f} to {high[index]:.2f}"
+    )
+    if past.max() > PAST_LIMIT or past.mean(axis=0).max() > MEAN_PAST_LIMIT:
+        raise InputError(
+            f"{clip.name} does not fit {robot.name}: {worst}. Angles must be radians, in the "
+            "robot's order of joints. Retarget the clip for this robot, or widen that range."
         )
-        if past.max() > PAST_LIMIT or past.mean(axis=0).max() > MEAN_PAST_LIMIT:
-            raise InputError(
-                f"{clip.name} does not fit {robot.name}: {found}. Angles must be radians, in the "
-                "robot's order of joints. Retarget the clip for this robot, or widen that range."
-            )
-        qpos[:, columns] = qpos[:, columns].clip(low, high)
-        clip = clip.noted(f"cut angles to the joints' ranges. At the worst, {found}.")
+    return clip.noted(f"cut angles to the joints' ranges. At the worst, {worst}.", qpos=qpos)
+
+
+def _check_speeds(clip: Clip, robot: Robot) -> None:
     speeds = np.abs(np.asarray(clip.qvel)[:, robot.speeds])
     if (speeds > SPEED_MARGIN * robot.speed).any():
         frame, index = np.unravel_index((speeds / robot.speed).argmax(), speeds.shape)
@@ -285,21 +113,28 @@ def within_limits(clip: Clip, robot: Robot) -> Clip:
             f"{robot.speed[index]:.0f}. Check --clip-fps, slow it with --playback-speed, or raise "
             "`speed` in a body config."
         )
-    lowest = lowest_points(qpos, rig)
+
+
+def _on_the_floor(clip: Clip, robot: Robot) -> Clip:
+    """Move the whole clip onto the floor, and then lift the frames that are still under it."""
+    qpos = clip.qpos.copy()
+    lowest = lowest_points(qpos, robot.rig)
     # In a run or a jump the feet are mostly in the air, so the floor is where they are lowest.
-    low_end, middle = np.quantile(lowest, [0.1, 0.5])
-    if abs(off := max(low_end, 0) + min(middle, 0)) > OFF_THE_FLOOR:
-        side = "above" if off > 0 else "under"
-        if off < -FAR_OFF * robot.stance[2] or off > robot.stance[2]:
+    low_end, median = np.quantile(lowest, [0.1, 0.5])
+    offset = max(low_end, 0) + min(median, 0)
+    if abs(offset) > OFF_THE_FLOOR:
+        side = "above" if offset > 0 else "under"
+        root_height = robot.stance[2]
+        if offset < -FAR_UNDER * root_height or offset > root_height:
             raise InputError(
-                f"{clip.name} puts {robot.name} {abs(off):.2f} m {side} the floor. Positions must "
-                "be metres, with z up and the floor at 0, and the clip must be for this robot."
+                f"{clip.name} puts {robot.name} {abs(offset):.2f} m {side} the floor. Positions "
+                "must be metres, with z up and the floor at 0, and the clip must be for this robot."
             )
-        qpos[:, 2], lowest = qpos[:, 2] - off, lowest - off
-        clip = clip.noted(f"moved it onto the floor, which it was {abs(off):.3f} m {side}.")
+        qpos[:, 2] -= offset
+        lowest -= offset
+        clip = clip.noted(f"moved it onto the floor, which it was {abs(offset):.3f} m {side}.")
     if lowest.min() < -UNDER_THE_FLOOR:
         qpos[:, 2] += lift(-lowest - OFF_THE_FLOOR / 2, clip.loop)
         depth = f"{-lowest.min():.3f} m in frame {lowest.argmin()}"
         clip = clip.noted(f"lifted it where it is under the floor, at most by {depth}.")
-    changed = not np.array_equal(qpos, clip.qpos)
-    return dataclasses.replace(clip, qpos=qpos, qvel=None).fitted(rig) if changed else clip
+    return dataclasses.replace(clip, qpos=qpos)

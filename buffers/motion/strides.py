@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
 
-from magail.envs.body.kinematics import SLIDE
+from magail.envs.body.kinematics import SLIDE, limited_joints
 from magail.envs.body.rig import Rig
 from magail.envs.body.robot import Robot
 from magail.envs.features.heading import turn_vector, yaw
@@ -23,18 +23,21 @@ SHARES = (0.75, 0.5, 0.25)  # of a robot's stride
 MOVING = 0.5  # m/s: a slower clip has no stride to change
 FACTORS = (0.35, 0.6, 0.8, 1.25, 1.55)  # of a person's speed
 STRIDE_POWER = 0.7  # people change their stride by this power of their speed, and their rhythm less
-SPEED_BIN, SPEED_SECONDS = 0.25, 0.15  # m/s, and over how long a speed is smoothed
+SPEED_BIN = 0.25  # m/s
+SPEED_SECONDS = 0.15  # over which a speed is smoothed
+LEAST_STEPS = 4  # control steps that a faster copy must outlast
 ROUNDS = 5  # of fitting the weights. With many more, a few copies would get them all
 
 
 def with_stride(clip: Clip, rig: Rig, share: float, neutral: np.ndarray) -> Clip:
     """The same rhythm, with that share of the travel and of the way from the `neutral` qpos."""
-    model, qpos = rig.model, clip.qpos.copy()
-    joints = np.flatnonzero(model.jnt_type >= SLIDE)
-    columns = model.jnt_qposadr[joints]
-    low, high = np.where(model.jnt_limited[joints], model.jnt_range[joints].T, [[-1e9], [1e9]])
+    model = rig.model
+    qpos = clip.qpos.copy()
     qpos[:, QPOS_FLOOR] *= share
-    qpos[:, columns] = (neutral + share * (qpos - neutral))[:, columns].clip(low, high)
+    angles = model.jnt_qposadr[model.jnt_type >= SLIDE]
+    qpos[:, angles] = (neutral + share * (qpos - neutral))[:, angles]
+    _, columns, low, high = limited_joints(model)
+    qpos[:, columns] = qpos[:, columns].clip(low, high)
     before, after = (rig.lowest(torch.from_numpy(one)).numpy() for one in (clip.qpos, qpos))
     qpos[:, QPOS_HEIGHT] += (min(share, 1) * before - after)[:, None]
     return dataclasses.replace(clip, qpos=qpos, qvel=None).fitted(rig)
@@ -48,7 +51,8 @@ def with_shorter_strides(
     library: MotionLibrary, robot: Robot, mirror: bool
 ) -> tuple[MotionLibrary, list[str]]:
     """With slower copies of the slowest gait, and a note on that."""
-    clips, weights = library.clips, library.weights[: len(library.clips)].tolist()
+    clips = library.clips
+    weights = library.weights[: len(clips)].tolist()
     speeds = map(_mean_speed, clips)
     moving = [(speed, i) for i, speed in enumerate(speeds) if speed > MOVING and weights[i]]
     if not moving:
@@ -63,19 +67,18 @@ def with_shorter_strides(
 def at_speeds(
     library: MotionLibrary, speeds: tuple[float, float], mirror: bool
 ) -> tuple[MotionLibrary, list[str]]:
-    """With slower and faster copies, all weighted to go forwards evenly at the `speeds` between."""
-    rig, clips, weights = library.rig, [], []
+    """With slower and faster copies of the clips, and a note on that.
+
+    All are weighted to go forwards evenly at the speeds between the two of `speeds`, in m/s.
+    """
+    clips = []
+    weights = []
     for clip, weight in zip(library.clips, library.weights.tolist(), strict=False):
-        copies = [
-            with_stride(clip, rig, factor**STRIDE_POWER, clip.qpos.mean(axis=0)).played_at(
-                factor ** (1 - STRIDE_POWER)
-            )
-            for factor in FACTORS * (_mean_speed(clip) > MOVING)
-        ]
-        copies = [one for one in copies if one.loop or one.duration > 4 * library.dt]
+        copies = _at_other_speeds(clip, library.rig, library.dt)
         clips += [clip, *copies]
-        weights += [weight, *[weight / 2] * len(copies)]
-    low, high = speeds[0] - SPEED_BIN / 2, speeds[1] + SPEED_BIN / 2
+        weights += [weight] + [weight / 2] * len(copies)
+    low = speeds[0] - SPEED_BIN / 2
+    high = speeds[1] + SPEED_BIN / 2
     edges = np.linspace(low, high, round((high - low) / SPEED_BIN) + 1)
     shares = np.stack([np.histogram(_forward_speeds(c), edges)[0] / c.frames for c in clips])
     fitted = np.array(weights)
@@ -89,7 +92,20 @@ def at_speeds(
     )
     kept = np.flatnonzero(fitted)
     varied = [clips[index] for index in kept]
-    return MotionLibrary(varied, rig, library.dt, fitted[kept].tolist(), mirror), [note]
+    return MotionLibrary(varied, library.rig, library.dt, fitted[kept].tolist(), mirror), [note]
+
+
+def _at_other_speeds(clip: Clip, rig: Rig, dt: float) -> list[Clip]:
+    """Copies of a moving clip at `FACTORS` times its speed, by their stride and their rhythm."""
+    if _mean_speed(clip) <= MOVING:
+        return []
+    copies = []
+    for factor in FACTORS:
+        copy = with_stride(clip, rig, factor**STRIDE_POWER, clip.qpos.mean(axis=0))
+        copy = copy.played_at(factor ** (1 - STRIDE_POWER))
+        if copy.loop or copy.duration > LEAST_STEPS * dt:
+            copies.append(copy)
+    return copies
 
 
 def _forward_speeds(clip: Clip) -> np.ndarray:

@@ -1,73 +1,130 @@
 """Inverse kinematics with mink: joint angles, within their limits, that reach the targets."""
 
+from dataclasses import dataclass
+
 import mink
 import mujoco
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 from scipy.spatial.transform import Rotation
 
-from magail.envs.body.kinematics import SLIDE, Point
+from magail.envs.body.kinematics import Point, limited_joints
 from magail.envs.body.rig import Rig
-from magail.envs.body.roles import LIMBS, SIDES
 from magail.envs.features.layout import QPOS_QUAT
 
-from .paths import Paths, across, direction, rate, trunk
+from .paths import LIMB_ROLES, Paths, across, direction, rate, stacked, trunk
 from .targets import Targets, rest_landmarks
 
-COSTS = {"hip": 1.0, "knee": 0.3, "ankle": 2.0, "toe": 1.5}
-COSTS |= {"shoulder": 1.0, "elbow": 0.6, "wrist": 0.4}
-PLANTED_COST, OVERLAP_COST = 8.0, 2.0
+COSTS = {
+    "hip": 1.0,
+    "knee": 0.3,
+    "ankle": 2.0,
+    "toe": 1.5,
+    "shoulder": 1.0,
+    "elbow": 0.6,
+    "wrist": 0.4,
+}
+PLANTED_COST = 8.0  # of a foot or a hand while it stands
+OVERLAP_COST = 2.0
 # In metres a radian. The posture settles what the targets leave open, such as a limb's twist.
-POSTURE_COST, DAMPING = 0.03, 0.003
-SETTLING_STEPS, STEPS, TOLERANCE = 60, 6, 2e-3
-# A joint may move at these rad/s, and so many times the speed of the source's limb on top.
-FREE_SPEED, FREE_TWIST, SPEED_RATIO = 8.0, 3.0, 2.0
+POSTURE_COST = 0.03
+DAMPING = 0.003
+FIRST_DAMPING = 0.3  # small steps at first, as the guess is far off
+SETTLING_STEPS = 60  # in the first frame
+STEPS = 6  # in each later one
+TOLERANCE = 2e-3  # a step that changes no joint by more is the last
+FREE_SPEED = 8.0  # rad/s at which any joint may move
+FREE_TWIST = 3.0  # rad/s, for a joint that twists its limb
+SPEED_RATIO = 2.0  # times the speed of the source's limb, which is allowed on top
 ALONG = 0.85  # the cosine between a joint's axis and its bone, above which it twists the limb
 LEAST_BEND = 0.3  # the sine of a knee's or an elbow's angle, below which its plane is unsure
+SPEED_FRAMES = 7  # a limb's speed counts by its greatest in so many frames
 
 
 class ReachTask(mink.Task):
-    """Points of the body go to their targets, and its limbs stay out of each other."""
+    """Points of the body go to their targets, and its limbs stay out of each other.
+
+    Set `targets` [points, 3] and `weights` [points] for each frame.
+    """
 
     def __init__(self, points: list[Point]) -> None:
         super().__init__(cost=np.zeros(0))
         self.bodies = np.array([point.body for point in points])
         self.offsets = np.array([point.offset for point in points])
-        self.targets, self.weights = np.zeros((len(points), 3)), np.ones(len(points))
+        self.targets = np.zeros((len(points), 3))
+        self.weights = np.ones(len(points))
 
-    def _places(self, data: mujoco.MjData) -> np.ndarray:
-        turned = data.xmat[self.bodies].reshape(-1, 3, 3) @ self.offsets[..., None]
-        return data.xpos[self.bodies] + turned[..., 0]
+    def _positions(self, data: mujoco.MjData) -> np.ndarray:
+        rotated = data.xmat[self.bodies].reshape(-1, 3, 3) @ self.offsets[..., None]
+        return data.xpos[self.bodies] + rotated[..., 0]
 
     def _overlaps(self, configuration: mink.Configuration) -> np.ndarray:
+        """The indices of the contacts in which the body penetrates itself."""
         contacts = configuration.data.contact
-        own = configuration.model.geom_bodyid[contacts.geom].all(axis=1)
-        return np.flatnonzero(own & (contacts.dist < 0))
+        with_itself = configuration.model.geom_bodyid[contacts.geom].all(axis=1)
+        return np.flatnonzero(with_itself & (contacts.dist < 0))
 
     def prepare(self, configuration: mink.Configuration) -> None:
+        """Find the overlaps, each of which adds a row to the task. Call it before every step."""
         mujoco.mj_collision(configuration.model, configuration.data)
         overlaps = np.full(len(self._overlaps(configuration)), OVERLAP_COST)
         self.cost = np.concatenate([self.weights.repeat(3), overlaps])
 
     def compute_error(self, configuration: mink.Configuration) -> np.ndarray:
+        """[3 x points + overlaps], in metres."""
         data = configuration.data
         depths = data.contact.dist[self._overlaps(configuration)]
-        return np.concatenate([(self._places(data) - self.targets).ravel(), depths])
+        return np.concatenate([(self._positions(data) - self.targets).ravel(), depths])
 
     def compute_jacobian(self, configuration: mink.Configuration) -> np.ndarray:
-        model, data = configuration.model, configuration.data
+        """[3 x points + overlaps, nv]."""
+        model = configuration.model
+        data = configuration.data
 
-        def jacobian(place: np.ndarray, body: int) -> np.ndarray:
+        def jacobian(position: np.ndarray, body: int) -> np.ndarray:
             rows = np.empty((3, model.nv))
-            mujoco.mj_jac(model, data, rows, None, place, body)
+            mujoco.mj_jac(model, data, rows, None, position, body)
             return rows
 
-        blocks = list(map(jacobian, self._places(data), self.bodies))
+        blocks = list(map(jacobian, self._positions(data), self.bodies))
         for index in self._overlaps(configuration):
             contact = data.contact[index]
-            first, second = (jacobian(contact.pos, b) for b in model.geom_bodyid[contact.geom])
-            blocks.append(contact.frame[None, :3] @ (second - first))
+            first, second = model.geom_bodyid[contact.geom]
+            relative = jacobian(contact.pos, second) - jacobian(contact.pos, first)
+            blocks.append(contact.frame[None, :3] @ relative)
         return np.concatenate(blocks)
+
+
+@dataclass(frozen=True)
+class Limb:
+    """An arm or a leg of the body, and how its targets move."""
+
+    dofs: np.ndarray
+    upper_dofs: np.ndarray  # those above the knee or the elbow
+    upper_bone: np.ndarray  # [frames, 3], its direction
+    swing: np.ndarray  # [frames], rad/s in any way
+    twist: np.ndarray  # [frames], rad/s about the upper bone
+
+
+def _limb(rig: Rig, paths: Paths, roles: tuple[str, ...], fps: float) -> Limb:
+    top, middle, end = roles
+    upper = direction(paths, top, middle)
+    lower = direction(paths, middle, end)
+    normal = np.cross(upper, lower)
+    bend = np.linalg.norm(normal, axis=1).clip(min=LEAST_BEND)
+    twist = np.abs((np.gradient(lower, axis=0) * normal).sum(axis=1)) * fps / bend**2
+    swing = rate(upper, fps) + rate(lower, fps) + twist
+    trunk_speed = rate(trunk(paths), fps) + rate(across(paths), fps)
+
+    in_limb = np.isin(rig.model.dof_bodyid, rig.below(rig.landmarks[top].body))
+    in_lower = np.isin(rig.model.dof_bodyid, rig.below(rig.landmarks[middle].body))
+    return Limb(
+        dofs=np.flatnonzero(in_limb),
+        upper_dofs=np.flatnonzero(in_limb & ~in_lower),
+        upper_bone=upper,
+        swing=maximum_filter1d(swing + trunk_speed, SPEED_FRAMES),
+        twist=maximum_filter1d(twist + trunk_speed, SPEED_FRAMES),
+    )
 
 
 class SpeedLimit(mink.Limit):
@@ -77,53 +134,42 @@ class SpeedLimit(mink.Limit):
     """
 
     def __init__(self, rig: Rig, paths: Paths, fps: float) -> None:
-        self.model, self.fps, self.limbs = rig.model, fps, []
-        turning = rate(trunk(paths), fps) + rate(across(paths), fps)
-        for top, middle, end in ([f"{side}_{j}" for j in limb] for side in SIDES for limb in LIMBS):
-            upper, lower = direction(paths, top, middle), direction(paths, middle, end)
-            normal = np.cross(upper, lower)
-            bend = np.linalg.norm(normal, axis=1).clip(min=LEAST_BEND)
-            twist = np.abs((np.gradient(lower, axis=0) * normal).sum(axis=1)) * fps / bend**2
-            swing = rate(upper, fps) + rate(lower, fps) + twist
-            links = rig.below(rig.landmarks[top].body)
-            above = set(links) - set(rig.below(rig.landmarks[middle].body))
-            dofs = [
-                np.flatnonzero(np.isin(self.model.dof_bodyid, list(some)))
-                for some in (links, above)
-            ]
-            speeds = [maximum_filter1d(one + turning, 7) for one in (swing, twist)]
-            self.limbs.append((*dofs, *speeds, upper))
-        self.before: np.ndarray | None = None  # the last frame's `qpos`
+        self.model = rig.model
+        self.fps = fps
+        self.limbs = [_limb(rig, paths, roles, fps) for roles in LIMB_ROLES]
+        self.last_qpos: np.ndarray | None = None  # of the frame before
+        self.max_speed = np.full(self.model.nv, np.inf)
 
     def begin(self, configuration: mink.Configuration, frame: int) -> None:
-        self.before, self.most = configuration.q, np.full(self.model.nv, np.inf)
-        for dofs, upper_dofs, swing, twist, bone in self.limbs:
-            self.most[dofs] = FREE_SPEED + SPEED_RATIO * swing[frame]
-            along = np.abs(configuration.data.cdof[upper_dofs, :3] @ bone[frame]) > ALONG
-            self.most[upper_dofs[along]] = FREE_TWIST + SPEED_RATIO * twist[frame]
+        """Set the limits for the way from the present pose to that frame."""
+        self.last_qpos = configuration.q
+        for limb in self.limbs:
+            self.max_speed[limb.dofs] = FREE_SPEED + SPEED_RATIO * limb.swing[frame]
+            axes = configuration.data.cdof[limb.upper_dofs, :3]
+            twisting = limb.upper_dofs[np.abs(axes @ limb.upper_bone[frame]) > ALONG]
+            self.max_speed[twisting] = FREE_TWIST + SPEED_RATIO * limb.twist[frame]
 
     def compute_qp_inequalities(
         self, configuration: mink.Configuration, dt: float
     ) -> mink.Constraint:
-        if self.before is None:
+        """Bound a step by what is left of this frame's allowance, in both directions."""
+        if self.last_qpos is None:
             return mink.Constraint()
-        moved, limited = np.empty(self.model.nv), np.isfinite(self.most)
-        mujoco.mj_differentiatePos(self.model, moved, 1.0, self.before, configuration.q)
-        rows, most, moved = (
-            np.eye(self.model.nv)[limited],
-            self.most[limited] / self.fps,
-            moved[limited],
-        )
-        return mink.Constraint(
-            np.vstack([rows, -rows]), np.append(most - moved, most + moved).clip(min=0)
-        )
+        moved = np.empty(self.model.nv)
+        mujoco.mj_differentiatePos(self.model, moved, 1.0, self.last_qpos, configuration.q)
+        limited = np.isfinite(self.max_speed)
+        rows = np.eye(self.model.nv)[limited]
+        allowed = self.max_speed[limited] / self.fps
+        room = np.append(allowed - moved[limited], allowed + moved[limited])
+        return mink.Constraint(np.vstack([rows, -rows]), room.clip(min=0))
 
 
 def solve(rig: Rig, targets: Targets, frames: int, fps: float = 60.0) -> np.ndarray:
-    """`qpos` [frames, nq], each frame starting from the one before."""
-    model, roles = rig.model, list(targets.paths)
-    places = np.stack([targets.paths[role] for role in roles], axis=1)
-    weights = np.tile([COSTS[role.split("_")[1]] for role in roles], (len(places), 1))
+    """`qpos` [frames, nq] for the targets' first frames, each starting from the one before."""
+    model = rig.model
+    roles = list(targets.paths)
+    positions = stacked(targets.paths)
+    weights = np.tile([COSTS[role.split("_")[1]] for role in roles], (len(positions), 1))
     for role, standing in targets.standing.items():
         weights[standing, roles.index(role)] = PLANTED_COST
 
@@ -131,21 +177,22 @@ def solve(rig: Rig, targets: Targets, frames: int, fps: float = 60.0) -> np.ndar
     reach = ReachTask([rig.landmarks[role] for role in roles])
     posture = mink.PostureTask(model, POSTURE_COST)
     posture.set_target(model.qpos0)
+    tasks = [reach, posture]
     speed_limit = SpeedLimit(rig, targets.paths, fps)
     limits = [mink.ConfigurationLimit(model), speed_limit]
 
     def follow(frame: int, steps: int, damping: float = DAMPING) -> np.ndarray:
-        reach.targets, reach.weights = places[frame], weights[frame]
+        reach.targets = positions[frame]
+        reach.weights = weights[frame]
         for _ in range(steps):
             reach.prepare(configuration)
-            tasks = [reach, posture]
             change = mink.solve_ik(configuration, tasks, 1.0, "daqp", damping, limits=limits)
             configuration.integrate_inplace(change, 1.0)
             if np.abs(change).max() < TOLERANCE:
                 break
         return configuration.q
 
-    follow(0, SETTLING_STEPS // 3, damping=0.3)  # small steps first: the guess is far off
+    follow(0, SETTLING_STEPS // 3, FIRST_DAMPING)
     follow(0, SETTLING_STEPS)
     poses = []
     for frame in range(frames):
@@ -156,31 +203,35 @@ def solve(rig: Rig, targets: Targets, frames: int, fps: float = 60.0) -> np.ndar
 
 def _first_guess(rig: Rig, paths: Paths) -> np.ndarray:
     """The default pose, slightly bent, with its trunk laid over the first frame's."""
-    model, rest = rig.model, rest_landmarks(rig)
-    trunk = [role for role in paths if role.endswith(("hip", "shoulder"))]
-    here, there = (np.stack([each[role][0] for role in trunk]) for each in (rest, paths))
-    turn = Rotation.align_vectors(there - there.mean(axis=0), here - here.mean(axis=0))[0]
+    rest = rest_landmarks(rig)
+    corners = [role for role in paths if role.endswith(("hip", "shoulder"))]
+    at_rest = np.stack([rest[role][0] for role in corners])
+    wanted = np.stack([paths[role][0] for role in corners])
+    centre = wanted.mean(axis=0)
+    rotation = Rotation.align_vectors(wanted - centre, at_rest - at_rest.mean(axis=0))[0]
+
     qpos = rig.upright.copy()
-    qpos[:3] = there.mean(axis=0)
+    qpos[:3] = centre
     upright = Rotation.from_quat(qpos[QPOS_QUAT], scalar_first=True)
-    qpos[QPOS_QUAT] = (turn * upright).as_quat(canonical=True, scalar_first=True)
-    columns, (low, high) = limited(model)
-    qpos[columns] = qpos[columns].clip(low + 0.1 * (high - low), high - 0.1 * (high - low))
+    qpos[QPOS_QUAT] = (rotation * upright).as_quat(canonical=True, scalar_first=True)
+    _, columns, low, high = limited_joints(rig.model)
+    margin = 0.1 * (high - low)
+    qpos[columns] = qpos[columns].clip(low + margin, high - margin)
     return qpos
 
 
-def limited(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
-    """The `qpos` columns that have limits, and those limits [2, columns]."""
-    joints = (model.jnt_limited > 0) & (model.jnt_type >= SLIDE)
-    return model.jnt_qposadr[joints], model.jnt_range[joints].T
+def close_loop(model: mujoco.MjModel, qpos: np.ndarray, cycle_yaw: float) -> None:
+    """Spread the last gap between a cycle's final pose and its first over the whole cycle.
 
-
-def close_loop(model: mujoco.MjModel, qpos: np.ndarray, turn: float) -> None:
-    """Spread the last gap between a cycle's final pose and its first over the whole cycle."""
-    again, gap = qpos[0].copy(), np.empty(model.nv)
-    again[:2] = qpos[-1, :2]
-    about_z = np.array([np.cos(turn / 2), 0, 0, np.sin(turn / 2)])
-    mujoco.mju_mulQuat(again[QPOS_QUAT], about_z, qpos[0, QPOS_QUAT])
-    mujoco.mj_differentiatePos(model, gap, 1.0, qpos[-1], again)
+    Args:
+        qpos: [frames, nq], which is changed in place.
+        cycle_yaw: The radians by which one cycle rotates the body about z.
+    """
+    next_start = qpos[0].copy()
+    next_start[:2] = qpos[-1, :2]
+    about_z = np.array([np.cos(cycle_yaw / 2), 0, 0, np.sin(cycle_yaw / 2)])
+    mujoco.mju_mulQuat(next_start[QPOS_QUAT], about_z, qpos[0, QPOS_QUAT])
+    gap = np.empty(model.nv)
+    mujoco.mj_differentiatePos(model, gap, 1.0, qpos[-1], next_start)
     for share, frame in zip(np.linspace(0, 1, len(qpos)), qpos, strict=True):
         mujoco.mj_integratePos(model, frame, gap, share)

@@ -12,16 +12,20 @@ import platformdirs
 import torch
 
 from magail.base.errors import InputError
+from magail.envs.body.kinematics import limited_joints
 from magail.envs.body.mjcf import load_mjcf
 from magail.envs.body.rig import Rig
+from magail.envs.body.roles import PARENTS
 
 from ..formats.mapping import JointMapping
 from ..formats.pickles import Npz
 from ..motion.clip import Clip, read_saved_clip
 from ..motion.jumps import without_jumps
-from ..motion.robot import RobotClip, in_body_order, lift, lowest_points
+from ..motion.ordering import in_body_order
+from ..motion.robot import RobotClip, lift, lowest_points
 from ..motion.skeleton import Motion
 from .landmarks import landmarks_of
+from .paths import body_paths, stacked
 from .targets import targets_for
 from .verify import verify
 
@@ -30,6 +34,8 @@ REVISION = 4  # of the method: raise it with any change to its results, to retir
 
 @dataclass(frozen=True)
 class Retargeted:
+    """A body's clip, with what is needed to judge it against its source."""
+
     clip: Clip
     source: np.ndarray  # [frames, joints, 3]: the captured skeleton at the clip's scale and times
     differences: dict[str, float] = dataclasses.field(default_factory=dict)  # from the source
@@ -49,61 +55,66 @@ def on_body(clip: Clip, rig: Rig) -> Clip:
 
 def as_source(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Motion | Clip:
     """A state clip for the body that the mapping names becomes motion of that body's landmarks."""
-    if (
-        isinstance(found, Motion)
-        or mapping.skeleton is None
-        or mapping.skeleton.suffix.lower() != ".xml"
-    ):
+    skeleton = mapping.skeleton
+    if isinstance(found, Motion) or skeleton is None or skeleton.suffix.lower() != ".xml":
         return found
-    own = Rig(load_mjcf(mapping.skeleton), str(mapping.skeleton), mapping.joints)
-    if found.qpos.shape[1] == rig.model.nq != own.model.nq:
+    source_rig = Rig(load_mjcf(skeleton), str(skeleton), mapping.joints)
+    if found.qpos.shape[1] == rig.model.nq != source_rig.model.nq:
         return found
-    roles = list(own.landmarks)
-    places = own.pose(torch.from_numpy((found := on_body(found, own)).qpos)).locate(
-        list(own.landmarks.values())
+    roles = tuple(source_rig.landmarks)
+    clip = on_body(found, source_rig)
+    return Motion(
+        name=clip.name,
+        format=clip.format,
+        joints=roles,
+        parents=tuple(_parent_of(role, roles) for role in roles),
+        positions=stacked(body_paths(source_rig, clip.qpos)),
+        times=np.arange(clip.frames) / clip.fps,
+        up="z",
+        loop=clip.loop,
     )
-    above = {"knee": "hip", "ankle": "knee", "toe": "ankle", "elbow": "shoulder", "wrist": "elbow"}
-    uppers = [f"{side}_{above.get(joint)}" for side, joint in (role.split("_") for role in roles)]
-    parents = tuple(roles.index(upper) if upper in roles else -1 for upper in uppers)
-    times = np.arange(found.frames) / found.fps
-    skeleton = tuple(roles), parents
-    return Motion(found.name, found.format, *skeleton, places.numpy(), times, "z", found.loop)
+
+
+def _parent_of(role: str, roles: tuple[str, ...]) -> int:
+    """The index of the role that is next towards the trunk, or -1."""
+    side, joint = role.split("_")
+    if joint not in PARENTS:
+        return -1
+    return roles.index(f"{side}_{PARENTS[joint]}")
 
 
 def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
+    """Put a captured motion onto a body. The clip starts above the origin."""
     from . import ik  # mink takes a while to import
 
     source = landmarks_of(motion, mapping)
+    frames = source.clip_frames
     targets = targets_for(rig, source.paths, source.fps)
-    qpos = ik.solve(rig, targets, source.own.stop, source.fps)[source.own]
+    qpos = ik.solve(rig, targets, frames.stop, source.fps)[frames]
     if motion.loop:
-        ik.close_loop(rig.model, qpos, source.turn)
-    columns, limits = ik.limited(rig.model)
-    qpos[:, columns] = qpos[:, columns].clip(*limits)
+        ik.close_loop(rig.model, qpos, source.cycle_yaw)
+    _, columns, low, high = limited_joints(rig.model)
+    qpos[:, columns] = qpos[:, columns].clip(low, high)
     qpos[:, 2] += lift(-lowest_points(qpos, rig), motion.loop)
 
     points = [rig.landmarks[role] for role in targets.paths]
-    reached = rig.pose(torch.from_numpy(qpos)).locate(points)
-    wanted = np.stack(list(targets.paths.values()), axis=1)[source.own]
-    error = float(np.linalg.norm(reached.numpy() - wanted, axis=-1).mean())
+    reached = rig.pose(torch.from_numpy(qpos)).locate(points).numpy()
+    error = float(np.linalg.norm(reached - stacked(targets.paths)[frames], axis=-1).mean())
     start = np.append(qpos[0, :2], 0)
     qpos[:, :3] -= start
-    clip = Clip(
-        motion.name, qpos, None, source.fps, motion.loop, motion.format, error, source.notes
-    )
+    clip = Clip(motion.name, qpos, None, source.fps, motion.loop, motion.format, error).fitted(rig)
 
-    def scaled(places: np.ndarray) -> np.ndarray:
-        return (places[source.own] - (0, 0, targets.floor)) * targets.scale - start
+    def as_in_clip(positions: np.ndarray) -> np.ndarray:
+        return (positions[frames] - (0, 0, targets.floor)) * targets.scale - start
 
-    clip = clip.fitted(rig)
-    differences, notes = verify(
-        {role: scaled(path) for role, path in source.paths.items()}, clip, rig
-    )
-    clip = dataclasses.replace(clip, notes=(*clip.notes, *rig.notes, *notes))
-    return Retargeted(clip, scaled(source.skeleton), differences)
+    source_paths = {role: as_in_clip(path) for role, path in source.paths.items()}
+    differences, notes = verify(source_paths, clip, rig)
+    clip = dataclasses.replace(clip, notes=(*source.notes, *rig.notes, *notes))
+    return Retargeted(clip, as_in_clip(source.skeleton), differences)
 
 
 def cache_folder() -> Path:
+    """Where results are kept between runs: MAGAIL_CACHE, or else the user's cache folder."""
     return Path(os.environ.get("MAGAIL_CACHE") or platformdirs.user_cache_path("magail"))
 
 

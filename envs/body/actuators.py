@@ -11,7 +11,8 @@ from magail.base.errors import InputError
 
 from .kinematics import BALL, FREE
 
-TRANSMISSION, GAIN = mujoco.mjtTrn, mujoco.mjtGain
+TRANSMISSION = mujoco.mjtTrn
+GAIN = mujoco.mjtGain
 ON_A_JOINT = [int(TRANSMISSION.mjTRN_JOINT), int(TRANSMISSION.mjTRN_JOINTINPARENT)]
 LINEAR = (GAIN.mjGAIN_FIXED, GAIN.mjGAIN_AFFINE)
 SERVOS = (GAIN.mjGAIN_PID, GAIN.mjGAIN_SO3)
@@ -24,7 +25,7 @@ Range = tuple[float, float]  # the least and the greatest
 
 @dataclass(frozen=True)
 class Drive:
-    """At the joint, after the gear, and added up over the joint's actuators."""
+    """What drives one joint, in N m and radians: after the gear, added up over its actuators."""
 
     stiffness: float = 0.0
     damping: float = 0.0  # of the servo, which counts against `torque`
@@ -39,8 +40,9 @@ class Drive:
 
 
 def joint_of(model: mujoco.MjModel, actuator: int) -> int | None:
-    """None for one that pulls on a tendon, a site or a body."""
-    kind, (target, reference) = model.actuator_trntype[actuator], model.actuator_trnid[actuator]
+    """The joint that an actuator drives. None for one that pulls on a tendon, a site or a body."""
+    kind = model.actuator_trntype[actuator]
+    target, reference = model.actuator_trnid[actuator]
     on_ball = kind == int(TRANSMISSION.mjTRN_SO3) and reference < 0
     return int(target) if kind in ON_A_JOINT or on_ball else None
 
@@ -51,6 +53,12 @@ def working_actuators(model: mujoco.MjModel, strict: bool) -> list[int]:
     if strict:
         disabled = [group for group in range(GROUPS) if model.opt.disableactuator & (1 << group)]
     return np.flatnonzero(~np.isin(model.actuator_group, disabled)).tolist()
+
+
+def clear_controls(spec: mujoco.MjSpec) -> None:
+    """Delete the file's actuators, and the sensors and keyframes that may refer to them."""
+    for element in (*spec.sensors, *spec.keys, *spec.actuators):
+        spec.delete(element)
 
 
 def add_servo(spec: mujoco.MjSpec, joint: str, strict: bool) -> mujoco.MjsActuator:
@@ -107,8 +115,8 @@ def _within(inner: Range, outer: Range) -> Range:
 def _drive(model: mujoco.MjModel, actuator: int, name: str, two_ended: bool) -> list[float]:
     """The fields of `Drive` for one actuator, with both ends of its range."""
     # An actuator may have several controls and several outputs, so those have their own indices.
-    control, output = model.actuator_ctrladr[actuator], model.actuator_outadr[actuator]
-    gears = model.actuator_gear[output]
+    control = model.actuator_ctrladr[actuator]
+    gears = model.actuator_gear[model.actuator_outadr[actuator]]
     gear = gears[np.abs(gears).argmax()]
     kind = GAIN(model.actuator_gaintype[actuator])
     gain = model.actuator_gainprm[actuator]
@@ -144,7 +152,8 @@ def dropped_features(model: mujoco.MjModel, strict: bool) -> list[str]:
     """Notes on what is lost when each joint's actuators become one position servo."""
     lost: dict[str, list[str]] = {}
     for actuator in working_actuators(model, strict):
-        joint, name = joint_of(model, actuator), model.actuator(actuator).name or f"#{actuator}"
+        joint = joint_of(model, actuator)
+        name = model.actuator(actuator).name or f"#{actuator}"
         if joint is None or model.jnt_type[joint] == FREE:
             lost.setdefault("left out the actuators that drive no joint", []).append(name)
         elif model.actuator_actnum[actuator] or model.actuator_delay[actuator]:

@@ -7,15 +7,16 @@ import math
 import mujoco
 import numpy as np
 
-from .rig import GEOM
+from .surface import GEOM
 
 LONGEST_STEP = 0.01  # seconds
-ITERATIONS, TOLERANCE = 10, 1e-4
+ITERATIONS = 10  # of the solver
+TOLERANCE = 1e-4
 KEPT_CAPSULES = 2  # of a sole that is made of many
 
 
 def cheap_model(model: mujoco.MjModel, dt: float) -> mujoco.MjModel:
-    """Longer steps, the PGS solver, and fewer contacts under each foot.
+    """Longer steps, the PGS solver, and fewer contacts under each foot. `dt` is the control step.
 
     Self-collisions stay: they cost little, and a policy that has never met them does not transfer.
     """
@@ -23,11 +24,15 @@ def cheap_model(model: mujoco.MjModel, dt: float) -> mujoco.MjModel:
     option = model.opt
     option.timestep = max(dt / math.ceil(dt / LONGEST_STEP - 1e-9), option.timestep)
     option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    option.solver, option.cone = mujoco.mjtSolver.mjSOL_PGS, mujoco.mjtCone.mjCONE_PYRAMIDAL
-    option.iterations, option.tolerance, option.noslip_iterations = ITERATIONS, TOLERANCE, 0
+    option.solver = mujoco.mjtSolver.mjSOL_PGS
+    option.cone = mujoco.mjtCone.mjCONE_PYRAMIDAL
+    option.iterations = ITERATIONS
+    option.tolerance = TOLERANCE
+    option.noslip_iterations = 0
     for body in range(1, model.nbody):
         spare = _spare_capsules(model, body)
-        model.geom_contype[spare] = model.geom_conaffinity[spare] = 0
+        model.geom_contype[spare] = 0
+        model.geom_conaffinity[spare] = 0
     return model
 
 
@@ -35,7 +40,8 @@ def _spare_capsules(model: mujoco.MjModel, body: int) -> np.ndarray:
     """Of thin capsules side by side in one plane, all but the two that span the largest area."""
     solid = (model.geom_contype | model.geom_conaffinity) > 0
     own = solid & (model.geom_bodyid == body) & (model.geom_type == int(GEOM.mjGEOM_CAPSULE))
-    if len(geoms := np.flatnonzero(own)) <= KEPT_CAPSULES:
+    geoms = np.flatnonzero(own)
+    if len(geoms) <= KEPT_CAPSULES:
         return geoms[:0]
     ends = np.empty((len(geoms), 2, 3))
     for pair, geom in zip(ends, geoms, strict=True):
@@ -43,11 +49,14 @@ def _spare_capsules(model: mujoco.MjModel, body: int) -> np.ndarray:
         mujoco.mju_rotVecQuat(half, model.geom_size[geom, 1] * np.eye(3)[2], model.geom_quat[geom])
         pair[:] = model.geom_pos[geom] + half, model.geom_pos[geom] - half
     points = ends.reshape(-1, 3)
-    if np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[2] > 1e-3:
+    thickness = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[2]
+    if thickness > 1e-3:
         return geoms[:0]
 
     def area(pair: tuple[int, ...]) -> float:
+        """By the diagonals between the capsules' ends, whichever way round they lie."""
         (a, b), (c, d) = ends[list(pair)]
         return float(np.linalg.norm(np.cross([c - a, d - a], [d - b, c - b]), axis=1).max())
 
-    return np.delete(geoms, max(itertools.combinations(range(len(geoms)), 2), key=area))
+    kept = max(itertools.combinations(range(len(geoms)), KEPT_CAPSULES), key=area)
+    return np.delete(geoms, kept)

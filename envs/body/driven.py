@@ -116,6 +116,7 @@ class DrivenBody:
 
     @functools.cached_property
     def scale(self) -> np.ndarray:
+        """[joints]: the radians by which one unit of action moves a target."""
         reach = np.where(np.isfinite(self.torque), self.torque / self.stiffness, 1.0)
         return (ACTION_TORQUE * reach).round(DECIMALS).clip(min=10**-DECIMALS)
 
@@ -126,4 +127,5 @@ class DrivenBody:
 
 
 def is_end(rig: Rig, link: int, links: list[int]) -> bool:
+    """Whether none of `links` hangs from `link`."""
     return not set(rig.below(link)[1:]) & set(links)

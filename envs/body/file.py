@@ -28,6 +28,8 @@ REVISION = 4
 # From this one on, what a file says holds, or is refused: such as a mimic joint, or a pose.
 STRICT_REVISION = 4
 OUR_CHARACTER = "the character"
+CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
+MODEL_SUFFIXES = (".xml", ".urdf")
 
 
 @dataclass(frozen=True)
@@ -78,16 +80,18 @@ class BodyFile:
         return per_joint.overridden(values, joints, patterns, key, self.name)
 
     def to_dict(self) -> dict[str, Any]:
+        """As a model stores it."""
         return dataclasses.asdict(self)
 
     def spec(self) -> mujoco.MjSpec:
+        """The body, parsed anew, with its assets."""
         assets = {name: text.encode("latin-1") for name, text in self.assets.items()}
         spec = mujoco.MjSpec.from_string(self.xml, assets=assets)
         spec.assets = assets
         return spec
 
 
-def read_body(body: Any, revision: int = REVISION) -> BodyFile:
+def read_body(body: object, revision: int = REVISION) -> BodyFile:
     """From an MJCF's, a URDF's or a config's path, or a model's own. None is our character.
 
     A path is read by the rules of `revision`.
@@ -107,12 +111,13 @@ def read_body(body: Any, revision: int = REVISION) -> BodyFile:
     return _from_model(path, revision)
 
 
-def is_same_body(body: Any, stored: Mapping[str, Any]) -> bool:
+def is_same_body(body: object, stored: Mapping[str, Any]) -> bool:
     """Whether `body`, read by the rules of that time, is the one that a model has `stored`."""
     return read_body(body, stored.get("revision", 1)).is_same(stored)
 
 
 def our_character(revision: int) -> BodyFile:
+    """The humanoid that comes with the package."""
     own = resources.files("magail.envs").joinpath("assets/character.xml")
     return BodyFile(OUR_CHARACTER, own.read_text("utf-8"), revision=revision)
 
@@ -120,10 +125,6 @@ def our_character(revision: int) -> BodyFile:
 def stored_body(saved: Mapping[str, Any]) -> dict[str, Any]:
     """Of the model of a character or a robot. Until revision 3, ours was not stored."""
     return saved.get("body") or our_character(1).to_dict()
-
-
-CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
-MODEL_SUFFIXES = (".xml", ".urdf")
 
 
 def _from_model(path: Path, revision: int) -> BodyFile:
@@ -169,12 +170,13 @@ def _from_config(path: Path, revision: int) -> BodyFile:
     if content.get("physics_rate") is not None:
         rate = per_joint.read_number(content["physics_rate"], "physics_rate", path)
         limits.check(path, rate, limits.PHYSICS_RATE, "physics steps a second", "Lower that rate.")
-        changes |= {"physics_rate": int(rate), "timestep": 1 / rate}
+        changes["physics_rate"] = int(rate)
+        changes["timestep"] = 1 / rate
     body = _from_model(path.parent / typed_path(named), revision)
     return dataclasses.replace(body, **changes)
 
 
-def link_names(given: Any) -> tuple[str, ...]:
+def link_names(given: object) -> tuple[str, ...]:
     """A list of names, or one text with commas between them."""
     names = given if isinstance(given, list | tuple) else str(given).split(",")
     return tuple(name for name in (as_typed(name).strip() for name in names) if name)

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -9,11 +10,29 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-FREE, BALL, SLIDE = (int(getattr(mujoco.mjtJoint, f"mjJNT_{k}")) for k in ("FREE", "BALL", "SLIDE"))
+FREE = int(mujoco.mjtJoint.mjJNT_FREE)
+BALL = int(mujoco.mjtJoint.mjJNT_BALL)
+SLIDE = int(mujoco.mjtJoint.mjJNT_SLIDE)  # from this type on, a joint has one value
 
 
 def has_free_root(model: mujoco.MjModel) -> bool:
+    """Whether the first joint is a free one, so that `qpos` opens with the root's pose."""
     return model.njnt > 0 and model.jnt_type[0] == FREE
+
+
+class LimitedJoints(NamedTuple):
+    """The hinges and slides that have a range. Each field is [joints]."""
+
+    joints: np.ndarray
+    columns: np.ndarray  # of `qpos`
+    low: np.ndarray
+    high: np.ndarray
+
+
+def limited_joints(model: mujoco.MjModel) -> LimitedJoints:
+    """A model's joint ranges, in radians or metres."""
+    joints = np.flatnonzero((model.jnt_limited > 0) & (model.jnt_type >= SLIDE))
+    return LimitedJoints(joints, model.jnt_qposadr[joints], *model.jnt_range[joints].T)
 
 
 def quat_columns(model: mujoco.MjModel) -> list[int]:
@@ -24,7 +43,7 @@ def quat_columns(model: mujoco.MjModel) -> list[int]:
 
 
 def rotation(quat: Tensor) -> Tensor:
-    """Matrices [..., 3, 3] from quaternions of any length."""
+    """Matrices [..., 3, 3] from wxyz quaternions [..., 4] of any length."""
     w, x, y, z = (2**0.5 * quat / quat.norm(dim=-1, keepdim=True)).unbind(dim=-1)
     entries = [
         *(1 - y * y - z * z, x * y - w * z, x * z + w * y),
@@ -47,7 +66,7 @@ def _copied(content: bytes, dtype: torch.dtype, device: torch.device) -> Tensor:
 
 @dataclass(frozen=True)
 class Point:
-    """A place fixed in a body."""
+    """A point that is fixed in a body, at an offset in metres in that body's frame."""
 
     body: int
     offset: tuple[float, ...] = (0.0, 0.0, 0.0)
@@ -61,57 +80,67 @@ class Pose:
     rotation: list[Tensor]  # [..., 3, 3]
 
     def locate(self, points: list[Point]) -> Tensor:
-        """[..., points, 3]"""
-        offsets = [_constant(self.position[0], point.offset) for point in points]
-        each = zip((point.body for point in points), offsets, strict=True)
-        places = [self.position[body] + self.rotation[body] @ offset for body, offset in each]
-        return torch.stack(places, dim=-2)
+        """The points' positions in the world [..., points, 3]."""
+        positions = []
+        for point in points:
+            offset = _constant(self.position[0], point.offset)
+            positions.append(self.position[point.body] + self.rotation[point.body] @ offset)
+        return torch.stack(positions, dim=-2)
 
 
 def forward(model: mujoco.MjModel, qpos: Tensor) -> Pose:
     """What `mj_kinematics` gives for each row of `qpos` [..., nq]."""
     # Inside, the poses are the last axis and a rotation is [column, row, pose]. Then a product with
     # a constant is one wide matrix product, and all else runs along memory.
-    batch, constant = qpos.shape[:-1], functools.partial(_constant, qpos)
+    constant = functools.partial(_constant, qpos)
     values = qpos.reshape(-1, model.nq).T.contiguous()
     angles = values - constant(model.qpos0)[:, None]
-    sines, versines = angles.sin(), 1 - angles.cos()
-    rest, offsets = rotation(constant(model.body_quat)), constant(model.body_pos)
-    crosses = constant(np.cross(np.eye(3), model.jnt_axis[:, None]))
+    sines = angles.sin()
+    versines = 1 - angles.cos()
+    rest_rotations = rotation(constant(model.body_quat))
+    offsets = constant(model.body_pos)
+    cross_matrices = constant(np.cross(np.eye(3), model.jnt_axis[:, None]))
 
     def times(frame: Tensor, matrix: Tensor) -> Tensor:
         """Each pose's rotation times one matrix or vector."""
         return (matrix.t() @ frame.flatten(1)).unflatten(-1, (3, -1))
 
-    def turn_of(quat: Tensor) -> Tensor:
-        return rotation(quat.T).permute(2, 1, 0).contiguous()
+    def rotation_at(column: int) -> Tensor:
+        """Of the quaternion that begins at that column of `qpos`."""
+        return rotation(values[column : column + 4].T).permute(2, 1, 0).contiguous()
 
     positions = [torch.zeros_like(values[:3])]
-    rotations = [rest[0, ..., None].expand(3, 3, values.shape[1])]
+    rotations = [rest_rotations[0, ..., None].expand(3, 3, values.shape[1])]
     for body in range(1, model.nbody):
         parent = model.body_parentid[body]
         frame = rotations[parent]
-        place = positions[parent] + times(frame, offsets[body])
+        position = positions[parent] + times(frame, offsets[body])
         if model.body_quat[body, 0] != 1:
-            frame = times(frame, rest[body])
+            frame = times(frame, rest_rotations[body])
         for joint in model.body_jntadr[body] + np.arange(model.body_jntnum[body]):
-            kind, at = model.jnt_type[joint], model.jnt_qposadr[joint]
+            kind = model.jnt_type[joint]
+            column = model.jnt_qposadr[joint]
             if kind == FREE:
-                place, frame = values[at : at + 3], turn_of(values[at + 3 : at + 7])
+                position = values[column : column + 3]
+                frame = rotation_at(column + 3)
                 continue
             if kind == SLIDE:
-                place = place + angles[at] * times(frame, constant(model.jnt_axis[joint]))
+                position = position + angles[column] * times(frame, constant(model.jnt_axis[joint]))
                 continue
             if kind == BALL:
-                turned = (frame * turn_of(values[at : at + 4])[:, :, None]).sum(dim=1)
+                rotated = (frame * rotation_at(column)[:, :, None]).sum(dim=1)
             else:  # Rodrigues' formula
-                swept = times(frame, crosses[joint])
-                turned = frame.addcmul(sines[at], swept)
-                turned.addcmul_(versines[at], times(swept, crosses[joint]))
+                swept = times(frame, cross_matrices[joint])
+                rotated = frame.addcmul(sines[column], swept)
+                rotated.addcmul_(versines[column], times(swept, cross_matrices[joint]))
             if model.jnt_pos[joint].any():
-                place = place + times(frame - turned, constant(model.jnt_pos[joint]))
-            frame = turned
-        positions.append(place)
+                position = position + times(frame - rotated, constant(model.jnt_pos[joint]))
+            frame = rotated
+        positions.append(position)
         rotations.append(frame)
-    places = [place.T.reshape(*batch, 3) for place in positions]
-    return Pose(places, [frame.permute(2, 1, 0).reshape(*batch, 3, 3) for frame in rotations])
+
+    batch = qpos.shape[:-1]
+    return Pose(
+        [position.T.reshape(*batch, 3) for position in positions],
+        [frame.permute(2, 1, 0).reshape(*batch, 3, 3) for frame in rotations],
+    )

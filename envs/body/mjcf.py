@@ -57,7 +57,8 @@ def read_mjcf(path: Path) -> mujoco.MjSpec:
         if path.suffix in (".xml", ".urdf") and b"\0" not in head:
             spec = mujoco.MjSpec.from_file(str(path))
         else:
-            text, folder = read_xml(path), path.parent.resolve()
+            text = read_xml(path)
+            folder = path.parent.resolve()
             with contextlib.chdir(folder):  # where its includes are
                 spec = mujoco.MjSpec.from_string(text)
             spec.modelfiledir = f"{folder}/"
@@ -65,7 +66,8 @@ def read_mjcf(path: Path) -> mujoco.MjSpec:
     for name in sorted({geom.classname.geom.material for geom in spec.geoms} - defined):
         defined.add(spec.add_material(name=name).name)  # a geom cannot unset its class's
     for geom in spec.geoms:
-        geom.material = geom.material if geom.material in defined else ""
+        if geom.material not in defined:
+            geom.material = ""
     return spec
 
 
@@ -101,7 +103,8 @@ def gather_assets(spec: mujoco.MjSpec, folder: Path) -> dict[str, bytes]:
         user.file = embedded(directory, user.file)
         if is_texture:
             user.cubefiles = [embedded(directory, name) for name in user.cubefiles]
-    spec.meshdir = spec.texturedir = ""
+    spec.meshdir = ""
+    spec.texturedir = ""
     spec.assets = assets
     return assets
 

@@ -13,6 +13,7 @@ from .actuators import (
     Drive,
     add_servo,
     by_values,
+    clear_controls,
     drives_of,
     dropped_features,
     joint_of,
@@ -37,13 +38,20 @@ from .stance import (
 
 CONTROL_RATE = 50.0
 # BeyondMimic's rule: the rotor alone would swing at 10 Hz, with a damping ratio of 2.
-FREQUENCY, DAMPING_RATIO = 2 * math.pi * 10, 2.0
+FREQUENCY = 2 * math.pi * 10  # rad/s
+DAMPING_RATIO = 2.0
 ARMATURE_A_TORQUE = 1.5e-4  # kg m^2 for each N m: about that of Unitree's motors
 LIGHT = 0.01  # of the robot's mass
 
 
 class Robot(DrivenBody):
-    """Its `links` are the root, and then one for each group of joints, such as a hip."""
+    """A robot's file, with a position servo on each driven joint, standing on a floor.
+
+    Its `links` are the root, and then one for each group of joints, such as a hip.
+
+    Args:
+        control_rate: Actions a second.
+    """
 
     clearance = 0.07  # robots' clips are mostly retargeted by others, and their feet often slide
     free_weight = 0.6  # its arms follow well enough, and their noise hides what the legs do
@@ -83,11 +91,8 @@ class Robot(DrivenBody):
         self.rig = Rig(self.model, file.name, file.links, round_shapes=file.strict)
         self.rig.followers = [coupling.follower for coupling in self.couplings]
         notes += self._stand(original)
-        overlaps = "" if original.nactuator else self._exclude_overlaps(spec)
-        if overlaps:
-            notes.append(f"these links overlap as it stands, and do not collide: {overlaps}.")
-            self.model = spec.compile()
-            self.rig.model = self.model
+        if not original.nactuator:
+            notes += self._exclude_overlaps(spec)
         return notes
 
     def _rated_speeds(self) -> np.ndarray:
@@ -101,7 +106,8 @@ class Robot(DrivenBody):
     @property
     def front_feet(self) -> list[Point]:
         """Where the foremost foot on the left, and that on the right, touch the floor."""
-        pose, soles = self.rig.pose(torch.from_numpy(self.stance)), []
+        pose = self.rig.pose(torch.from_numpy(self.stance))
+        soles = []
         for foot in self.feet:
             points, radii = self.rig.surface([foot])
             soles.append(points[int((pose.locate(points)[:, 2] - radii).argmin())])
@@ -111,7 +117,7 @@ class Robot(DrivenBody):
     def _install_servos(
         self, spec: mujoco.MjSpec, original: mujoco.MjModel, drives: list[Drive]
     ) -> list[str]:
-        """Gains come from the config, else from the file, else from the rule."""
+        """Put servos in the place of the file's actuators. Returns notes on what it chose."""
         dofs = original.jnt_dofadr[self.joints]
         kp = np.array([drive.stiffness for drive in drives])
         kd = np.array([drive.damping for drive in drives])
@@ -119,6 +125,37 @@ class Robot(DrivenBody):
         armature = original.dof_armature[dofs] + [drive.armature for drive in drives]
         stated = np.stack([kp, kd, torque, armature])
         self._set_torque_limits(drives)
+        armature = self._choose_gains(kp, kd, armature)
+
+        ranges = _target_ranges(original, self.file.strict)
+        clear_controls(spec)
+        for index, joint_id in enumerate(self.joints):
+            joint = spec.joints[joint_id]
+            joint.name = self.joint_names[index]
+            joint.armature = armature[index]
+            joint.damping[0] += drives[index].passive_damping
+            joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+            servo = add_servo(spec, joint.name, self.file.strict)
+            servo.set_to_position(kp=self.stiffness[index], kv=self.damping[index])
+            servo.ctrllimited = joint_id in ranges
+            servo.ctrlrange = ranges.get(joint_id, (0, 0))
+            has_limit = bool(np.isfinite(self.torque[index]))
+            servo.forcelimited = has_limit
+            servo.forcerange = self.torque_range[index] if has_limit else (0, 0)
+
+        chosen = np.stack([self.stiffness, self.damping, self.torque, armature])
+        text = "chose stiffness {:.4g}, damping {:.3g}, torque limit {:.4g} and armature {:.3g}"
+        texts = [""] * len(drives)
+        for index in np.flatnonzero(~np.isclose(chosen, stated).all(axis=0)).tolist():
+            texts[index] = text.format(*chosen[:, index])
+        return by_values(self.joint_names, texts)
+
+    def _choose_gains(self, kp: np.ndarray, kd: np.ndarray, armature: np.ndarray) -> np.ndarray:
+        """Set `stiffness` and `damping`, and return the armature. All are [joints].
+
+        Each comes from the config, else from the file's own values, else from BeyondMimic's rule.
+        """
+        derived = kp == 0
         armature = self._configured("armature", armature)
         kp = self._configured("stiffness", kp)
         unknown = (kp == 0) & (armature == 0) & np.isinf(self.torque)
@@ -128,7 +165,7 @@ class Robot(DrivenBody):
                 'torque limit to derive one from. Give it <limit effort="..."> in a URDF, '
                 "`actuatorfrcrange` in an MJCF, or `stiffness` in a body config."
             )
-        derived = stated[0] == 0
+
         guessed = np.where(
             np.isinf(self.torque), kp / FREQUENCY**2, ARMATURE_A_TORQUE * self.torque
         )
@@ -136,31 +173,11 @@ class Robot(DrivenBody):
         self.stiffness = np.where(kp > 0, kp, armature * FREQUENCY**2)
         kd = np.where(derived & (kd == 0), 2 * DAMPING_RATIO * self.stiffness / FREQUENCY, kd)
         self.damping = self._configured("damping", kd)
-
-        ranges = _target_ranges(original, self.file.strict)
-        for unused in (*spec.sensors, *spec.keys, *spec.actuators):
-            spec.delete(unused)
-        for index, joint in enumerate(self.joints):
-            own, limit = spec.joints[joint], self.torque[index]
-            own.name, own.armature = self.joint_names[index], armature[index]
-            own.damping[0] += drives[index].passive_damping
-            own.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
-            servo = add_servo(spec, own.name, self.file.strict)
-            servo.set_to_position(kp=self.stiffness[index], kv=self.damping[index])
-            servo.ctrllimited, servo.ctrlrange = joint in ranges, ranges.get(joint, (0, 0))
-            servo.forcelimited = bool(np.isfinite(limit))
-            servo.forcerange = self.torque_range[index] if np.isfinite(limit) else (0, 0)
-        chosen = np.stack([self.stiffness, self.damping, self.torque, armature])
-        layout = "stiffness {:.4g}, damping {:.3g}, torque limit {:.4g} and armature {:.3g}"
-        changed = ~np.isclose(chosen, stated).all(axis=0)
-        texts = [
-            f"chose {layout.format(*one)}" * new
-            for one, new in zip(chosen.T, changed.tolist(), strict=True)
-        ]
-        return by_values(self.joint_names, texts)
+        return armature
 
     def _set_options(self, spec: mujoco.MjSpec, original: mujoco.MjModel) -> list[str]:
-        option, notes = spec.option, []
+        """Check the time step, and change what servos cannot work with. Returns notes."""
+        option = spec.option
         option.timestep = self.file.timestep or option.timestep
         substeps = self.dt / option.timestep
         if abs(substeps - round(substeps)) > 1e-3 or substeps < 0.5:
@@ -171,11 +188,13 @@ class Robot(DrivenBody):
                 f"second of {self.name}. Use {' or '.join(f'{rate / n:.6g}' for n in counts)}, or "
                 "change <option timestep>, or `physics_rate` in a body config."
             )
+        notes = []
         own_servos = original.actuator_biastype.any()
         if option.integrator == mujoco.mjtIntegrator.mjINT_EULER and not own_servos:
             option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
             notes.append("steps by implicitfast, as Euler's method is unstable with servos.")
-        if option.enableflags & (sleep := int(mujoco.mjtEnableBit.mjENBL_SLEEP)):
+        sleep = int(mujoco.mjtEnableBit.mjENBL_SLEEP)
+        if option.enableflags & sleep:
             option.enableflags &= ~sleep
             notes.append("turned sleep off.")
         return notes
@@ -213,16 +232,22 @@ class Robot(DrivenBody):
                 )
         return notes
 
-    def _exclude_overlaps(self, spec: mujoco.MjSpec) -> str:
+    def _exclude_overlaps(self, spec: mujoco.MjSpec) -> list[str]:
         """A file without actuators was not made for MuJoCo, and its shapes often overlap."""
-        model, data = self.model, mujoco.MjData(self.model)
+        model = self.model
+        data = mujoco.MjData(model)
         data.qpos[:] = self.stance
         mujoco.mj_forward(model, data)
-        pairs = model.geom_bodyid[data.contact.geom]
-        named = sorted({tuple(model.body(b).name for b in pair) for pair in pairs if pair.all()})
-        for first, second in named:
+        pairs = [pair for pair in model.geom_bodyid[data.contact.geom] if pair.all()]
+        names = sorted({tuple(model.body(link).name for link in pair) for pair in pairs})
+        if not names:
+            return []
+        for first, second in names:
             spec.add_exclude(bodyname1=first, bodyname2=second)
-        return ", ".join(map(" and ".join, named))
+        self.model = spec.compile()
+        self.rig.model = self.model
+        overlaps = ", ".join(map(" and ".join, names))
+        return [f"these links overlap as it stands, and do not collide: {overlaps}."]
 
 
 def _drives(model: mujoco.MjModel, file: BodyFile) -> dict[int, Drive]:
@@ -266,7 +291,8 @@ def _target_ranges(model: mujoco.MjModel, strict: bool) -> dict[int | None, np.n
 
 def _key_links(rig: Rig) -> list[int]:
     """Of the links that differ only in pitch, roll and yaw: a limb's last, and else the middle."""
-    model, groups = rig.model, dict[str, list[int]]()
+    model = rig.model
+    groups: dict[str, list[int]] = {}
     moved = [body for body in rig.bodies[1:] if model.body_jntnum[body]]
     for body in moved:
         name = model.body(body).name or str(body)

@@ -19,8 +19,11 @@ STEMS = {
     "wrist": ("wrist", "hand", "palm"),
 }
 ABOVE = {"hip": "knee", "shoulder": "elbow"}  # each must be an ancestor of the other
-BELOW = {"ankle": "knee", "toe": "ankle", "wrist": "elbow"}
-LIMBS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
+BELOW = {"ankle": "knee", "toe": "ankle", "wrist": "elbow"}  # each must be a descendant
+PARENTS = {"knee": "hip", "elbow": "shoulder", **BELOW}
+LEG = ("hip", "knee", "ankle")
+ARM = ("shoulder", "elbow", "wrist")
+LIMBS = (LEG, ARM)
 REQUIRED = tuple(f"{side}_{joint}" for side in SIDES for limb in LIMBS for joint in limb)
 ROLES = (*REQUIRED, "left_toe", "right_toe")
 FILLER = {"link", "joint", "jnt", "bone", "body", "bend", "pitch", "roll", "yaw", "x", "y", "z"}
@@ -35,7 +38,8 @@ def _spellings(name: str) -> set[str]:
 
 def _ancestors(parents: Sequence[int], index: int) -> list[int]:
     found = []
-    while (index := parents[index]) >= 0:
+    while parents[index] >= 0:
+        index = parents[index]
         found.append(index)
     return found
 
@@ -47,9 +51,13 @@ def recognise(
     where: str,
     preferred: int = 0,
 ) -> dict[str, int]:
-    """The index of each role that has a match. `given` settles roles by name.
+    """The index in `names` of each role that has a match.
 
-    Any match among the first `preferred` names goes before the surest among the others.
+    Args:
+        parents: The index of each name's parent, or -1.
+        given: Names by role, which settle those roles.
+        where: The skeleton's name, for messages.
+        preferred: Any match among so many first names goes before the surest among the others.
     """
     found = {}
     for role, name in given.items():
@@ -62,9 +70,12 @@ def recognise(
     spellings = [_spellings(name) for name in names]
 
     def fits(index: int, side: str, joint: str) -> bool:
-        if (lower := found.get(f"{side}_{ABOVE.get(joint)}")) is not None:
+        """Whether it lies in the tree as it should, against the roles that are found so far."""
+        lower = found.get(f"{side}_{ABOVE.get(joint)}")
+        if lower is not None:
             return index in _ancestors(parents, lower)
-        if (upper := found.get(f"{side}_{BELOW.get(joint)}")) is not None:
+        upper = found.get(f"{side}_{BELOW.get(joint)}")
+        if upper is not None:
             return upper in _ancestors(parents, index)
         return index not in found.values()
 
@@ -72,7 +83,8 @@ def recognise(
         for pool, stem in itertools.product((spellings[:preferred], spellings), stems):
             wanted = {side + stem, side[0] + stem, stem + side, stem + side[0]}
             named = [i for i, spelled in enumerate(pool) if spelled & wanted]
-            if matches := [index for index in named if fits(index, side, joint)]:
+            matches = [index for index in named if fits(index, side, joint)]
+            if matches:
                 found.setdefault(f"{side}_{joint}", matches[0])
                 break
     return found
@@ -81,7 +93,9 @@ def recognise(
 def require_all(
     found: Mapping[str, object], names: Sequence[str], where: str, section: str
 ) -> None:
-    if missing := [role for role in REQUIRED if role not in found]:
+    """Refuse a skeleton that lacks a role. `section` is the key of a mapping that can name it."""
+    missing = [role for role in REQUIRED if role not in found]
+    if missing:
         listed = ", ".join(name for name in dict.fromkeys(names[:80]) if name)
         raise InputError(
             f"{where} has an unknown skeleton: no match was found for {', '.join(missing)}. Its "

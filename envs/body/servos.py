@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -13,6 +14,7 @@ from .actuators import (
     Drive,
     add_servo,
     by_values,
+    clear_controls,
     drives_of,
     dropped_features,
     joint_torque_range,
@@ -28,6 +30,19 @@ from .stance import feet_of, standing_pose
 JOINT = mujoco.mjtJoint
 LAG = 0.06  # seconds: damping over stiffness, where the body gives no damping
 OVERREACH = 1.0  # radians by which a target may lead its joint past a limit
+WEAK = 0.2  # a gain below this share of what is needed is a passive spring or friction
+GRAVITY = 9.81
+SOLVER_ITERATIONS = 20
+SOLVER_TOLERANCE = 1e-4
+
+
+class Gains(NamedTuple):
+    """What drives the joints, in the order of the servos. Each field is [joints]."""
+
+    stiffness: np.ndarray
+    damping: np.ndarray
+    torque: np.ndarray
+    armature: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -41,7 +56,15 @@ class Source:
 
 
 class Character(DrivenBody):
-    """`ground` are the links that may touch the floor, and `low` and `high` bound the targets."""
+    """An MJCF body with a position servo on each actuated joint, standing on a floor.
+
+    Args:
+        ground_links: Names of the links that may touch the floor, in the place of the file's.
+
+    Attributes:
+        ground: Those links. By default they are the feet.
+        low: [joints], the least target of each servo in radians, and likewise `high`.
+    """
 
     dt = 1 / CONTROL_RATE
 
@@ -59,16 +82,19 @@ class Character(DrivenBody):
         if file.strict:
             check_feet_meet_floor(self.rig, self.feet)
             self._configured("speed", np.zeros(len(self.joints)))  # refuses unknown joints
-        allowed = file.ground_links if ground_links is None else ground_links
-        named = None if allowed is None else self.rig.links_named(allowed, "ground_links")
-        self.ground = self.feet if named is None else named
+        if ground_links is None:
+            ground_links = file.ground_links
+        if ground_links is None:
+            self.ground = self.feet
+        else:
+            self.ground = self.rig.links_named(ground_links, "ground_links")
         if not self.ground:
             raise InputError("ground_links is empty, so every step would be a fall. Name the feet.")
-        pairs = zip(source.joints, source.drives, strict=True)
-        own = np.array([_own_gains(source.model, joint, drive) for joint, drive in pairs]).T
-        self.stiffness, self.damping = self._gains(*own[:2])
+        own = _own_gains(source)
+        self.stiffness, self.damping = self._gains(own.stiffness, own.damping)
         self._set_torque_limits(source.drives)
-        self._install_gains(own[3])
+        self._set_options()
+        self._install_gains(own.armature)
         notes = [*source.notes, *self._changes(source.model, own)]
         self.notes = [f"{self.name}: {note}" for note in notes]
         limited = model.jnt_limited[self.joints, None] > 0
@@ -102,18 +128,19 @@ class Character(DrivenBody):
     def _gains(self, stiffness: np.ndarray, damping: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the config, else from the MJCF if it has gains that can carry it, else by weight."""
         needed = self._stiffness_by_weight()
-        weak = stiffness < 0.2 * needed  # a passive spring, not a gain
+        weak = stiffness < WEAK * needed
         stiffness = self._configured("stiffness", np.where(weak, needed, stiffness))
-        damping = np.where(weak | (damping < 0.2 * LAG * stiffness), LAG * stiffness, damping)
+        damping = np.where(weak | (damping < WEAK * LAG * stiffness), LAG * stiffness, damping)
         return stiffness, self._configured("damping", damping)
 
     def _stiffness_by_weight(self) -> np.ndarray:
         """A leg must hold the whole body upright, and any other joint what hangs from it."""
-        model, data = self.model, mujoco.MjData(self.model)
+        model = self.model
+        data = mujoco.MjData(model)
         data.qpos[:] = self.stance
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
-        weight = 9.81 * model.body_subtreemass
+        weight = GRAVITY * model.body_subtreemass
         upright = weight[self.rig.root] * data.subtree_com[self.rig.root, 2]
         bodies = model.jnt_bodyid[self.joints]
         lever = np.linalg.norm(data.subtree_com[bodies] - data.xanchor[self.joints], axis=1)
@@ -121,19 +148,22 @@ class Character(DrivenBody):
         hanging = (25 * weight[bodies] * lever).clip(0.1 * upright, 1.5 * upright)
         return np.where(in_leg, upright, hanging)
 
-    def _changes(self, original: mujoco.MjModel, own: np.ndarray) -> list[str]:
+    def _changes(self, original: mujoco.MjModel, own: Gains) -> list[str]:
         """All in which the simulated body differs from its file."""
-        model, option = self.model, original.opt
+        model = self.model
+        option = original.opt
         armature = model.dof_armature[model.jnt_dofadr[self.joints]]
-        now = np.stack([self.stiffness, self.damping, self.torque, armature])
-        keys = ("stiffness", "damping", "torque", "armature")
+        now = Gains(self.stiffness, self.damping, self.torque, armature)
 
-        def changed(before: np.ndarray, after: np.ndarray) -> str:
-            each = zip(keys, before, after, strict=True)
-            return ", ".join(f"{k} {a:.3g} -> {b:.3g}" for k, a, b in each if not np.isclose(a, b))
+        def changed(joint: int) -> str:
+            return ", ".join(
+                f"{key} {before[joint]:.3g} -> {after[joint]:.3g}"
+                for key, before, after in zip(Gains._fields, own, now, strict=True)
+                if not np.isclose(before[joint], after[joint])
+            )
 
         notes = [*self.rig.notes, *dropped_features(original, self.file.strict)]
-        notes += by_values(self.joint_names, list(map(changed, own.T, now.T)))
+        notes += by_values(self.joint_names, [changed(joint) for joint in range(len(self.joints))])
         notes += coupling_notes(model, self.couplings)
         if self.file.speed:
             notes.append("has no use for `speed`, which only --env Robot holds its clips to.")
@@ -145,22 +175,35 @@ class Character(DrivenBody):
         method = f"steps by {'implicitfast' if self.limits_substeps else 'Euler'} and PGS"
         return [*notes, f"{method}, at {step}. --env Robot keeps the file's physics."]
 
-    def _install_gains(self, armature: np.ndarray) -> None:
-        model, dofs = self.model, self.model.jnt_dofadr[self.joints]
-        model.opt.timestep = 1 / self.file.physics_rate
-        model.opt.solver, model.opt.iterations = mujoco.mjtSolver.mjSOL_PGS, 20
-        model.opt.tolerance, model.opt.cone = 1e-4, mujoco.mjtCone.mjCONE_PYRAMIDAL
-        model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
-        model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
-        model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1] = self.stiffness, -self.stiffness
-        model.jnt_stiffness[self.joints], model.jnt_actfrclimited[self.joints] = 0, False
+    def _set_options(self) -> None:
+        option = self.model.opt
+        option.timestep = 1 / self.file.physics_rate
+        option.solver = mujoco.mjtSolver.mjSOL_PGS
+        option.iterations = SOLVER_ITERATIONS
+        option.tolerance = SOLVER_TOLERANCE
+        option.cone = mujoco.mjtCone.mjCONE_PYRAMIDAL
+        option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
+        option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
         if self.limits_substeps:
-            model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-            model.dof_damping[dofs], model.actuator_biasprm[:, 2] = 0, -self.damping
-            model.actuator_forcelimited[:] = limited = np.isfinite(self.torque)
+            option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        else:
+            option.integrator = mujoco.mjtIntegrator.mjINT_EULER
+
+    def _install_gains(self, armature: np.ndarray) -> None:
+        """Write the gains and limits into the model. `armature` [joints] is the file's own."""
+        model = self.model
+        dofs = model.jnt_dofadr[self.joints]
+        model.actuator_gainprm[:, 0] = self.stiffness
+        model.actuator_biasprm[:, 1] = -self.stiffness
+        model.jnt_stiffness[self.joints] = 0
+        model.jnt_actfrclimited[self.joints] = False
+        if self.limits_substeps:
+            model.dof_damping[dofs] = 0
+            model.actuator_biasprm[:, 2] = -self.damping
+            limited = np.isfinite(self.torque)
+            model.actuator_forcelimited[:] = limited
             model.actuator_forcerange[limited] = self.torque_range[limited]
         else:
-            model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
             model.dof_damping[dofs] = self.damping
         # The contact solver does not see implicit damping, and would let a light foot sink and
         # slide. At its limit a servo damps nothing, and a lighter joint would swing between limits.
@@ -170,6 +213,7 @@ class Character(DrivenBody):
 
     @property
     def substeps(self) -> int:
+        """Physics steps for each action."""
         return self.file.physics_rate // CONTROL_RATE
 
 
@@ -189,39 +233,48 @@ def _first_drives(model: mujoco.MjModel) -> dict[int, Drive]:
     """As bodies of revision 1 were read: each joint's first actuator, taken for a plain one."""
     drives: dict[int, Drive] = {}
     for index in np.flatnonzero(np.isin(model.actuator_trntype, ON_A_JOINT)):
-        joint, gear = int(model.actuator_trnid[index, 0]), np.abs(model.actuator_gear[index]).max()
-        servo = -model.actuator_biasprm[index, 1:3] * gear**2 * (model.actuator_biastype[index] > 0)
+        joint = int(model.actuator_trnid[index, 0])
+        gear = np.abs(model.actuator_gear[index]).max()
+        has_bias = model.actuator_biastype[index] > 0
+        stiffness, damping = -model.actuator_biasprm[index, 1:3] * gear**2 * has_bias
         limits = [joint_torque_range(model, joint, two_ended=False)[1]]
         if model.actuator_forcelimited[index]:
             limits.append(gear * np.abs(model.actuator_forcerange[index]).max())
-        if model.actuator_ctrllimited[index] and not servo[0]:
+        if model.actuator_ctrllimited[index] and not stiffness:
             force = model.actuator_gainprm[index, 0] * model.actuator_ctrlrange[index]
             limits.append(gear * np.abs(force).max())
         if model.jnt_type[joint] != FREE:
-            drives.setdefault(joint, Drive(servo[0], servo[1], (-min(limits), min(limits))))
+            drives.setdefault(joint, Drive(stiffness, damping, (-min(limits), min(limits))))
     return dict(sorted(drives.items()))
 
 
-def _own_gains(model: mujoco.MjModel, joint: int, drive: Drive) -> list[float]:
-    """The stiffness, damping, torque limit and armature that the MJCF gives a joint."""
-    dof = model.jnt_dofadr[joint]
-    damping = drive.damping + drive.passive_damping + model.dof_damping[dof]
-    armature = drive.armature + model.dof_armature[dof]
-    return [drive.stiffness + model.jnt_stiffness[joint], damping, drive.torque, armature]
+def _own_gains(source: Source) -> Gains:
+    """What the MJCF gives each joint, by its actuators and by itself."""
+    model = source.model
+    rows = []
+    for joint, drive in zip(source.joints, source.drives, strict=True):
+        dof = model.jnt_dofadr[joint]
+        stiffness = drive.stiffness + model.jnt_stiffness[joint]
+        damping = drive.damping + drive.passive_damping + model.dof_damping[dof]
+        armature = drive.armature + model.dof_armature[dof]
+        rows.append((stiffness, damping, drive.torque, armature))
+    return Gains(*np.array(rows).T)
 
 
 def _with_servos(
     spec: mujoco.MjSpec, driven: list[int], strict: bool
 ) -> tuple[mujoco.MjModel, list[int]]:
     """The model, and for each of its servos the original's joint."""
-    joints, sources = {index: spec.joints[index] for index in driven}, []
-    for unused in (*spec.sensors, *spec.keys, *spec.actuators):
-        spec.delete(unused)
+    joints = {index: spec.joints[index] for index in driven}
+    clear_controls(spec)
+    sources = []
     for index, joint in joints.items():
         joint.name = joint.name or f"joint{index}"
-        for axis in _as_hinges(joint) if int(joint.type) == BALL else [joint]:
+        axes = _as_hinges(joint) if int(joint.type) == BALL else [joint]
+        for axis in axes:
             servo = add_servo(spec, axis.name, strict)
-            servo.ctrllimited = servo.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
+            servo.ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE
+            servo.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
             sources.append(index)
     lay_floor(spec)
     return spec.compile(), sources
@@ -229,10 +282,15 @@ def _with_servos(
 
 def _as_hinges(ball: mujoco.MjsJoint) -> list[mujoco.MjsJoint]:
     """A servo follows one angle, so a ball joint becomes three hinges."""
-    name, hinges = ball.name, [ball, ball.parent.add_joint(), ball.parent.add_joint()]
+    name = ball.name
     limit = ball.range[1]
+    hinges = [ball, ball.parent.add_joint(), ball.parent.add_joint()]
     for hinge, letter in zip(hinges, "yxz", strict=True):
-        hinge.name, hinge.type, hinge.pos = f"{name}_{letter}", JOINT.mjJNT_HINGE, ball.pos
-        hinge.axis, hinge.range = np.eye(3)["xyz".index(letter)], (-limit, limit)
-        hinge.limited, hinge.armature = ball.limited, ball.armature
+        hinge.name = f"{name}_{letter}"
+        hinge.type = JOINT.mjJNT_HINGE
+        hinge.pos = ball.pos
+        hinge.axis = np.eye(3)["xyz".index(letter)]
+        hinge.range = (-limit, limit)
+        hinge.limited = ball.limited
+        hinge.armature = ball.armature
     return hinges

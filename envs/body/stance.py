@@ -12,13 +12,16 @@ from .kinematics import SLIDE
 from .rig import Rig
 
 STANCES = ("stand", "home")  # keyframes that are taken for the standing pose
-# In heights of the root. A link that reaches below the first when standing is a foot, unless it
-# hangs from above the second, does not reach the third, and has a foot under it: that is a shin.
-FOOT_HEIGHT, ANKLE_HEIGHT, SOLE_HEIGHT = 0.05, 0.2, 0.01
+# In heights of the root. A link that reaches below FOOT_HEIGHT when standing is a foot, or else a
+# shin: one that hangs from above ANKLE_HEIGHT, does not reach SOLE_HEIGHT and has a foot under it.
+FOOT_HEIGHT = 0.05
+ANKLE_HEIGHT = 0.2
+SOLE_HEIGHT = 0.01
 ROUNDING = 0.005  # by which a typed angle may pass its joint's range, as 1.571 does pi / 2
 
 
 def keyframe(model: mujoco.MjModel) -> np.ndarray | None:
+    """The `qpos` of the file's last keyframe that is named as one of `STANCES`, if it has one."""
     keys = [key for key in range(model.nkey) if model.key(key).name in STANCES]
     return model.key_qpos[keys[-1]].copy() if keys else None
 
@@ -98,13 +101,15 @@ def check_above_floor(rig: Rig, stance: np.ndarray) -> None:
 
 
 def feet_of(rig: Rig, stance: np.ndarray, revision: int) -> list[int]:
+    """The links that a body stands on in `stance` [nq], by the rules of its file's `revision`."""
     heights, bodies = rig.heights(torch.from_numpy(stance))
-    shares, places = heights.numpy() / stance[2], rig.pose(torch.from_numpy(stance)).position
+    shares = heights.numpy() / stance[2]
+    positions = rig.pose(torch.from_numpy(stance)).position
     low = np.unique(bodies[shares < FOOT_HEIGHT]).tolist()
 
     def is_shin(link: int) -> bool:
         raised = shares[bodies == link].min() > SOLE_HEIGHT
-        hangs = float(places[link][2]) > ANKLE_HEIGHT * stance[2]
+        hangs = float(positions[link][2]) > ANKLE_HEIGHT * stance[2]
         return raised and hangs and any(other in low for other in rig.below(link)[1:])
 
     return [link for link in low if revision == 1 or not is_shin(link)]

@@ -167,16 +167,20 @@ def _limit(limit: ElementTree.Element, key: str, joint: str, path: Path) -> floa
 
 def _find_meshes(robot: ElementTree.Element, path: Path) -> list[str]:
     """Give each mesh its full path. A missing one that is only for looks is left out."""
-    compiler, lost = robot.find("mujoco/compiler"), []
-    folder = "" if compiler is None else compiler.attrib.pop("meshdir", "")
+    compiler = robot.find("mujoco/compiler")
+    folder = ""
     if compiler is not None:
+        folder = compiler.attrib.pop("meshdir", "")
         compiler.set("strippath", "false")
+    lost = []
     for link in robot.findall("link"):
         for shape in link.findall("visual") + link.findall("collision"):
-            if (mesh := shape.find("geometry/mesh")) is None:
+            mesh = shape.find("geometry/mesh")
+            if mesh is None:
                 continue
             name = mesh.get("filename", "")
-            if found := _locate(name, path.parent.resolve(), folder):
+            found = _locate(name, path.parent.resolve(), folder)
+            if found:
                 mesh.set("filename", str(found))
             elif shape.tag == "visual":
                 link.remove(shape)
@@ -187,8 +191,10 @@ def _find_meshes(robot: ElementTree.Element, path: Path) -> list[str]:
                     f"{name}, which was not found as STL or OBJ. Put it beside the URDF or in "
                     "meshes/, or give that link a <box>, <sphere> or <cylinder>."
                 )
+    if not lost:
+        return []
     note = f"left out {len(lost)} <visual> meshes that are missing or not STL or OBJ"
-    return [f"{note}, such as {lost[0]}."] if lost else []
+    return [f"{note}, such as {lost[0]}."]
 
 
 def _locate(name: str, beside: Path, folder: str) -> Path | None:

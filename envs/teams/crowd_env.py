@@ -1,7 +1,7 @@
 """Crowd as a PettingZoo `ParallelEnv`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -10,8 +10,13 @@ from pettingzoo import ParallelEnv
 
 from magail.base.errors import InputError
 
-from .crowd import Crowd
+from ..protocol import Step
+from .crowd import IDLE, Crowd
 from .scene import TOP_CHANGE, WIDTH, Scene
+
+Observations = dict[str, np.ndarray]
+Flags = dict[str, bool]
+Infos = dict[str, dict[str, object]]
 
 
 class CrowdEnv(ParallelEnv):
@@ -20,7 +25,9 @@ class CrowdEnv(ParallelEnv):
     metadata: ClassVar = {"name": "crowd_v0", "render_modes": []}
 
     def __init__(self, scene: Scene, replay: float | Sequence[str] = 0.0) -> None:
-        self.scene, self.replay, self.render_mode = scene, replay, None
+        self.scene = scene
+        self.replay = replay
+        self.render_mode = None
         self.possible_agents = [f"person_{name}" for name in self._crowd().controlled()]
         self.agents: list[str] = []
         self._observed = spaces.Box(-np.inf, np.inf, (WIDTH,), np.float32)
@@ -33,42 +40,58 @@ class CrowdEnv(ParallelEnv):
         return Crowd(self.scene, self.scene.most_at_once, self.replay, copies=1)
 
     def observation_space(self, agent: str) -> spaces.Box:
+        """What a person sees, which docs/teams.md lists."""
         return self._observed
 
     def action_space(self, agent: str) -> spaces.Box:
+        """A change of velocity in m/s, forwards and to the left."""
         return self._actions[agent]
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
-        """The scene is the same for every seed."""
-        self.crowd, self._steps_left = self._crowd(), self.scene.steps - 1
+    def reset(self, seed: int | None = None, options: object = None) -> tuple[Observations, Infos]:
+        """Begin the scene, which is the same for every seed."""
+        self.crowd = self._crowd()
+        self._steps_left = self.scene.steps - 1
         observations = self._next_agents()
         return observations, {agent: {} for agent in observations}
 
-    def _next_agents(self) -> dict[str, np.ndarray]:
+    def _next_agents(self) -> Observations:
         """Time passes until there is someone to act, or the scene is over."""
         crowd = self.crowd
-        while self._steps_left and (crowd.row < 0).all():
-            self._advance(np.zeros((len(crowd.row), 2), np.float32))
-        slots = np.flatnonzero(crowd.row >= 0)
-        names = (self.scene.people[person] for person in self.scene.person[crowd.row[slots]])
-        self._slots = {f"person_{name}": slot for name, slot in zip(names, slots, strict=True)}
-        self.agents, obs = list(self._slots), crowd.observe()[0].numpy()
+        while self._steps_left and (crowd.row == IDLE).all():
+            self._advance(self._no_actions())
+        self._slots = {}
+        for slot in np.flatnonzero(crowd.row != IDLE):
+            name = self.scene.people[self.scene.person[crowd.row[slot]]]
+            self._slots[f"person_{name}"] = slot
+        self.agents = list(self._slots)
+        obs = crowd.observe()[0].numpy()
         return {agent: obs[slot] for agent, slot in self._slots.items()}
 
-    def _advance(self, rows: np.ndarray) -> Any:
-        self._steps_left -= 1
-        return self.crowd.step([torch.from_numpy(rows)])[0]
+    def _no_actions(self) -> np.ndarray:
+        return np.zeros((len(self.crowd.row), 2), np.float32)
 
-    def step(self, actions: Mapping[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
-        rows, acted = np.zeros((len(self.crowd.row), 2), np.float32), self._slots
+    def _advance(self, actions: np.ndarray) -> Step:
+        self._steps_left -= 1
+        return self.crowd.step([torch.from_numpy(actions)])[0]
+
+    def step(
+        self, actions: Mapping[str, np.ndarray]
+    ) -> tuple[Observations, dict[str, float], Flags, Flags, Infos]:
+        """Move everyone on. Those who enter in this step are in its result, with a reward of 0."""
+        acted = self._slots
+        by_slot = self._no_actions()
         for agent, slot in acted.items():
             if agent not in actions or not np.isfinite(actions[agent]).all():
                 raise InputError(f"{agent} is in the scene, but was given no finite action.")
-            rows[slot] = actions[agent]
-        step = self._advance(rows)
+            by_slot[slot] = actions[agent]
+        step = self._advance(by_slot)
+
         observations = {agent: step.next_obs[slot].numpy() for agent, slot in acted.items()}
-        observations |= self._next_agents()
-        rewards = {a: float(step.reward[acted[a]]) if a in acted else 0.0 for a in observations}
+        observations.update(self._next_agents())
+        rewards = dict.fromkeys(observations, 0.0)
+        for agent, slot in acted.items():
+            rewards[agent] = float(step.reward[slot])
         terminated = {agent: agent not in self._slots for agent in observations}
-        infos: dict[str, Any] = {agent: {} for agent in observations}
-        return observations, rewards, terminated, dict.fromkeys(observations, False), infos
+        truncated = dict.fromkeys(observations, False)
+        infos: Infos = {agent: {} for agent in observations}
+        return observations, rewards, terminated, truncated, infos

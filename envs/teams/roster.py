@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -18,16 +18,19 @@ def stem(agent: str) -> str:
 
 
 def alike(one: EnvSpec, other: EnvSpec) -> bool:
+    """Whether two agents have the same observations and actions, so that one policy fits both."""
     return _spaces(one) == _spaces(other)
 
 
-def _spaces(spec: EnvSpec) -> tuple[Any, ...]:
+def _spaces(spec: EnvSpec) -> Hashable:
     actions = spec.action_low, spec.action_high, spec.action_shape, spec.choices, spec.first_choices
     return spec.obs_parts, *actions
 
 
 @dataclass(frozen=True)
 class Team:
+    """Agents that share a policy."""
+
     name: str
     agents: tuple[str, ...]  # those known when it was formed
     patterns: tuple[str, ...]  # of the names of others that belong to it
@@ -35,6 +38,8 @@ class Team:
 
 
 class Roster(tuple[Team, ...]):
+    """An env's teams, in the order of their policies."""
+
     def named_by(self, agent: str) -> list[int]:
         """The teams that list an agent, or else have a pattern for it, or else agents like it."""
         tests = (
@@ -69,29 +74,32 @@ class Roster(tuple[Team, ...]):
         )
 
     def to_list(self) -> list[dict[str, Any]]:
+        """As a model stores it."""
         return [dataclasses.asdict(team) for team in self]
 
     @classmethod
     def from_list(cls, stored: Sequence[Mapping[str, Any]]) -> "Roster":
+        """The inverse of `to_list`."""
         return cls(Team(**{**team, "spec": EnvSpec.from_dict(team["spec"])}) for team in stored)
 
 
-def form_teams(specs: Mapping[str, EnvSpec], named: Mapping[str, Any], share: bool) -> Roster:
-    """The `named` teams, then one for each kind of the other agents, or for each of them."""
-    teams, left = [], dict(specs)
+def form_teams(specs: Mapping[str, EnvSpec], named: Mapping[str, object], share: bool) -> Roster:
+    """The teams that the user names, and then teams for all other agents.
+
+    Args:
+        specs: By agent.
+        named: By a team's name, a pattern for its agents' names or a list of patterns.
+        share: Whether the other agents form one team for each kind, or else one each.
+    """
+    teams = []
+    unassigned = dict(specs)
     for name, given in named.items():
-        patterns = tuple(map(str, given if isinstance(given, list | tuple) else [given]))
-        for pattern in patterns:
-            if not any(agent == pattern or fnmatchcase(agent, pattern) for agent in specs):
-                raise InputError(
-                    f"--teams: {pattern} names no agent.{suggest(pattern, specs)} The env has "
-                    f"{', '.join(list(specs)[:12])}."
-                )
-        agents = [a for a in specs if any(a == p or fnmatchcase(a, p) for p in patterns)]
+        patterns = _patterns(given, specs)
+        agents = [agent for agent in specs if any(_matches(agent, one) for one in patterns)]
         if not agents:
             raise InputError(f"--teams: {name} is empty. List its agents.")
         for agent in agents:
-            if left.pop(agent, None) is None:
+            if unassigned.pop(agent, None) is None:
                 raise InputError(f"--teams: {agent} is in two teams. Leave it in one.")
             if not alike(specs[agent], specs[agents[0]]):
                 raise InputError(
@@ -99,12 +107,50 @@ def form_teams(specs: Mapping[str, EnvSpec], named: Mapping[str, Any], share: bo
                     f"so they cannot share the policy of {name}."
                 )
         teams.append(Team(name, tuple(agents), patterns, specs[agents[0]]))
-    kinds: dict[Any, list[str]] = {}
-    for agent, spec in left.items():
-        kinds.setdefault(_spaces(spec) if share else agent, []).append(agent)
-    stems = [stem(same[0]) * (len(set(map(stem, same))) == 1) for same in kinds.values()]
-    for agents, name in zip(kinds.values(), stems, strict=True):
-        if not name or stems.count(name) > 1 or name in named:
-            name = agents[0] if len(kinds) + len(named) > 1 else "agents"
-        teams.append(Team(name + "_" * (name in named), tuple(agents), (), specs[agents[0]]))
+
+    kinds: dict[Hashable, list[str]] = {}
+    for agent, spec in unassigned.items():
+        kind = _spaces(spec) if share else agent
+        kinds.setdefault(kind, []).append(agent)
+    groups = list(kinds.values())
+    for agents, name in zip(groups, _team_names(groups, list(named)), strict=True):
+        teams.append(Team(name, tuple(agents), (), specs[agents[0]]))
     return Roster(teams)
+
+
+def _matches(agent: str, pattern: str) -> bool:
+    return agent == pattern or fnmatchcase(agent, pattern)
+
+
+def _patterns(given: object, specs: Mapping[str, EnvSpec]) -> tuple[str, ...]:
+    """One team's patterns, each of which must match an agent."""
+    listed = given if isinstance(given, list | tuple) else [given]
+    patterns = tuple(map(str, listed))
+    for pattern in patterns:
+        if not any(_matches(agent, pattern) for agent in specs):
+            raise InputError(
+                f"--teams: {pattern} names no agent.{suggest(pattern, specs)} The env has "
+                f"{', '.join(list(specs)[:12])}."
+            )
+    return patterns
+
+
+def _team_names(groups: list[list[str]], taken: list[str]) -> list[str]:
+    """Each group's common stem, or its first agent's name where the stem does not tell it apart."""
+    stems = [_common_stem(agents) for agents in groups]
+    is_only_team = len(groups) + len(taken) == 1
+    names = []
+    for agents, name in zip(groups, stems, strict=True):
+        if not name or stems.count(name) > 1 or name in taken:
+            name = "agents" if is_only_team else agents[0]
+        if name in taken:
+            name += "_"
+        names.append(name)
+    return names
+
+
+def _common_stem(agents: list[str]) -> str:
+    stems = {stem(agent) for agent in agents}
+    if len(stems) > 1:
+        return ""
+    return stems.pop()

@@ -3,62 +3,68 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 
 DT = 0.4  # seconds a step
-NEIGHBOURS, SIGHT = 6, 4.0  # the most that a person sees, and how far in metres
-TOP_SPEED, TOP_CHANGE = 3.5, 1.0  # m/s, and m/s a step along each axis
-FAR, LONG = 6.0, 64  # metres and steps: a goal that is farther or later looks no different
+NEIGHBOURS = 6  # the most others that a person sees
+SIGHT = 4.0  # metres within which they do
+TOP_SPEED = 3.5  # m/s
+TOP_CHANGE = 1.0  # m/s a step, along each axis
+FAR = 6.0  # metres: a goal that is farther looks no different
+LONG = 64  # steps: nor does one that is later
 STROLL = 0.4  # m/s
 AT_ONCE = 2048  # people whose columns are made together, which bounds the memory
-OWN_COLUMNS, WIDTH = 12, 12 + 5 * NEIGHBOURS
+OWN_COLUMNS = 12
+WIDTH = OWN_COLUMNS + 5 * NEIGHBOURS  # of an observation
 
 
 @dataclass(frozen=True)
 class Scene:
     """Tracks on one clock. Their rows lie one track after another, a row for each step.
 
-    Places and velocities are complex numbers, x + iy, so that turning them is a product.
+    Positions and velocities are complex numbers, x + iy, so that rotating them is a product.
     """
 
     name: str
     people: tuple[str, ...]
     entries: np.ndarray  # [people], the step of each one's first row
     lengths: np.ndarray  # [people], in rows
-    places: np.ndarray  # [rows], in metres
+    places: np.ndarray  # [rows], positions in metres
 
     @functools.cached_property
     def person(self) -> np.ndarray:
-        """Of each row, as are the next six."""
+        """[rows]: the index in `people` of the one whose track it is."""
         return np.repeat(np.arange(len(self.people)), self.lengths)
 
     @functools.cached_property
     def left(self) -> np.ndarray:
-        """The steps to the track's end."""
+        """[rows]: the steps to the track's end."""
         return self.lengths.cumsum()[self.person] - 1 - np.arange(len(self.places))
 
     @functools.cached_property
     def time(self) -> np.ndarray:
+        """[rows]: the step on the scene's clock."""
         return (self.entries + self.lengths - 1)[self.person] - self.left
 
     @functools.cached_property
     def goals(self) -> np.ndarray:
+        """[rows]: the position at which the track ends."""
         return self.places[np.arange(len(self.places)) + self.left]
 
     @functools.cached_property
     def velocities(self) -> np.ndarray:
-        """Of the step that led there. A person enters with that of their first step."""
-        velocities, firsts = np.diff(self.places, prepend=0) / DT, self.firsts
-        velocities[firsts] = velocities[firsts + 1]
+        """[rows]: of the step that led there, in m/s. A person enters with that of their first."""
+        velocities = np.diff(self.places, prepend=0) / DT
+        velocities[self.firsts] = velocities[self.firsts + 1]
         return velocities
 
     @functools.cached_property
     def schedule(self) -> np.ndarray:
-        """Where they would be on a straight line from start to goal, at a constant speed.
+        """[rows]: the position on a straight walk from start to goal, at a constant speed.
 
         One who would be slower than a stroll waits half way: nothing tells where they did stop.
         """
@@ -70,132 +76,224 @@ class Scene:
 
     @functools.cached_property
     def headings(self) -> np.ndarray:
-        """From the track's start to its goal. All that a person sees and does is in this frame."""
+        """[rows]: the unit vector from start to goal, in whose frame a person sees and acts."""
         way = (self.goals - self.places)[self.firsts]
         return np.exp(1j * np.angle(way))[self.person]
 
     @functools.cached_property
     def firsts(self) -> np.ndarray:
+        """[people]: the first row of each track."""
         return self.lengths.cumsum() - self.lengths
 
     @functools.cached_property
-    def _by_time(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.argsort(self.time, kind="stable"), np.bincount(self.time + 1).cumsum()
+    def _rows_by_time(self) -> np.ndarray:
+        return np.argsort(self.time, kind="stable")
+
+    @functools.cached_property
+    def _time_bounds(self) -> np.ndarray:
+        """[steps + 1]: where each step's rows begin in `_rows_by_time`."""
+        return np.bincount(self.time + 1).cumsum()
 
     @property
     def steps(self) -> int:
-        return len(self._by_time[1]) - 1
+        """How long the scene lasts."""
+        return len(self._time_bounds) - 1
 
     @property
     def most_at_once(self) -> int:
-        return int(np.diff(self._by_time[1]).max())
+        """The most people who are there at one step."""
+        return int(np.diff(self._time_bounds).max())
 
     def rows_at(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows at each of these steps, and for each of them which of the steps it is at."""
-        order, bounds = self._by_time
-        counts = bounds[times + 1] - bounds[times]
+        ends = self._time_bounds[times + 1]
+        counts = ends - self._time_bounds[times]
         which = np.repeat(np.arange(len(times)), counts)
-        return order[np.arange(len(which)) + (bounds[times + 1] - counts.cumsum())[which]], which
+        indices = np.arange(len(which)) + (ends - counts.cumsum())[which]
+        return self._rows_by_time[indices], which
 
     def arrays(self) -> list[np.ndarray]:
+        """All that holds its tracks, in the order of its fields."""
         return [self.entries, self.lengths, self.places]
 
     def to_dict(self) -> dict[str, Any]:
-        arrays = {key: torch.tensor(getattr(self, key)) for key in ("entries", "lengths", "places")}
-        return {"name": self.name, "people": self.people} | arrays
+        """As a model stores it."""
+        return {
+            "name": self.name,
+            "people": self.people,
+            "entries": torch.tensor(self.entries),
+            "lengths": torch.tensor(self.lengths),
+            "places": torch.tensor(self.places),
+        }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Scene":
+        """The inverse of `to_dict`."""
         arrays = (stored[key].numpy() for key in ("entries", "lengths", "places"))
         return cls(stored["name"], tuple(stored["people"]), *arrays)
 
 
 def in_sequence(scenes: Sequence[Scene]) -> Scene:
     """One after another on one clock, without the steps at which nobody is there."""
-    entries, people, start = [], [], 0
+    entries = []
+    people = []
+    start = 0
     for number, scene in enumerate(scenes, 1):
         times = np.unique(scene.time)
         entries.append(start + np.searchsorted(times, scene.entries))
-        people += [f"{name}_of_{number}" if len(scenes) > 1 else name for name in scene.people]
+        suffix = f"_of_{number}" if len(scenes) > 1 else ""
+        people += [name + suffix for name in scene.people]
         start += len(times)
-    columns = (entries, [one.lengths for one in scenes], [one.places for one in scenes])
-    return Scene(", ".join(s.name for s in scenes), tuple(people), *map(np.concatenate, columns))
+    return Scene(
+        ", ".join(scene.name for scene in scenes),
+        tuple(people),
+        np.concatenate(entries),
+        np.concatenate([scene.lengths for scene in scenes]),
+        np.concatenate([scene.places for scene in scenes]),
+    )
 
 
-def neighbours(places: np.ndarray, groups: np.ndarray, of: Any, count: int) -> tuple[Any, Any]:
-    """The distances and indices [of, count] of the nearest in the same group. inf is nobody."""
-    points = np.column_stack([places.real, places.imag, groups * (2 * SIGHT)])
-    tree, own = KDTree(points), np.arange(len(places))[of]
+class Neighbours(NamedTuple):
+    """The others around each observer, relative to them and in their frame. All are [people, n]."""
+
+    distances: np.ndarray  # inf where there is nobody
+    offsets: np.ndarray
+    velocities: np.ndarray
+
+    def of(self, people: slice) -> "Neighbours":
+        """Those of some of the observers."""
+        return Neighbours(*(values[people] for values in self))
+
+    def nearest_first(self) -> "Neighbours":
+        """The same, sorted by distance."""
+        order = self.distances.argsort()
+        return Neighbours(*(np.take_along_axis(values, order, axis=1) for values in self))
+
+
+def neighbours(
+    positions: np.ndarray, groups: np.ndarray, observers: np.ndarray | slice, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and indices [observers, count] of the nearest others. inf is nobody.
+
+    Args:
+        positions: [people], complex.
+        groups: [people], whole numbers. People see only those of their own group.
+        observers: An index into the people.
+    """
+    points = np.column_stack([positions.real, positions.imag, groups * (2 * SIGHT)])
+    tree = KDTree(points)
+    own = np.arange(len(positions))[observers]
     # Asked in the tree's own order, a large crowd's queries stay in the processor's cache.
     order = tree.indices.argsort()[own].argsort()
-    distances, indices = np.empty((len(own), count + 1)), np.empty((len(own), count + 1), int)
-    distances[order], indices[order] = tree.query(points[own[order]], count + 1, 0, 2, SIGHT)
+    distances = np.empty((len(own), count + 1))
+    indices = np.empty((len(own), count + 1), int)
+    distances[order], indices[order] = tree.query(
+        points[own[order]], count + 1, distance_upper_bound=SIGHT
+    )
     # Of two in one place, the other may come first.
     indices[:, 1:] = np.where(indices[:, 1:] == own[:, None], indices[:, :1], indices[:, 1:])
-    return distances[:, 1:], indices[:, 1:].clip(max=len(places) - 1)
+    return distances[:, 1:], indices[:, 1:].clip(max=len(positions) - 1)
 
 
 def observe(
-    scene: Scene, rows: np.ndarray, groups: np.ndarray, places: Any, velocities: Any, of: Any
+    scene: Scene,
+    rows: np.ndarray,
+    groups: np.ndarray,
+    positions: np.ndarray,
+    velocities: np.ndarray,
+    observers: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What the people `of` see [of, WIDTH], and how far the nearest other is.
+    """What some people see [observers, WIDTH], and how far the nearest other is [observers].
 
-    Everyone is given by their row of the scene, their copy of it, and where and how they now move.
+    Args:
+        rows: [people], each one's row of the scene.
+        groups: [people], each one's copy of the scene.
+        positions: [people], as they are now, and likewise `velocities`.
+        observers: Indices into the people.
     """
-    around = others_around(scene, rows, groups, places, velocities, of)
-    obs = np.empty((len(of), WIDTH), np.float32)
-    for first in range(0, len(of), AT_ONCE):
-        who = of[some := slice(first, first + AT_ONCE)]
-        plan = scene.left[rows[who]], scene.schedule[rows[who]]
-        obs[some, :OWN_COLUMNS] = own_columns(scene, rows[who], places[who], velocities[who], *plan)
-        obs[some, OWN_COLUMNS:] = neighbour_columns(*(part[some] for part in around))
-    return obs, around[0][:, 0]
+    others = others_around(scene, rows, groups, positions, velocities, observers)
+    obs = np.empty((len(observers), WIDTH), np.float32)
+    for first in range(0, len(observers), AT_ONCE):
+        chunk = slice(first, first + AT_ONCE)
+        people = observers[chunk]
+        own_rows = rows[people]
+        steps_left = scene.left[own_rows]
+        due = scene.schedule[own_rows]
+        own = own_columns(scene, own_rows, positions[people], velocities[people], steps_left, due)
+        obs[chunk, :OWN_COLUMNS] = own
+        obs[chunk, OWN_COLUMNS:] = neighbour_columns(others.of(chunk))
+    return obs, others.distances[:, 0]
 
 
 def others_around(
-    scene: Scene, rows: np.ndarray, groups: np.ndarray, places: Any, velocities: Any, of: Any
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distances [of, NEIGHBOURS] of the nearest, and their places and velocities from there."""
-    distances, others = neighbours(places, groups, of, NEIGHBOURS)
-    turn = scene.headings[rows[of]].conj()[:, None]
-    offsets, closing = (turn * (each[others] - each[of, None]) for each in (places, velocities))
-    return distances, offsets, closing
+    scene: Scene,
+    rows: np.ndarray,
+    groups: np.ndarray,
+    positions: np.ndarray,
+    velocities: np.ndarray,
+    observers: np.ndarray,
+) -> Neighbours:
+    """The `NEIGHBOURS` nearest to each observer. The arguments are those of `observe`."""
+    distances, others = neighbours(positions, groups, observers, NEIGHBOURS)
+    to_own_frame = scene.headings[rows[observers]].conj()[:, None]
+
+    def relative(vectors: np.ndarray) -> np.ndarray:
+        return to_own_frame * (vectors[others] - vectors[observers, None])
+
+    return Neighbours(distances, relative(positions), relative(velocities))
 
 
-def neighbour_columns(distances: np.ndarray, offsets: Any, closing: Any) -> np.ndarray:
-    nearness = np.exp(-distances)  # so that nobody is the same as someone far away
-    directions = nearness * offsets / np.maximum(np.abs(offsets), 1e-6)
-    seen = np.stack([nearness, *_parts(directions), *_parts(nearness * closing)], axis=2)
-    return seen.reshape(len(seen), WIDTH - OWN_COLUMNS)
+def neighbour_columns(others: Neighbours) -> np.ndarray:
+    """[people, 5 x NEIGHBOURS]: each other's nearness, and direction and velocity times that."""
+    nearness = np.exp(-others.distances)  # so that nobody is the same as someone far away
+    directions = nearness * others.offsets / np.maximum(np.abs(others.offsets), 1e-6)
+    columns = np.stack([nearness, *_xy(directions), *_xy(nearness * others.velocities)], axis=2)
+    return columns.reshape(len(columns), WIDTH - OWN_COLUMNS)
 
 
 def own_columns(
-    scene: Scene, rows: np.ndarray, places: Any, velocities: Any, left: Any, due: Any
+    scene: Scene,
+    rows: np.ndarray,
+    positions: np.ndarray,
+    velocities: np.ndarray,
+    steps_left: np.ndarray,
+    due: np.ndarray,
 ) -> np.ndarray:
-    """What a person knows of themselves, with `left` steps to go. docs/teams.md lists it.
+    """What people know of themselves [people, OWN_COLUMNS], which docs/teams.md lists.
 
-    `due` is where a straight walk would have them now.
+    All arrays are [people], and vectors are in the world's frame. `due` is where a straight walk
+    would have them now.
     """
-    turn, left = scene.headings[rows].conj(), np.maximum(left, 1)
-    goal, velocity = turn * (scene.goals[rows] - places), turn * velocities
-    needed = limited(goal / (left * DT), TOP_SPEED)
-    behind = limited(turn * (due - places), FAR)
-    vectors = (velocity, limited(goal, FAR), needed, (needed - velocity) / left, behind)
-    times = np.log(np.minimum(left, LONG)), 1 / left
-    return np.stack([*(part for vector in vectors for part in _parts(vector)), *times], axis=1)
+    to_own_frame = scene.headings[rows].conj()
+    steps_left = np.maximum(steps_left, 1)
+    goal = to_own_frame * (scene.goals[rows] - positions)
+    velocity = to_own_frame * velocities
+    needed_velocity = limited(goal / (steps_left * DT), TOP_SPEED)
+    lag = limited(to_own_frame * (due - positions), FAR)
+    columns = [
+        *_xy(velocity),
+        *_xy(limited(goal, FAR)),
+        *_xy(needed_velocity),
+        *_xy((needed_velocity - velocity) / steps_left),
+        *_xy(lag),
+        np.log(np.minimum(steps_left, LONG)),
+        1 / steps_left,
+    ]
+    return np.stack(columns, axis=1)
 
 
-def _parts(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _xy(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors.real, vectors.imag
 
 
 def limited(vectors: np.ndarray, length: float) -> np.ndarray:
+    """Complex vectors, shortened where they are longer than `length`."""
     return vectors * (length / np.maximum(np.abs(vectors), length))
 
 
 def as_actions(changes: np.ndarray) -> np.ndarray:
-    """From changes of velocity in each person's frame."""
-    return np.stack(_parts(changes), axis=1).clip(-TOP_CHANGE, TOP_CHANGE).astype(np.float32)
+    """Actions [people, 2], from complex changes of velocity in each person's frame."""
+    return np.stack(_xy(changes), axis=1).clip(-TOP_CHANGE, TOP_CHANGE).astype(np.float32)
 
 
 def recorded(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

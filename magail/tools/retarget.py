@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,15 +31,39 @@ from magail.experts.load import rig_with
 from magail.tools.animation import WRITERS, is_animation, write_animation
 
 BONE_COLOUR = (0.2, 0.45, 0.85, 1.0)
-Drawn = tuple[np.ndarray, Sequence[int]] | None  # a source skeleton's joints, and their parents
+Report = dict[str, Any]  # on one clip, as the command prints it
+
+
+class Job(NamedTuple):
+    """What a file held, and where its clip is to be written."""
+
+    found: Found
+    destination: Path
+
+
+class Skeleton(NamedTuple):
+    """A clip's source, for drawing it."""
+
+    positions: np.ndarray  # [frames, joints, 3]
+    parents: Sequence[int]
+
+
+class Converted(NamedTuple):
+    """A body's clip. One that was in the body's coordinates already has no source."""
+
+    clip: Clip
+    source: Skeleton | None
+    differences: dict[str, float]  # from that source
 
 
 def rig_of(env: str, mapping: JointMapping) -> tuple[Rig, EnvSource | None]:
-    """The body of an env, or of an MJCF file."""
+    """The body that `env` names, and that env unless it is a body's file."""
     if env.lower().endswith((*CONFIG_SUFFIXES, ".urdf")):
         body = read_body(env)
         body = dataclasses.replace(body, links=body.links | mapping.links)
-        return (Character if body.spec().actuators else Robot)(body).rig, None
+        if body.spec().actuators:
+            return Character(body).rig, None
+        return Robot(body).rig, None
     if env.lower().endswith(".xml"):
         return Rig(load_mjcf(Path(env)), env, mapping.links), None
     source = EnvSource(env)
@@ -56,42 +80,58 @@ def retarget_files(
     video: Path | str | None = None,
     video_width: int | None = None,
     clip_fps: float = 0.0,
-) -> list[dict[str, Any]]:
-    """Write a clip to `out`, an .npz, a .bvh or a .glb; or each as an .npz into that folder."""
+) -> list[Report]:
+    """Put motion files onto a body, and report on each clip.
+
+    Args:
+        files: Motion files, or folders of them.
+        out: An .npz, a .bvh or a .glb for one clip, or a folder that takes each as an .npz.
+        env: An env, or a body's file.
+        mapping: A file that says what the motion files do not, such as their joints' roles.
+        skip_bad: Whether to report a file that cannot be used and go on, or else to refuse it.
+        video: Where to write a video of the clips beside their sources.
+        video_width: In pixels.
+        clip_fps: The frame rate of files that state none.
+    """
     if not os.path.isdir(out):
         check_ending(out, (".npz", *WRITERS), "a clip of ours, an animation or a folder")
-    joints, passed = read_mapping(mapping, clip_fps), list[str]()
+    joints = read_mapping(mapping, clip_fps)
     rig, source = rig_of(env, joints)
-    paths = [Path(entry.source) for entry in expand(files, passed)]
+    passed_over: list[str] = []
+    paths = [Path(entry.source) for entry in expand(files, passed_over)]
     read, unread = each_usable(
         paths, lambda path: read_all(path, joints, source, for_a_body=True), skip_bad
     )
     found = [one for _, in_file in read for one in in_file]
     names = [_path_of(one, path, len(in_file)) for path, in_file in read for one in in_file]
-    jobs = list(zip(found, _destinations(names, Path(out)), strict=True))
+    jobs = list(map(Job, found, _destinations(names, Path(out))))
 
-    def convert(job: tuple[Found, Path]) -> tuple[Clip, Drawn, dict[str, float]]:
-        return _convert(job[0], rig, source, joints)
+    def convert(job: Job) -> Converted:
+        return _convert(job.found, rig, source, joints)
 
-    done, refusals = each_usable(
-        jobs, reporting(convert, len(jobs), "retargeting", "clips"), skip_bad
-    )
-    reports: list[dict[str, Any]] = [{"skipped": refusal} for refusal in unread + refusals]
-    for (_, destination), (clip, _, differences) in done:
-        keep_aside(destination)
-        if is_animation(destination):
-            write_animation(destination, rig, clip.qpos, clip.fps)
-        else:
-            clip.save(destination)
+    with_progress = reporting(convert, len(jobs), "retargeting", "clips")
+    done, refusals = each_usable(jobs, with_progress, skip_bad)
+    reports: list[Report] = [{"skipped": refusal} for refusal in unread + refusals]
+    for job, (clip, _, differences) in done:
+        _write(clip, rig, job.destination)
         measured = measure(clip, rig) | differences
-        reports.append({"wrote": str(destination), **measured, "notes": list(clip.notes)})
-    reports[-1]["notes"] += passed
+        reports.append({"wrote": str(job.destination), **measured, "notes": list(clip.notes)})
+    reports[-1]["notes"] += passed_over
     if video:
-        _film([converted[:2] for _, converted in done], rig, Path(video), video_width)
+        _film([converted for _, converted in done], rig, Path(video), video_width)
     return reports
 
 
+def _write(clip: Clip, rig: Rig, path: Path) -> None:
+    keep_aside(path)
+    if is_animation(path):
+        write_animation(path, rig, clip.qpos, clip.fps)
+    else:
+        clip.save(path)
+
+
 def measure(clip: Clip, rig: Rig) -> dict[str, float]:
+    """A clip's duration in seconds, and how well it fits the body and the floor."""
     qpos = torch.from_numpy(clip.qpos)
     return {
         "duration": clip.duration,
@@ -118,16 +158,16 @@ def _destinations(paths: list[Path], out: Path) -> list[Path]:
         return [out]
     names: dict[str, Path] = {}
     for path in paths:
-        name = path.stem if path.stem not in names else f"{path.parent.name}-{path.name}"
+        name = path.stem
+        if name in names:
+            name = f"{path.parent.name}-{path.name}"
         if name in names:
             raise InputError(f"{path} and {names[name]} would both become {name}.npz. Rename one.")
         names[name] = path
     return [out / f"{name}.npz" for name in names]
 
 
-def _convert(
-    found: Found, rig: Rig, source: EnvSource | None, mapping: JointMapping
-) -> tuple[Clip, Drawn, dict[str, float]]:
+def _convert(found: Found, rig: Rig, source: EnvSource | None, mapping: JointMapping) -> Converted:
     if isinstance(found, Demonstrations):
         clips = clips_of(fit(found, source.spec), rig, source.spec.dt) if source else []
         if len(clips) != 1:
@@ -139,28 +179,36 @@ def _convert(
     motion = as_source(found, rig, mapping)
     if isinstance(motion, Clip):
         clip = coupled(on_body(motion, rig), rig)
-        return dataclasses.replace(clip, notes=motion.notes + clip.notes), None, {}
+        return Converted(dataclasses.replace(clip, notes=motion.notes + clip.notes), None, {})
     result = retarget(motion, rig, mapping)
     clip = dataclasses.replace(result.clip, notes=(*motion.notes, *result.clip.notes))
-    return coupled(clip, rig), (result.source, motion.parents), result.differences
+    skeleton = Skeleton(result.source, motion.parents)
+    return Converted(coupled(clip, rig), skeleton, result.differences)
 
 
-def _film(clips: list[tuple[Clip, Drawn]], rig: Rig, path: Path, width: int | None) -> None:
+def _bones(skeleton: Skeleton, frame: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Both ends of each bone that has a length."""
+    positions = skeleton.positions[frame]
+    for joint, parent in enumerate(skeleton.parents):
+        if parent >= 0 and (positions[parent] != positions[joint]).any():
+            yield positions[parent], positions[joint]
+
+
+def _film(clips: list[Converted], rig: Rig, path: Path, width: int | None) -> None:
     """The clips one after another, each with its source on the left."""
     from magail.viewer import video
 
     def frames(stage: video.Stage) -> Iterator[np.ndarray]:
-        for clip, drawn in clips:
+        for clip, skeleton, _ in clips:
             stage.face(clip.qpos[0])
             for time in np.arange(0, clip.duration, 1 / video.frame_rate(path)):
                 frame = round(time * clip.fps)
                 stage.pose(clip.qpos[frame])
                 result = stage.render()
-                if drawn is not None:
-                    scene, (joints, parents) = stage.hide_body(), drawn
-                    for joint, parent in enumerate(parents):
-                        if parent >= 0 and (joints[frame, parent] != joints[frame, joint]).any():
-                            video.add_rod(scene, *joints[frame, [parent, joint]], BONE_COLOUR)  # type: ignore[call-arg]
+                if skeleton is not None:
+                    scene = stage.hide_body()
+                    for start, end in _bones(skeleton, frame):
+                        video.add_rod(scene, start, end, BONE_COLOUR)
                 yield np.concatenate([stage.render(), result], axis=1)
 
     width, height = video.frame_size(path, width)

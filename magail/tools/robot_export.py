@@ -35,6 +35,7 @@ class ActionCut(nn.Module):
         self.register_buffer("bounds", action_bounds(robot).clamp(-largest, largest).float())
 
     def forward(self, actions: Tensor) -> Tensor:
+        """`actions` [..., joints], within their bounds."""
         return actions.maximum(self.bounds[0]).minimum(self.bounds[1])
 
 
@@ -57,14 +58,15 @@ class TrackingGraph(nn.Module):
         )
 
     def example(self) -> tuple[Tensor, ...]:
+        """Inputs to trace the graph with."""
         return torch.ones(1, sum(self.inputs.sizes)), torch.zeros(1, 1)
 
     def forward(self, obs: Tensor, time_step: Tensor) -> tuple[Tensor, ...]:
         """`OUTPUTS`, from the `TrackingInputs.TERMS` [1, width] and a frame's number [1, 1]."""
         asked = self._frame(time_step)
         observed = self._observed_frame(obs, asked, self._frame(time_step - 1))
-        seen, prior = self.inputs(obs, observed)
-        actions = self.cut(prior + self.inputs.weights[observed] * self.actor(seen))
+        actor_obs, base_action = self.inputs(obs, observed)
+        actions = self.cut(base_action + self.inputs.weights[observed] * self.actor(actor_obs))
         # A controller fetches the first frame with an observation of zeros, and passes the answer
         # back as its last action. Training began each episode with zeros there.
         blank = obs.abs().sum(dim=1, keepdim=True) == 0
@@ -95,9 +97,11 @@ class JoystickGraph(nn.Module):
         self.cut = ActionCut(robot)
 
     def example(self) -> tuple[Tensor, ...]:
+        """Inputs to trace the graph with."""
         return (torch.ones(1, self.actor.spec.sensor_dim),)
 
     def forward(self, obs: Tensor) -> Tensor:
+        """The action [1, joints]."""
         return self.cut(self.actor(obs))
 
 

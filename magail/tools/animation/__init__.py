@@ -15,9 +15,11 @@ WRITERS = {".bvh": bvh_of, ".glb": glb_of}
 
 
 def is_animation(path: Path | str) -> bool:
+    """Whether the path's ending names a format that `write_animation` writes."""
     return Path(path).suffix.lower() in WRITERS
 
 
 def write_animation(path: Path, rig: Rig, qpos: np.ndarray, fps: float) -> None:
-    """`qpos` is [frames, nq], and the path's ending names the format."""
-    storage.write_atomically(path, WRITERS[path.suffix.lower()](armature_of(rig, qpos, fps)))
+    """Write the frames `qpos` [frames, nq], in the format that the path's ending names."""
+    encode = WRITERS[path.suffix.lower()]
+    storage.write_atomically(path, encode(armature_of(rig, qpos, fps)))

@@ -1,4 +1,4 @@
-"""Motion as animators' formats hold it: a tree of bones that are all unturned at rest."""
+"""Motion as animators' formats hold it: a tree of bones that are all unrotated at rest."""
 
 import re
 from dataclasses import dataclass
@@ -15,45 +15,61 @@ Y_UP = np.eye(3)[[1, 2, 0]]
 
 @dataclass(frozen=True)
 class Bone:
+    """One link of a body, and its motion."""
+
     name: str
     parent: int  # -1 for the root
     link: int  # MuJoCo's body
     axes: np.ndarray  # [3, 3], from the link's frame to the bone's
-    rest: np.ndarray  # [3], its place in its parent's frame
-    places: np.ndarray  # [frames, 3], likewise
-    turns: Rotation  # [frames], likewise
+    offset: np.ndarray  # [3], its position at rest, in its parent's frame
+    positions: np.ndarray  # [frames, 3], in its parent's frame
+    rotations: Rotation  # [frames], likewise
 
     @property
     def slides(self) -> bool:
-        """A link's origin moves within its parent unless its joints turn about that."""
-        return self.parent < 0 or bool(np.abs(self.places - self.rest).max() > 1e-5)
+        """A link's origin moves within its parent unless its joints rotate about that."""
+        return self.parent < 0 or bool(np.abs(self.positions - self.offset).max() > 1e-5)
 
 
 @dataclass(frozen=True)
 class Armature:
+    """A body's bones, in depth-first order."""
+
     rig: Rig
-    bones: list[Bone]  # depth first
+    bones: list[Bone]
     fps: float
+
+    def children(self, parent: int) -> list[int]:
+        """The indices of the bones that hang directly from one."""
+        return [index for index, bone in enumerate(self.bones) if bone.parent == parent]
 
 
 def armature_of(rig: Rig, qpos: np.ndarray, fps: float) -> Armature:
-    """A bone for each link, in metres. The body's default pose is the one of rest."""
-    pose = rig.pose(torch.from_numpy(np.vstack([rig.upright, qpos])))
-    places = [place.numpy() @ Y_UP.T for place in pose.position]
+    """A bone for each link, in metres, that moves as in `qpos` [frames, nq].
+
+    The body's default pose is the one of rest.
+    """
+    pose = rig.pose(torch.from_numpy(np.vstack([rig.upright, qpos])))  # the rest is frame 0
+    world_positions = [position.numpy() @ Y_UP.T for position in pose.position]
     axes = [Y_UP @ frames[0].numpy() for frames in pose.rotation]
-    turns = [
+    world_rotations = [
         Rotation.from_matrix(Y_UP @ frames.numpy() @ rest.T)
         for frames, rest in zip(pose.rotation, axes, strict=True)
     ]
     bones: list[Bone] = []
     for link in rig.bodies:
-        above = int(rig.model.body_parentid[link])
-        into = turns[above].inv()
-        local, turn = into.apply(places[link] - places[above]), into * turns[link]
         name = re.sub(r"[\s{}]+", "_", rig.model.body(link).name) or "link"
         if any(name == bone.name for bone in bones):
             name += f"_{link}"
-        parent = rig.bodies.index(above) if link != rig.root else -1
-        rest = local[0] * (parent >= 0)
-        bones.append(Bone(name, parent, link, axes[link], rest, local[1:], turn[1:]))
+        parent_link = int(rig.model.body_parentid[link])
+        into_parent = world_rotations[parent_link].inv()
+        positions = into_parent.apply(world_positions[link] - world_positions[parent_link])
+        rotations = into_parent * world_rotations[link]
+        if link == rig.root:
+            parent = -1
+            offset = np.zeros(3)
+        else:
+            parent = rig.bodies.index(parent_link)
+            offset = positions[0]
+        bones.append(Bone(name, parent, link, axes[link], offset, positions[1:], rotations[1:]))
     return Armature(rig, bones, fps)

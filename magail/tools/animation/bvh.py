@@ -1,7 +1,7 @@
 """Writing BVH."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,30 +12,47 @@ SHORTEST_TIP = 0.03  # metres: a bone of no length cannot be seen or picked
 
 
 def bvh_of(armature: Armature) -> bytes:
+    """The content of a BVH file, in metres and degrees."""
     columns = []
     for bone in armature.bones:
+        if bone.slides:
+            columns.append(bone.positions)
         with warnings.catch_warnings(action="ignore"):  # in gimbal lock, any split is right
-            angles = np.degrees(np.unwrap(bone.turns.as_euler(ORDER), axis=0))
-        columns += [bone.places, angles] if bone.slides else [angles]
+            angles = bone.rotations.as_euler(ORDER)
+        columns.append(np.degrees(np.unwrap(angles, axis=0)))
     rows = np.hstack(columns)
-    timing = ["MOTION", f"Frames: {len(rows)}", f"Frame Time: {1 / armature.fps:.9f}"]
-    return "\n".join(["HIERARCHY", *_joint(armature, 0), *timing, *map(_row, rows), ""]).encode()
+    lines = [
+        "HIERARCHY",
+        *_joint(armature, 0, "ROOT"),
+        "MOTION",
+        f"Frames: {len(rows)}",
+        f"Frame Time: {1 / armature.fps:.9f}",
+        *map(_row, rows),
+    ]
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _row(values: Iterable[float]) -> str:
     return " ".join(f"{value:z.6f}" for value in values)
 
 
-def _joint(armature: Armature, index: int) -> Iterator[str]:
+def _block(heading: str, lines: list[str]) -> list[str]:
+    return [heading, "{", *(f"\t{line}" for line in lines), "}"]
+
+
+def _joint(armature: Armature, index: int, keyword: str) -> list[str]:
+    """The lines of a bone and of all that hang from it."""
     bone = armature.bones[index]
-    channels = [f"{axis}position" for axis in "XYZ" if bone.slides]
-    channels += [f"{axis}rotation" for axis in ORDER]
-    children = [i for i, other in enumerate(armature.bones) if other.parent == index]
-    below = [line for child in children for line in _joint(armature, child)]
-    below = below or ["End Site", "{", f"\tOFFSET {_row(_tip(armature, bone))}", "}"]
-    inside = [f"OFFSET {_row(bone.rest)}", f"CHANNELS {len(channels)} {' '.join(channels)}", *below]
-    yield f"{'JOINT' if index else 'ROOT'} {bone.name}"
-    yield from ["{", *(f"\t{line}" for line in inside), "}"]
+    channels = [f"{axis}rotation" for axis in ORDER]
+    if bone.slides:
+        channels = ["Xposition", "Yposition", "Zposition", *channels]
+    lines = [f"OFFSET {_row(bone.offset)}", f"CHANNELS {len(channels)} {' '.join(channels)}"]
+    children = armature.children(index)
+    for child in children:
+        lines += _joint(armature, child, "JOINT")
+    if not children:
+        lines += _block("End Site", [f"OFFSET {_row(_tip(armature, bone))}"])
+    return _block(f"{keyword} {bone.name}", lines)
 
 
 def _tip(armature: Armature, bone: Bone) -> np.ndarray:
@@ -43,5 +60,5 @@ def _tip(armature: Armature, bone: Bone) -> np.ndarray:
     tip = 2 * bone.axes @ armature.rig.model.body_ipos[bone.link]
     if np.linalg.norm(tip) >= SHORTEST_TIP:
         return tip
-    onwards = bone.rest if bone.rest.any() else np.array([0.0, 1, 0])
+    onwards = bone.offset if bone.offset.any() else np.array([0.0, 1, 0])
     return SHORTEST_TIP * onwards / np.linalg.norm(onwards)
