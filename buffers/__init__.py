@@ -7,5 +7,12 @@ from .replay import ReplayBuffer
 from .rollout import RolloutBuffer
 from .transitions import Expert, Transitions
 
-__all__ = ["Demonstrations", "Expert", "ReplayBuffer", "RolloutBuffer", "Transitions"]
-__all__ += ["fit", "read_demonstrations"]
+__all__ = [
+    "Demonstrations",
+    "Expert",
+    "ReplayBuffer",
+    "RolloutBuffer",
+    "Transitions",
+    "fit",
+    "read_demonstrations",
+]

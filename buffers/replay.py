@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class ReplayBuffer:
-    """A ring of rows that overwrites the oldest."""
+    """A ring of `capacity` rows, each of `width` values, that overwrites the oldest."""
 
     def __init__(self, capacity: int, width: int, device: torch.device) -> None:
         self.rows = torch.zeros(capacity, width, device=device)
@@ -17,9 +17,10 @@ class ReplayBuffer:
         return min(self.added, len(self.rows))
 
     def add(self, rows: Tensor) -> None:
+        """Store rows [N, width]."""
         rows = rows[-len(self.rows) :]
-        places = torch.arange(self.added, self.added + len(rows), device=rows.device)
-        self.rows[places % len(self.rows)] = rows
+        slots = torch.arange(self.added, self.added + len(rows), device=rows.device)
+        self.rows[slots % len(self.rows)] = rows
         self.added += len(rows)
 
     def clear(self) -> None:
@@ -27,6 +28,7 @@ class ReplayBuffer:
         self.added = 0
 
     def sample(self, count: int, generator: torch.Generator) -> Tensor:
+        """Rows [count, width], drawn uniformly with replacement."""
         return self.rows[torch.randint(len(self), (count,), generator=generator)]
 
     def state_dict(self) -> dict[str, Any]:
@@ -36,4 +38,7 @@ class ReplayBuffer:
         rows = saved["rows"][: len(self.rows)]
         self.rows[: len(rows)] = rows
         # Under another number of ranks the ring has another size, and may not be full.
-        self.added = saved["added"] if len(rows) == len(self.rows) else len(rows)
+        if len(rows) == len(self.rows):
+            self.added = saved["added"]
+        else:
+            self.added = len(rows)

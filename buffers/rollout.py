@@ -7,7 +7,7 @@ from .transitions import Transitions
 
 
 class RolloutBuffer:
-    """Named fields, each [T, N, ...], filled a step at a time."""
+    """Named fields, each [T, N, ...], filled a step at a time. T is its `length`."""
 
     obs: Tensor  # as `Actor.stack_frames` gives it
     next_obs: Tensor  # before any reset
@@ -19,7 +19,7 @@ class RolloutBuffer:
     distribution: Tensor  # the parameters that `sample` was drawn with
     task_reward: Tensor  # [T, N, task terms]
     penalty: Tensor  # the env's, on jerky actions and joints at their limits
-    pushed: Tensor
+    pushed: Tensor  # whether a random push disturbed the step
     terminated: Tensor
     truncated: Tensor
     age: Tensor  # the steps that its episode had taken before
@@ -29,9 +29,11 @@ class RolloutBuffer:
 
     def __init__(self, length: int) -> None:
         self.length = length
-        self.filled, self.penalty = 0, torch.zeros(())
+        self.filled = 0
+        self.penalty = torch.zeros(())
 
     def add(self, **fields: Tensor) -> None:
+        """Store one step of each field, [N, ...]. The first step of a rollout allocates them."""
         for name, value in fields.items():
             if self.filled == 0:
                 setattr(self, name, value.new_empty(self.length, *value.shape))
@@ -39,9 +41,14 @@ class RolloutBuffer:
         self.filled += 1
 
     def clear(self) -> None:
+        """Begin a new rollout."""
         self.filled = 0
 
     def transitions(self) -> Transitions:
         """All T x N steps in one flat batch, the invalid ones included."""
-        fields = (self.state, self.next_state, self.action, self.terminated)
-        return Transitions(*(torch.flatten(field, 0, 1) for field in fields))
+        return Transitions(
+            state=self.state.flatten(0, 1),
+            next_state=self.next_state.flatten(0, 1),
+            action=self.action.flatten(0, 1),
+            terminated=self.terminated.flatten(0, 1),
+        )

@@ -24,10 +24,12 @@ class Transitions:
         return self._map(lambda field: field[rows])
 
     def to(self, device: torch.device) -> "Transitions":
+        """The same steps on that device."""
         return self._map(lambda field: field.to(device))
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> "Transitions":
-        return Transitions(**{k: change(v) for k, v in vars(self).items() if v is not None})
+        present = {name: field for name, field in vars(self).items() if field is not None}
+        return Transitions(**{name: change(field) for name, field in present.items()})
 
     @property
     def ended(self) -> Tensor:
@@ -40,7 +42,8 @@ class Transitions:
 class Expert(Protocol):
     """Demonstrations or motion clips. Samples are drawn on the CPU."""
 
-    def sample(self, count: int, generator: torch.Generator) -> Transitions: ...
+    def sample(self, count: int, generator: torch.Generator) -> Transitions:
+        """That many steps, drawn at random."""
 
     def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
         """States [count, state] for episodes to start from."""

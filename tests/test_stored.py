@@ -11,7 +11,7 @@ from agents import walkers
 from support import ROOT, TINY, same_weights
 
 import magail
-from magail.buffers.formats.clips import read_clip_list
+from magail.buffers.formats.clip_lists import read_clip_list
 from magail.buffers.formats.mapping import read_mapping
 from magail.config.run import read_config
 from magail.diagnosis.findings import read_findings

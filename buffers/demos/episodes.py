@@ -1,28 +1,33 @@
 """What arrays say of their own episodes: the `lengths` of each, and the `agent` of each row."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from magail.base.errors import InputError
 
-from .arrays import ALIASES, by_role, check_count, shape_of
+from .roles import spelled_plainly, with_usual_names
+from .values import Arrays, Raw, check_count, shape_of
 
-LENGTH_KEYS = {"lengths", "length", "lens", "episode_lengths", "episode_lens", "ep_lengths"}
-LENGTH_KEYS |= {"ep_lens", "traj_lengths", "traj_lens", "trajectory_lengths", "seq_lens"}
+LENGTH_KEYS = {
+    "lengths",
+    "length",
+    "lens",
+    "episode_lengths",
+    "episode_lens",
+    "ep_lengths",
+    "ep_lens",
+    "traj_lengths",
+    "traj_lens",
+    "trajectory_lengths",
+    "seq_lens",
+}
 AGENT_KEYS = {"agent", "agents", "agent_id", "agent_ids"}
 
-Arrays = Mapping[str, Any]  # by name: arrays, tensors or nested lists
 
-
-def with_usual_names(arrays: Arrays, name: str) -> dict[str, Any]:
-    """Only the arrays that have a role, each under the role's first name."""
-    return {ALIASES[role][0]: arrays[key] for role, key in by_role(arrays, name).items()}
-
-
-def _first_of(arrays: Arrays, keys: set[str]) -> Any:
-    return next((arrays[key] for key in arrays if str(key).strip().lower() in keys), None)
+def _first_of(arrays: Arrays, keys: set[str]) -> Raw:
+    """The first value under one of those keys, or None."""
+    return next((arrays[key] for key in arrays if spelled_plainly(key) in keys), None)
 
 
 def lengths_in(arrays: Arrays, name: str) -> list[int] | None:
@@ -40,19 +45,24 @@ def lengths_in(arrays: Arrays, name: str) -> list[int] | None:
     return [int(length) for length in lengths]
 
 
-def _rows(value: Any) -> int:
+def _rows(value: Raw) -> int:
     if isinstance(value, Mapping):
         return _rows(next(iter(value.values()), ()))
-    return (*shape_of(value), 0)[0]
+    shape = shape_of(value)
+    if not shape:
+        return 0
+    return shape[0]
 
 
-def _cut(value: Any, rows: slice | np.ndarray) -> Any:
+def _cut(value: Raw, rows: slice | np.ndarray) -> Raw:
     """Some rows of an array or a list, or of each entry of Dict observations."""
     if isinstance(value, Mapping):
         return {key: _cut(entry, rows) for key, entry in value.items()}
     if isinstance(value, list | tuple) and not isinstance(rows, slice):
         return [value[row] for row in rows]
-    return value[rows] if shape_of(value) else value
+    if not shape_of(value):
+        return value
+    return value[rows]
 
 
 def without_padding(episodes: list[Arrays], lengths: list[int], name: str) -> list[Arrays]:
@@ -80,15 +90,17 @@ def without_padding(episodes: list[Arrays], lengths: list[int], name: str) -> li
         has_last_state = count - 1 in map(_rows, episode.values())
         states = length + int(has_last_state and min(spare) > 0)
         if states > 1 or (states and "next_state" in episode):
-            kept.append(
-                {key: _cut(v, slice(states - count + _rows(v))) for key, v in episode.items()}
-            )
+            padding = count - states
+            cut = {
+                key: _cut(value, slice(_rows(value) - padding)) for key, value in episode.items()
+            }
+            kept.append(cut)
     return kept
 
 
 def split_by_lengths(arrays: Arrays, lengths: list[int]) -> list[Arrays] | None:
     """The episodes of arrays that hold them end to end, or None if the lengths are not of these."""
-    episodes: list[dict[str, Any]] = [{} for _ in lengths]
+    episodes: list[dict[str, Raw]] = [{} for _ in lengths]
     for key, value in arrays.items():
         extra, rest = divmod(_rows(value) - sum(lengths), len(lengths))
         if rest or abs(extra) > 1 or min(lengths) + extra < 1:
@@ -110,18 +122,19 @@ def episodes_by_agent(arrays: Arrays, name: str) -> list[dict[str, Arrays]] | No
         return None
     if any(_rows(value) != count for value in columns.values()):
         return None
-    with_episodes = (columns.pop("episode", [0] * count), agents)
+    episodes = columns.pop("episode", [0] * count)
     rows: dict[str, dict[str, list[int]]] = {}
-    for row, pair in enumerate(zip(*with_episodes, strict=True)):
-        episode, agent = map(_label, pair)
-        rows.setdefault(episode, {}).setdefault(agent, []).append(row)
+    for row, (episode, agent) in enumerate(zip(episodes, agents, strict=True)):
+        by_agent = rows.setdefault(_label(episode), {})
+        by_agent.setdefault(_label(agent), []).append(row)
     return [
-        {agent: _cut(columns, np.array(own)) for agent, own in episode.items()}
-        for episode in rows.values()
+        {agent: _cut(columns, np.array(own)) for agent, own in by_agent.items()}
+        for by_agent in rows.values()
     ]
 
 
-def _label(value: Any) -> str:
+def _label(value: Raw) -> str:
+    """A name or a number as text, so that 1, 1.0 and b"1" are one agent."""
     value = np.ravel(np.asarray(value, object))[0]
     if isinstance(value, bytes):
         return value.decode(errors="replace")

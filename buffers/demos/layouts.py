@@ -1,58 +1,43 @@
-"""Recordings that are not one array a role with a row a step: episode axes, and lists of steps."""
+"""Telling how a recording is laid out: by step, by episode and step, or as a list of either."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from magail.base.errors import InputError
 
-from .arrays import ROLES, by_role, check_count, from_arrays, from_episodes, shape_of
+from .arrays import from_arrays, from_episodes
 from .demonstrations import TWO_ALIKE, Demonstrations
-from .episodes import (
-    Arrays,
-    episodes_by_agent,
-    lengths_in,
-    split_by_lengths,
-    with_usual_names,
-    without_padding,
-)
+from .episodes import episodes_by_agent, lengths_in, split_by_lengths, without_padding
+from .roles import BOUNDARIES, by_role, with_usual_names
+from .step_lists import columns_of, is_step, is_step_list
+from .values import Arrays, Raw, check_count, rank_of, shape_of
 
-USUAL = "Write each as (state, action, reward, next state, done)."
-PAIR = ("states", "actions", "rewards")
-USUAL_ORDER = ("action", "reward")  # of what a step holds beside its states and its flags
+PAIR = ("states", "actions", "rewards")  # the parts of a pair, of which the last is optional
 
 
 def from_named(
     arrays: Arrays, name: str, format: str, obs_shape: tuple[int, ...] = ()
 ) -> Demonstrations:
-    """Arrays by step, or by episode and then by step. `obs_shape` is the env's, if known."""
+    """Read named arrays that are [steps, ...], [episodes, steps, ...] or [steps, envs, ...].
+
+    Args:
+        obs_shape: The env's, if it is known. It tells a matrix a step from an episode axis.
+    """
     by_agent = episodes_by_agent(arrays, name)
     if by_agent is not None:
         tracks = [track for episode in by_agent for track in episode.values()]
-        return from_episodes(tracks, name, format).mended("read each agent's steps as episodes.")
+        return from_episodes(tracks, name, format).noted("read each agent's steps as episodes.")
     columns = {role: arrays[key] for role, key in by_role(arrays, name).items()}
-    shapes = {role: shape_of(value) for role, value in columns.items()}
     lengths = lengths_in(arrays, name)
-    if not _has_episode_axis(shapes, columns.get("state"), obs_shape):
-        episodes = None
-        if lengths and len(lengths) > 1 and "state" in columns:
-            episodes = split_by_lengths(with_usual_names(arrays, name), lengths)
-        if episodes is None or {"start", "episode", "timeout"} & columns.keys():
-            return from_arrays(arrays, name, format)
-        return from_episodes(episodes, name, format)
-    check_count(columns["state"], name)
-    first, second = shapes["state"][:2]
-    by_time = _is_time_major(columns["state"])
-    if lengths is not None and first != second:
-        by_time = len(lengths) == second and getattr(columns["state"], "ndim", 0) > 2
-    demos = from_episodes(along_episodes(arrays, name, by_time), name, format)
-    if by_time:
-        demos = demos.mended("read its arrays as [steps, envs, values].")
-    if lengths is not None and len(demos.lengths) < len(lengths):
-        demos = demos.mended("passed over the episodes whose lengths leave no step.")
-    return demos
+    if _has_episode_axis(columns, obs_shape):
+        return _from_episode_axis(arrays, columns["state"], lengths, name, format)
+    if lengths and len(lengths) > 1 and "state" in columns:
+        episodes = split_by_lengths(with_usual_names(arrays, name), lengths)
+        if episodes is not None and BOUNDARIES.isdisjoint(columns):
+            return from_episodes(episodes, name, format)
+    return from_arrays(arrays, name, format)
 
 
 def along_episodes(arrays: Arrays, name: str, by_time: bool = False) -> list[Arrays]:
@@ -64,150 +49,134 @@ def along_episodes(arrays: Arrays, name: str, by_time: bool = False) -> list[Arr
     if len({len(value) for value in columns.values()}) > 1:
         sizes = ", ".join(f"{key} has {len(value)}" for key, value in columns.items())
         raise InputError(f"{name} has arrays of unequal length: {sizes} episodes. Record it again.")
-    indices = range(len(columns["state"]))
-    episodes: list[Arrays] = [{key: v[index] for key, v in columns.items()} for index in indices]
+    episodes: list[Arrays] = []
+    for index in range(len(columns["state"])):
+        episodes.append({key: value[index] for key, value in columns.items()})
     lengths = lengths_in(arrays, name)
     if lengths is None:
         return episodes
     return without_padding(episodes, lengths, name)
 
 
-def _has_episode_axis(
-    shapes: Mapping[str, tuple[int, ...]], state: Any, obs_shape: tuple[int, ...]
-) -> bool:
-    shape = shapes.get("state", ())
-    if len(shape) < 3 or shape[1] == 1:  # that is a vector env of one
-        return False
-    if getattr(state, "ndim", 1) == 1 and len({shape_of(episode) for episode in state}) > 1:
-        return True
-    if len(shape) > 3 or (len(obs_shape) > 1 and shape[1:] == obs_shape):
-        return len(shape) > 3
-    others = [other for role, other in shapes.items() if role not in ("state", "next_state")]
-    return all(len(other) > 1 and other[1] in (shape[1], shape[1] - 1) for other in others if other)
-
-
-def _is_time_major(state: Any) -> bool:
-    """As a vector env gives it: the first axis is the longer, and states change less along it."""
-    if getattr(state, "ndim", 0) != 3 or len(state) <= state.shape[1]:
-        return False
-    some = np.asarray(state[:1000], float)
-    along, across = (np.median(np.abs(np.diff(some, axis=axis))) for axis in (0, 1))
-    return bool(along < across / 2)
-
-
 def from_list(
-    items: Sequence[Any], name: str, format: str, obs_shape: tuple[int, ...] = ()
+    items: Sequence[Raw], name: str, format: str, obs_shape: tuple[int, ...] = ()
 ) -> Demonstrations:
-    """States, steps or episodes, one after another, or a pair of all states and all actions.
+    """Read a list of states, of steps or of episodes, or a pair of all states and all actions.
 
-    An episode may be a list of steps, or such a pair.
+    An episode may itself be a list of steps, or such a pair. `obs_shape` is as for `from_named`.
     """
     check_count(items, name)
+    if not len(items):
+        return from_episodes(items, name, format)
     if _is_pair(items, obs_shape):
         if shape_of(items[0])[1:] != shape_of(items[1])[1:]:
-            demos = from_named(dict(zip(PAIR, items, strict=False)), name, format, obs_shape)
-            return demos.mended(f"read it as ({', '.join(PAIR[: len(items)])}).")
+            arrays = _named_pair(items)
+            demos = from_named(arrays, name, format, obs_shape)
+            return demos.noted(f"read it as ({', '.join(arrays)}).")
         if isinstance(items, tuple):
             return from_episodes(items, name, TWO_ALIKE)
-    if len(items) and all(_is_pair(item, obs_shape) for item in items):
-        pairs = [dict(zip(PAIR, item, strict=False)) for item in items]
-        note = f"read each episode as ({', '.join(pairs[0])})."
-        return from_episodes(pairs, name, format).mended(note)
-    if len(items) and _is_step(items):
-        return _from_steps(items, name, format)
-    if len(items) and not isinstance(items[0], Mapping) and len(shape_of(items)) < 3:
+    if all(_is_pair(item, obs_shape) for item in items):
+        pairs = [_named_pair(item) for item in items]
+        demos = from_episodes(pairs, name, format)
+        return demos.noted(f"read each episode as ({', '.join(pairs[0])}).")
+    if is_step(items[0]):
+        steps = columns_of(items, name)
+        demos = from_arrays(steps.arrays, name, format)
+        return dataclasses.replace(demos, format="list of steps").noted(steps.note)
+    if not isinstance(items[0], Mapping) and len(shape_of(items)) < 3:
         return from_arrays({"state": items}, name, format)
-    listed = [isinstance(one, list | tuple) and len(one) > 0 and _is_step(one) for one in items]
-    episodes = [
-        _columns_of(one, name)[0] if steps else one
-        for one, steps in zip(items, listed, strict=True)
-    ]
-    stated = [lengths_in(one, name) if isinstance(one, Mapping) else None for one in episodes]
-    lengths = [own[0] for own in stated if own is not None and len(own) == 1]
-    if lengths and len(lengths) == len(episodes):
-        episodes = without_padding([with_usual_names(e, name) for e in episodes], lengths, name)
-    demos = from_episodes(episodes, name, "episode pickle" if format == "pickle" else format)
-    return demos.mended(_columns_of(items[0], name)[1]) if listed[0] else demos
+    return _from_episode_list(items, name, format)
 
 
-def _is_pair(parts: Any, obs_shape: tuple[int, ...]) -> bool:
+def _has_episode_axis(columns: Arrays, obs_shape: tuple[int, ...]) -> bool:
+    """Whether arrays by role have an axis of episodes or envs beside that of steps."""
+    state = columns.get("state")
+    shape = shape_of(state)
+    if len(shape) < 3 or shape[1] == 1:  # the second is a vector env of one
+        return False
+    if len(shape) > 3:
+        return True
+    is_list = rank_of(state) in (None, 1)
+    if is_list and len({shape_of(episode) for episode in columns["state"]}) > 1:
+        return True
+    if len(obs_shape) > 1 and shape[1:] == obs_shape:
+        return False
+    steps = shape[1]
+    others = [shape_of(columns[role]) for role in columns if role not in ("state", "next_state")]
+    return all(len(other) > 1 and other[1] in (steps, steps - 1) for other in others if other)
+
+
+def _from_episode_axis(
+    arrays: Arrays, state: Raw, lengths: list[int] | None, name: str, format: str
+) -> Demonstrations:
+    check_count(state, name)
+    first_axis, second_axis = shape_of(state)[:2]
+    by_time = _is_time_major(state)
+    if lengths is not None and first_axis != second_axis:
+        by_time = len(lengths) == second_axis and (rank_of(state) or 0) > 2
+    demos = from_episodes(along_episodes(arrays, name, by_time), name, format)
+    if by_time:
+        demos = demos.noted("read its arrays as [steps, envs, values].")
+    if lengths is not None and len(demos.lengths) < len(lengths):
+        demos = demos.noted("passed over the episodes whose lengths leave no step.")
+    return demos
+
+
+def _is_time_major(state: Raw) -> bool:
+    """As a vector env gives it: the first axis is the longer, and states change less along it."""
+    if rank_of(state) != 3 or len(state) <= state.shape[1]:
+        return False
+    sample = np.asarray(state[:1000], float)
+    change_along_first = np.median(np.abs(np.diff(sample, axis=0)))
+    change_along_second = np.median(np.abs(np.diff(sample, axis=1)))
+    return bool(change_along_first < change_along_second / 2)
+
+
+def _is_pair(parts: Raw, obs_shape: tuple[int, ...]) -> bool:
     """Whether it could be the states of many steps, their actions, and perhaps their rewards."""
     if not isinstance(parts, list | tuple) or len(parts) not in (2, 3):
         return False
     states, *others = map(shape_of, parts)
     if len(states) < 2 or states[0] < 2 or states == obs_shape or not all(others):
         return False
-    if isinstance(parts[0], list | tuple) and _is_step(parts[0]):
+    if is_step_list(parts[0]):
         return False
-    if len(others) == 2 and len(others[1]) >= len(states):
+    if len(others) == 2 and len(others[1]) >= len(states):  # rewards have fewer axes than states
         return False
     return all(shape[0] in (states[0], states[0] - 1) for shape in others)
 
 
-def _is_step(items: Sequence[Any]) -> bool:
-    first = items[0]
-    if isinstance(first, Mapping):
-        shapes = {role: shape_of(first[key]) for role, key in by_role(first, "").items()}
-        if shapes.get("reward") == () and "state" in shapes:
-            return True
-        if len(state := shapes.get("state", ())) != 1:
-            return False
-        # An episode of single numbers has as many of everything else.
-        return any(shape[:1] not in (state, (state[0] - 1,)) for shape in shapes.values())
-    if not isinstance(first, list | tuple | np.ndarray) or not 2 <= len(first) <= 7:
-        return False
-    return len({shape_of(part) for part in first}) > 1
+def _named_pair(parts: Sequence[Raw]) -> dict[str, Raw]:
+    return dict(zip(PAIR, parts, strict=False))
 
 
-def _from_steps(steps: Sequence[Any], name: str, format: str) -> Demonstrations:
-    columns, note = _columns_of(steps, name)
-    return dataclasses.replace(from_arrays(columns, name, format), format="list of steps").mended(
-        note
-    )
+def _from_episode_list(items: Sequence[Raw], name: str, format: str) -> Demonstrations:
+    episodes = list(items)
+    note = ""
+    for index, item in enumerate(items):
+        if is_step_list(item):
+            steps = columns_of(item, name)
+            episodes[index] = steps.arrays
+            if index == 0:
+                note = steps.note
+    lengths = _own_lengths(episodes, name)
+    if len(lengths) == len(episodes):
+        named: list[Arrays] = [with_usual_names(episode, name) for episode in episodes]
+        episodes = without_padding(named, lengths, name)
+    if format == "pickle":
+        format = "episode pickle"
+    demos = from_episodes(episodes, name, format)
+    if note:
+        return demos.noted(note)
+    return demos
 
 
-def _columns_of(steps: Sequence[Any], name: str) -> tuple[dict[str, list[Any]], str]:
-    """The steps' values by role, and a note on how they were told apart."""
-    first = steps[0]
-    if any(type(step) is not type(first) or len(step) != len(first) for step in steps):
-        raise InputError(f"{name} is a list of steps that differ in their parts. Record all alike.")
-    if isinstance(first, Mapping):
-        return {
-            key: [step.get(key) for step in steps] for key in first
-        }, "read it as a list of steps."
-    parts = [[step[index] for step in steps] for index in range(len(first))]
-    named = [ROLES.get(field.lower()) for field in getattr(first, "_fields", ())]
-    roles = named if "state" in named else _roles(parts, name)
-    columns = {role: part for role, part in zip(roles, parts, strict=True) if role}
-    return columns, f"read each step as ({', '.join(role or 'unused' for role in roles)})."
-
-
-def _roles(parts: list[list[Any]], name: str) -> list[str | None]:
-    """The state comes first. The next state is known by following it, and a flag by its values."""
-
-    def follows(part: list[Any]) -> bool:
-        pairs = zip(part[:100], parts[0][1:], strict=False)
-        return 2 * sum(np.array_equal(*pair) for pair in pairs) >= min(len(part) - 1, 100)
-
-    alike = [i for i, part in enumerate(parts) if i and shape_of(part[0]) == shape_of(parts[0][0])]
-    following = next(
-        (i for i in alike if follows(parts[i])), max((i for i in alike if i > 1), default=0)
-    )
-    roles: list[str | None] = ["state"]
-    values, flags = list(USUAL_ORDER), ["done", "timeout"]
-    for index, part in enumerate(parts[1:], 1):
-        is_flag = not values or isinstance(part[0], bool | np.bool_)
-        if index == following:
-            roles.append("next_state")
-        elif part[0] is None or (isinstance(part[0], Mapping) and index > 1):
-            roles.append(None)
-        elif left := flags if is_flag else values:
-            roles.append(left.pop(0))
-        else:
-            raise InputError(
-                f"{name} is a list of steps whose part {index} has no known meaning. {USUAL}"
-            )
-    for role, part in zip(roles, parts, strict=True):
-        if role in ("done", "timeout") and not all(np.size(x) == 1 and x in (0, 1) for x in part):
-            raise InputError(f"{name} is a list of steps whose {role} is not 0 or 1. {USUAL}")
-    return roles
+def _own_lengths(episodes: Sequence[Raw], name: str) -> list[int]:
+    """The lengths of those episodes that state their own."""
+    lengths = []
+    for episode in episodes:
+        if isinstance(episode, Mapping):
+            stated = lengths_in(episode, name) or []
+            if len(stated) == 1:
+                lengths.append(stated[0])
+    return lengths

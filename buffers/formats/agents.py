@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,35 +12,44 @@ import torch
 from magail.base import storage
 from magail.base.errors import InputError
 
-from ..demos.arrays import ROLES, SHORT_NAMES, by_role, check_count, from_arrays, shape_of
+from ..demos.arrays import from_arrays
 from ..demos.demonstrations import Track
-from ..demos.episodes import with_usual_names
+from ..demos.roles import ROLES, by_role, has_role, with_usual_names
+from ..demos.values import Arrays, Raw, check_count, shape_of
 
 
 @dataclass(frozen=True)
 class TeamDemonstrations:
+    """The episodes of several agents, as `collect` records them."""
+
     episodes: list[dict[str, dict[str, np.ndarray]]]  # by agent: obs, acts, rews and how it ended
     env_id: str = ""
 
     @property
     def return_mean(self) -> float:
-        """Of an agent."""
+        """The mean return of one agent in one episode."""
         return fmean(own["rews"].sum() for episode in self.episodes for own in episode.values())
 
     def save(self, path: Path | str) -> None:
         """As a pickle if the name ends in .pkl, and else with `torch.save`."""
-        path, content = Path(path), {"episodes": self.episodes, "env_id": self.env_id}
+        path = Path(path)
+        content = {"episodes": self.episodes, "env_id": self.env_id}
         if path.suffix.lower() == ".pkl":
             stamped = storage.stamp(storage.TEAM_DEMONSTRATIONS) | content
-            return storage.write_atomically(path, pickle.dumps(stamped))
-        content["episodes"] = [
-            {agent: {k: torch.tensor(v) for k, v in own.items()} for agent, own in episode.items()}
+            storage.write_atomically(path, pickle.dumps(stamped))
+            return
+        episodes = [
+            {agent: _as_tensors(arrays) for agent, arrays in episode.items()}
             for episode in self.episodes
         ]
-        storage.save(path, storage.TEAM_DEMONSTRATIONS, content)
+        storage.save(path, storage.TEAM_DEMONSTRATIONS, content | {"episodes": episodes})
 
 
-def episodes_in(content: Any, name: str) -> Sequence[Any]:
+def _as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {key: torch.tensor(array) for key, array in arrays.items()}
+
+
+def episodes_in(content: Raw, name: str) -> Sequence[Raw]:
     """What a file holds, as a list. One episode may stand alone."""
     if isinstance(content, TeamDemonstrations):
         return content.episodes
@@ -50,25 +58,28 @@ def episodes_in(content: Any, name: str) -> Sequence[Any]:
         content = content.get("episodes")
     if isinstance(content, np.ndarray) and content.dtype.hasobject and content.ndim == 1:
         content = list(content)
-    return content if isinstance(content, list | tuple) else [content]
+    if isinstance(content, list | tuple):
+        return content
+    return [content]
 
 
-def _is_role(key: Any) -> bool:
-    return str(key).strip().lower() in ROLES | SHORT_NAMES
+def names_agents(episode: Raw, entries: Sequence[str] = ()) -> bool:
+    """Whether an episode is a dict by agent, or has observations that are.
 
-
-def names_agents(episode: Any, entries: Sequence[str] = ()) -> bool:
-    """Whether it is by agent. `entries` are the keys of the env's Dict observations, if any."""
+    Args:
+        entries: The keys of the env's Dict observations, which name no agents.
+    """
     if not (isinstance(episode, Mapping) and len(episode)):
         return False
-    if not any(map(_is_role, episode)):
+    if not any(map(has_role, episode)):
         return True
     obs = episode.get(by_role(episode, "").get("state", ""))
-    first = obs[0] if isinstance(obs, list | tuple) and len(obs) else obs
-    return isinstance(first, Mapping) and not set(map(str, first)) & set(entries)
+    if isinstance(obs, list | tuple) and len(obs):
+        obs = obs[0]
+    return isinstance(obs, Mapping) and set(entries).isdisjoint(map(str, obs))
 
 
-def has_agent_axis(episode: Any, count: int) -> bool:
+def has_agent_axis(episode: Raw, count: int) -> bool:
     """Whether its observations are [agents, steps, values] or [steps, agents, values]."""
     if not isinstance(episode, Mapping):
         return False
@@ -76,7 +87,7 @@ def has_agent_axis(episode: Any, count: int) -> bool:
     return len(shape) == 3 and count in shape[:2]
 
 
-def along_agents(episode: Mapping[str, Any], agents: Sequence[str], where: str) -> dict[str, Any]:
+def along_agents(episode: Arrays, agents: Sequence[str], where: str) -> dict[str, Raw]:
     """An episode by agent, from one that `has_agent_axis` in the order of `agents`.
 
     Lists by agent, as in Song et al.'s code, may differ in width. A reward or a flag that lacks the
@@ -85,23 +96,16 @@ def along_agents(episode: Mapping[str, Any], agents: Sequence[str], where: str) 
     if not has_agent_axis(episode, len(agents)):
         raise InputError(f"{where} does not hold {len(agents)} agents, as episode 0 does.")
     columns = with_usual_names(episode, where)
-    axes = [0, 1]
-    for key in columns.keys() & {"state", "action"}:
-        axes = [axis for axis in axes if shape_of(columns[key])[axis:][:1] == (len(agents),)]
-    if len(axes) != 1:
-        raise InputError(
-            f"{where} has observations of the shape {shape_of(columns['state'])}, and it is not "
-            f"clear which axis of its arrays counts the {len(agents)} agents. Save each episode as "
-            "a dict by agent."
-        )
-    by_agent: dict[str, Any] = {agent: {} for agent in agents}
+    axis = _agent_axis(columns, len(agents), where)
+    by_agent: dict[str, Raw] = {agent: {} for agent in agents}
     for key, value in columns.items():
         check_count(value, where)
         shape = shape_of(value)
+        is_shared = len(shape) < 2 or shape[axis] != len(agents)
         for index, agent in enumerate(agents):
-            if len(shape) < 2 or shape[axes[0]] != len(agents):
+            if is_shared:
                 by_agent[agent][key] = value
-            elif axes == [0]:
+            elif axis == 0:
                 by_agent[agent][key] = value[index]
             elif isinstance(value, list | tuple) or value.ndim == 1:
                 with storage.reading(where, "steps by agent"):
@@ -111,57 +115,88 @@ def along_agents(episode: Mapping[str, Any], agents: Sequence[str], where: str) 
     return by_agent
 
 
+def _agent_axis(columns: Arrays, count: int, where: str) -> int:
+    """Which of the first two axes is as long as there are agents, in states and in actions."""
+    shapes = [shape_of(columns[key]) for key in ("state", "action") if key in columns]
+    axes = []
+    for axis in (0, 1):
+        if all(len(shape) > axis and shape[axis] == count for shape in shapes):
+            axes.append(axis)
+    if len(axes) != 1:
+        raise InputError(
+            f"{where} has observations of the shape {shape_of(columns['state'])}, and it is not "
+            f"clear which axis of its arrays counts the {count} agents. Save each episode as "
+            "a dict by agent."
+        )
+    return axes[0]
+
+
 def read_tracks(
-    episodes: Sequence[Any], name: str, entries: Sequence[str] = ()
+    episodes: Sequence[Raw], name: str, entries: Sequence[str] = ()
 ) -> tuple[list[Track], list[str]]:
-    """Each agent's steps in episodes by agent, and notes."""
+    """Each agent's steps in episodes by agent, and notes. `entries` are as for `names_agents`."""
     check_count(episodes, name)
-    tracks, short = [], 0
+    tracks = []
+    too_short = 0
     for index, episode in enumerate(episodes):
         if not names_agents(episode, entries):
             raise InputError(f"{name}, episode {index}, is not a dict by agent, as episode 0 is.")
         for agent, arrays in _by_agent(episode, f"{name}, episode {index}"):
             where = f"{name}, episode {index}, agent {agent}"
-            roles = by_role(arrays, where)
-            steps = shape_of(arrays[roles["state"]])[:1] if "state" in roles else ()
-            if steps in ((0,), (1,)) and "next_state" not in roles:
-                short += 1
+            if _is_too_short(arrays, where):
+                too_short += 1
             else:
                 tracks.append(Track(index, agent, from_arrays(arrays, where, "episodes by agent")))
     if not tracks:
         raise InputError(
             f"{name} holds no pair of successive observations. Record longer episodes."
         )
-    if short:
-        return tracks, [f"{name}: passed over {short} agents that were there for one step."]
+    if too_short:
+        return tracks, [f"{name}: passed over {too_short} agents that were there for one step."]
     return tracks, []
 
 
-def _by_agent(episode: Mapping[Any, Any], where: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def _is_too_short(arrays: Arrays, where: str) -> bool:
+    """Whether an agent has observations, but too few for a pair."""
+    keys = by_role(arrays, where)
+    if "state" not in keys or "next_state" in keys:
+        return False
+    return shape_of(arrays[keys["state"]])[:1] in ((0,), (1,))
+
+
+def _by_agent(episode: Arrays, where: str) -> Iterator[tuple[str, Arrays]]:
     """From `{agent: {obs: ...}}`, `{obs: {agent: ...}}` or `{obs: [{agent: ...}, ...]}`."""
-    if not any(map(_is_role, episode)):
+    if not any(map(has_role, episode)):
         for agent, own in episode.items():
-            yield str(agent), own if isinstance(own, Mapping) else {"obs": own}
+            if not isinstance(own, Mapping):
+                own = {"obs": own}
+            yield str(agent), own
         return
-    columns = {key: _of_each(episode[key]) for key in by_role(episode, where).values()}
-    obs = by_role(episode, where)["state"]
-    for agent in columns[obs]:
-        arrays = {key: each[agent] for key, each in columns.items() if agent in each}
-        # A step's dicts also hold a newcomer's reward and flags, from before it has acted.
-        acted = len(arrays[obs]) - 1
-        late = isinstance(episode[obs], list | tuple) and agent not in episode[obs][0]
-        for key in (
-            key for key in arrays if ROLES.get(key.lower()) in ("reward", "done", "timeout")
-        ):
-            arrays[key] = arrays[key][1:] if late and len(arrays[key]) > acted else arrays[key]
+    keys = by_role(episode, where)
+    columns = {key: _column_by_agent(episode[key]) for key in keys.values()}
+    obs_key = keys["state"]
+    all_obs = episode[obs_key]
+    for agent in columns[obs_key]:
+        arrays = {key: column[agent] for key, column in columns.items() if agent in column}
+        steps = len(arrays[obs_key]) - 1
+        is_newcomer = isinstance(all_obs, list | tuple) and agent not in all_obs[0]
+        for key, values in arrays.items():
+            # A step's dicts also hold a newcomer's reward and flags, from before it has acted.
+            is_outcome = ROLES.get(key.lower()) in ("reward", "done", "timeout")
+            if is_newcomer and is_outcome and len(values) > steps:
+                arrays[key] = values[1:]
         yield str(agent), arrays
 
 
-def _of_each(column: Any) -> Mapping[Any, Any]:
+def _column_by_agent(column: Raw) -> Arrays:
+    """Each agent's values, from a dict by agent or from a list of such a dict for each step."""
     if isinstance(column, Mapping):
         return column
-    found: dict[Any, list[Any]] = {}
-    for step in column if isinstance(column, list | tuple) else ():
-        for agent, value in step.items() if isinstance(step, Mapping) else ():
-            found.setdefault(agent, []).append(value)
-    return found
+    if not isinstance(column, list | tuple):
+        return {}
+    by_agent: dict[str, list[Raw]] = {}
+    for step in column:
+        if isinstance(step, Mapping):
+            for agent, value in step.items():
+                by_agent.setdefault(agent, []).append(value)
+    return by_agent

@@ -1,25 +1,23 @@
 """Telling a motion file's format from its content, and reading it."""
 
 import json
-import math
-import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from magail.base import limits, storage
 from magail.base.errors import InputError
-from magail.base.text import keyed, opening, read_text, read_yaml, typed_path
+from magail.base.text import opening, read_text
 
-from ..demos.arrays import ALIASES
+from ..demos.roles import STATES
+from ..demos.values import Arrays
 from ..motion.clip import Clip, read_saved_clip
-from ..motion.skeleton import MAX_BYTES, Motion
-from . import acclaim, deepmimic, robots, smpl
+from ..motion.skeleton import Motion
+from . import acclaim, deepmimic, poselib, robots, smpl
 from .bvh import read_bvh
 from .mapping import JointMapping
 
-CLIP_LIST_VERSION = 1
+# The kinds of text file, and what shows each near its start. The first that matches counts.
 SIGNS = {
     "clip list": r"""(^|[{,])[ \t]*["']?motions["']?[ \t]*:""",
     "bvh": r"^[ \t]*(HIERARCHY\b|(ROOT|JOINT)\b[^\n]{0,200}\s{0,99}\{|"
@@ -38,10 +36,11 @@ def text_kind(path: Path) -> str:
     text = opening(path, SIGN_BYTES)
     if text.lstrip().startswith("#"):  # a clip list may open with any length of comments
         text = opening(path, limits.CONFIG_BYTES)
-    text = re.sub(r"(?m)^[ \t]*#.*|(?<=\n)\s+\n", "", text)
-    flags = re.IGNORECASE | re.MULTILINE
-    found = (kind for kind, sign in SIGNS.items() if re.search(sign, text, flags))
-    return next(found, MOTION_ENDINGS.get(path.suffix.lower(), ""))
+    text = re.sub(r"(?m)^[ \t]*#.*|(?<=\n)\s+\n", "", text)  # comments and empty lines
+    for kind, sign in SIGNS.items():
+        if re.search(sign, text, re.IGNORECASE | re.MULTILINE):
+            return kind
+    return MOTION_ENDINGS.get(path.suffix.lower(), "")
 
 
 def read_motion_text(path: Path, kind: str, mapping: JointMapping) -> Sequence[Motion | Clip]:
@@ -49,7 +48,7 @@ def read_motion_text(path: Path, kind: str, mapping: JointMapping) -> Sequence[M
     name = str(path)
     if kind in ("skeleton", "clip list"):
         raise InputError(f"{path} is a {kind}, not a clip. Give the clips that go with it.")
-    text = read_text(path, MAX_BYTES)
+    text = read_text(path, limits.MOTION_BYTES)
     if kind == "bvh":
         return [read_bvh(text, name)]
     if kind == "amc":
@@ -82,22 +81,24 @@ def clips_in(
         if clips or not isinstance(content, dict):
             return clips
         named = {key: one for key, one in content.items() if isinstance(one, Mapping)}
-        if len(named) < len(content) or any(key in content for key in ALIASES["state"]):
+        if len(named) < len(content) or any(key in content for key in STATES):
             return []
         found: list[Motion | Clip] = []
         for key, one in named.items():
-            own_name = name if len(named) == 1 else f"{name}/{key}"
+            own_name = name
+            if len(named) > 1:
+                own_name = f"{name}/{key}"
             found += _clips_of_one_format(one, own_name, mapping, own_joints)
         return found
 
 
 def _clips_of_one_format(
-    content: Mapping[str, Any], name: str, mapping: JointMapping, own_joints: int
+    content: Arrays, name: str, mapping: JointMapping, own_joints: int
 ) -> Sequence[Motion | Clip]:
-    if any(key in content for key in ALIASES["state"]):
+    if any(key in content for key in STATES):
         return []
     if "skeleton_tree" in content:
-        return [smpl.read_poselib(content, name, mapping)]
+        return [poselib.read_poselib(content, name, mapping)]
     if "qpos" in content and str(content.get("format")) == storage.CLIP:
         return [read_saved_clip(content, name)]
     if "qpos" in content:
@@ -114,41 +115,12 @@ def _clips_of_one_format(
         return [deepmimic.read_deepmimic(content, name)]
     if "frames" not in content:
         return []
-    first = content["frames"][0] if len(content["frames"]) else ()
+    first = ()
+    if len(content["frames"]):
+        first = content["frames"][0]
     if isinstance(first, Mapping):
         return [deepmimic.read_composite(content, name, mapping)]
-    if len(first) == deepmimic.MIMICKIT_WIDTH != own_joints + 6:
+    fits_own_robot = len(first) == 6 + own_joints  # the root's position and rotation come first
+    if len(first) == deepmimic.MIMICKIT_WIDTH and not fits_own_robot:
         return [deepmimic.read_mimickit(content, name, mapping)]
     return [robots.read_mimickit(content, name, mapping)]
-
-
-def read_clip_list(path: Path) -> list[tuple[Path, float | None]]:
-    """Each file and its weight, which is None where it goes by length."""
-    content = keyed(read_yaml(path), ["motions"], path, CLIP_LIST_VERSION)
-    if not isinstance(listed := content.get("motions"), list) or not listed:
-        raise InputError(
-            f"{path} lists no clips. Under motions, write lines such as: - file: walk.bvh"
-        )
-    entries = []
-    for item in listed:
-        item = keyed(
-            {"file": item} if not isinstance(item, Mapping) else item, ["file", "weight"], path
-        )
-        if not item.get("file"):
-            raise InputError(f"{path} has an entry with no file. Give each one.")
-        try:
-            weight = -1.0 if item.get("weight") is None else float(str(item["weight"]))
-        except ValueError:
-            weight = math.nan
-        if not math.isfinite(weight):
-            raise InputError(
-                f"{path}: the weight of {item['file']} must be a number such as 0.5, but got "
-                f"{item['weight']!r}."
-            )
-        # MimicKit's and DeepMimic's lists give paths from their repository's root.
-        places = [
-            folder / typed_path(item["file"]) for folder in (path.parent, *path.resolve().parents)
-        ]
-        file = next(filter(os.path.exists, places), places[0])
-        entries.append((file, weight if weight >= 0 else None))
-    return entries

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from magail.base import units
 
-from ..demos.arrays import ROLES, VECTORS
+from ..demos.roles import ROLES, VECTORS
 
 # These five match a key without its underscores.
 TIME = re.compile(r"t|times?|timestamps?|seconds|simtime|datetime|date")
@@ -14,8 +14,11 @@ FRAME = re.compile(r"frames?(id|no|nr|num|number|index|idx)?|(time)?step")
 INDEX = re.compile(r"|index|id|pkid|row|rowid|idx|unnamed\d*")
 AGENT = re.compile(r"agent(id|name|index|idx)?")
 SCENE = re.compile(r"(scene|scenario)(id|name|index|idx|no|nr)?")
-HEADINGS = ROLES | {"ep": "episode", "trajectory": "episode", "traj": "episode"}
-HEADINGS |= {"episode_index": "episode", "act": "action", "a": "action"}
+HEADINGS = {
+    **ROLES,
+    **dict.fromkeys(("ep", "trajectory", "traj", "episode_index"), "episode"),
+    **dict.fromkeys(("act", "a"), "action"),
+}
 NUMBERED = re.compile(r"(\D*)(\d{1,6})(?:\D{1,2}(\d{1,6}))?[\])]?")  # obs_2, obs[1][2]
 BRACKETED_UNIT = re.compile(r"(.*)[(\[](?![\d, ]*[)\]])([^()\[\]]*)[)\]]")  # not obs[1] or s(2)
 TRAILING_UNIT = re.compile(r"(.+?)(?: ?/ ?| in |, ?|[_ ]|(?<=[a-z])(?=[A-Z]))([^_/ ]+(?:/\w+)?)")
@@ -88,5 +91,5 @@ def numbered_order(names: Sequence[str]) -> list[int]:
             stems.setdefault(match[1].lower(), []).append(place)
     moved: dict[int, int] = {}
     for places in stems.values():
-        moved |= dict(zip(places, sorted(places, key=numbers.__getitem__), strict=True))
+        moved.update(zip(places, sorted(places, key=numbers.__getitem__), strict=True))
     return [moved.get(place, place) for place in range(len(names))]

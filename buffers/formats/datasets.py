@@ -2,76 +2,97 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from magail.base import storage
+from magail.base import limits, storage
 from magail.base.errors import InputError, require
 
-from ..demos.arrays import ROLES, SHORT_NAMES, check_count, from_episodes
+from ..demos.arrays import from_episodes
 from ..demos.demonstrations import Demonstrations
 from ..demos.episodes import AGENT_KEYS, LENGTH_KEYS
 from ..demos.layouts import from_named
+from ..demos.roles import ROLES, SHORT_NAMES
+from ..demos.values import Arrays, Raw, check_count
 from . import lerobot
-from .arrow import to_numpy
+from .arrow import Arrow, to_numpy
 
 STORAGES = {".arrow": "Arrow", ".parquet": "Parquet"}
-HDF5_KEYS = {*ROLES, *SHORT_NAMES, *LENGTH_KEYS, *AGENT_KEYS}
+HDF5_KEYS = {*ROLES, *SHORT_NAMES, *LENGTH_KEYS, *AGENT_KEYS}  # all that is loaded
+
+Hdf5Group: TypeAlias = Any  # of h5py, which is optional and has no type annotations
+
+
+class _Hdf5Loader:
+    """Loads the arrays of one HDF5 file, up to a limit on their total size."""
+
+    def __init__(self, path: Path) -> None:
+        self.h5py = require("h5py", "formats", f"Reading {path}")
+        self.path = path
+        self.bytes_left = limits.FILE_BYTES
+
+    def known_arrays(self, group: Hdf5Group) -> dict[str, Raw]:
+        return {key: self.load(group, key) for key in group if key.lower() in HDF5_KEYS}
+
+    def load(self, group: Hdf5Group, key: str) -> Raw:
+        elsewhere = f"{self.path} keeps {key} in another file. Copy the data into it."
+        if isinstance(group.get(key, getlink=True), self.h5py.ExternalLink):
+            raise InputError(elsewhere)
+        node = group[key]
+        if isinstance(node, self.h5py.Group):
+            return {name: self.load(node, name) for name in node}
+        if node.external or node.is_virtual:
+            raise InputError(elsewhere)
+        self.bytes_left -= node.nbytes
+        if self.bytes_left < 0:
+            raise InputError(f"{self.path} unpacks past the limit of {limits.FILE_BYTES:,} bytes.")
+        check_count(node, f"{self.path}: {key}")
+        return node[()]
 
 
 def read_hdf5(path: Path) -> Demonstrations:
-    h5py = require("h5py", "formats", f"Reading {path}")
-    budget = storage.MAX_BYTES
-
-    def load(group: Any, key: str) -> Any:
-        nonlocal budget
-        outside = isinstance(group.get(key, getlink=True), h5py.ExternalLink)
-        node = None if outside else group[key]
-        if isinstance(node, h5py.Group):
-            return {name: load(node, name) for name in node}
-        if node is None or node.external or node.is_virtual:
-            raise InputError(f"{path} keeps {key} in another file. Copy the data into it.")
-        if (budget := budget - node.nbytes) < 0:
-            raise InputError(f"{path} unpacks past the limit of {storage.MAX_BYTES:,} bytes.")
-        check_count(node, f"{path}: {key}")
-        return node[()]
-
-    def known(group: Any) -> dict[str, Any]:
-        return {key: load(group, key) for key in group if key.lower() in HDF5_KEYS}
-
-    with storage.reading(path, "HDF5"), h5py.File(path, "r") as file:
-        numbers = sorted(int(k[8:]) for k in file if k.startswith("episode_") and k[8:].isdigit())
+    """Minari's file, with a group for each episode, or D4RL's, with a row for each step."""
+    loader = _Hdf5Loader(path)
+    with storage.reading(path, "HDF5"), loader.h5py.File(path, "r") as file:
+        suffixes = [key.removeprefix("episode_") for key in file if key.startswith("episode_")]
+        numbers = sorted(int(suffix) for suffix in suffixes if suffix.isdigit())
         if numbers:
-            episodes = [known(file[f"episode_{number}"]) for number in numbers]
+            episodes = [loader.known_arrays(file[f"episode_{number}"]) for number in numbers]
             return from_episodes(episodes, str(path), "Minari HDF5")
-        return from_named(known(file) or dict.fromkeys(file), str(path), "D4RL HDF5")
+        # Without any known array, the keys alone let the error say what the file holds.
+        arrays = loader.known_arrays(file) or dict.fromkeys(file)
+        return from_named(arrays, str(path), "D4RL HDF5")
 
 
-def read_imitation_npz(arrays: Mapping[str, Any], name: str) -> Demonstrations:
+def read_imitation_npz(arrays: Arrays, name: str) -> Demonstrations:
+    """`imitation`'s episodes, end to end and split at `indices`. Each has its last observation."""
     with storage.reading(name, "imitation's .npz"):
-        obs, acts, terminal = arrays["obs"], arrays["acts"], arrays["terminal"]
-        rews, cuts = arrays.get("rews"), np.asarray(arrays["indices"], int)
-        sizes = {"obs": len(obs) - len(cuts) - 1, "rews": len(acts if rews is None else rews)}
-        for key, size in sizes.items():
-            if size != len(acts):
+        obs = arrays["obs"]
+        acts = arrays["acts"]
+        terminal = arrays["terminal"]
+        rews = arrays.get("rews")
+        cuts = np.asarray(arrays["indices"], int)
+        steps = {"obs": len(obs) - len(cuts) - 1}
+        if rews is not None:
+            steps["rews"] = len(rews)
+        for key, count in steps.items():
+            if count != len(acts):
                 raise InputError(
-                    f"{name} has arrays of unequal length: {key} is for {size:,} steps, but acts "
+                    f"{name} has arrays of unequal length: {key} is for {count:,} steps, but acts "
                     f"for {len(acts):,}. Record it again."
                 )
-        episodes = zip(
-            np.split(obs, cuts + np.arange(1, len(cuts) + 1)),
-            np.split(acts, cuts),
-            [None] * len(terminal) if rews is None else np.split(rews, cuts),
-            terminal,
-            strict=True,
-        )
-        return from_episodes([trajectory(*one) for one in episodes], name, "imitation .npz")
+        obs_parts = np.split(obs, cuts + np.arange(1, len(cuts) + 1))
+        act_parts = np.split(acts, cuts)
+        rew_parts: list[Raw] = [None] * len(terminal)
+        if rews is not None:
+            rew_parts = np.split(rews, cuts)
+        parts = zip(obs_parts, act_parts, rew_parts, terminal, strict=True)
+        return from_episodes([imitation_episode(*one) for one in parts], name, "imitation .npz")
 
 
-def trajectory(obs: Any, acts: Any, rews: Any, terminal: Any) -> dict[str, Any]:
+def imitation_episode(obs: Raw, acts: Raw, rews: Raw, terminal: Raw) -> dict[str, Raw]:
     """One of `imitation`'s episodes, whose `terminal` is one flag for its last step."""
     done = (np.arange(len(acts)) == len(acts) - 1) & bool(terminal)
     return {"obs": obs, "acts": acts, "rews": rews, "terminal": done}
@@ -86,11 +107,12 @@ def read_folder(folder: Path) -> Demonstrations | None:
     for data in (folder / "data", folder):
         if (data / "main_data.hdf5").is_file():
             return _with_minari_env(read_hdf5(data / "main_data.hdf5"), data)
-        if shards := [
+        shards = [
             path
             for path in data.glob("*/part-0.*")
             if path.suffix in STORAGES and path.parent.name.isdigit()
-        ]:
+        ]
+        if shards:
             shards.sort(key=lambda path: int(path.parent.name))
             episodes = [_minari_episode(shard.parent, shard.suffix) for shard in shards]
             format = f"Minari {STORAGES[shards[0].suffix]}"
@@ -99,7 +121,9 @@ def read_folder(folder: Path) -> Demonstrations | None:
 
 
 def _with_minari_env(demos: Demonstrations, data: Path) -> Demonstrations:
-    if not (path := data / "metadata.json").is_file():
+    """With the env that Minari's metadata names. A dataset that lacks episodes is refused."""
+    path = data / "metadata.json"
+    if not path.is_file():
         return demos
     with storage.reading(path, "JSON"):
         about = json.loads(path.read_bytes())
@@ -112,7 +136,8 @@ def _with_minari_env(demos: Demonstrations, data: Path) -> Demonstrations:
     return dataclasses.replace(demos, env_id=env_id)
 
 
-def _table(paths: list[Path]) -> Any:
+def _table(paths: list[Path]) -> Arrow:
+    """One table of the rows in those Arrow or Parquet files."""
     arrow = require("pyarrow", "formats", f"Reading {paths[0]}")
     tables = []
     for path in paths:
@@ -121,14 +146,17 @@ def _table(paths: list[Path]) -> Any:
             continue
         seekable = storage.read_head(path).startswith(b"ARROW1")
         with storage.reading(path, "Arrow"), arrow.OSFile(str(path)) as file:
-            opener = arrow.ipc.open_file if seekable else arrow.ipc.open_stream
-            tables.append(opener(file).read_all())
+            if seekable:
+                tables.append(arrow.ipc.open_file(file).read_all())
+            else:
+                tables.append(arrow.ipc.open_stream(file).read_all())
     return arrow.concat_tables(tables)
 
 
-def _minari_episode(folder: Path, ending: str) -> dict[str, Any]:
+def _minari_episode(folder: Path, ending: str) -> dict[str, Raw]:
     with storage.reading(folder, "a Minari episode"):
-        table = _table(sorted(folder.glob(f"part-*{ending}"), key=lambda path: int(path.stem[5:])))
+        parts = folder.glob(f"part-*{ending}")
+        table = _table(sorted(parts, key=lambda path: int(path.stem.removeprefix("part-"))))
         # Every column but the observations is padded with one last row.
         columns = {key: table[key][:-1] for key in table.column_names if key in ROLES}
         columns["observations"] = table["observations"]
@@ -136,15 +164,18 @@ def _minari_episode(folder: Path, ending: str) -> dict[str, Any]:
 
 
 def _read_imitation_folder(folder: Path) -> Demonstrations:
+    """A Hugging Face dataset with a row for each episode."""
     with storage.reading(folder, "imitation's dataset folder"):
         shards = json.loads((folder / "state.json").read_bytes())["_data_files"]
         table = _table([folder / Path(shard["filename"]).name for shard in shards])
 
-        def cell(key: str, row: int) -> Any:
-            return to_numpy(table[key][row].values) if key in table.column_names else None
+        def cell(key: str, row: int) -> Raw:
+            if key not in table.column_names:
+                return None
+            return to_numpy(table[key][row].values)
 
         episodes = [
-            trajectory(cell("obs", row), cell("acts", row), cell("rews", row), terminal)
+            imitation_episode(cell("obs", row), cell("acts", row), cell("rews", row), terminal)
             for row, terminal in enumerate(table["terminal"].to_pylist())
         ]
         return from_episodes(episodes, str(folder), "imitation dataset folder")

@@ -39,7 +39,8 @@ def in_env_order(demos: Demonstrations, env: EnvSource, resumes: bool = False) -
     with env.plain() as plain, in_env(env.name):
         first = plain.reset(seed=0)[0]
         keys = list(_keys(first))
-        own = sorted(parts, key=lambda part: keys.index(part.key) if part.key in keys else 0)
+        positions = {key: position for position, key in enumerate(keys)}
+        own = sorted(parts, key=lambda part: positions.get(part.key, 0))
         if tuple(own) == parts:
             return demos
         starts = np.stack([flatten(parts, plain.reset(seed=seed)[0]) for seed in range(RESETS)])
@@ -101,7 +102,9 @@ def _columns_by_heading(demos: Demonstrations, parts: tuple[ObsPart, ...]) -> li
         if len(own) != _width(part):
             return None
         columns += own
-    return columns if len(set(columns)) == len(keys) else None
+    if len(set(columns)) != len(keys):
+        return None
+    return columns
 
 
 def _misfits(firsts: np.ndarray, starts: np.ndarray) -> float:
@@ -118,4 +121,4 @@ def _reordered(demos: Demonstrations, columns: list[int], note: str) -> Demonstr
     index = torch.tensor(columns)
     headings = {role: tuple(own[i] for i in columns) for role, own in demos.headings.items()}
     demos = dataclasses.replace(demos, headings=headings)
-    return demos.mended(note, state=demos.state[:, index], next_state=demos.next_state[:, index])
+    return demos.noted(note, state=demos.state[:, index], next_state=demos.next_state[:, index])

@@ -16,7 +16,7 @@ from magail.base.text import read_text
 
 from ..demos.arrays import from_arrays
 from ..demos.demonstrations import LEROBOT, Demonstrations
-from .arrow import to_numpy
+from .arrow import Arrow, to_numpy
 
 INFO = "meta/info.json"
 OBSERVATION = "observation."
@@ -49,7 +49,7 @@ def read_lerobot(folder: Path) -> Demonstrations:
         demos = dataclasses.replace(demos, dt=1 / fps)
         listed = int(info.get("total_episodes", 0))
     if listed > len(demos.lengths):  # LeRobot downloads only the episodes that are asked for
-        return demos.mended(f"holds {len(demos.lengths)} of the {listed} episodes that it lists.")
+        return demos.noted(f"holds {len(demos.lengths)} of the {listed} episodes that it lists.")
     return demos
 
 
@@ -66,9 +66,7 @@ def _columns(folder: Path, observed: list[str]) -> dict[str, np.ndarray]:
         with storage.reading(path, "LeRobot's Parquet"), parquet.ParquetFile(path) as file:
             present = [key for key in OTHER_COLUMNS if key in file.schema_arrow.names]
             keys = [*observed, *PLACE_COLUMNS, *present]
-            for group in map(file.metadata.row_group, range(file.num_row_groups)):
-                chunks = map(group.column, range(group.num_columns))
-                count += sum(c.num_values for c in chunks if c.path_in_schema.startswith((*keys,)))
+            count += _count_values(file.metadata, keys)
             limits.check(folder, count, limits.VALUES, "values", "Use a part of it.")
             memory.require(2 * count * limits.BYTES_A_VALUE, folder, "Use a part of it.")
             table = file.read(keys)
@@ -77,6 +75,16 @@ def _columns(folder: Path, observed: list[str]) -> dict[str, np.ndarray]:
     columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     order = np.lexsort((columns["frame_index"].ravel(), columns["episode_index"].ravel()))
     return {key: values[order] for key, values in columns.items()}
+
+
+def _count_values(metadata: Arrow, keys: list[str]) -> int:
+    """How many values those columns of a Parquet file hold, without unpacking them."""
+    count = 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            if chunk.path_in_schema.startswith(tuple(keys)):
+                count += chunk.num_values
+    return count
 
 
 def _arrays(columns: dict[str, np.ndarray], observed: list[str], folder: Path) -> dict[str, object]:
@@ -90,8 +98,11 @@ def _arrays(columns: dict[str, np.ndarray], observed: list[str], folder: Path) -
             "dataset again, into an empty folder."
         )
     entries = {key.removeprefix(OBSERVATION): columns[key] for key in observed}
-    arrays: dict[str, object] = {
-        "state": entries if len(entries) > 1 else columns[observed[0]],
+    state: object = entries
+    if len(entries) == 1:
+        state = columns[observed[0]]
+    arrays = {
+        "state": state,
         "action": columns.get("action"),
         "reward": columns.get("next.reward"),
         "episode": episode,

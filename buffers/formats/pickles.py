@@ -11,13 +11,18 @@ import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy._core import multiarray, numeric
 
 from magail.base import limits, memory, storage
 from magail.base.errors import InputError
+
+from ..demos.values import Raw
+
+# Python's own unpickler, whose stack and opcode methods have no type annotations.
+_Machine: TypeAlias = Any
 
 
 class _Decompressor(Protocol):
@@ -79,7 +84,8 @@ class _JoblibArray:
     """Stands for joblib's description of an array, whose bytes follow it in the file."""
 
 
-ADMITTED: dict[str, Any] = {
+# All that a pickle may name, and what it gets for each.
+ADMITTED: dict[str, Callable[..., object]] = {
     "numpy.ndarray": _array_type,
     "numpy.dtype": np.dtype,
     "numpy.core.multiarray._reconstruct": _empty_array,
@@ -100,12 +106,12 @@ ADMITTED: dict[str, Any] = {
 }
 
 
-def _load_bytearray(unpickler: Any) -> None:
+def _load_bytearray(unpickler: _Machine) -> None:
     unpickler.load_binbytes8()
     unpickler.append(bytearray(unpickler.stack.pop()))
 
 
-def _load_build(unpickler: Any) -> None:
+def _load_build(unpickler: _Machine) -> None:
     target = unpickler.stack[-2]
     if isinstance(target, _JoblibArray):
         description = unpickler.stack.pop()
@@ -116,7 +122,7 @@ def _load_build(unpickler: Any) -> None:
         unpickler.load_build()
 
 
-def _read_joblib_array(description: Mapping[str, Any], stream: io.BytesIO, name: str) -> np.ndarray:
+def _read_joblib_array(description: Mapping[str, Raw], stream: io.BytesIO, name: str) -> np.ndarray:
     dtype = np.dtype(description["dtype"])
     if dtype.hasobject:
         return np.asarray(_Unpickler(stream, name).load())
@@ -142,7 +148,7 @@ class _Unpickler(pickle._Unpickler):
         self.stream = stream
         self.name = name
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> Callable[..., object]:
         key = f"{module}.{name}".replace("numpy._core", "numpy.core")
         found = ADMITTED.get(key.replace("__builtin__", "builtins"))
         if found is None:
@@ -179,7 +185,7 @@ def _decompressed(content: bytes, path: Path) -> bytes:
     if decompressor is None:
         return content
     # The bytes are held twice while they are joined, and again as arrays.
-    room = max(min(storage.MAX_BYTES, memory.available() // 3), 1)
+    room = max(min(limits.FILE_BYTES, memory.available() // 3), 1)
     unpacked = decompressor.decompress(content, room)
     if len(unpacked) == room:
         raise InputError(f"{path} unpacks past the limit of {room:,} bytes. Use a part of it.")
@@ -188,7 +194,7 @@ def _decompressed(content: bytes, path: Path) -> bytes:
     return unpacked
 
 
-def load_pickle(path: Path) -> Any:
+def load_pickle(path: Path) -> Raw:
     """The containers and NumPy arrays in a file of `pickle.dump` or `joblib.dump`."""
     with storage.reading(path, "a pickle"):
         content = _decompressed(path.read_bytes(), path)
@@ -200,11 +206,14 @@ def load_npy(stream: IO[bytes], name: str) -> np.ndarray:
     with storage.reading(name, "a NumPy array"):
         layout = np.lib.format
         major, _ = layout.read_magic(stream)
-        header = layout.read_array_header_1_0 if major == 1 else layout.read_array_header_2_0
-        shape, _, dtype = header(stream)
-        if (size := math.prod(shape) * dtype.itemsize) > storage.MAX_BYTES:
+        if major == 1:
+            shape, _, dtype = layout.read_array_header_1_0(stream)
+        else:
+            shape, _, dtype = layout.read_array_header_2_0(stream)
+        size = math.prod(shape) * dtype.itemsize
+        if size > limits.FILE_BYTES:
             raise InputError(
-                f"{name} claims {size:,} bytes, past the limit of {storage.MAX_BYTES:,}."
+                f"{name} claims {size:,} bytes, past the limit of {limits.FILE_BYTES:,}."
             )
         memory.require(math.prod(shape) * limits.BYTES_A_VALUE, name, "Use a part of it.")
         if dtype.hasobject:
@@ -213,27 +222,35 @@ def load_npy(stream: IO[bytes], name: str) -> np.ndarray:
         return layout.read_array(stream, allow_pickle=False)
 
 
-class Npz(Mapping[str, Any]):
+def unwrapped(array: np.ndarray) -> Raw:
+    """NumPy saves a number, a text or a dict as an array without axes. This gives that back."""
+    if array.ndim == 0:
+        return array.item()
+    return array
+
+
+class Npz(Mapping[str, Raw]):
     """An .npz whose arrays load when asked for, so that unused ones such as `infos` never do."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._loaded: dict[str, Any] = {}
-        self.names = [n[:-4] for n in storage.archive_names(path) if n.endswith(".npy")]
+        self._loaded: dict[str, Raw] = {}
+        members = storage.archive_names(path)
+        self.names = [name.removesuffix(".npy") for name in members if name.endswith(".npy")]
 
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: str) -> Raw:
         if key not in self.names:
             raise KeyError(key)
         if key not in self._loaded:
             self._loaded[key] = self._load(key)
         return self._loaded[key]
 
-    def _load(self, key: str) -> Any:
+    def _load(self, key: str) -> Raw:
         member = zipfile.Path(self.path, f"{key}.npy")
         with storage.reading(self.path, "an archive"), member.root, member.open("rb") as stream:
             array = load_npy(stream, f"{self.path} ({key})")
             stream.read()  # at its end, the checksum is verified
-        return array.item() if array.ndim == 0 else array
+        return unwrapped(array)
 
     def __contains__(self, key: object) -> bool:
         return key in self.names

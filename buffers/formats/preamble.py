@@ -133,7 +133,9 @@ def _is_unit_row(cells: list[str]) -> bool:
 
 def _is_numbered_header(cells: list[str], below: Iterable[list[str]]) -> bool:
     """Columns that were given no names are numbered, as by pandas or a spreadsheet."""
-    named = cells if cells[0] else cells[1:]
+    named = cells
+    if not cells[0]:  # the heading of an index column
+        named = cells[1:]
     counted = any(named == [str(start + i) for i in range(len(named))] for start in (0, 1))
     whole = all(re.fullmatch(r"-?\d*", cell) for row in below for cell in row)
     return counted and (not whole or (len(named) > 2 and named[0] == "0"))

@@ -2,28 +2,39 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from magail.base.errors import InputError
 
+from ..demos.values import Arrays
 from ..motion.clip import Clip
 from ..motion.skeleton import Motion, check_size, frame_rate
 from .mapping import JointMapping
 
 # Keys as `plain_key` spells them, the surest first. These hold frames a second.
-RATE_KEYS = ["mocapframerate", "fps", "framerate", "framespersecond", "motionfps", "frequency"]
-RATE_KEYS += ["freq", "hz", "samplerate", "rate"]
+RATE_KEYS = (
+    "mocapframerate",
+    "fps",
+    "framerate",
+    "framespersecond",
+    "motionfps",
+    "frequency",
+    "freq",
+    "hz",
+    "samplerate",
+    "rate",
+)
 # These hold seconds a frame.
 PERIOD_KEYS = ("frameduration", "frametime", "dt", "deltat", "timestep")
 # CompositeMotion keeps seconds a frame under this name, and others frames a second.
 EITHER_KEY = "samplingrate"
 # These hold each frame's time, in so many seconds.
-TIME_KEYS = dict.fromkeys(("time", "times", "t", "timestamp", "timestamps"), 1.0)
-TIME_KEYS |= dict.fromkeys(("timems", "timestampms", "timestampsms"), 1e-3)
+TIME_KEYS = {
+    **dict.fromkeys(("time", "times", "t", "timestamp", "timestamps"), 1.0),
+    **dict.fromkeys(("timems", "timestampms", "timestampsms"), 1e-3),
+}
 
 # All that models without a `clip_fps` in their records had read, and the rate that they assumed.
 LEGACY_KEYS = ("mocapframerate", "fps", "frameduration", "samplingrate")
@@ -117,22 +128,27 @@ def _tidied(times: np.ndarray, rounding: float) -> float:
     fps = float((len(times) - 1) / times[-1])
     whole = max(round(fps), 1)
     error = abs((len(times) - 1) / whole - times[-1])
-    return float(whole) if error <= 2 * rounding + 1e-5 else fps
+    if error <= 2 * rounding + 1e-5:
+        return float(whole)
+    return fps
 
 
-def _own_clock(
-    content: Mapping[str, Any], frames: int, name: str, mapping: JointMapping
-) -> Clock | None:
+def _own_clock(content: Arrays, frames: int, name: str, mapping: JointMapping) -> Clock | None:
     keys = {plain_key(key): key for key in content}
     if mapping.legacy:
         keys = {plain: key for plain, key in keys.items() if plain in LEGACY_KEYS}
     for plain in (*RATE_KEYS, EITHER_KEY, *PERIOD_KEYS):
-        value = content[keys[plain]] if plain in keys else None
+        if plain not in keys:
+            continue
+        value = content[keys[plain]]
         if value is None or (plain not in LEGACY_KEYS and np.size(value) != 1):
             continue
-        number = frame_rate(value, name, "an fps" if plain in RATE_KEYS else f"a {keys[plain]}")
-        is_period = plain in PERIOD_KEYS or (plain == EITHER_KEY and number < 1)
-        return Clock(1 / number if is_period else number)
+        if plain in RATE_KEYS:
+            return Clock(frame_rate(value, name))
+        number = frame_rate(value, name, f"a {keys[plain]}")
+        if plain in PERIOD_KEYS or number < 1:
+            return Clock(1 / number)
+        return Clock(number)
     for plain, unit in TIME_KEYS.items():
         if plain in keys and np.shape(content[keys[plain]]) in ((frames,), (frames, 1)):
             seconds = np.asarray(content[keys[plain]], float).ravel() * unit
@@ -141,7 +157,7 @@ def _own_clock(
 
 
 def clock_of(
-    content: Mapping[str, Any],
+    content: Arrays,
     frames: int,
     name: str,
     mapping: JointMapping,

@@ -41,6 +41,7 @@ class ClipColumns:
 
     @property
     def has_quaternion(self) -> bool:
+        """Whether the rotation is a quaternion, and not Euler angles."""
         return len(self.rotation) == 4
 
 
@@ -53,7 +54,9 @@ def _named(
         match = pattern.fullmatch(plain_key(column.name))
         if match:
             found.setdefault(match[1], column)
-    return [found[axis] for axis in axes] if found.keys() >= set(axes) else []
+    if not found.keys() >= set(axes):
+        return []
+    return [found[axis] for axis in axes]
 
 
 def _unit_error(columns: Sequence[Column]) -> float:
@@ -93,7 +96,9 @@ def clip_columns(table: Table, mapping: JointMapping) -> ClipColumns | None:
     if position and rotation and not mapping.legacy:
         root = {id(column) for column in (*position, *rotation)}
         joints = [column for column in columns if id(column) not in root]
-        return ClipColumns(position, rotation, joints, root_is_named=True) if joints else None
+        if not joints:
+            return None
+        return ClipColumns(position, rotation, joints, root_is_named=True)
     order = numbered_order([column.name for column in columns])
     if order is not None and len(order) == len(columns):
         columns = [columns[place] for place in order]
@@ -120,9 +125,10 @@ def _clock(table: Table, found: ClipColumns, mapping: JointMapping) -> Clock:
     if mapping.legacy:
         return given_clock(table.name, mapping)
     seconds = table.seconds()
-    own = None if seconds is None else clock_of_times(seconds, table.name)
-    if own is not None:
-        return own
+    if seconds is not None:
+        own = clock_of_times(seconds, table.name)
+        if own is not None:
+            return own
     given = given_clock(table.name, mapping)
     frames = _frame_numbers(table, found)
     if frames is None or np.diff(frames).max() == 1:
@@ -132,7 +138,9 @@ def _clock(table: Table, found: ClipColumns, mapping: JointMapping) -> Clock:
 
 def _joint_values(column: Column) -> np.ndarray:
     """Radians, or metres for a joint that slides."""
-    return column.numbers_in("m" if units.measures(column.unit, "m") else "rad")
+    if units.measures(column.unit, "m"):
+        return column.numbers_in("m")
+    return column.numbers_in("rad")
 
 
 def read_robot_table(table: Table, found: ClipColumns, mapping: JointMapping) -> RobotClip:

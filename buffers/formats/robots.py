@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -11,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError
 
+from ..demos.values import Arrays
 from ..motion.clip import frames_of, without_sign_flips
 from ..motion.names import spelling
 from ..motion.robot import Layout, Links, RobotClip
@@ -21,6 +21,9 @@ from .rates import Clock, clock_of
 XYZW_TO_WXYZ = [3, 0, 1, 2]
 PYBULLET_LEGS = np.array([[1, -1], [1, 1], [-1, -1], [-1, 1]])  # ahead and left: FR, FL, RR, RL
 DOG_FORMATS = {61: "AMP_for_hardware", 19: "motion_imitation"}  # by the values in a frame
+DOG_ANGLES = slice(7, 19)
+DOG_TOES = slice(19, 31)
+LOOP_GAP = 0.1  # radians, by which a joint may differ between the ends of a loop
 
 # The keys of named arrays. That of the angles tells whose format it is.
 ANGLE_KEYS = {
@@ -67,15 +70,20 @@ def robot_clip(
     check_size(name, *qpos.shape)
     check_timing(name, len(qpos), float(clock.times(len(qpos))[-1]))
     # Of named joints, only those that the robot has are checked, once it is known.
-    checked = qpos[:, :7] if layout.joint_names else qpos
+    checked = qpos
+    if layout.joint_names:
+        checked = qpos[:, :7]
     columns = [f"qpos column {column}" for column in range(7, qpos.shape[1])]
     check_finite(name, checked, ["the root"] * 7 + columns)
     unit_quaternions(name, qpos[:, 3:7], "the root")
     clip = RobotClip(name, qpos, qvel, clock.fps, loop, format, notes=clock.notes, layout=layout)
-    return clip if clock.uneven_times is None else _resampled(clip, clock.uneven_times)
+    if clock.uneven_times is None:
+        return clip
+    return _resampled(clip, clock.uneven_times)
 
 
 def _resampled(clip: RobotClip, times: np.ndarray) -> RobotClip:
+    """The clip whose frames are at `times` [frames], interpolated to its even rate."""
     even_times = np.linspace(0, times[-1], round(times[-1] * clip.fps) + 1)
     check_size(clip.name, len(even_times), clip.qpos.shape[1])
 
@@ -99,11 +107,11 @@ def unit_error(quats: np.ndarray) -> float:
     return float(np.abs(np.linalg.norm(quats, axis=1) - 1).max())
 
 
-def _first_key(content: Mapping[str, Any], keys: Sequence[str]) -> str | None:
+def _first_key(content: Arrays, keys: Sequence[str]) -> str | None:
     return next((key for key in keys if key in content and content[key] is not None), None)
 
 
-def _names(content: Mapping[str, Any], keys: Sequence[str]) -> tuple[str, ...]:
+def _names(content: Arrays, keys: Sequence[str]) -> tuple[str, ...]:
     key = _first_key(content, keys)
     if key is None:
         return ()
@@ -114,11 +122,13 @@ def _names(content: Mapping[str, Any], keys: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _joint_names(content: Mapping[str, Any], mapping: JointMapping) -> tuple[str, ...]:
-    return () if mapping.legacy else _names(content, JOINT_NAME_KEYS)
+def _joint_names(content: Arrays, mapping: JointMapping) -> tuple[str, ...]:
+    if mapping.legacy:
+        return ()
+    return _names(content, JOINT_NAME_KEYS)
 
 
-def _array(content: Mapping[str, Any], key: str, name: str, width: int = 0) -> np.ndarray:
+def _array(content: Arrays, key: str, name: str, width: int = 0) -> np.ndarray:
     """[frames, values], of that `width` if it is not 0."""
     values = np.asarray(content[key], float)
     if values.ndim == 3 and values.shape[2] == 1:
@@ -129,7 +139,8 @@ def _array(content: Mapping[str, Any], key: str, name: str, width: int = 0) -> n
     return values
 
 
-def _links(content: Mapping[str, Any], name: str) -> Links | None:
+def _links(content: Arrays, name: str) -> Links | None:
+    """The poses of the robot's links, without MuJoCo's world body, if the file has them."""
     position_key = _first_key(content, list(LINK_KEYS))
     if position_key is None or LINK_KEYS[position_key] not in content:
         return None
@@ -150,14 +161,15 @@ def _links(content: Mapping[str, Any], name: str) -> Links | None:
     names = _names(content, ["body_names"])
     if len(names) != positions.shape[1]:  # such as the names of the tracked links alone
         names = ()
-    is_world = spelling(names[0]) == "world" if names else not positions[:, 0].any()
-    first = int(is_world and positions.shape[1] > 1)
-    return Links(positions[:, first:], rotations[:, first:], names[first:])
+    first_is_world = not positions[:, 0].any()
+    if names:
+        first_is_world = spelling(names[0]) == "world"
+    if first_is_world and positions.shape[1] > 1:
+        return Links(positions[:, 1:], rotations[:, 1:], names[1:])
+    return Links(positions, rotations, names)
 
 
-def _root_parts(
-    content: Mapping[str, Any], name: str, links: Links | None
-) -> dict[str, np.ndarray]:
+def _root_parts(content: Arrays, name: str, links: Links | None) -> dict[str, np.ndarray]:
     """The root's position and its quaternion as wxyz, or nothing if the file has neither."""
     position_key = _first_key(content, ROOT_POSITION_KEYS)
     rotation_key = _first_key(content, (*XYZW_KEYS, *WXYZ_KEYS, "pose_aa"))
@@ -176,13 +188,13 @@ def _root_parts(
     return {position_key: _array(content, position_key, name, 3), rotation_key: quats}
 
 
-def has_named_arrays(content: Mapping[str, Any]) -> bool:
+def has_named_arrays(content: Arrays) -> bool:
     """Whether the keys are those of joint angles and of a root."""
     has_root = any(key in content for key in (*ROOT_POSITION_KEYS, *LINK_KEYS, *JOINT_NAME_KEYS))
     return "dof_pos" in content or (has_root and any(key in content for key in ANGLE_KEYS))
 
 
-def read_named_arrays(content: Mapping[str, Any], name: str, mapping: JointMapping) -> RobotClip:
+def read_named_arrays(content: Arrays, name: str, mapping: JointMapping) -> RobotClip:
     """The clips of GMR, mjlab, BeyondMimic, Holosoma, Isaac Lab, ASAP and PBHC."""
     angle_key = next(key for key in ANGLE_KEYS if key in content)
     angles = _array(content, angle_key, name)
@@ -195,7 +207,7 @@ def read_named_arrays(content: Mapping[str, Any], name: str, mapping: JointMappi
         root = {}
     else:
         root = _root_parts(content, name, links)
-    if not root and not holds_root:
+    if not (root or holds_root):
         raise InputError(
             f"{name} has {angle_key}, but no pose of the root. Export it with root_pos and "
             "root_rot (xyzw), or with body_pos_w and body_quat_w (wxyz)."
@@ -205,9 +217,7 @@ def read_named_arrays(content: Mapping[str, Any], name: str, mapping: JointMappi
     return robot_clip(name, format, root | {angle_key: angles}, clock, layout)
 
 
-def read_state_clips(
-    content: Mapping[str, Any], name: str, mapping: JointMapping
-) -> list[RobotClip]:
+def read_state_clips(content: Arrays, name: str, mapping: JointMapping) -> list[RobotClip]:
     """MuJoCo's `qpos`, and perhaps `qvel`. LocoMuJoCo's `split_points` part several clips."""
     qpos = _array(content, "qpos", name)
     qvel = None
@@ -216,20 +226,24 @@ def read_state_clips(
     clock = clock_of(content, len(qpos), name, mapping)
     layout = Layout(_joint_names(content, mapping), is_qpos=True, quaternion_is_named=True)
     loop = is_loop(content, "loop", name)
-    points = [] if mapping.legacy else np.ravel(content.get("split_points", [])).tolist()
+    points = []
+    if not mapping.legacy:
+        points = np.ravel(content.get("split_points", [])).tolist()
     bounds = sorted({0, len(qpos)} | {int(point) for point in points if 0 < point < len(qpos)})
     if len(bounds) == 2 or clock.uneven_times is not None:
         return [robot_clip(name, "state clip", {"qpos": qpos}, clock, layout, loop, qvel)]
     clips = []
     for number, (start, end) in enumerate(itertools.pairwise(bounds), 1):
         parts = {"qpos": qpos[start:end]}
-        own_qvel = None if qvel is None else qvel[start:end]
+        own_qvel = None
+        if qvel is not None:
+            own_qvel = qvel[start:end]
         own_name = f"{name}/{number}"
         clips.append(robot_clip(own_name, "state clip", parts, clock, layout, loop, own_qvel))
     return clips
 
 
-def read_mimickit(content: Mapping[str, Any], name: str, mapping: JointMapping) -> RobotClip:
+def read_mimickit(content: Arrays, name: str, mapping: JointMapping) -> RobotClip:
     """A frame is the root's position, its rotation vector, and the joints' values."""
     rows = frames_of(content, "frames", name, ["the root"] * 6)
     if rows.shape[1] < 7:
@@ -243,22 +257,26 @@ def read_mimickit(content: Mapping[str, Any], name: str, mapping: JointMapping) 
     return robot_clip(name, "MimicKit", parts, clock, layout, is_loop(content, "loop_mode", name))
 
 
-def read_dog(content: Mapping[str, Any], name: str, mapping: JointMapping) -> RobotClip:
-    """AMP_for_hardware's and motion_imitation's. The first's toes tell its legs apart."""
+def read_dog(content: Arrays, name: str, mapping: JointMapping) -> RobotClip:
+    """The quadruped clips of AMP_for_hardware and of motion_imitation.
+
+    A frame is the root's position, its quaternion (xyzw) and 12 angles. AMP_for_hardware then has
+    the toes' positions, which tell its legs apart.
+    """
     rows = frames_of(content, "Frames", name, ["the root"] * 7)
     width = rows.shape[1]
     if width not in DOG_FORMATS:
         known = " and ".join(f"{format} has {count}" for count, format in DOG_FORMATS.items())
         raise InputError(f"{name} has {width} values a frame, but {known}.")
     legs = PYBULLET_LEGS
-    if width > 19:
-        toes = np.median(rows[:, 19:31], axis=0).reshape(-1, 3)[:, :2]
+    if width > DOG_TOES.start:
+        toes = np.median(rows[:, DOG_TOES], axis=0).reshape(-1, 3)[:, :2]
         if len(np.unique(np.sign(toes), axis=0)) == 4:
             legs = toes
-    angles = rows[:, 7:19]
+    angles = rows[:, DOG_ANGLES]
     parts = {"Frames": np.hstack([rows[:, :3], rows[:, 3:7][:, XYZW_TO_WXYZ], angles])}
     # These files all say Wrap, also where the last pose is far from the first.
-    closes = np.abs(angles[-1] - angles[0]).max() < 0.1
+    closes = np.abs(angles[-1] - angles[0]).max() < LOOP_GAP
     loop = is_loop(content, "LoopMode", name) and bool(closes)
     clock = clock_of(content, len(rows), name, mapping)
     layout = Layout(_joint_names(content, mapping), legs=legs)

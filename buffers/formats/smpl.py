@@ -1,20 +1,19 @@
-"""Motion on SMPL's skeleton (AMASS, AIST++ and GVHMR), and poselib's clips, which bring one."""
+"""Motion on SMPL's skeleton, as AMASS, AIST++ and GVHMR save it."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError
 
+from ..demos.values import Arrays
 from ..motion.skeleton import (
     Motion,
     check_finite,
     check_size,
     frame_rate,
-    unit_quaternions,
     world_positions,
 )
 from .mapping import JointMapping
@@ -48,29 +47,32 @@ SKELETON = {
     "right_wrist": (19, -0.25, 0.01, 0),
 }
 MODELS = {66: "SMPL", 72: "SMPL", 156: "SMPL-H", 165: "SMPL-X"}  # by the values in a frame
+# The keys whose arrays, side by side, are the joints' rotation vectors.
 POSES = (("poses",), ("smpl_poses",), ("root_orient", "pose_body"), ("global_orient", "body_pose"))
 POSE_KEYS = {keys[-1] for keys in POSES}
 TRAVEL_KEYS = ("trans", "smpl_trans", "transl")
 AMASS_KEYS = ("mocap_framerate", "mocap_frame_rate")
-GVHMR_WORLD, GVHMR_CAMERA = "smpl_params_global", "smpl_params_incam"
+GVHMR_WORLD = "smpl_params_global"
+GVHMR_CAMERA = "smpl_params_incam"
 AIST_FPS = 60.0  # of the whole dataset
 GVHMR_FPS = 30.0  # at which it writes its copy of the video, and which its network takes
 FASTEST_TRAVEL = 15.0  # m/s, more than a sprinter's
 FARTHEST_START = 20.0  # metres from the origin, beyond which sliding feet tell of another unit
 FLOOR_MARGIN = 0.15  # metres between the lowest joint and a floor at 0
-SKELETON_PARTS = ("node_names", "parent_indices", "local_translation")
 
 
-def read_smpl(content: Mapping[str, Any], name: str, mapping: JointMapping) -> Motion:
+def read_smpl(content: Arrays, name: str, mapping: JointMapping) -> Motion:
     """AMASS's and AIST++'s clips, and other files of SMPL's rotation vectors."""
     if "smpl_scaling" in content:
         motion = _smpl_motion(content, name, mapping, AIST_FPS)
         return dataclasses.replace(motion, format="AIST++", up="y")
     motion = _smpl_motion(content, name, mapping)
-    return _z_up(motion) if any(key in content for key in AMASS_KEYS) else motion
+    if any(key in content for key in AMASS_KEYS):
+        return mostly_z_up(motion)
+    return motion
 
 
-def read_gvhmr(content: Mapping[str, Any], name: str, mapping: JointMapping) -> Motion:
+def read_gvhmr(content: Arrays, name: str, mapping: JointMapping) -> Motion:
     """The motion in the world that GVHMR recovers from a video."""
     if GVHMR_WORLD not in content:
         raise InputError(
@@ -88,15 +90,9 @@ def read_gvhmr(content: Mapping[str, Any], name: str, mapping: JointMapping) -> 
 
 
 def _smpl_motion(
-    content: Mapping[str, Any], name: str, mapping: JointMapping, format_fps: float = 0.0
+    content: Arrays, name: str, mapping: JointMapping, format_fps: float = 0.0
 ) -> Motion:
-    keys = next((keys for keys in POSES if all(key in content for key in keys)), None)
-    travel_key = next((key for key in TRAVEL_KEYS if key in content), None)
-    if keys is None or travel_key is None:
-        raise InputError(
-            f"{name} seems to be SMPL motion, but lacks the root's "
-            f"{'travel (trans)' if keys else 'orientation (root_orient)'}. Export it with that."
-        )
+    keys, travel_key = _pose_and_travel_keys(content, name)
     parts = [np.asarray(content[key], float) for key in keys]
     poses = np.hstack([part.reshape(len(part), int(np.prod(part.shape[1:]))) for part in parts])
     travel = np.asarray(content[travel_key], float)
@@ -105,23 +101,37 @@ def _smpl_motion(
             f"{name} has {poses.shape} for {keys[-1]} and {travel.shape} for {travel_key}. SMPL "
             "motion has 72, 156 or 165 values a frame, as rotation vectors, and 3 of travel."
         )
-    frames, joints, kind = len(poses), tuple(SKELETON), MODELS[poses.shape[1]]
+    model = MODELS[poses.shape[1]]
+    frames = len(poses)
+    joints = tuple(SKELETON)
     check_size(name, frames, len(joints))
     poses = poses[:, : 3 * len(joints)]
     check_finite(name, poses, np.repeat(joints, 3).tolist())
     scale = frame_rate(content.get("smpl_scaling", 1), name, "a smpl_scaling")
+
     parents = tuple(int(row[0]) for row in SKELETON.values())
     offsets = [np.array(row[1:], float) for row in SKELETON.values()]
     offsets[0] = offsets[0] + travel / scale
-    turns = [Rotation.from_rotvec(one) for one in np.hsplit(poses.copy(), len(joints))]
-    positions = world_positions(parents, offsets, turns, frames)
+    rotations = [Rotation.from_rotvec(one) for one in np.hsplit(poses.copy(), len(joints))]
+    positions = world_positions(parents, offsets, rotations, frames)
 
     clock = clock_of(content, frames, name, mapping, format_fps)
     notes = clock.notes_on(name)
-    motion = Motion(name, kind, joints, parents, positions, clock.times(frames), notes=notes)
+    motion = Motion(name, model, joints, parents, positions, clock.times(frames), notes=notes)
     if not mapping.legacy:
         _check_metres(motion, travel_key)
     return motion
+
+
+def _pose_and_travel_keys(content: Arrays, name: str) -> tuple[Sequence[str], str]:
+    lacks = f"{name} seems to be SMPL motion, but lacks the root's"
+    pose_keys = next((keys for keys in POSES if all(key in content for key in keys)), None)
+    if pose_keys is None:
+        raise InputError(f"{lacks} orientation (root_orient). Export it with that.")
+    travel_key = next((key for key in TRAVEL_KEYS if key in content), None)
+    if travel_key is None:
+        raise InputError(f"{lacks} travel (trans). Export it with that.")
+    return pose_keys, travel_key
 
 
 def _check_metres(motion: Motion, travel_key: str) -> None:
@@ -133,6 +143,7 @@ def _check_metres(motion: Motion, travel_key: str) -> None:
         return np.linalg.norm(np.diff(path, axis=0), axis=-1) / np.diff(motion.times)[:, None]
 
     def sliding(scale: float) -> float:
+        """The usual speed of the slower foot, if the root's travel is scaled so."""
         return float(np.median(speeds(feet - root + scale * root).min(axis=1)))
 
     speed = np.quantile(speeds(root), 0.8)
@@ -150,34 +161,15 @@ def _check_metres(motion: Motion, travel_key: str) -> None:
     )
 
 
-def read_poselib(content: Mapping[str, Any], name: str, mapping: JointMapping) -> Motion:
-    """A SkeletonMotion, as ASE and IsaacGymEnvs save it."""
-    if np.ndim(content["rotation"]["arr"]) < 3:
-        raise InputError(f"{name} is one pose of poselib's, such as a T-pose, and no motion.")
-    names, above, offsets = (content["skeleton_tree"][key] for key in SKELETON_PARTS)
-    joints, parents = tuple(map(str, names)), tuple(map(int, above["arr"]))
-    quats, travel = (np.array(content[k]["arr"], float) for k in ("rotation", "root_translation"))
-    frames, ordered = len(travel), all(-1 <= up < own for own, up in enumerate(parents))
-    if not ordered or quats.shape != (frames, len(joints), 4) or len(parents) != len(joints):
-        raise ValueError("its rotations do not fit its skeleton")
-    check_size(name, frames, len(joints))
-    check_finite(name, quats.reshape(frames, -1), np.repeat(joints, 4).tolist())
-    each = zip(quats.swapaxes(0, 1), joints, strict=True)
-    turns = [Rotation.from_quat(unit_quaternions(name, one, joint)) for one, joint in each]
-    if not content["is_local"]:
-        pairs = zip(turns, parents, strict=True)
-        turns = [own if up < 0 else turns[up].inv() * own for own, up in pairs]
-    places = [travel, *np.array(offsets["arr"], float)[1:]]
-    positions = world_positions(parents, places, turns, frames)
-    clock = clock_of(content, frames, name, mapping)
-    times = clock.times(frames)
-    notes = clock.notes_on(name)
-    return _z_up(Motion(name, "poselib", joints, parents, positions, times, notes=notes))
+def mostly_z_up(motion: Motion) -> Motion:
+    """For formats that have z up, but that some converters write with y up.
 
-
-def _z_up(motion: Motion) -> Motion:
-    """These formats mostly have z up. Where y may be, as some converters have it, it is guessed."""
+    Where y may be up, the axis is left open, so that retargeting tells it from the motion.
+    """
     _, along_y, along_z = np.ptp(motion.positions, axis=1).mean(axis=0)
-    _, on_y, on_z = np.abs(np.median(motion.positions.min(axis=1), axis=0)) < FLOOR_MARGIN
-    lies = on_z and not on_y
-    return motion if along_y > along_z and not lies else dataclasses.replace(motion, up="z")
+    lowest = np.median(motion.positions.min(axis=1), axis=0)
+    _, floor_at_y, floor_at_z = np.abs(lowest) < FLOOR_MARGIN
+    lies_down = floor_at_z and not floor_at_y
+    if along_y > along_z and not lies_down:
+        return motion
+    return dataclasses.replace(motion, up="z")

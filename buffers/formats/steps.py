@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,8 +11,9 @@ import torch
 from magail.base import units
 from magail.base.errors import InputError
 
-from ..demos.arrays import ALIASES, VECTORS, from_arrays
+from ..demos.arrays import from_arrays
 from ..demos.demonstrations import Demonstrations, Heading, Track
+from ..demos.roles import ALIASES, VECTORS
 from .columns import numbered_order, role_of
 from .table import Column, Table
 
@@ -19,9 +21,19 @@ COUNTERS = ("time", "frame", "index")
 STEADY_SHARE = 0.9  # of a clock's ticks that must be alike for it to be the simulation's
 
 
+class _Episode(NamedTuple):
+    """One agent's rows in one episode."""
+
+    number: int  # from 0, in the order in which episodes begin. Its agents share it.
+    agent: str  # empty if the table names none
+    rows: np.ndarray
+
+
 def _role(column: Column) -> str:
     if not column.table.has_header:
-        return "text" if column.is_text else "state"
+        if column.is_text:
+            return "text"
+        return "state"
     role = role_of(column.heading)
     if role in ("agent", "scene") and (np.nan_to_num(column.values, posinf=0, neginf=0) % 1).any():
         return "state"  # a measurement, not an id
@@ -58,12 +70,12 @@ def has_only_states(table: Table) -> bool:
 def demonstrations(table: Table) -> Demonstrations:
     """The table's episodes. Where it has several agents, each one's steps are episodes."""
     steps = _Steps(table)
-    rows = np.concatenate([rows for _, _, rows in steps.episodes])
+    rows = np.concatenate([episode.rows for episode in steps.episodes])
     demos = steps.of_rows(rows, table.name)
     for note in steps.notes():
-        demos = demos.mended(note)
+        demos = demos.noted(note)
     if len(steps.agents) > 1:
-        demos = demos.mended(f"read each of its {len(steps.agents)} agents' steps as episodes.")
+        demos = demos.noted(f"read each of its {len(steps.agents)} agents' steps as episodes.")
     return demos
 
 
@@ -104,13 +116,15 @@ class _Steps:
                 )
         self.agents = [""]
         self.episodes = self._find_episodes()
-        self.piece = np.zeros(len(table), int)  # each row's place in `episodes`
+        self.episode_index = np.zeros(len(table), int)  # each row's index in `episodes`
         is_last = np.zeros(len(table), bool)
-        for index, (_, _, rows) in enumerate(self.episodes):
-            self.piece[rows] = index
-            is_last[rows[-1]] = "next_state" not in self.columns
+        for index, episode in enumerate(self.episodes):
+            self.episode_index[episode.rows] = index
+            is_last[episode.rows[-1]] = "next_state" not in self.columns
         self.arrays = {}
-        for role in (role for role in ALIASES if role in self.columns and role != "episode"):
+        for role in ALIASES:
+            if role not in self.columns or role == "episode":
+                continue
             # An episode's last state has no action or reward, so those may be empty.
             may_be_empty = None if role == "state" else is_last
             values = [column.numbers(may_be_empty) for column in self.columns[role]]
@@ -131,7 +145,7 @@ class _Steps:
         """The demonstrations in those rows, which are whole episodes."""
         arrays = {role: values[rows] for role, values in self.arrays.items()}
         if "episode" in self.columns or len(self.episodes) > 1:
-            arrays["episode"] = self.piece[rows]
+            arrays["episode"] = self.episode_index[rows]
         demos = from_arrays(arrays, name, "CSV")
         headings: dict[str, tuple[Heading, ...]] = {
             role: tuple(map(_heading, self.columns[role]))
@@ -140,11 +154,11 @@ class _Steps:
         }
         demos = dataclasses.replace(demos, dt=self.dt, headings=headings)
         firsts = np.cumsum([0, *demos.lengths])
-        false = self.before_gap[rows][firsts[demos.episode.numpy()] + demos.time.numpy()]
-        if "next_state" in arrays or false.all() or not false.any():
+        false_pairs = self.before_gap[rows][firsts[demos.episode.numpy()] + demos.time.numpy()]
+        if "next_state" in arrays or false_pairs.all() or not false_pairs.any():
             return demos
-        note = f"dropped {false.sum()} false pairs that span missing rows."
-        return demos.mended(note, **demos.rows(torch.from_numpy(~false)))
+        note = f"dropped {false_pairs.sum()} false pairs that span missing rows."
+        return demos.with_rows(torch.from_numpy(~false_pairs)).noted(note)
 
     def _labels(self, role: str) -> tuple[np.ndarray, list[str]]:
         columns = self.columns.get(role, [])
@@ -155,8 +169,8 @@ class _Steps:
     def _has_cells(self, column: Column) -> bool:
         return any(map(column.cell, range(len(self.table))))
 
-    def _find_episodes(self) -> list[tuple[int, str, np.ndarray]]:
-        """The number of the episode, the agent and the rows of each, in the order they begin."""
+    def _find_episodes(self) -> list[_Episode]:
+        """In the order in which they begin. A label that comes again begins a new episode."""
         agent, self.agents = self._labels("agent")
         scene = self._labels("scene")[0]
         label = scene * len(self.table) + self._labels("episode")[0]
@@ -170,14 +184,19 @@ class _Steps:
                 found.append(((own, repeat), self.agents[agent[piece[0]]], piece))
         found.sort(key=lambda entry: entry[2][0])
         numbers: dict[tuple[int, int], int] = {}
-        return [(numbers.setdefault(key, len(numbers)), name, rows) for key, name, rows in found]
+        episodes = []
+        for key, name, rows in found:
+            number = numbers.setdefault(key, len(numbers))
+            episodes.append(_Episode(number, name, rows))
+        return episodes
 
     def _split(self, rows: np.ndarray, label: np.ndarray) -> list[np.ndarray]:
         """One agent's rows by episode. Pairs come from successive rows, so they must be sorted."""
         begins = np.append(True, label[1:] != label[:-1])
         self._refuse_shared_steps(rows, begins)
         back = np.zeros(len(rows), bool)
-        for column in (column for role in COUNTERS for column in self.columns.get(role, [])):
+        counters = [column for role in COUNTERS for column in self.columns.get(role, [])]
+        for column in counters:
             counts = column.values[rows]
             known = np.flatnonzero(np.isfinite(counts))
             back[known[1:]] |= np.diff(counts[known]) < 0
@@ -219,18 +238,27 @@ class _Steps:
         clocks = [column.values for column in self.columns.get("frame", [])]
         if seconds is not None:
             clocks.insert(0, seconds)
-        order = np.argsort(self.piece, kind="stable")
-        within = np.diff(self.piece[order]) == 0
+        order = np.argsort(self.episode_index, kind="stable")
+        within = np.diff(self.episode_index[order]) == 0
         before_gap = np.zeros(len(self.table), bool)
         for clock in clocks:
             with np.errstate(all="ignore"):
                 ticks = np.diff(clock[order])[within]
-                tick = np.sort(ticks)[len(ticks) // 2] if len(ticks) else 0.0
+                if not len(ticks):
+                    continue
+                tick = np.sort(ticks)[len(ticks) // 2]
                 steady = np.abs(ticks - tick) < 0.01 * tick
             if not steady.any() or steady.mean() < STEADY_SHARE:
                 continue
             before_gap[order[:-1][within]] = ticks > 1.5 * tick
             if clock is seconds:
                 return float(f"{ticks[steady].mean():.6g}"), before_gap
-            return (float(tick / rate) if rate else 0.0), before_gap
-        return (1 / rate if rate else 0.0), before_gap
+            return _seconds(tick, rate), before_gap
+        return _seconds(1, rate), before_gap
+
+
+def _seconds(frames: float, rate: float | None) -> float:
+    """How long that many frames last, or 0 if the frames a second are not known."""
+    if not rate:
+        return 0.0
+    return float(frames / rate)

@@ -128,7 +128,9 @@ class Column:
                 names[keys[cell]] = f"{number:.16g}"
                 continue
             text = unicodedata.normalize("NFKC", cell).rstrip(".")
-            keys[cell] = (math.inf, text.casefold() if any_case else text)
+            if any_case:
+                text = text.casefold()
+            keys[cell] = (math.inf, text)
             names.setdefault(keys[cell], cell)
         ranks = {key: rank for rank, key in enumerate(sorted(names))}
         return np.array([ranks[keys[cell]] for cell in cells]), [names[key] for key in ranks]
@@ -177,11 +179,11 @@ class Table:
         _check_size(text, self.preamble, name, most_rows)
         lines = text.split("\n")
         _check_line_length(lines, name)
-        places = range(self.preamble.first_row - 1, len(lines))
-        kept = [place for place in places if self._is_row(lines[place])]
+        indices = range(self.preamble.first_row - 1, len(lines))
+        kept = [index for index in indices if self._is_row(lines[index])]
         if not kept:
             raise InputError(f"{name} has a header but no rows. Export it again.")
-        self.rows = [lines[place] for place in kept]
+        self.rows = [lines[index] for index in kept]
         self.lines = np.array(kept) + 1
         self.values = np.full((len(kept), self.preamble.width), np.nan, order="F")
         self._grouping = self._grouping_mark()
@@ -294,7 +296,9 @@ class Table:
         cells = (cell for row in rows for cell in self.cells(row))
         decimals = "".join(c for c in cells if is_number(c) and not GROUPED.fullmatch(c))
         unused = [mark for mark in ".," if mark not in decimals]
-        return unused[0] if len(unused) == 1 else ""
+        if len(unused) != 1:
+            return ""
+        return unused[0]
 
     def _parse(self, rows: range) -> None:
         for index, cells in enumerate(zip(*map(self.cells, rows), strict=True)):
@@ -325,9 +329,13 @@ def has_rows(path: Path) -> bool:
     """Whether a file opens as text that is mostly rows of numbers."""
     lines = _first_lines(opening(path, limits.LINE_CHARACTERS), str(path))
     found = find_numbers(lines)
-    if found is None or 2 * found[1] >= len(lines) - 1:
+    if found is None:
         return False
-    cells = split_cells(lines[-1][1], found[0])
+    separator, first_row = found
+    if 2 * first_row >= len(lines) - 1:
+        return False
+    _, last_line = lines[-1]
+    cells = split_cells(last_line, separator)
     numbers = sum(map(is_number, cells))
     return 2 * numbers > len(cells) or numbers > 2  # a numbered list is no table
 
@@ -387,7 +395,9 @@ def _numbers(cells: Sequence[str], grouping: str) -> np.ndarray:
             return np.array(text.split("\n"), float)
     known = {cell: _number(cell) for cell in set(cells)}
     if has_mark:
-        known |= {cell: math.nan for cell in known if grouping in cell and GROUPED.fullmatch(cell)}
+        for cell in known:
+            if grouping in cell and GROUPED.fullmatch(cell):
+                known[cell] = math.nan
     return np.array([known[cell] for cell in cells])
 
 

@@ -40,7 +40,7 @@ class _Rows:
     person: np.ndarray  # an index into `people`
     people: list[str]
     tick: np.ndarray  # in frames or in seconds
-    place: np.ndarray  # x + iy, in metres
+    position: np.ndarray  # x + iy, in metres
     lines: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> "_Rows":
@@ -50,7 +50,7 @@ class _Rows:
             self.person[rows],
             self.people,
             self.tick[rows],
-            self.place[rows],
+            self.position[rows],
             self.lines[rows],
         )
 
@@ -80,13 +80,15 @@ def read_scene(path: Path, fps: float = 0.0, scale: float = 1.0) -> tuple[Scene,
     frame, person, x, y = _named(table) or _unnamed(table, notes)
     ticks, rate = _clock(table, frame, fps, notes)
     ids, people = person.labels(any_case=False)
-    place = _metres(x, scale, notes) + 1j * _metres(y, scale, notes)
-    rows = _Rows(table.name, _scenes(table), ids, people, ticks, place, table.lines)
+    position = _metres(x, scale, notes) + 1j * _metres(y, scale, notes)
+    rows = _Rows(table.name, _scenes(table), ids, people, ticks, position, table.lines)
     rows = _without_repeats(rows[np.lexsort((ticks, ids, rows.scene))], notes)
     if not rows.same_track().any():
         raise InputError(f"{path} has no agent in two frames. Check which column holds the id.")
     stride = float(np.median(np.diff(rows.tick)[rows.same_track()]))
-    seconds_a_tick = 1 / rate if rate else DT / stride
+    seconds_a_tick = DT / stride
+    if rate:
+        seconds_a_tick = 1 / rate
     _check_speed(rows, stride, seconds_a_tick, is_stated=bool(rate))
     if not rate:
         notes.append(f"took {stride:g} frames to last {DT} s. If they do not, pass --clip-fps.")
@@ -141,15 +143,17 @@ def _unnamed(table: Table, notes: list[str]) -> list[Column]:
             "and y, or name those in a header."
         )
     first, second, x, y = columns
-    place = _bounded(x, x.numbers()) + 1j * _bounded(y, y.numbers())
+    position = _bounded(x, x.numbers()) + 1j * _bounded(y, y.numbers())
 
     def usual_move(frame: Column, person: Column) -> float:
         if frame.is_text:
             return np.inf
         ids = person.labels(any_case=False)[0]
         order = np.lexsort((frame.values, ids))
-        moves = np.abs(np.diff(place[order]))[np.diff(ids[order]) == 0]
-        return float(np.mean(moves)) if len(moves) else np.inf
+        moves = np.abs(np.diff(position[order]))[np.diff(ids[order]) == 0]
+        if not len(moves):
+            return np.inf
+        return float(np.mean(moves))
 
     if 2 * usual_move(second, first) < usual_move(first, second):
         notes.append("read its columns as id, frame, x, y, as only so do they make tracks.")
@@ -202,7 +206,9 @@ def _clock(table: Table, frame: Column, fps: float, notes: list[str]) -> tuple[n
         own = table.preamble.rate
     else:
         ticks = _bounded(frame, seconds)
-        own = _frames_a_second(frame, seconds) if has_frames else None
+        if not has_frames:
+            return ticks, 1.0
+        own = _frames_a_second(frame, seconds)
         if own is None:
             return ticks, 1.0
         ticks = frame.numbers()
@@ -231,7 +237,7 @@ def _frames_a_second(frame: Column, seconds: np.ndarray) -> float | None:
 
 def _without_repeats(rows: _Rows, notes: list[str]) -> _Rows:
     again = rows.same_track() & (np.diff(rows.tick) == 0)
-    moved = again & (np.abs(np.diff(rows.place)) > 1e-6)
+    moved = again & (np.abs(np.diff(rows.position)) > 1e-6)
     if moved.any():
         row = moved.argmax()
         raise InputError(
@@ -251,7 +257,7 @@ def _brisk_speed(rows: _Rows, stride: float, seconds_a_tick: float) -> float:
     if not rows.same_track(apart).any():
         apart = 1
     within = rows.same_track(apart)
-    metres = np.abs(rows.place[apart:] - rows.place[:-apart])[within]
+    metres = np.abs(rows.position[apart:] - rows.position[:-apart])[within]
     seconds = (rows.tick[apart:] - rows.tick[:-apart])[within] * seconds_a_tick
     with np.errstate(all="ignore"):
         return float(np.quantile(metres / seconds, 0.9))
@@ -259,7 +265,7 @@ def _brisk_speed(rows: _Rows, stride: float, seconds_a_tick: float) -> float:
 
 def _check_speed(rows: _Rows, stride: float, seconds_a_tick: float, is_stated: bool) -> None:
     speed = _brisk_speed(rows, stride, seconds_a_tick)
-    span = f"x spans {rows.place.real.min():.4g} to {rows.place.real.max():.4g}"
+    span = f"x spans {rows.position.real.min():.4g} to {rows.position.real.max():.4g}"
     clock = "name the unit of its clock, as in time (ms), or give the frames a second as --clip-fps"
     if not speed <= POSSIBLE_SPEEDS[1]:
         raise InputError(
@@ -296,10 +302,10 @@ def _resampled_scenes(rows: _Rows, seconds_a_tick: float, notes: list[str]) -> l
     for own in np.split(np.arange(len(begins)), np.flatnonzero(np.diff(rows.scene)) + 1):
         tracks = list(_resampled_tracks(rows[own], begins[own], seconds_a_tick, short))
         if tracks:
-            names, entries, places = zip(*tracks, strict=True)
-            lengths = np.array(list(map(len, places)))
+            names, entries, positions = zip(*tracks, strict=True)
+            lengths = np.array(list(map(len, positions)))
             name = Path(rows.name).name
-            scenes.append(Scene(name, names, np.array(entries), lengths, np.concatenate(places)))
+            scenes.append(Scene(name, names, np.array(entries), lengths, np.concatenate(positions)))
     if not scenes:
         raise InputError(f"{rows.name} has no track that lasts {DT} s. Check --clip-fps.")
     if short:
@@ -310,7 +316,12 @@ def _resampled_scenes(rows: _Rows, seconds_a_tick: float, notes: list[str]) -> l
 def _resampled_tracks(
     rows: _Rows, begins: np.ndarray, seconds_a_tick: float, short: list[str]
 ) -> Iterator[tuple[str, int, np.ndarray]]:
-    """Each track of one scene: its name, first step and places. `short` gets those too short."""
+    """Each track of one scene: its name, its first step and its positions.
+
+    Args:
+        begins: [rows], whether a row is the first of a track.
+        short: Gains the names of the tracks that last less than a step.
+    """
     seconds = (rows.tick - rows.tick.min()) * seconds_a_tick
     limits.check(rows.name, seconds.max() / DT, limits.SCENE_ROWS, "steps")
     parts: dict[str, int] = {}
@@ -324,4 +335,4 @@ def _resampled_tracks(
         parts[name] = parts.get(name, 0) + 1
         if parts[name] > 1:
             name = f"{name}_part_{parts[name]}"
-        yield name, int(steps[0]), np.interp(steps * DT, seconds[own], rows.place[own])
+        yield name, int(steps[0]), np.interp(steps * DT, seconds[own], rows.position[own])

@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from magail.base.errors import InputError
-from magail.buffers.formats.detect import is_plain_folder
+from magail.buffers.formats.detect import Source, path_of
+from magail.buffers.formats.folders import is_plain_folder
 from magail.buffers.motion.composition import WHOLE_BODY, Composition, MotionPart
 from magail.buffers.motion.library import MotionLibrary
 from magail.config.parts import PartSettings, read_parts
@@ -17,20 +16,24 @@ from magail.envs.features.links import LinkGroup
 from magail.envs.source import EnvSource
 from magail.experts.load import ExpertData, load_expert
 from magail.experts.records import Record, training_data
-from magail.experts.trained import TrainedOn
+from magail.experts.trained import SavedModel, TrainedOn
 
 
 def load_composition(
-    sources: list[Any],
+    sources: list[Source],
     env: EnvSource,
     run: RunConfig,
-    clips: Mapping[str, list[Any]] | None = None,
+    clips: Mapping[str, list[Source]] | None = None,
     recorded: Sequence[Record] = (),
     trained_on: TrainedOn | None = None,
 ) -> ExpertData:
-    """`sources` are the clips of a part that names none, and folders to look for named ones in.
+    """The clips of each of ICCGAN's discriminators, with the part of the body that it sees.
 
-    `clips` gives the parts' clips outright. The rest is as for `load_expert`.
+    Args:
+        sources: The clips of a part that names none, and folders to look for named ones in.
+        clips: Each part's clips, in place of those that its settings name.
+        recorded: The records of a run that resumes, as `earlier` is for `load_expert`.
+        trained_on: As for `load_expert`.
     """
     if env.rig is None:
         raise InputError(
@@ -42,7 +45,9 @@ def load_composition(
         name: LinkGroup(env.rig, part.key_links, part.parent_link, f"the discriminator {name}")
         for name, part in settings.items()
     }
-    parts, files, notes = [], [], list[str]()
+    parts = []
+    files = []
+    notes: list[str] = []
     for name, part in settings.items():
         own = clips[name] if clips else [_find(clip, sources, name) for clip in part.clips]
         earlier = [file for file in recorded if file.get("part") == name]
@@ -50,21 +55,32 @@ def load_composition(
             own or sources, env, run, as_motion=True, earlier=earlier, trained_on=trained_on
         )
         assert isinstance(loaded.data, MotionLibrary)
-        commanded = part.commanded_speed or (0, math.inf)
-        rest = (part.ob_horizon, part.playback_speed, part.weight, commanded)
-        parts.append(MotionPart(name, loaded.data, groups[name], *rest))
+        motion_part = MotionPart(
+            name,
+            loaded.data,
+            groups[name],
+            part.ob_horizon,
+            part.playback_speed,
+            part.weight,
+            part.commanded_speed or (0, math.inf),
+        )
+        parts.append(motion_part)
         files += [file | {"part": name} for file in loaded.files]
         notes += loaded.notes
     return ExpertData(Composition(parts), files, tuple(dict.fromkeys(notes)), None)
 
 
-def _find(clip: str, sources: list[Any], part: str) -> str:
+def _find(clip: str, sources: list[Source], part: str) -> str:
+    """The clip's own path if that exists, and else the first file of its name in the sources."""
     if Path(clip).exists():
         return clip
-    for source in (Path(one) for one in sources if isinstance(one, str | os.PathLike)):
-        inside = sorted(source.rglob("*")) if is_plain_folder(source) else [source]
-        if found := [path for path in inside if path.name == Path(clip).name]:
-            return str(found[0])
+    for source in filter(None, map(path_of, sources)):
+        candidates = [source]
+        if is_plain_folder(source):
+            candidates = sorted(source.rglob("*"))
+        for path in candidates:
+            if path.name == Path(clip).name:
+                return str(path)
     raise InputError(
         f"{clip}, a clip of the discriminator {part}, does not exist. Check the path, or pass a "
         "folder that holds it as --expert. `magail data` downloads the examples' clips."
@@ -72,6 +88,7 @@ def _find(clip: str, sources: list[Any], part: str) -> str:
 
 
 def _check_speeds(settings: Mapping[str, PartSettings], env: EnvSource) -> None:
+    """Each part must count at some speed that the env commands, and some part at each speed."""
     if not any(part.commanded_speed for part in settings.values()):
         return
     if env.name != "CharacterHeading-v0" or env.speeds is None:
@@ -85,7 +102,8 @@ def _check_speeds(settings: Mapping[str, PartSettings], env: EnvSource) -> None:
                 f"The discriminator {name} would never count: the env commands {low:g} to {high:g} "
                 "m/s. Change its commanded_speed, or `speeds` in --env-kwargs."
             )
-        covered = max(covered, end) if start <= covered else covered
+        if start <= covered:
+            covered = max(covered, end)
     if covered < high:
         raise InputError(
             f"No discriminator counts just above {covered:g} m/s, which the env commands. Widen a "
@@ -94,7 +112,7 @@ def _check_speeds(settings: Mapping[str, PartSettings], env: EnvSource) -> None:
 
 
 def recorded_composition(
-    sources: list[Any], env: EnvSource, run: RunConfig, saved: Mapping[str, Any]
+    sources: list[Source], env: EnvSource, run: RunConfig, saved: SavedModel
 ) -> ExpertData | None:
     """A model's composition, with each part's clips found again among `sources`."""
     stored = saved["config"].get("discriminators") or {}

@@ -1,25 +1,34 @@
 """What a model records of its data, and finding that data again."""
 
 import hashlib
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from magail.base import storage
 from magail.buffers import Demonstrations
-from magail.buffers.formats.detect import Entry, is_plain_folder
+from magail.buffers.formats.detect import Entry, Source, path_of
+from magail.buffers.formats.folders import is_plain_folder
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.walk import NAME as WALK
 from magail.buffers.motion.walk import walk_cycle
 
+
+class HasArrays(Protocol):
+    """Data other than clips and demonstrations, such as a scene."""
+
+    def arrays(self) -> Iterable[object]:
+        """The numbers that were read, to be hashed. Those that are None are left out."""
+
+
 Record = dict[str, str]  # a file's `name` and `sha256`, the hash of its `content`, and any `weight`
-Loaded = tuple[Entry, Any]  # demonstrations, a clip, or anything with `arrays()`
+Data = Demonstrations | Clip | HasArrays
+AnyData = TypeVar("AnyData", bound=Data)
 
 
-def _digest(*arrays: Any) -> str:
+def _digest(*arrays: object) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         if array is not None:
@@ -27,42 +36,50 @@ def _digest(*arrays: Any) -> str:
     return digest.hexdigest()
 
 
-def _record(entry: Entry, part: Any) -> Record:
-    if isinstance(entry.source, str | os.PathLike):
-        path = Path(entry.source)
-        record = {"name": path.resolve().name, "sha256": storage.sha256(path)}
-        record["content"] = _content(part)
-        if entry.weight is not None:
-            record["weight"] = repr(entry.weight)
-        return record
-    if not isinstance(part, Clip | Demonstrations):
-        return {"name": "arrays", "sha256": _content(part)}
-    if part.name == WALK:  # by name, as its last digits vary between machines
+def _record(entry: Entry, data: Data) -> Record:
+    path = path_of(entry.source)
+    if path is None:
+        return _record_in_memory(data)
+    record = {
+        "name": path.resolve().name,
+        "sha256": storage.sha256(path),
+        "content": _content(data),
+    }
+    if entry.weight is not None:
+        record["weight"] = repr(entry.weight)
+    return record
+
+
+def _record_in_memory(data: Data) -> Record:
+    if not isinstance(data, Clip | Demonstrations):
+        return {"name": "arrays", "sha256": _content(data)}
+    if data.name == WALK:  # by name, as its last digits vary between machines
         return {"name": WALK, "sha256": hashlib.sha256(WALK.encode()).hexdigest()}
-    states = part.qpos if isinstance(part, Clip) else part.state
-    return {"name": "arrays", "sha256": _digest(states), "content": _content(part)}
+    states = data.qpos if isinstance(data, Clip) else data.state
+    return {"name": "arrays", "sha256": _digest(states), "content": _content(data)}
 
 
-def _content(part: Any) -> str:
+def _content(data: Data) -> str:
     """Hash the numbers that were read, which do not depend on how they were saved."""
-    if isinstance(part, Clip):
-        return _digest(part.qpos, part.fps, part.loop)
-    if isinstance(part, Demonstrations):
-        return _digest(part.state, part.next_state, part.action, part.terminated, part.episode)
-    return _digest(*part.arrays())
+    if isinstance(data, Clip):
+        return _digest(data.qpos, data.fps, data.loop)
+    if isinstance(data, Demonstrations):
+        return _digest(data.state, data.next_state, data.action, data.terminated, data.episode)
+    return _digest(*data.arrays())
 
 
 def _hashes(entry: Entry, record: Record) -> set[str]:
     """All by which an earlier run may have known this data."""
     known = {record["sha256"], record.get("content", "")} - {""}
-    if isinstance(entry.source, str | os.PathLike) and os.path.isdir(entry.source):
-        known.add(storage.sha256(Path(entry.source), system_files=True))
+    path = path_of(entry.source)
+    if path is not None and path.is_dir():
+        known.add(storage.sha256(path, system_files=True))
     return known
 
 
 def as_recorded(
-    loaded: list[Loaded], earlier: Sequence[Record]
-) -> tuple[list[Loaded], list[Record]]:
+    loaded: list[tuple[Entry, AnyData]], earlier: Sequence[Record]
+) -> tuple[list[tuple[Entry, AnyData]], list[Record]]:
     """The data and its records, in the order of the `earlier` records that they match.
 
     Neither a file's name nor how it was saved makes it other data, so one that matches an earlier
@@ -83,6 +100,7 @@ def as_recorded(
 
 
 def _matching(entry: Entry, record: Record, earlier: dict[int, Record]) -> int | None:
+    """The position of the earlier record of the same data, if there is one."""
     if not earlier:
         return None
     known = _hashes(entry, record)
@@ -94,10 +112,11 @@ def _matching(entry: Entry, record: Record, earlier: dict[int, Record]) -> int |
 
 def same_data(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
     """Whether a run may resume on `ours`, as `as_recorded` gave them, after `theirs`."""
-    keys = [
-        [(f["sha256"], f.get("weight"), f.get("part")) for f in files] for files in (ours, theirs)
-    ]
-    return keys[0] == keys[1]
+
+    def identity(file: Record) -> tuple[str | None, ...]:
+        return file["sha256"], file.get("weight"), file.get("part")
+
+    return list(map(identity, ours)) == list(map(identity, theirs))
 
 
 def holds_same_files(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
@@ -110,20 +129,30 @@ def holds_same_files(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
     return all_found(ours, theirs) and all_found(theirs, ours)
 
 
-def training_data(sources: list[Any], recorded: Sequence[Record], only: bool = False) -> list[Any]:
+def training_data(
+    sources: list[Source], recorded: Sequence[Record], only: bool = False
+) -> list[Source]:
     """The files that a model was trained on, if the folders `sources` hold them all.
 
     Failing that it is `sources` themselves, or with `only` nothing.
     """
     if [file["name"] for file in recorded] == [WALK] and (only or not sources):
         return [walk_cycle()]
-    folders = [Path(one) for one in sources if isinstance(one, str | os.PathLike)]
-    searchable = len(folders) == len(sources) and all(map(is_plain_folder, folders))
-    if not (sources and recorded and (only or searchable)):
-        return [] if only else sources
+    paths = [path for path in map(path_of, sources) if path is not None]
+    all_are_folders = len(paths) == len(sources) and all(map(is_plain_folder, paths))
+    found: list[Source] = []
+    if recorded and (only or all_are_folders):
+        found = _files_with_hashes(paths, recorded)
+    if found or only:
+        return found
+    return sources
+
+
+def _files_with_hashes(roots: list[Path], recorded: Sequence[Record]) -> list[Path]:
+    """The recorded files among those paths and under them, or none unless all are there."""
     names = {file["name"] for file in recorded}
     wanted = {file["sha256"] for file in recorded}
-    everything = [path for folder in folders for path in (folder, *sorted(folder.rglob("*")))]
+    everything = [path for root in roots for path in (root, *sorted(root.rglob("*")))]
     found = {}
     for path in sorted(everything, key=lambda path: path.name not in names):  # the likely first
         if not path.exists() or is_plain_folder(path):
@@ -133,4 +162,4 @@ def training_data(sources: list[Any], recorded: Sequence[Record], only: bool = F
             found[digest] = path
         if len(found) == len(wanted):
             return list(found.values())
-    return [] if only else sources
+    return []

@@ -28,14 +28,17 @@ def check_room(
     """Refuse clips whose reference is past the limit or the memory, before any is fitted.
 
     Args:
-        clips: as they were read.
-        other_bytes: what the rest of the run takes.
+        clips: As they were read.
+        other_bytes: What the rest of the run takes.
     """
     if env.rig is None or not clips:
         return
-    seconds = [max(clip.duration / run.playback_speed, LOOP_SECONDS * clip.loop) for clip in clips]
-    lengths = [math.floor(duration / env.spec.dt + 1e-6) + 1 for duration in seconds]
-    frames = sum(lengths) * (2 if run.mirror else 1)
+    lengths = [
+        _frame_count(clip.duration / run.playback_speed, clip.loop, env.spec.dt) for clip in clips
+    ]
+    frames = sum(lengths)
+    if run.mirror:
+        frames *= 2
     longest_first = sorted(clips, key=lambda clip: -clip.duration)
     what = f"The reference of {listed([Path(clip.name).name for clip in longest_first])}"
     remedy = "Give fewer or shorter clips."
@@ -55,18 +58,39 @@ def check_room(
 def reference_of(library: MotionLibrary) -> Reference:
     """Each clip, and each mirror image, at the control rate."""
     names: list[str] = []
-    frames = []
+    poses = []
+    velocities = []
     for index, (duration, loop) in enumerate(zip(library.durations, library.loops, strict=True)):
-        seconds = max(float(duration), LOOP_SECONDS * bool(loop))
-        times = torch.arange(math.floor(seconds / library.dt + 1e-6) + 1).double() * library.dt
-        frames.append(library.at(torch.tensor(index), times))
-        path = Path(library.clips[index % len(library.clips)].name)
-        name = f"{path.stem}{'-mirrored' * (index >= len(library.clips))}{path.suffix}"
-        names.append(f"{index}-{name}" if name in names else name)
-    qpos, qvel = (torch.cat(parts).float() for parts in zip(*frames, strict=True))
-    limits.check("The reference", len(qpos), limits.FRAMES, "frames", "Give fewer clips.")
-    lengths = tuple(len(poses) for poses, _ in frames)
-    # A loop counts as long as it is played, or a short one would hardly be trained.
-    by_length = torch.allclose(library.weights, library.durations / library.durations.sum())
-    weights = tuple(map(float, lengths if by_length else library.weights))
-    return Reference(tuple(names), lengths, weights, qpos, qvel)
+        count = _frame_count(float(duration), bool(loop), library.dt)
+        qpos, qvel = library.at(torch.tensor(index), torch.arange(count).double() * library.dt)
+        poses.append(qpos)
+        velocities.append(qvel)
+        name = _clip_name(library, index)
+        if name in names:
+            name = f"{index}-{name}"
+        names.append(name)
+    lengths = tuple(map(len, poses))
+    limits.check("The reference", sum(lengths), limits.FRAMES, "frames", "Give fewer clips.")
+
+    weights = tuple(map(float, library.weights))
+    if torch.allclose(library.weights, library.durations / library.durations.sum()):
+        # A loop counts as long as it is played, or a short one would hardly be trained.
+        weights = tuple(map(float, lengths))
+    all_qpos = torch.cat(poses).float()
+    all_qvel = torch.cat(velocities).float()
+    return Reference(tuple(names), lengths, weights, all_qpos, all_qvel)
+
+
+def _frame_count(seconds: float, loop: bool, dt: float) -> int:
+    """The frames, `dt` seconds apart, that a clip has in a reference."""
+    if loop:
+        seconds = max(seconds, LOOP_SECONDS)
+    return math.floor(seconds / dt + 1e-6) + 1
+
+
+def _clip_name(library: MotionLibrary, index: int) -> str:
+    """A library has its clips first, and then any mirror images of them."""
+    path = Path(library.clips[index % len(library.clips)].name)
+    if index < len(library.clips):
+        return path.name
+    return f"{path.stem}-mirrored{path.suffix}"

@@ -1,32 +1,31 @@
 """Telling whose steps are which in a recording of several agents, for a PettingZoo env."""
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
 
 from magail.base import storage
-from magail.buffers.demos.arrays import check_count, shape_of
 from magail.buffers.demos.demonstrations import Demonstrations, Track
-from magail.buffers.demos.episodes import episodes_by_agent, with_usual_names
+from magail.buffers.demos.episodes import episodes_by_agent
 from magail.buffers.demos.layouts import along_episodes
+from magail.buffers.demos.roles import with_usual_names
+from magail.buffers.demos.values import Arrays, Raw, check_count, shape_of
 from magail.buffers.formats import agents, steps
 from magail.buffers.formats.demos import from_object, is_table, load_container, read_demonstrations
+from magail.buffers.formats.detect import Source, path_of
 from magail.buffers.formats.table import read_table
 from magail.envs.teams.source import TeamSource
 
 
-def tracks_in(source: Any, name: str, env: TeamSource) -> tuple[list[Track], list[str]]:
+def tracks_in(source: Source, name: str, env: TeamSource) -> tuple[list[Track], list[str]]:
     """Each agent's steps in each episode of a path or of data in memory, and notes."""
-    if not isinstance(source, str | os.PathLike):
+    path = path_of(source)
+    if path is None:
         return _tracks_of(source, name, "arrays", env)
-    path = Path(source)
     if path.is_dir():
         return [Track(0, "", read_demonstrations(path))], []
-    loaded = load_container(path)
-    if loaded is not None:
-        return _tracks_of(loaded[0], name, loaded[1], env)
+    container = load_container(path)
+    if container is not None:
+        return _tracks_of(container.content, name, container.format, env)
     if not is_table(path):
         return [Track(0, "", read_demonstrations(path))], []
     table = read_table(path)
@@ -37,8 +36,9 @@ def tracks_in(source: Any, name: str, env: TeamSource) -> tuple[list[Track], lis
 
 
 def _tracks_of(
-    content: Any, name: str, format: str, env: TeamSource
+    content: Raw, name: str, format: str, env: TeamSource
 ) -> tuple[list[Track], list[str]]:
+    """The same, from the contents of a container or from data in memory."""
     if isinstance(content, Demonstrations):
         return [Track(0, "", content)], []
     if len(getattr(content, "shape", ())) > 2:
@@ -49,7 +49,9 @@ def _tracks_of(
     if len(episodes) and agents.names_agents(episodes[0], entries):
         return agents.read_tracks(episodes, name, entries)
     notes = []
-    by_agent = episodes_by_agent(content, name) if isinstance(content, Mapping) else None
+    by_agent = None
+    if isinstance(content, Mapping):
+        by_agent = episodes_by_agent(content, name)
     if by_agent is None and all(len(part.shape) < 2 for part in parts):
         by_agent = _along_agent_axis(episodes, name, env)
         if by_agent:
@@ -58,14 +60,17 @@ def _tracks_of(
         tracks, more = agents.read_tracks(by_agent, name, entries)
         return _with_env_names(tracks, env), notes + more
     if len(episodes) > 1 and all(isinstance(one, dict) for one in episodes):
-        own = (from_object(one, f"{name}, track {i}", format) for i, one in enumerate(episodes))
-        return [Track(index, "", part) for index, part in enumerate(own)], []
+        tracks = [
+            Track(index, "", from_object(episode, f"{name}, track {index}", format))
+            for index, episode in enumerate(episodes)
+        ]
+        return tracks, []
     return [Track(0, "", from_object(content, name, format))], []
 
 
 def _along_agent_axis(
-    episodes: Sequence[Any], name: str, env: TeamSource
-) -> list[dict[str, Any]] | None:
+    episodes: Sequence[Raw], name: str, env: TeamSource
+) -> list[dict[str, Arrays]] | None:
     """Episodes by agent, if an axis of their arrays counts the env's agents."""
     if not len(episodes) or not isinstance(episodes[0], Mapping):
         return None

@@ -5,10 +5,12 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from magail.base import storage
 from magail.buffers.formats.mapping import JointMapping
+
+SavedModel: TypeAlias = Mapping[str, Any]  # the contents of a model file
 
 # In a clip's record: the rate that the user gave, or 0. Models that lack it assumed a rate.
 RATE_KEY = "clip_fps"
@@ -23,7 +25,7 @@ class TrainedOn:
     is_all: bool = False  # whether any data that is read must be this data, as when a run resumes
 
     @classmethod
-    def of(cls, saved: Mapping[str, Any]) -> Self:
+    def of(cls, saved: SavedModel) -> Self:
         """From the contents of a model file."""
         return cls(saved.get("data", ()), saved["config"].get("clip_fps", 0.0))
 

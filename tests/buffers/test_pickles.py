@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from magail import InputError
-from magail.base import storage
+from magail.base import limits
 from magail.buffers.formats.pickles import is_pickle, load_pickle
 
 ARRAYS = {"rows": np.arange(6.0).reshape(2, 3), "counts": np.arange(5, dtype=np.int32)}
@@ -60,7 +60,7 @@ def test_a_defaultdicts_factory_cannot_be_any_function():
 
 
 def test_compressed_data_stop_at_the_limit(monkeypatch):
-    monkeypatch.setattr(storage, "MAX_BYTES", 1000)
+    monkeypatch.setattr(limits, "FILE_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks past the limit of 1,000 bytes"):
         load(zlib.compress(pickle.dumps(bytes(2000))))
 
