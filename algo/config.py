@@ -108,6 +108,12 @@ class UpdateOptions(Options):
         "not.",
         low=0,
     )
+    replay_ratio: float = option(
+        16.0,
+        "Number of remembered steps that DAC learns from for each new env step.",
+        positive=True,
+        high=1000,
+    )
     method_options: Keyed = option(
         {}, "Values of the options that your own --algo declares, as JSON."
     )
@@ -284,7 +290,9 @@ class DiscConfig(Options):
     )
 
 
-PPO_OPTIONS = frozenset(PPOConfig.__dataclass_fields__)
+OFF_POLICY_OPTIONS = frozenset({"replay_ratio"})
+PPO_OPTIONS = frozenset(PPOConfig.__dataclass_fields__) - OFF_POLICY_OPTIONS
 DISC_OPTIONS = frozenset(DiscConfig.__dataclass_fields__)
+LEARNER_OPTIONS = PPO_OPTIONS | OFF_POLICY_OPTIONS | DISC_OPTIONS
 ICCGAN_OPTIONS = ("disc_gru", "terminate_reward", "critic_heads")
 HOLD_OPTIONS = ("hold_actions", "hold_until")

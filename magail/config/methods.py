@@ -11,7 +11,7 @@ from magail.base.plugins import import_module
 if TYPE_CHECKING:
     from magail.algo.learner import Learner
 
-CLASS_NAMES = ("PPO", "MAGAIL", "GAIL", "AIRL", "BC", "AMP", "ICCGAN", "Track", "ADD")
+CLASS_NAMES = ("PPO", "MAGAIL", "GAIL", "AIRL", "DAC", "BC", "AMP", "ICCGAN", "Track", "ADD")
 METHODS = {name.lower(): name for name in CLASS_NAMES}
 RESERVED_NAMES = ("config", "version", "callback")  # no options, but keys or keywords beside them
 
