@@ -17,8 +17,6 @@ from magail.base import limits
 from magail.base.errors import InputError, first_line
 from magail.base.parsing import Parsed
 
-MAX_BYTES = limits.FILE_BYTES
-
 # The kinds of file that we write, and the format version that each has today.
 MODEL = "magail-model"
 DEMONSTRATIONS = "magail-demonstrations"

@@ -25,7 +25,7 @@ class RunOptions(Options):
     control_rate: float = option(50.0, "Actions per second of a Robot env.", low=1, high=10_000)
     algo: str = option(
         "magail",
-        "The method: magail, ppo, gail, airl, bc, amp, iccgan, track, add, or your own "
+        "The method: magail, ppo, gail, airl, dac, bc, amp, iccgan, track, add, or your own "
         "module:Class.",
     )
     preset: str = option(
