@@ -69,7 +69,7 @@ def fit(
     try:
         return fit_actions(demos, spec, action_units)
     except InputError as error:
-        return demos.noted(f"left out its actions, which cannot be used. {error}", action=None)
+        return demos.noted(f"ignored its actions, which cannot be used. {error}", action=None)
 
 
 def _fit_units(demos: Demonstrations, spec: EnvSpec) -> Demonstrations:

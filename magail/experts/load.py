@@ -229,7 +229,7 @@ class _Reader:
         without_actions = []
         for loaded, part in fitted:
             if isinstance(part, Demonstrations) and part.action is not None:
-                note = f"{part.name}: left out its actions, as {lacking[0]} has no usable ones."
+                note = f"{part.name}: ignored its actions, as {lacking[0]} has no usable ones."
                 self.notes.append(note)
                 part = dataclasses.replace(part, action=None)
             without_actions.append((loaded, part))

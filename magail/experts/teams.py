@@ -44,10 +44,12 @@ def load_teams(
     run: RunConfig,
     use_actions: bool = False,
     earlier: Sequence[Record] = (),
+    actions_if_any: bool = False,
 ) -> tuple[TeamSource, TeamExpert]:
     """The env and its teams' data. A crowd's env is made of the data, and any other is as given.
 
-    The arguments are as for `load_expert`.
+    The arguments are as for `load_expert`. With `actions_if_any`, the actions are kept if every
+    track of every agent has usable ones. A crowd's always do, as they follow from its positions.
     """
     if not sources:
         advice = "Pass yours as --expert"
@@ -55,14 +57,15 @@ def load_teams(
             advice += ", or train on its reward with --algo ppo"
         raise InputError(f"No demonstrations ship for {env.name}. {advice}.")
     if isinstance(env, CrowdSource):
-        return load_crowd(sources, env, run, use_actions, earlier)
+        return load_crowd(sources, env, run, use_actions or actions_if_any, earlier)
     notes: list[str] = []
 
     def read(entry: Entry) -> _Recording:
-        return _read_recording(entry.source, env, run, use_actions, notes)
+        return _read_recording(entry.source, env, run, use_actions, actions_if_any, notes)
 
     recordings, refusals = each_usable(expand(sources, notes), read, run.skip_bad)
     notes += [f"skipped a file: {refusal}" for refusal in refusals]
+    recordings = _with_all_actions_or_none(recordings, notes)
     recordings, files = as_recorded(recordings, earlier)
     episodes = [episode for _, recording in recordings for episode in recording.episodes]
     if run.expert_episodes > len(episodes):
@@ -134,15 +137,45 @@ class _Recording:
     def arrays(self) -> list[Tensor | None]:
         """The numbers by whose hash the file is known."""
         arrays: list[Tensor | None] = []
-        for episode in self.episodes:
-            for _, track in episode:
-                steps = track.steps
-                arrays += [steps.state, steps.next_state, steps.action, steps.terminated]
+        for steps in self.steps():
+            arrays += [steps.state, steps.next_state, steps.action, steps.terminated]
         return arrays
+
+    def steps(self) -> list[Demonstrations]:
+        """Those of each track."""
+        return [track.steps for episode in self.episodes for _, track in episode]
+
+    def without_actions(self) -> "_Recording":
+        """The same tracks, of states alone."""
+
+        def stripped(track: Track) -> Track:
+            return dataclasses.replace(track, steps=dataclasses.replace(track.steps, action=None))
+
+        episodes = []
+        for episode in self.episodes:
+            episodes.append([_TeamTrack(team, stripped(track)) for team, track in episode])
+        return _Recording(episodes)
+
+
+def _with_all_actions_or_none(
+    recordings: list[tuple[Entry, _Recording]], notes: list[str]
+) -> list[tuple[Entry, _Recording]]:
+    """The recordings, without any actions unless every track has some."""
+    tracks = [steps for _, recording in recordings for steps in recording.steps()]
+    lacking = [steps.name for steps in tracks if steps.action is None]
+    if len(lacking) in (0, len(tracks)):
+        return recordings
+    notes.append(f"ignored the actions of every agent, as {lacking[0]} has no usable ones.")
+    return [(entry, recording.without_actions()) for entry, recording in recordings]
 
 
 def _read_recording(
-    source: Source, env: TeamSource, run: RunConfig, use_actions: bool, notes: list[str]
+    source: Source,
+    env: TeamSource,
+    run: RunConfig,
+    use_actions: bool,
+    actions_if_any: bool,
+    notes: list[str],
 ) -> _Recording:
     """One file's tracks, each fitted to its team."""
     name = IN_MEMORY
@@ -160,7 +193,13 @@ def _read_recording(
         index = _team_of(track, env, name)
         team = env.roster[index]
         spec = dataclasses.replace(team.spec, id=f"the team {team.name} of {env.name}")
-        steps = fit(track.steps, spec, use_actions=use_actions, action_units=action_units)
+        steps = fit(
+            track.steps,
+            spec,
+            use_actions=use_actions,
+            actions_if_any=actions_if_any,
+            action_units=action_units,
+        )
         for note in steps.notes:
             verb = note.rpartition(": ")[2].split()[0]
             repairs.setdefault(verb, note)

@@ -9,7 +9,9 @@ from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.walk import walk_cycle
 from magail.config.run import RunConfig
 from magail.envs.source import EnvSource
+from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.experts.load import load_expert
+from magail.experts.teams import load_teams
 
 
 def recording(folder, name, width, actions=None):
@@ -48,7 +50,7 @@ def test_one_file_without_actions_leaves_the_states_of_all(tmp_path):
     assert expert.data.action is None
     assert torch.equal(expert.data.state, plain.data.state)
     assert expert.files == plain.files
-    assert expert.notes == (f"{full}: left out its actions, as {bare} has no usable ones.",)
+    assert expert.notes == (f"{full}: ignored its actions, as {bare} has no usable ones.",)
 
 
 def test_unusable_actions_are_dropped_with_the_reason_unless_they_are_required(tmp_path):
@@ -57,7 +59,7 @@ def test_unusable_actions_are_dropped_with_the_reason_unless_they_are_required(t
     assert expert.data.action is None
     assert len(expert.data) == 3
     (note,) = expert.notes
-    assert "left out its actions" in note
+    assert "ignored its actions" in note
     assert "the action 7 in row 2" in note
     with pytest.raises(InputError, match="the action 7 in row 2"):
         load([path], "CartPole-v1", actions_if_any=True, use_actions=True)
@@ -73,3 +75,30 @@ def test_motion_clips_are_left_alone():
     expert = load([walk_cycle()], "Humanoid-v5", actions_if_any=True)
     assert isinstance(expert.data, MotionLibrary)
     assert not any("actions" in note for note in expert.notes)
+
+
+def test_teams_keep_their_actions_only_if_every_agent_has_them():
+    pytest.importorskip("mpe2")
+    env = TeamSource("mpe2.simple_spread_v4:parallel_env", {"N": 2})
+    obs = np.linspace(0, 1, 3 * 12).reshape(3, 12)
+    both = {"agent_0": {"obs": obs, "acts": [1, 2]}, "agent_1": {"obs": obs, "acts": [3, 4]}}
+    run = RunConfig(central_disc=True)
+    _, expert = load_teams([[both]], env, run, actions_if_any=True)
+    assert expert.data[0].action.flatten().tolist() == [1, 2, 3, 4]
+    assert expert.joint.action.tolist() == [[1, 3], [2, 4]]
+
+    one = both | {"agent_1": {"obs": obs}}
+    _, expert = load_teams([[one]], env, run, actions_if_any=True)
+    assert expert.data[0].action is None
+    assert expert.joint.action is None
+    (note,) = expert.notes
+    assert "agent agent_1 has no usable ones" in note
+
+
+def test_a_crowd_has_the_actions_that_follow_from_its_positions(tmp_path):
+    path = tmp_path / "tracks.csv"
+    path.write_text("frame,id,x,y\n" + "".join(f"{10 * i},1,{0.5 * i},0\n" for i in range(6)))
+    run = RunConfig(clip_fps=25)
+    _, optional = load_teams([path], CrowdSource(), run, actions_if_any=True)
+    _, required = load_teams([path], CrowdSource(), run, use_actions=True)
+    assert torch.equal(optional.data[0].action, required.data[0].action)
