@@ -17,7 +17,7 @@ from magail.base.storage import read_head
 from magail.base.text import as_typed, keyed, read_yaml, typed_path
 
 from . import per_joint
-from .mjcf import compiling, gather_assets, mend_assets, read_mjcf, trunk_links_of
+from .mjcf import compiling, gather_assets, read_mjcf, repair_assets, trunk_links_of
 from .roles import ROLES
 from .urdf import is_urdf, read_urdf
 
@@ -131,7 +131,7 @@ def _from_model(path: Path, revision: int) -> BodyFile:
     urdf = read_urdf(path, revision >= STRICT_REVISION) if is_urdf(path) else None
     spec = urdf.spec if urdf else read_mjcf(path)
     with compiling(path):
-        notes = mend_assets(spec, path.parent)
+        notes = repair_assets(spec, path.parent)
         trunk_links = trunk_links_of(spec)
         model = spec.compile()
         gathered = gather_assets(spec, path.parent)

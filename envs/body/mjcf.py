@@ -71,7 +71,7 @@ def read_mjcf(path: Path) -> mujoco.MjSpec:
     return spec
 
 
-def mend_assets(spec: mujoco.MjSpec, folder: Path) -> list[str]:
+def repair_assets(spec: mujoco.MjSpec, folder: Path) -> list[str]:
     """Let `spec` compile with text meshes, and without its missing textures. Returns notes."""
     inline_text_meshes(spec, folder)
     return blank_missing_textures(spec, folder)
@@ -81,7 +81,7 @@ def load_mjcf(path: Path) -> mujoco.MjModel:
     """The compiled model of an MJCF."""
     spec = read_mjcf(path)
     with compiling(path):
-        mend_assets(spec, path.parent)
+        repair_assets(spec, path.parent)
         return spec.compile()
 
 
