@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 from magail.base import limits
 from magail.base.errors import InputError
 
-MAX_BYTES = limits.MOTION_BYTES
 MAX_DEPTH = limits.JOINT_DEPTH
 LARGEST_VALUE = 1e30  # a larger one counts as infinite
 # What files say of a clip, and whether that makes it a loop.
