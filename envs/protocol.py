@@ -10,6 +10,8 @@ from torch import Tensor
 
 from magail.base.errors import InputError
 
+StateDict = dict[str, Any]  # tensors and plain values, as a model or a checkpoint holds them
+
 
 @dataclass(frozen=True)
 class ObsPart:
@@ -121,12 +123,12 @@ class EnvSpec:
             f"those of {self.id}. Use it in its own env."
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> StateDict:
         """The plain values that a model stores."""
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "EnvSpec":
+    def from_dict(cls, stored: StateDict) -> "EnvSpec":
         """The reverse of `to_dict`."""
         parts = tuple(ObsPart(**part) for part in stored["obs_parts"])
         return dataclasses.replace(cls(**stored), obs_parts=parts)
@@ -185,9 +187,9 @@ class BatchedEnv(Protocol):
     def step(self, action: Tensor) -> Step:
         """Apply `action` [N, action], in the env's units."""
 
-    def state_dict(self) -> dict[str, Any]: ...
+    def state_dict(self) -> StateDict: ...
 
-    def load_state_dict(self, saved: dict[str, Any]) -> bool:
+    def load_state_dict(self, saved: StateDict) -> bool:
         """Restore the simulations. False means that the episodes could not be, and need a reset."""
 
     def close(self) -> None:
@@ -212,9 +214,9 @@ class TeamBatch(Protocol):
     def step(self, actions: Sequence[Tensor]) -> list[Step]:
         """What became of the agents that acted. A row that ended may already hold another."""
 
-    def state_dict(self) -> dict[str, Any]: ...
+    def state_dict(self) -> StateDict: ...
 
-    def load_state_dict(self, saved: dict[str, Any]) -> bool: ...
+    def load_state_dict(self, saved: StateDict) -> bool: ...
 
     def close(self) -> None:
         """Release the envs."""

@@ -14,6 +14,7 @@ from ..physics.cpu import SinglePhysics
 from ..tasks.registry import BodyFactory
 from ..tasks.robot import ACTION_LIMIT
 from ..tasks.tracking import TrackingTask
+from .spaces import Info
 
 CAMERA = {"trackbodyid": 1, "type": int(mujoco.mjtCamera.mjCAMERA_TRACKING), "distance": 4.0}
 FRAME_PIXELS = 480
@@ -47,8 +48,8 @@ class BodyEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         return self.task.observe()[0][0].numpy()
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[np.ndarray, Info]:
         super().reset(seed=seed)
         options = options or {}
         task = self.task
@@ -70,7 +71,7 @@ class BodyEnv(gymnasium.Env[np.ndarray, np.ndarray]):
             return reference.index(name)
         return seed % len(reference.names)
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, Info]:
         before = self.data.qpos[:2].copy()
         step = self.task.step(torch.tensor(np.asarray(action))[None])
         reward = float(step.reward)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from magail.base.errors import InputError
 
 from ..tasks.commands import direction_reward
+from .spaces import Info
 
 
 def unit_direction(direction: ArrayLike) -> np.ndarray:
@@ -43,14 +44,14 @@ class HumanoidDirectionEnv(HumanoidEnv):
         return np.concatenate([super()._get_obs(), self.direction])
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[np.ndarray, Info]:
         _, info = super().reset(seed=seed)
         angle = self.np_random.uniform(-math.pi, math.pi)
         drawn = (math.cos(angle), math.sin(angle))
         return self.set_direction((options or {}).get("direction", drawn)), info
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, Info]:
         before = self.data.qpos[:2].copy()
         obs, _, terminated, truncated, _ = super().step(action)
         speed = float((self.data.qpos[:2] - before) @ self.direction / self.dt)

@@ -5,31 +5,31 @@ suggest, or from a method `action_masks()`, as Stable-Baselines3's MaskablePPO a
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 
 from magail.base.errors import InputError
 
 from ..protocol import EnvSpec
+from .spaces import Info, Space
 
 MASK = "action_mask"
 
 
-class MaskInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
+class MaskInInfo(gymnasium.Wrapper):
     """Puts what an env's `action_masks()` returns into the info of every reset and step."""
 
-    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **options: Any) -> tuple[object, Info]:
         obs, info = self.env.reset(**options)
         return obs, self._with_mask(info)
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[object, SupportsFloat, bool, bool, Info]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         return obs, reward, terminated, truncated, self._with_mask(info)
 
-    def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _with_mask(self, info: Info) -> Info:
         return {**info, MASK: self.env.get_wrapper_attr("action_masks")()}
 
 
@@ -48,7 +48,7 @@ def legal_actions(spec: EnvSpec, obs: object, info: object = None) -> np.ndarray
     return None
 
 
-def _as_booleans(spec: EnvSpec, mask: Any) -> np.ndarray:
+def _as_booleans(spec: EnvSpec, mask: object) -> np.ndarray:
     if isinstance(mask, tuple | list) and [np.size(part) for part in mask] == list(spec.choices):
         mask = np.hstack(mask)  # Gymnasium's form for a MultiDiscrete: an array for each column
     legal = np.atleast_1d(np.asarray(mask, dtype=object)).astype(bool)
@@ -83,7 +83,7 @@ def allows(spec: EnvSpec, legal: np.ndarray | None, action: Any) -> bool:
     return all(column[i] for column, i in zip(_by_column(spec, legal), indices, strict=True))
 
 
-def random_action(space: spaces.Space[Any], spec: EnvSpec, legal: np.ndarray | None) -> Any:
+def random_action(space: Space, spec: EnvSpec, legal: np.ndarray | None) -> Any:
     """A uniformly drawn action among the allowed ones, from the space's own generator."""
     if legal is None:
         return space.sample()

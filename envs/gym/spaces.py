@@ -15,6 +15,7 @@ from magail.base.errors import InputError
 from ..protocol import EnvSpec, ObsPart
 
 Space = spaces.Space[Any]
+Info = dict[str, Any]  # what an env tells besides, or is told at a reset
 IMAGE_AXES = 3
 
 

@@ -33,6 +33,7 @@ class CpuPhysics:
         self._ctrl = torch.from_numpy(self._batch.bind("ctrl"))
 
     def field(self, name: str) -> Tensor:
+        """A derived MjData field [N, ...]."""
         return torch.from_numpy(self._batch.bind(name).copy())
 
     def set_integrator(self, integrator: int, timestep: float) -> None:
@@ -41,12 +42,15 @@ class CpuPhysics:
         self._batch.expand("opt.timestep")[:] = timestep
 
     def model_field(self, name: str) -> Tensor:
+        """An MjModel field with a live row for each simulation."""
         return torch.from_numpy(self._batch.expand(name))
 
     def model_changed(self) -> None:
+        """Derive the constants that follow from the model's fields."""
         self._batch.set_const()
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
+        """Advance, and return which simulations diverged [N]."""
         failed = np.zeros(self._batch.nsim, bool)
         warnings = self._batch.warning[:, :, COUNT]
         warned_before = warnings.copy()
@@ -68,6 +72,7 @@ class CpuPhysics:
         return torch.from_numpy(failed)
 
     def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        """Restart the simulations under `mask` [N]."""
         ids = np.flatnonzero(mask.numpy())
         self._batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE)
         self.qpos.numpy()[ids] = qpos.numpy()[ids]
@@ -78,9 +83,11 @@ class CpuPhysics:
         """`step` has reported all."""
 
     def snapshot(self) -> Tensor:
+        """All that the simulations need to go on, on the CPU."""
         return torch.from_numpy(self._batch.state.copy())
 
     def restore(self, snapshot: Tensor) -> bool:
+        """Go on from a snapshot. False if it does not fit."""
         if snapshot.shape != self._batch.state.shape:
             return False
         self._batch.state[:] = snapshot.numpy()
@@ -99,15 +106,18 @@ class SinglePhysics:
         self.qvel = self.field("qvel")
 
     def field(self, name: str) -> Tensor:
+        """A derived MjData field [N, ...]."""
         return torch.from_numpy(getattr(self.data, name))[None]
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
+        """Advance, and return which simulations diverged [N]."""
         for control in np.broadcast_to(ctrl[0].numpy(), (substeps, self.model.nu)):
             self.data.ctrl[:] = control
             mujoco.mj_step(self.model, self.data)
         return torch.tensor([self.data.warning.number[BLOWN_UP].any()])
 
     def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        """Restart the simulations under `mask` [N]."""
         if mask[0]:
             mujoco.mj_resetData(self.model, self.data)
             self.qpos[:] = qpos
@@ -118,8 +128,10 @@ class SinglePhysics:
         """`step` has reported all."""
 
     def snapshot(self) -> Tensor:
+        """All that the simulations need to go on, on the CPU."""
         return torch.cat([self.qpos, self.qvel], dim=1)
 
     def restore(self, snapshot: Tensor) -> bool:
+        """Go on from a snapshot. False if it does not fit."""
         self.set_state(torch.ones(1), *snapshot.tensor_split([self.model.nq], dim=1))
         return True

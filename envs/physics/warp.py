@@ -75,6 +75,7 @@ class WarpPhysics:
         return self._wp.to_torch(getattr(self._data, name))
 
     def field(self, name: str) -> Tensor:
+        """A derived MjData field [N, ...]."""
         if name not in self._derived:
             self._derived[name] = self._view(name)
         return self._derived[name]
@@ -89,6 +90,7 @@ class WarpPhysics:
         return self._wp.to_torch(getattr(self._model, name))
 
     def model_changed(self) -> None:
+        """Derive the constants that follow from the model's fields."""
         for name in DERIVED:
             self.model_field(name)
         with self._wp.ScopedDevice(self._device):
@@ -110,6 +112,7 @@ class WarpPhysics:
                 self._graphs[key] = capture.graph
 
     def step(self, ctrl: Tensor, substeps: int) -> Tensor:
+        """Advance, and return which simulations diverged [N]."""
         controls = ctrl.unbind(dim=1) if ctrl.ndim == 3 else (ctrl,)
         repeats = substeps // len(controls)  # the substeps of each
 
@@ -131,6 +134,7 @@ class WarpPhysics:
             stage(self._model, self._data)
 
     def set_state(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        """Restart the simulations under `mask` [N]."""
         self.qpos.copy_(torch.where(mask[:, None], qpos, self.qpos))
         self.qvel.copy_(torch.where(mask[:, None], qvel, self.qvel))
         for name in ZEROED:
@@ -144,6 +148,7 @@ class WarpPhysics:
             field.copy_(torch.where(restarted, field, kept))
 
     def check(self) -> None:
+        """Raise an error if contacts were dropped. This waits for the device."""
         crowded = int(self._overflowed.sum())
         if crowded:
             raise TrainingError(
@@ -152,9 +157,11 @@ class WarpPhysics:
             )
 
     def snapshot(self) -> Tensor:
+        """All that the simulations need to go on, on the CPU."""
         return torch.cat([self._view(name) for name in STATE], dim=1).cpu()
 
     def restore(self, snapshot: Tensor) -> bool:
+        """Go on from a snapshot. False if it does not fit."""
         if snapshot.shape != self.snapshot().shape or snapshot.dtype != self.qpos.dtype:
             return False
         fields = [self._view(name) for name in STATE]

@@ -3,7 +3,7 @@
 import abc
 import time
 from collections.abc import Mapping
-from typing import Any, ClassVar, TypedDict
+from typing import ClassVar, TypedDict
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 from ..body.rig import Rig
 from ..features.cadence import Cadence
 from ..physics.engine import Physics
-from ..protocol import EnvSpec, Stage, Step
+from ..protocol import EnvSpec, Stage, StateDict, Step
 from .commands import Command
 from .events import Event, Simulations, When, stage_events
 from .hardware import ActionDelay, Sensors, StepDelay
@@ -268,7 +268,7 @@ class Task(abc.ABC):
 
     # Saving
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         saved = {key: getattr(self, name).clone() for key, name in self.STATE_KEYS.items()}
         saved["physics"] = self.physics.snapshot()
         saved["generator"] = self.generator.get_state()
@@ -277,7 +277,7 @@ class Task(abc.ABC):
             saved[function.key] = function.values.clone()
         return saved
 
-    def load_state_dict(self, saved: dict[str, Any]) -> bool:
+    def load_state_dict(self, saved: StateDict) -> bool:
         # A GPU's generator has another state than the CPU's.
         same_device = saved["generator"].shape == self.generator.get_state().shape
         if not (same_device and self.physics.restore(saved["physics"])):

@@ -1,6 +1,6 @@
 """A body follows a reference motion, frame by frame. An action adds to the reference's own."""
 
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from ..features.heading import turn_vector
 from ..features.layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
 from ..features.reference import Reference, TrackingInputs, as_columns, link_places
 from ..physics.engine import Physics
+from ..protocol import StateDict
 from .base import TaskKeywords
 from .character import FallDetector
 from .footwork import Footwork
@@ -253,10 +254,10 @@ class TrackingTask(RobotTask):
     def _out_of_time(self) -> Tensor:
         return super()._out_of_time() | self._is_last[self.frame]
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         return super().state_dict() | self.sampler.state_dict()
 
-    def load_state_dict(self, saved: dict[str, Any]) -> bool:
+    def load_state_dict(self, saved: StateDict) -> bool:
         restored = super().load_state_dict(saved)
         if restored:
             self.sampler.load_state_dict(saved)
