@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from magail.evaluation.episodes import usable_cores
+from magail.base.cores import usable_cores
 
 RUNNER_RETURN = 9721.0  # of states.pth, which holds no rewards
 

@@ -15,7 +15,7 @@ from .common import hardware
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", help="By default the whole preset run.")
-    spent = {"check_expert": 0.0, "watch": 0.0}
+    spent = {"check_data": 0.0, "watch": 0.0}
 
     def clock(owner: Any, name: str) -> None:
         function = getattr(owner, name)
@@ -28,15 +28,14 @@ def main() -> None:
 
         setattr(owner, name, timed)
 
-    clock(trainer, "check_expert")
+    clock(trainer, "check_data")
     clock(Watchdog, "watch")
     with tempfile.TemporaryDirectory() as folder:
         run = magail.train("Humanoid", out=folder, quiet=True, **vars(parser.parse_args()))
     seconds = run.metrics["seconds"]
     print(hardware())
     print(
-        f"check {spent['check_expert']:.2f} s, diagnosis {spent['watch']:.2f} s, run "
-        f"{seconds:.0f} s"
+        f"check {spent['check_data']:.2f} s, diagnosis {spent['watch']:.2f} s, run {seconds:.0f} s"
     )
     print(f"{sum(spent.values()) / seconds:.1%} in all, and {len(run.warnings)} warnings")
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from magail.envs.features.links import LinkGroup
-from magail.evaluation.motion_metrics import cycle_time, foot_sliding, travel_speed
+from magail.evaluation.metrics.motion import cycle_time, foot_sliding, travel_speed
 from magail.policy import Model
 
 from .common import print_table

@@ -21,7 +21,7 @@ import numpy as np
 import magail
 from magail.envs.body.file import read_body
 from magail.envs.body.robot import Robot
-from magail.evaluation.batched import play_body
+from magail.evaluation.rollout.batched import play_body
 from magail.policy import Model
 
 from .common import data_folder, hardware, print_table
@@ -68,7 +68,8 @@ def gait(model: Path, speed: float) -> str:
     robot, diagonal, beside = source.robot, [], []
     for one in play_body(source, stored.policy.actor, episodes=8, seed=0, threads=1):
         heights, links = robot.rig.heights(one.qpos[1:])
-        moving = (one.command[:, 0] > 0).numpy() & (np.arange(len(heights)) * robot.dt > 1)
+        forward = one.signals["command"][:, 0].numpy()
+        moving = (forward > 0) & (np.arange(len(heights)) * robot.dt > 1)
         down = [heights[:, links == foot].amin(dim=1).numpy() < ON_FLOOR for foot in robot.feet]
         landings = [np.flatnonzero(foot & ~np.roll(foot, 1) & moving) for foot in down]
         for foot, own in enumerate(landings):  # FL, FR, RL, RR

@@ -13,8 +13,8 @@ import gymnasium
 import torch
 
 import magail
+from magail.base.cores import usable_cores
 from magail.config.run import preset
-from magail.evaluation.episodes import usable_cores
 
 from .common import data_folder, hardware, print_table
 from .peer import run_imitation

@@ -2,27 +2,34 @@
 
 from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from magail.algo.config import PPOConfig
-from magail.algo.learner import read_model, stored_blocks
+from magail.algo.learner import StateDict, read_model, stored_blocks
 from magail.algo.networks.actor import Actor
 from magail.base import storage
 from magail.base.errors import InputError
+from magail.base.text import Keyed
 from magail.config.methods import method_of
 from magail.envs.body.file import stored_body
 from magail.envs.gym.masks import MASK, legal_actions, stack_masks
 from magail.envs.gym.spaces import env_action, flatten
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import EnvLike, EnvSource, env_name
-from magail.envs.tasks.goals import GOALS
+from magail.envs.tasks.commands import GOALS
 from magail.envs.tasks.registry import ROBOT
 from magail.envs.teams.roster import Roster
-from magail.envs.teams.scene import Scene
-from magail.envs.teams.source import CrowdSource, TeamSource, source_of
+from magail.envs.teams.source import source_of
+
+# As the plain env gives or takes them: arrays, numbers, or dicts of those.
+Observation = Any
+Action = Any
+Mask = Any
+
+TEAM_SEED_STRIDE = 2**40  # between the teams' seeds for sampling
 
 
 class Policy:
@@ -33,26 +40,37 @@ class Policy:
     """
 
     def __init__(self, actor: Actor, deterministic: bool = True, seed: int | None = None) -> None:
-        self.actor, self.spec, self.deterministic = actor, actor.spec, deterministic
+        self.actor = actor
+        self.spec = actor.spec
+        self.deterministic = deterministic
         self.generator = torch.Generator()
-        self.generator.seed() if seed is None else self.generator.manual_seed(seed)
+        if seed is None:
+            self.generator.seed()
+        else:
+            self.generator.manual_seed(seed)
         self._memory: torch.Tensor | None = None
 
-    def reset(self, mask: Any = None) -> None:
+    def fresh(self, deterministic: bool, seed: int | None) -> "Policy":
+        """A policy of the same network that has seen nothing yet."""
+        return Policy(self.actor, deterministic, seed)
+
+    def reset(self, mask: Mask = None) -> None:
         """Forget the episode so far: in every row of a batch, or in those where `mask` is true."""
         if mask is None or self._memory is None:
             self._memory = None
         else:
             self._memory[torch.as_tensor(mask, dtype=torch.bool).reshape(-1)] = 0
 
-    def __call__(self, obs: Any, deterministic: bool | None = None, action_mask: Any = None) -> Any:
+    def __call__(
+        self, obs: Observation, deterministic: bool | None = None, action_mask: Mask = None
+    ) -> Action:
         """The action. `action_mask` is the env's, where that is not part of the observation."""
         rows = flatten(self.spec.obs_parts, obs)
         legal = legal_actions(self.spec, obs, {MASK: action_mask})
         actions = self.act(rows.reshape(-1, rows.shape[-1]), deterministic, legal)
         return env_action(self.spec, actions.reshape(*rows.shape[:-1], self.spec.action_dim))
 
-    def sample(self, obs: Any, action_mask: Any = None) -> Any:
+    def sample(self, obs: Observation, action_mask: Mask = None) -> Action:
         """An action with the noise that the policy had in training."""
         return self(obs, deterministic=False, action_mask=action_mask)
 
@@ -79,23 +97,37 @@ class Policy:
 
 
 class TeamPolicy:
-    """Takes a dict of observations by agent, and answers with a dict of actions."""
+    """Takes a dict of observations by agent, and answers with a dict of actions.
+
+    Args:
+        actor: The actor of each team of the `roster`. The rest is as for `Policy`.
+    """
 
     def __init__(
-        self, actor: Any, roster: Roster, deterministic: bool = True, seed: int | None = None
+        self,
+        actor: torch.nn.ModuleList,
+        roster: Roster,
+        deterministic: bool = True,
+        seed: int | None = None,
     ) -> None:
-        self.actor, self.roster, self.deterministic = actor, roster, deterministic
+        self.actor = actor
+        self.roster = roster
+        self.deterministic = deterministic
         self.spec = roster[0].spec
-        seeds = (seed if seed is None else seed + 2**40 * team for team in range(len(roster)))
-        self.members = [
-            Policy(one, deterministic, own) for one, own in zip(actor, seeds, strict=True)
-        ]
+        self.members = []
+        for team, network in enumerate(actor):
+            own_seed = None if seed is None else seed + TEAM_SEED_STRIDE * team
+            self.members.append(Policy(cast(Actor, network), deterministic, own_seed))
         self._teams: dict[Hashable, int] = {}
+
+    def fresh(self, deterministic: bool, seed: int | None) -> "TeamPolicy":
+        """A policy of the same networks, with random numbers of its own."""
+        return TeamPolicy(self.actor, self.roster, deterministic, seed)
 
     def reset(self) -> None:
         """It remembers nothing. This is so that any policy can be reset."""
 
-    def _team_of(self, key: Hashable, obs: Any) -> int | None:
+    def _team_of(self, key: Hashable, obs: Observation) -> int | None:
         """The team of the agent under `key`, or None if that entry is no agent's."""
         if key in self._teams:
             return self._teams[key]
@@ -118,10 +150,10 @@ class TeamPolicy:
 
     def __call__(
         self,
-        obs: Mapping[Any, Any],
+        obs: Mapping[Hashable, Observation],
         deterministic: bool | None = None,
-        action_mask: Mapping[Any, Any] | None = None,
-    ) -> dict[Any, Any]:
+        action_mask: Mapping[Hashable, Mask] | None = None,
+    ) -> dict[Hashable, Action]:
         """The actions. `action_mask` has the masks, by agent, that are not in the observations."""
         if not isinstance(obs, Mapping):
             raise InputError("A team's policy takes a dict of observations by agent.")
@@ -134,7 +166,7 @@ class TeamPolicy:
             names = ", ".join(team.name for team in self.roster)
             raise InputError(f"The agent {next(iter(obs))} fits not one of the teams {names}.")
         given = action_mask or {}
-        actions: dict[Hashable, Any] = {}
+        actions: dict[Hashable, Action] = {}
         for team, agents in by_team.items():
             member = self.members[team]
             spec = member.spec
@@ -147,8 +179,10 @@ class TeamPolicy:
         return {agent: actions[agent] for agent in obs if agent in actions}
 
     def sample(
-        self, obs: Mapping[Any, Any], action_mask: Mapping[Any, Any] | None = None
-    ) -> dict[Any, Any]:
+        self,
+        obs: Mapping[Hashable, Observation],
+        action_mask: Mapping[Hashable, Mask] | None = None,
+    ) -> dict[Hashable, Action]:
         """Actions with the noise that the policies had in training."""
         return self(obs, deterministic=False, action_mask=action_mask)
 
@@ -159,7 +193,7 @@ class Model:
     `algo` is the class that trained it, or `module:Class`. Only one with its own actor needs that.
     """
 
-    def __init__(self, path: Path | str, algo: Any = None) -> None:
+    def __init__(self, path: Path | str, algo: type | str | None = None) -> None:
         self.path = Path(path)
         self.saved = read_model(self.path)
         with storage.reading(path, "a model"):
@@ -175,15 +209,19 @@ class Model:
             return TeamPolicy(torch.nn.ModuleList(self.actors), self.roster, deterministic, seed)
         return Policy(self.actors[0], deterministic, seed)
 
-    def _actor(self, saved: dict[str, Any], algo: Any) -> Actor:
+    def _actor(self, saved: StateDict, algo: type | str | None) -> Actor:
         path = self.path
         with storage.reading(path, "a model"):
-            spec, config = EnvSpec.from_dict(saved["spec"]), PPOConfig.pick(saved["config"])
-        with torch.random.fork_rng(devices=[]):
-            own = saved.get("own_actor") and self._own_actor(algo, spec, config, saved["policy"])
+            spec = EnvSpec.from_dict(saved["spec"])
+            config = PPOConfig.pick(saved["config"])
+        own = None
+        if saved.get("own_actor"):
+            with torch.random.fork_rng(devices=[]):
+                own = self._own_actor(algo, spec, config, saved["policy"])
         with storage.reading(path, "a model"), torch.random.fork_rng(devices=[]):
             actor = (own or Actor.of(spec, config)).eval()
-            if blocks := stored_blocks(saved):
+            blocks = stored_blocks(saved)
+            if blocks:
                 actor.use_blocks(blocks)
             actor.use_activations(saved.get("activations", {}))
             actor.load_state_dict(saved["policy"])
@@ -196,7 +234,9 @@ class Model:
             )
         return actor.requires_grad_(False)
 
-    def _own_actor(self, algo: Any, spec: EnvSpec, config: PPOConfig, weights: Any) -> Actor:
+    def _own_actor(
+        self, algo: type | str | None, spec: EnvSpec, config: PPOConfig, weights: StateDict
+    ) -> Actor:
         name = self.saved["config"].get("algo", "module:Class")
         if not algo:
             raise InputError(
@@ -204,8 +244,7 @@ class Model:
                 f"Pass --algo {name}"
             )
         actor = method_of(algo).actor_for(spec, config)
-        shapes = [{k: v.shape for k, v in one.items()} for one in (actor.state_dict(), weights)]
-        if shapes[0] != shapes[1]:
+        if _shapes(actor.state_dict()) != _shapes(weights):
             raise InputError(
                 f"{self.path} has the actor of {name}, and --algo builds another. Pass that class, "
                 "as it was."
@@ -215,44 +254,52 @@ class Model:
     def source(
         self,
         env: EnvLike | None = None,
-        kwargs: dict[str, Any] | None = None,
+        kwargs: Keyed | None = None,
         body: Path | str | None = None,
     ) -> EnvSource:
-        """The model's env, or `env` in its place. `kwargs` are laid over the stored ones."""
+        """The model's env, or `env` in its place. `kwargs` are laid over the stored ones.
+
+        `scenarios.choice.scenario_of_model` also checks that the policy fits it.
+        """
         if not env and ":" in self.spec.id:
             raise InputError(
                 f"{self.path} was trained in {self.spec.id}, and a model never causes an import. "
                 f"Pass --env {self.spec.id}"
             )
-        stored = self.saved["config"].get("env_kwargs") or {}
-        name = env_name(env or self.spec.id)
-        own = name == self.spec.id or {name, self.spec.id} <= set(GOALS)  # characters are alike
-        kwargs = (stored if own else {}) | (kwargs or {}) | ({"body": body} if body else {})
-        if {name, self.spec.id} <= {*GOALS, ROBOT}:
-            kwargs = {"body": stored_body(self.saved)} | kwargs
-        if name in GOALS and self.saved.get("ground_links") and not body:
-            kwargs = {"ground_links": self.saved["ground_links"]} | kwargs
-        if name == ROBOT == self.spec.id:
-            kwargs = {"control_rate": 1 / self.spec.dt} | kwargs
-        if name == self.spec.id and self.saved.get("reference"):
-            kwargs = {"reference": self.saved["reference"]} | kwargs
-        source = source_of(env or self.spec.id, kwargs).narrowed(self.spec.state_dim)
-        if isinstance(source, TeamSource) != bool(self.roster):
-            kind = "several agents" if self.roster else "one agent"
-            raise InputError(
-                f"{self.path} is for {kind}, and {name} is not. Use it in its own env."
-            )
-        if isinstance(source, CrowdSource) and "scene" in self.saved:
-            source.scene = Scene.from_dict(self.saved["scene"])
-        if isinstance(source, TeamSource):
-            return source.played_by(self.roster)
-        if source.reference or not self.spec.difference_dim:  # else the clips are yet to come
-            source.spec.check_same_spaces(self.spec, str(self.path))
-        return source
+        env = env or self.spec.id
+        given = dict(kwargs or {})
+        if body:
+            given["body"] = body
+        return source_of(env, self._stored_kwargs(env_name(env), own_body=not body) | given)
+
+    def _stored_kwargs(self, name: str, own_body: bool) -> Keyed:
+        """What the model has to pass to the env of that name."""
+        saved = self.saved
+        both = {name, self.spec.id}
+        kwargs: Keyed = {}
+        if name == self.spec.id and saved.get("reference"):
+            kwargs["reference"] = saved["reference"]
+        if both == {ROBOT}:
+            kwargs["control_rate"] = 1 / self.spec.dt
+        if name in GOALS and saved.get("ground_links") and own_body:
+            kwargs["ground_links"] = saved["ground_links"]
+        if both <= {*GOALS, ROBOT}:
+            kwargs["body"] = stored_body(saved)
+        if name == self.spec.id or both <= set(GOALS):  # the characters' envs are alike
+            kwargs |= saved["config"].get("env_kwargs") or {}
+        return kwargs
+
+
+def _shapes(weights: StateDict) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in weights.items()}
 
 
 def load_policy(
-    path: Path | str, algo: Any = None, *, deterministic: bool = True, seed: int | None = None
+    path: Path | str,
+    algo: type | str | None = None,
+    *,
+    deterministic: bool = True,
+    seed: int | None = None,
 ) -> Any:
     """The policy of a model file, or of a run folder's model.pth. See `Model.new_policy`."""
     return Model(path, algo).new_policy(deterministic, seed)

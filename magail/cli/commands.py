@@ -128,31 +128,20 @@ def _eval(
         opengl.prepare_video(Path(video))
     if view:
         opengl.require_window()
-    from magail.evaluation.scoring import evaluate
-    from magail.evaluation.subject import model_data, motion_of, with_clips
-    from magail.evaluation.team_scoring import with_team_data
     from magail.policy import Model
-    from magail.viewer import playback
+    from magail.tools.scoring import evaluate, watched
+    from magail.viewer.video import Video
 
-    loaded, seed = Model(model, options.get("algo")), options.get("seed", 0)
-    policy = loaded.new_policy(not options.get("sample"), seed)
-    source = loaded.source(options.get("env"), options.get("env_kwargs"), options.get("body"))
-    expert = options.get("expert")
-    reading = {key: options[key] for key in ("skip_bad", "clip_fps") if key in options}
-    motion = None
-    if (video or view) and loaded.roster:
-        source = with_team_data(source, loaded, expert, **reading)[0]
-    elif (video or view) and (source.robot or loaded.spec.difference_dim):
-        mapping = options.get("mapping")
-        source = with_clips(source, loaded, expert, mapping, clip=options.get("clip"), **reading)
-    elif video or view:
-        motion = motion_of(model_data(loaded, source, expert, options.get("mapping"), **reading))
-    if video:
-        size = (video_seconds, video_width)
-        playback.record(source, policy, Path(video), seed, *size, motion)
-    if view:
-        playback.view(source, policy, seed, motion)
-        return None
+    loaded = Model(model, options.get("algo"))
+    if video or view:
+        seed = options.get("seed", 0)
+        scenario = watched(loaded, options)
+        policy = loaded.new_policy(not options.get("sample"), seed)
+        if video:
+            scenario.render(policy, seed, Video(Path(video), video_seconds, video_width))
+        if view:
+            scenario.view(policy, seed)
+            return None
     return evaluate(loaded, **options)
 
 

@@ -29,7 +29,9 @@ OUT_OF_SCALE = 30  # times the largest value that the env itself reaches
 UNEXPLAINED = 0.6  # of a column's change in a step, when the expert's action is played
 
 
-def check_expert(source: EnvSource, expert: Expert) -> list[Finding]:
+def check_expert(
+    source: EnvSource, expert: Expert, holds_joints_still: bool = False
+) -> list[Finding]:
     """Runs the parts that the env allows. It draws on no random numbers but its own."""
     generator, spec = torch.Generator().manual_seed(0), source.spec
     steps, names = expert.sample(SAMPLES, generator), column_names(source)
@@ -44,7 +46,7 @@ def check_expert(source: EnvSource, expert: Expert) -> list[Finding]:
         findings = list(_check_poses(source, env, steps, names))
         if source.body:  # a clipped velocity is not the rate, nor a state to start from
             steps = _unclipped(steps, source.body.velocity_clip)
-        findings += _check_constants(source, steps, own, names, known)
+        findings += _check_constants(steps, own, names, known if holds_joints_still else Rates({}))
         findings += _check_spin(source, steps) if source.rig else []
         findings += check_rates(steps, known, names, spec.dt)
         if steps.action is not None and not findings:
@@ -57,7 +59,7 @@ def check_by_play(source: EnvSource, expert: Expert, own: Transitions, box: Any)
     steps, names = expert.sample(SAMPLES, torch.Generator().manual_seed(0)), column_names(source)
     known = discover(own) if len(own) > 20 and len(names) < WIDEST else Rates({})
     findings = list(_check_range(source, steps, own, names, box))
-    findings += _check_constants(source, steps, own, names, known)
+    findings += _check_constants(steps, own, names, Rates({}))
     return findings + check_rates(steps, known, names, source.spec.dt)
 
 
@@ -185,12 +187,12 @@ def _check_range(
 
 
 def _check_constants(
-    source: EnvSource, steps: Transitions, own: Transitions, names: list[str], known: Rates
+    steps: Transitions, own: Transitions, names: list[str], known: Rates
 ) -> list[Finding]:
     both = torch.cat([steps.state, steps.next_state])
     value, constant = both[0], both.amax(dim=0) - both.amin(dim=0) < 1e-7
     differs = ((own.next_state - value).abs() > 1e-5).float().mean(dim=0) > 0.5
-    if source.character:  # a servo can hold a joint that a clip leaves still
+    if known.columns:  # a servo can hold a joint that a clip leaves still
         for angle, (speed, _) in known.columns.items():
             if constant[angle] and constant[speed] and value[speed].abs() < 1e-6:
                 differs[[angle, speed]] = False

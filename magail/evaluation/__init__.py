@@ -1,1 +1,1 @@
-"""Playing a policy in the plain env, and measuring it."""
+"""Playing policies into trajectories, and the metrics of those."""

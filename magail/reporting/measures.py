@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from magail.envs.tasks.registry import CHARACTER
-from magail.evaluation.crowds import crowd_distance
+from magail.evaluation.metrics.crowd import crowd_distance
 from magail.reporting.runs import Run
 
 

@@ -4,34 +4,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from magail.base.errors import InputError
 from magail.base.plugins import qualified_name
-from magail.envs.columns import column_names
-from magail.envs.features.heading import remove_heading
-from magail.envs.source import EnvSource, env_name
-from magail.envs.teams.source import CrowdSource, TeamSource
-from magail.evaluation.crowds import play_scene
-from magail.evaluation.episodes import as_demonstrations, play
-from magail.evaluation.scoring import evaluate
-from magail.evaluation.subject import model_data, motion_of
-from magail.evaluation.team_scoring import with_team_data
-from magail.evaluation.teams import play_teams, team_steps
-from magail.experts.load import ExpertData
+from magail.envs.source import env_name
 from magail.experts.records import holds_same_files
-from magail.experts.teams import TeamExpert
 from magail.policy import Model
-from magail.reporting.runs import Run, States
+from magail.reporting.runs import Run
+from magail.scenarios.base import ExpertFiles, Scenario
+from magail.scenarios.choice import scenario_of_model
+from magail.tools.scoring import evaluate
+from magail.viewer.video import Video
 
-COMPARED_EPISODES = 3
-COMPARED_TEAM_EPISODES = 30
-COMPARED_ROWS = 4000
 VIDEO_SECONDS = 4.0
 VIDEO_WIDTH = 320
 
 Keywords = dict[str, Any]  # of `evaluate`
-Expert = ExpertData | TeamExpert
 
 
 def options_by_run(runs: Sequence[Run], options: Keywords) -> Callable[[Run], Keywords]:
@@ -74,35 +61,31 @@ def examine(run: Run, episodes: int, options: Keywords, compare: bool, film: Pat
     given = _own_data(run) | options
     try:
         model = Model(run.folder / "model.pth", given.get("algo"))
-        source = model.source(given.get("env"), given.get("env_kwargs"))
+        scenario = scenario_of_model(model, given.get("env"), given.get("env_kwargs"))
     except InputError as error:
         run.gaps.append(f"The policy was not played: {error}")
         return
-    if source.plays_batched:  # the model holds its clips, and its scores compare it with them
+    if not scenario.takes_expert:  # the model holds its clips, and its scores compare it with them
         given["expert"] = None
         compare = False
     try:
-        played_in, expert = _read_expert(model, source, given)
-        if expert and not options.get("expert"):
-            _check_unchanged(run, expert)
-        source = played_in
+        scenario = _with_expert(run, scenario, given, is_own=not options.get("expert"))
     except InputError as error:
         run.gaps.append(f"The expert's data was not read: {error}")
         given["expert"] = None
-        expert = None
-    if given.get("robustness") and not source.is_mujoco:
+    if given.get("robustness") and not scenario.source.is_mujoco:
         run.gaps.append("Its robustness was not tried, which needs a MuJoCo env.")
         given["robustness"] = False
 
     scores = evaluate(model, episodes=episodes, **given)
     run.robustness = scores.pop("robustness", [])
     run.scores = _flat(scores)
-    if compare and expert is not None:
-        run.states = _states(source, model, expert)
+    if compare and scenario.expert:
+        run.states = scenario.compared_states(model.policy)
     elif compare and run.saved["data"] and not run.gaps:
         run.gaps.append("The expert's data was not found. Pass it as --expert.")
     if film is not None:
-        _film(run, source, model, expert, film)
+        _film(run, scenario, model, film)
 
 
 def _own_data(run: Run) -> Keywords:
@@ -117,21 +100,15 @@ def _own_data(run: Run) -> Keywords:
     }
 
 
-def _read_expert(
-    model: Model, source: EnvSource, given: Keywords
-) -> tuple[EnvSource, Expert | None]:
-    """The data, and the env as that makes it."""
-    reading = {name: given[name] for name in ("skip_bad", "clip_fps") if name in given}
-    if model.roster:
-        return with_team_data(source, model, given["expert"], **reading)
-    found = model_data(model, source, given["expert"], given["mapping"], packaged=True, **reading)
-    return source, found
-
-
-def _check_unchanged(run: Run, expert: Expert) -> None:
-    """A file that was replaced after the run would score it against data that it never saw."""
-    if not holds_same_files(expert.files, run.saved["data"]):
+def _with_expert(run: Run, scenario: Scenario, given: Keywords, is_own: bool) -> Scenario:
+    """With the `given` data. The run's own is refused if its files were replaced since."""
+    reading = ("expert", "mapping", "skip_bad", "clip_fps")
+    files = ExpertFiles(**{name: given[name] for name in reading if name in given})
+    scenario = scenario.with_expert(files, packaged=True)
+    expert = scenario.expert
+    if expert and is_own and not holds_same_files(expert.files, run.saved["data"]):
         raise InputError("it has changed since the run. Pass the run's own as --expert.")
+    return scenario
 
 
 def _flat(scores: dict[str, Any]) -> dict[str, float]:
@@ -144,39 +121,9 @@ def _flat(scores: dict[str, Any]) -> dict[str, float]:
     return flat
 
 
-def _states(source: EnvSource, model: Model, expert: Expert) -> States | None:
-    if isinstance(expert, TeamExpert):
-        assert isinstance(source, TeamSource)
-        return _team_states(source, model, expert)
-    spec = source.spec
-    played = play(source, model.policy, range(COMPARED_EPISODES), 0, expert.data)
-    ours = as_demonstrations(played, spec, spec.state_dim, rewards=False).state
-    theirs = expert.data.sample_states(COMPARED_ROWS, torch.Generator().manual_seed(0))
-    if source.rig:
-        ours = remove_heading(ours, spec.position_dim)[0]
-        theirs = remove_heading(theirs, spec.position_dim)[0]
-    return States(column_names(source), ours, theirs)
-
-
-def _team_states(source: TeamSource, model: Model, expert: TeamExpert) -> States | None:
-    """Those of the first team, unless none of it appeared."""
-    if isinstance(source, CrowdSource):
-        ours = play_scene(source, model.policy).seen
-    else:
-        steps = team_steps(play_teams(source, model.policy, range(COMPARED_TEAM_EPISODES)), 0)
-        if steps is None:
-            return None
-        ours = steps[0]
-    names = [f"{source.roster[0].name}: {name}" for name in column_names(source)]
-    return States(names, ours, expert.data[0].typical_states(COMPARED_ROWS))
-
-
-def _film(run: Run, source: EnvSource, model: Model, expert: Expert | None, file: Path) -> None:
-    from magail.viewer import playback
-
-    motion = motion_of(expert) if isinstance(expert, ExpertData) else None
+def _film(run: Run, scenario: Scenario, model: Model, file: Path) -> None:
     try:
-        playback.record(source, model.policy, file, 0, VIDEO_SECONDS, VIDEO_WIDTH, motion)
+        scenario.render(model.policy, 0, Video(file, VIDEO_SECONDS, VIDEO_WIDTH))
         run.video = file.read_bytes()
     except InputError as error:
         run.gaps.append(f"There is no video: {error}")

@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from magail.evaluation.metrics import column_distances
+from magail.evaluation.metrics.imitation import column_distances
 from magail.evaluation.robustness import UNCHANGED, UNITS
 from magail.reporting.groups import Group
 from magail.reporting.runs import Run, States

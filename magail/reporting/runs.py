@@ -5,15 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from torch import Tensor
+from typing import Any
 
 from magail.algo.learner import Metrics, read_model
 from magail.base.errors import InputError
 from magail.base.text import entry, read_yaml
 from magail.config.run import PATH_OPTIONS, RunConfig
 from magail.diagnosis.findings import Finding, read_findings
+from magail.scenarios.base import States
 from magail.training.folder import RunFolder
 from magail.training.identity import Identity
 from magail.training.logger import read_numbers
@@ -21,14 +20,6 @@ from magail.training.settings import ENDLESS
 
 MODELS = ("last.pth", "model.pth")
 KEPT = ("config", "data", "versions", "steps", "seconds")  # of a checkpoint, which can be large
-
-
-class States(NamedTuple):
-    """Samples [rows, columns] of the states that the policy and the expert visit."""
-
-    names: list[str]
-    policy: Tensor
-    expert: Tensor
 
 
 @dataclass

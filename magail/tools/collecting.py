@@ -1,52 +1,143 @@
-"""`collect` to a file: demonstrations, or the policy's motion as an animation."""
+"""`collect`: a policy's episodes as demonstrations, or its motion as an animation."""
 
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from magail.algo.learner import read_model
 from magail.base.errors import InputError
 from magail.base.storage import check_ending, keep_aside
 from magail.buffers.formats.agents import TeamDemonstrations
-from magail.evaluation.scoring import collect, record
+from magail.envs.source import EnvLike
+from magail.evaluation.metrics.returns import Scores, mean_return
+from magail.evaluation.trajectory import Episode, of_all_agents
+from magail.scenarios.base import ExpertFiles, Scenario
+from magail.scenarios.choice import open_policy
 
 from .animation import WRITERS, is_animation, write_animation
 
+ATTEMPTS = 10  # episodes played for each one wanted, before `min_return` is given up
 
-def collect_file(model: Path | str, out: Path | str, **options: Any) -> dict[str, Any]:
-    """The keywords are `collect`'s. An animation is of one episode by default."""
-    out = Path(out)
-    of_teams = out.suffix.lower() == ".pkl" and "roster" in read_model(Path(model))
-    check_ending(
-        out,
-        (".pth", ".pt", *[".pkl"] * of_teams, *WRITERS),
-        "a file of demonstrations or an animation",
+
+def collect(
+    model: object,
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    env: EnvLike | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    min_return: float | None = None,
+    full_observation: bool = False,
+    body: Path | str | None = None,
+    expert: Any = None,
+    clip: str | None = None,
+    algo: type | str | None = None,
+    sample: bool = False,
+    clip_fps: float = 0.0,
+) -> Any:
+    """`Demonstrations` of a policy, or for several agents `TeamDemonstrations`.
+
+    Args:
+        min_return: Only episodes that earn this much are kept.
+        full_observation: Whether all of the observation is kept, and not only the state.
+
+    The other arguments are those of `evaluate`.
+    """
+    scenario, kept = _record(
+        model,
+        episodes=episodes,
+        seed=seed,
+        min_return=min_return,
+        expert=expert,
+        clip=clip,
+        clip_fps=clip_fps,
+        env=env,
+        env_kwargs=env_kwargs,
+        body=body,
+        algo=algo,
+        sample=sample,
     )
+    return scenario.as_demonstrations(kept, full_observation)
+
+
+def _record(
+    model: object,
+    *,
+    episodes: int = 1,
+    seed: int = 0,
+    min_return: float | None = None,
+    expert: Any = None,
+    clip: str | None = None,
+    clip_fps: float = 0.0,
+    needs_poses: bool = False,
+    **opening: Any,
+) -> tuple[Scenario, list[Episode]]:
+    """The model's scenario, and its played episodes. `opening` is for `open_policy`."""
+    scenario, policy = open_policy(model, **opening)
+    files = ExpertFiles(expert=expert, clip=clip, clip_fps=clip_fps)
+    scenario = scenario.with_clips(files)
+    if needs_poses and scenario.source.rig is None:
+        name = scenario.source.name
+        raise InputError(f"{name} has no body with a free root to animate. Write a .pth.")
+    if files.sources and scenario.plays_from_expert:
+        scenario = scenario.with_expert(files)
+
+    kept: list[Episode] = []
+    tried = 0
+    while len(kept) < episodes:
+        if tried >= ATTEMPTS * episodes:
+            raise InputError(
+                f"Only {len(kept)} of {tried} episodes earned --min-return "
+                f"{min_return:g}. Lower it, or train the model further."
+            )
+        seeds = range(seed + tried, seed + tried + episodes - len(kept))
+        tried += len(seeds)
+        for episode in scenario.play(policy, seeds):
+            if min_return is None or mean_return(episode.values()) >= min_return:
+                kept.append(episode)
+    return scenario, kept
+
+
+def collect_file(model: Path | str, out: Path | str, **options: Any) -> Scores:
+    """Write what `collect` gives for these `options`. An animation is of one episode by default."""
+    out = Path(out)
+    endings = [".pth", ".pt"]
+    if out.suffix.lower() == ".pkl" and "roster" in read_model(Path(model)):
+        endings.append(".pkl")
+    check_ending(out, (*endings, *WRITERS), "a file of demonstrations or an animation")
     if is_animation(out):
-        return _animations(model, out, **{"episodes": 1} | options)
+        return _write_animations(model, out, **options)
     demos = collect(model, **options)
     kept = keep_aside(out)
     demos.save(out)
     count = len(demos.episodes if isinstance(demos, TeamDemonstrations) else demos.lengths)
     result = {"wrote": str(out), "episodes": count, "return_mean": demos.return_mean}
-    return result | ({"kept the earlier file as": str(kept)} if kept else {})
+    if kept:
+        result["kept the earlier file as"] = str(kept)
+    return result
 
 
-def _animations(model: Path | str, out: Path, **options: Any) -> dict[str, Any]:
-    if options.pop("full_observation", False):
+def _write_animations(
+    model: Path | str, out: Path, full_observation: bool = False, **options: Any
+) -> Scores:
+    if full_observation:
         raise InputError(f"{out} holds poses and no observations. Leave out --full-observation.")
-    source, episodes = record(model, needs_body=True, **options)
-    assert source.rig is not None
-    numbered = [out.with_stem(f"{out.stem}-{number + 1}") for number in range(len(episodes))]
-    paths = numbered if len(episodes) > 1 else [out]
+    scenario, episodes = _record(model, needs_poses=True, **options)
+    trajectories = of_all_agents(episodes)
+    rig = scenario.source.rig
+    assert rig is not None
+    dt = scenario.source.spec.dt
+    paths = [out]
+    if len(episodes) > 1:
+        paths = [out.with_stem(f"{out.stem}-{index + 1}") for index in range(len(episodes))]
     kept = [str(aside) for aside in map(keep_aside, paths) if aside]
-    for path, episode in zip(paths, episodes, strict=True):
-        write_animation(path, source.rig, episode.qpos.numpy(), 1 / source.spec.dt)
+    for path, trajectory in zip(paths, trajectories, strict=True):
+        write_animation(path, rig, trajectory.qpos.numpy(), 1 / dt)
     result = {
         "wrote": ", ".join(map(str, paths)),
         "episodes": len(episodes),
-        "seconds": sum(len(episode.poses) - 1 for episode in episodes) * source.spec.dt,
-        "return_mean": float(np.mean([sum(episode.rewards) for episode in episodes])),
+        "seconds": sum(len(one.qpos) - 1 for one in trajectories) * dt,
+        "return_mean": mean_return(trajectories),
     }
-    return result | ({"kept the earlier file as": ", ".join(kept)} if kept else {})
+    if kept:
+        result["kept the earlier file as"] = ", ".join(kept)
+    return result

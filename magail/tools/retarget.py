@@ -26,8 +26,8 @@ from magail.envs.body.rig import Rig
 from magail.envs.body.robot import Robot
 from magail.envs.body.servos import Character
 from magail.envs.source import EnvSource
-from magail.evaluation.motion_metrics import foot_sliding
-from magail.experts.load import rig_with
+from magail.evaluation.metrics.motion import foot_sliding
+from magail.experts.clips import rig_with
 from magail.tools.animation import WRITERS, is_animation, write_animation
 
 BONE_COLOUR = (0.2, 0.45, 0.85, 1.0)

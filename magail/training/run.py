@@ -25,7 +25,7 @@ from magail.config.parts import with_clips
 from magail.diagnosis.findings import Finding
 from magail.envs.source import EnvLike
 from magail.experts.records import same_data
-from magail.policy import Policy
+from magail.policy import Policy, TeamPolicy
 from magail.training import parallel
 from magail.training.default_run import PUBLISHED, is_default_run
 from magail.training.folder import RunFolder
@@ -51,7 +51,7 @@ FRESH_EPISODES = (
 class Result:
     folder: Path
     model: Path  # the selected policy's file
-    policy: Policy  # and that policy
+    policy: Policy | TeamPolicy  # and that policy
     steps: int
     metrics: Metrics  # the last row of the log
     warnings: tuple[Finding, ...] = ()
@@ -174,7 +174,7 @@ class Run:
             self._publish()
         model = self.folder.model
         network = copy.deepcopy(self.algo.policy).cpu()  # with a subclass's own layers
-        policy = self.trainer.policy_of(network)
+        policy = self.trainer.scenario.policy_of(network)
         policy.actor.load_state_dict(broadcast(read_model(model)["policy"] if self.writes else {}))
         findings = tuple(self.watchdog.findings if self.watchdog else ())
         return Result(self.folder.path, model, policy, self.algo.steps, self.row, findings)

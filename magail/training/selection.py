@@ -1,34 +1,79 @@
 """Which policy becomes model.pth, and when a run has stopped finding better ones."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from magail.algo.learner import Metrics
+from magail.algo.learner import Metrics, StateDict
 from magail.base.errors import InputError
-from magail.envs.source import CROWD
-from magail.evaluation.metrics import FALL_COST
+from magail.evaluation.metrics.imitation import FALL_COST
 from magail.training.trainer import Trainer
 
-# The relative gain that counts as an improvement. Less is within the noise of an evaluation.
-GAINS = {"return": 0.03, "imitation": 0.05, "success": 0.0, "last": 0.0}
-WORTH_TRIALS = 0.02  # the least gain in return for which a run with --patience pays for trials
+WORTH_STRESS = 0.02  # the least gain in return that a thrifty run plays stress episodes for
 FEW_FALLS = 0.02  # a run whose model falls more often than this goes on
 
 
+@dataclass(frozen=True)
+class Criterion:
+    """A value of `--select`.
+
+    Attributes:
+        rank: Of a policy, from its evaluation's metrics and its steps. Higher is better.
+        least_gain: The relative gain that counts as an improvement. Less is within the noise.
+    """
+
+    rank: Callable[[Metrics, int], float]
+    least_gain: float = 0.0
+
+
+def _stress_falls(metrics: Metrics) -> float:
+    return metrics.get("Eval/trial_fall_rate", 0.0)
+
+
+def _by_return(metrics: Metrics, steps: int) -> float:
+    """A stress episode that falls counts as lost altogether.
+
+    Not so where they are pushed, and have a return: in a long clip, every policy may fall.
+    """
+    earned = metrics["Eval/return"]
+    if "Eval/trial_return" in metrics:
+        return earned - max(earned - metrics["Eval/trial_return"], 0) / 2
+    return earned - _stress_falls(metrics) * abs(earned)
+
+
+def _by_imitation(metrics: Metrics, steps: int) -> float:
+    return -metrics.get("Eval/distance", math.inf) - FALL_COST * _stress_falls(metrics)
+
+
+def _by_success(metrics: Metrics, steps: int) -> float:
+    return metrics.get("Eval/success_rate", 0.0) - _stress_falls(metrics)
+
+
+def _by_steps(metrics: Metrics, steps: int) -> float:
+    return float(steps)
+
+
+CRITERIA = {
+    "return": Criterion(_by_return, least_gain=0.03),
+    "imitation": Criterion(_by_imitation, least_gain=0.05),
+    "success": Criterion(_by_success),
+    "last": Criterion(_by_steps),
+}
+
+
 def criterion_of(trainer: Trainer) -> str:
-    run, algo = trainer.config.run, trainer.algo
-    if run.select == "imitation" and trainer.expert is None:
+    """The name of the criterion that a run selects by. One that it cannot have is refused."""
+    run = trainer.config.run
+    scenario = trainer.scenario
+    if run.select == "imitation" and scenario.expert is None:
         raise InputError("--select imitation needs demonstrations. Pass them as --expert.")
-    if run.select == "success" and trainer.source.task and not trainer.source.plays_batched:
+    if run.select == "success" and not scenario.may_report_success:
         raise InputError(f"--select success needs an env with a goal, and {run.env} has none.")
     if run.select != "auto":
         return run.select
-    if run.env == CROWD:  # its reward alone would choose a crowd that scatters
-        return "imitation"
-    if algo.uses_task_reward and not run.reward:
+    if scenario.selects_by_reward and trainer.algo.uses_task_reward and not run.reward:
         return "return"
-    return "last" if trainer.expert is None else "imitation"
+    return "last" if scenario.expert is None else "imitation"
 
 
 @dataclass
@@ -41,45 +86,34 @@ class Selection:
     fall_rate: float = 1.0
 
     def rank_of(self, metrics: Metrics, steps: int) -> float:
-        """An episode that falls in the trials counts as lost altogether.
-
-        Not so where they are pushed, and have a return: in a long clip, every policy may fall.
-        """
-        falls, earned = metrics.get("Eval/trial_fall_rate", 0.0), metrics["Eval/return"]
-        tried = metrics.get("Eval/trial_return")
-        lost = falls * abs(earned) if tried is None else max(earned - tried, 0) / 2
-        rank = {
-            "return": earned - lost,
-            "imitation": -metrics.get("Eval/distance", math.inf) - FALL_COST * falls,
-            "success": metrics.get("Eval/success_rate", 0.0) - falls,
-            "last": float(steps),
-        }[self.criterion]
+        """The rank of a policy with this evaluation, after that many steps."""
+        rank = CRITERIA[self.criterion].rank(metrics, steps)
         return -math.inf if math.isnan(rank) else rank
 
     def rank_to_beat(self, thrifty: bool) -> float:
-        """Trials cost as much as 100k steps, which a `thrifty` run spends only on a clear gain."""
+        """Stress episodes cost about 100k steps. A `thrifty` run saves them for clear gains."""
         if thrifty and self.criterion == "return" and self.fall_rate <= FEW_FALLS:
-            return self.rank + WORTH_TRIALS * abs(self.rank)
+            return self.rank + WORTH_STRESS * abs(self.rank)
         return self.rank
 
-    def accept(self, rank: float, metrics: Metrics, steps: int) -> dict[str, Any]:
+    def accept(self, rank: float, metrics: Metrics, steps: int) -> StateDict:
         """Note a new model, and return what its file should say of the choice."""
-        if rank - GAINS[self.criterion] * abs(rank) > self.improved[0]:
+        if rank - CRITERIA[self.criterion].least_gain * abs(rank) > self.improved[0]:
             self.improved = (rank, steps)
         entries = {"rank": rank, "evaluation": metrics, "improved": self.improved}
         self.restore(entries)
         return entries
 
-    def restore(self, model: dict[str, Any]) -> None:
+    def restore(self, model: StateDict) -> None:
+        """Take up what `accept` put into a model's file."""
         metrics = model.get("evaluation", {})
-        self.rank, self.improved = (
-            model.get("rank", -math.inf),
-            model.get("improved", self.improved),
-        )
-        self.fall_rate = max(
-            metrics.get("Eval/fall_rate", 1), metrics.get("Eval/trial_fall_rate", 0)
-        )
+        self.rank = model.get("rank", -math.inf)
+        self.improved = model.get("improved", self.improved)
+        self.fall_rate = max(metrics.get("Eval/fall_rate", 1), _stress_falls(metrics))
 
     def has_stalled(self, steps: int, patience: int) -> bool:
-        """A policy that still falls has not: its curve is flat for long before it rises."""
+        """Whether `patience` steps have passed without a gain.
+
+        A policy that still falls has not stalled: its curve is flat for long before it rises.
+        """
         return 0 < patience <= steps - self.improved[1] and self.fall_rate <= FEW_FALLS

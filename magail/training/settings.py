@@ -1,48 +1,55 @@
-"""Resolving what the user asked for into one checked config, env and method."""
+"""Resolving what the user asked for into one checked config, scenario and method."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from magail.algo import distributed
-from magail.algo.config import DISC_OPTIONS, PPO_OPTIONS
-from magail.algo.learner import Learner
+from magail.algo.config import LEARNER_OPTIONS
+from magail.algo.learner import Learner, StateDict
 from magail.base.errors import InputError, require
 from magail.base.options import flag, read_value
 from magail.base.plugins import qualified_name
-from magail.base.text import keyed
+from magail.base.text import Keyed, keyed
 from magail.config.methods import method_of
 from magail.config.parts import with_clips
 from magail.config.run import PATH_OPTIONS, Config, RunConfig, checked, preset, read_config
 from magail.envs.body.file import MODEL_SUFFIXES, is_same_body, stored_body
-from magail.envs.source import EnvSource, env_name
-from magail.envs.tasks.goals import GOALS
+from magail.envs.source import EnvLike, EnvSource, env_name
+from magail.envs.tasks.commands import GOALS
 from magail.envs.tasks.randomise import Randomisation
-from magail.envs.tasks.registry import CHARACTER, ROBOT
-from magail.envs.teams.scene import Scene
-from magail.envs.teams.source import CrowdSource, TeamSource, source_of
+from magail.envs.tasks.registry import ROBOT
+from magail.envs.teams.source import source_of
 from magail.experts.load import as_sources
 from magail.policy import Model
-from magail.training.teams import check_team_options
+from magail.scenarios.base import RunPlan, Scenario
+from magail.scenarios.choice import scenario_of
 
 # What a resumed run may change. Its data is compared by hash instead, so the files may move.
-ADJUSTABLE = {"steps", "minutes", "threads", "device", "deterministic", "out", "resume", "quiet"}
-ADJUSTABLE |= {"physics", "warp_contacts", "check", "diagnose", "discriminators", *PATH_OPTIONS}
-ADJUSTABLE |= {"keep_every", "eval_every", "save_seconds", "patience", "tracker"}
+ADJUSTABLE = {
+    *("steps", "minutes", "patience", "out", "resume"),
+    *("threads", "device", "deterministic", "physics", "warp_contacts"),
+    *("quiet", "check", "diagnose", "tracker", "keep_every", "eval_every", "save_seconds"),
+    *("discriminators", *PATH_OPTIONS),
+}
 OF_THE_ENV = {"physics", "warp_contacts", "reward", *Randomisation.__dataclass_fields__}
-ENDLESS = 2**62
+SPEED_ERROR_ENVS = ("CharacterHeading-v0", "HumanoidDirection-v0")
+ENDLESS = 2**62  # steps
 
 
 class Request:
-    """The options that the user set, and the Python objects given in place of names."""
+    """What the user asked for, from the keywords of `magail.train`.
 
-    def __init__(self, **options: Any) -> None:
-        options = {key: value for key, value in options.items() if value is not None}
-        self.objects: dict[str, Any] = {}
+    Attributes:
+        values: The options that they set, in a config file or directly.
+        objects: The Python objects that they gave as `env`, `algo` or `expert`, in place of names.
+    """
+
+    def __init__(self, **given: object) -> None:
+        options: Keyed = {key: value for key, value in given.items() if value is not None}
+        self.objects: Keyed = {}
         for key in ("env", "algo"):
             if key in options and not isinstance(options[key], str | Path):
                 self.objects[key] = options[key]
@@ -59,140 +66,120 @@ class Request:
         self.values |= checked(options, "options", 0, method or self.values.get("algo"))
 
 
-@dataclass(frozen=True)
-class Settings:
-    config: Config
-    source: EnvSource
-    method: type[Learner]
-    expert: list[Any]  # paths, or data in memory
+@dataclass(frozen=True, kw_only=True)
+class Settings(RunPlan):
+    """A checked run, whose data is yet to be read."""
+
+    scenario: Scenario
     steps_done: int = 0  # by the run that is resumed
     ignored: tuple[str, ...] = ()  # a warning for each option that has no effect
-    recorded: Sequence[dict[str, str]] = ()  # the data of the run that is resumed
-    resumes: bool = False
     chosen: frozenset[str] = frozenset()  # the options that the user or their method set
 
+    @property
+    def source(self) -> EnvSource:
+        """Makes the env."""
+        return self.scenario.source
 
-def resolve(request: Request, saved: dict[str, Any] | None = None) -> Settings:
+
+def resolve(request: Request, saved: StateDict | None = None) -> Settings:
     """Lay the request over its preset, or over the config of the `saved` run that it resumes."""
-    given, stored = dict(request.values), saved and saved.get("config", saved)
-    _name_body(given, stored is None)
-    for key in ("env", "algo"):
-        if stored and ":" in stored[key] and key not in given:
-            raise InputError(
-                f"This run used {flag(key)} {stored[key]}, and a checkpoint never causes an "
-                "import. Pass that option again."
-            )
-    known: dict[str, Any] = vars(RunConfig()) | (stored or {}) | given
-    source = _source(request.objects.get("env", known["env"]), known, given, saved)
-    if saved and "spec" in saved:
-        source = source.narrowed(saved["spec"]["state_dim"])
+    resumes = saved is not None
+    saved = saved or {}
+    stored = saved.get("config", saved)
+    given = dict(request.values)
+    _gather_body(given)
+    if resumes:
+        _require_imports(given, stored)
+    else:
+        _imply_env_and_method(given)
+
+    known = vars(RunConfig()) | stored | given
+    scenario = _scenario(request.objects.get("env", known["env"]), known, given, saved)
     method = method_of(request.objects.get("algo", known["algo"]))
-    own = _method_options(method, given, (stored or {}).get("method_options", {}))
-    given.pop("method_options", None)
-    given["env"] = source.name
+    method_options = _take_method_options(method, given, stored.get("method_options", {}))
+    given["env"] = scenario.source.name
     given["algo"] = known["algo"] if ":" in known["algo"] else known["algo"].lower()
-    if given.get("minutes") and "steps" not in given:
-        given["steps"] = ENDLESS
-    if stored is not None:
+    if given.get("minutes"):
+        given.setdefault("steps", ENDLESS)
+
+    if resumes:
         _refuse_changes(given, stored)
-    base = stored or _preset(source, method, known["preset"])
-    if stored is None and "playback_speed" in given:
-        given.setdefault("capture_speed", 1.0)
-    if stored is None and given.get("task_weight") == 0:
-        given.setdefault("speed_error_coef", 0.0)
-        given.setdefault("vary_speed", False)
-    if stored is None and given.get("init"):
-        given["rehearse"] = 0  # it would undo what that model knows
-        given.setdefault("hold_actions", 1)
-        given.setdefault("hidden", (model := Model(given["init"], method)).actors[0].hidden)
-        source = source.narrowed(model.spec.state_dim)
+        base = stored
+    else:
+        base = _preset(scenario.source, method, known["preset"])
+        _imply_options(given)
+        if given.get("init"):
+            scenario = _take_shape_of(Model(given["init"], method), scenario, given)
     if "steps" in given:
         given.setdefault("patience", 0)
-    if source.robot and "action_delay" not in given:
-        base["action_delay"] = min(base["action_delay"], source.spec.dt)
-    config = Config.of(base | given | {"method_options": own})
-    _check(config, source, method, given)
-    if isinstance(source, TeamSource):
-        source = source.arranged(
-            config.run.teams, config.run.share_policy, config.run.central_critic
-        )
-    expert = request.objects.get("expert", list(config.run.expert))
-    ignored = tuple(_ignored(request.values, base, config, method))
-    done, recorded = (saved.get("steps", 0), saved.get("data", ())) if saved else (0, ())
-    resumes = saved is not None
-    chosen = frozenset({*request.values, *method.defaults})
-    return Settings(config, source, method, expert, done, ignored, recorded, resumes, chosen)
+    base = base | scenario.fitted_defaults(Config.of(base).flat())
+
+    config = Config.of(base | given | {"method_options": method_options})
+    _check(config, scenario, method, given)
+    return Settings(
+        config=config,
+        scenario=scenario.configured(config.run),
+        method=method,
+        expert=request.objects.get("expert", list(config.run.expert)),
+        resumes=resumes,
+        recorded=saved.get("data", ()),
+        steps_done=saved.get("steps", 0),
+        ignored=_ignored(request.values, base, config, method),
+        chosen=frozenset({*request.values, *method.defaults}),
+    )
 
 
-def _preset(source: EnvSource, method: type[Learner], size: str) -> dict[str, Any]:
+# What the user left unsaid
+
+
+def _gather_body(given: Keyed) -> None:
+    """Bring each way of giving a body to the option `body`."""
+    if given.get("env", "").lower().endswith(MODEL_SUFFIXES):
+        given["body"] = given.pop("env")
+    takes_body = given.get("env", "").lower().startswith(("character", "robot"))
+    if takes_body and "body" in given.get("env_kwargs", {}):
+        given["env_kwargs"] = dict(given["env_kwargs"])
+        given["body"] = str(given["env_kwargs"].pop("body"))
+
+
+def _imply_env_and_method(given: Keyed) -> None:
+    """Let a new run's method or body choose its env, and its env the method."""
+    if given.get("discriminators"):
+        given.setdefault("algo", "iccgan")
+    algo = given.get("algo", "").lower()
+    body = given.get("body", "")
+    if algo in ("track", "add") or body.lower().endswith(".urdf"):
+        given.setdefault("env", "Robot" if body else "Character")
+    if body or algo == "iccgan":
+        given.setdefault("env", "Character")
+    if given.get("env", "").lower() in ("robot", ROBOT.lower()):
+        given.setdefault("algo", "track")
+
+
+def _imply_options(given: Keyed) -> None:
+    """Switch off what a new run's preset would set against the user's own options."""
+    if "playback_speed" in given:
+        given.setdefault("capture_speed", 1.0)
+    if given.get("task_weight") == 0:
+        given.setdefault("speed_error_coef", 0.0)
+        given.setdefault("vary_speed", False)
+
+
+def _take_shape_of(model: Model, scenario: Scenario, given: Keyed) -> Scenario:
+    """For `--init`: set the options that suit that model, and return the env as it knew it."""
+    given["rehearse"] = 0  # it would undo what that model knows
+    given.setdefault("hold_actions", 1)
+    given.setdefault("hidden", model.actors[0].hidden)
+    return scenario.narrowed(model.spec.state_dim)
+
+
+def _preset(source: EnvSource, method: type[Learner], size: str) -> Keyed:
     return preset(source.preset_name, method.preset_sections.split(), size, method.defaults)
 
 
-def unread_options(method: type[Learner]) -> frozenset[str]:
-    unread = (PPO_OPTIONS | DISC_OPTIONS) - method.options - {"method_options"}
-    return unread if method.uses_env else unread | OF_THE_ENV
-
-
-def _ignored(
-    given: dict[str, Any], base: dict[str, Any], config: Config, method: type[Learner]
-) -> list[str]:
-    """A warning for each option that the user changed and the method does not read."""
-    unread, usual = unread_options(method), Config.of(base).flat()
-    changed = [key for key in given if key in unread and given[key] != usual[key]]
-    return [f"{config.run.algo} has no use for {flag(key)}, and ignores it." for key in changed]
-
-
-def _name_body(given: dict[str, Any], fresh: bool) -> None:
-    """Bring each way of giving a body to `body`, and let a method or a body choose the env."""
-    if given.get("env", "").lower().endswith(MODEL_SUFFIXES):
-        given["body"] = given.pop("env")
-    has_body = given.get("env", "").lower().startswith(("character", "robot"))
-    if has_body and "body" in given.get("env_kwargs", {}):
-        given["env_kwargs"] = dict(given["env_kwargs"])
-        given["body"] = str(given["env_kwargs"].pop("body"))
-    if fresh and given.get("discriminators"):
-        given.setdefault("algo", "iccgan")
-    tracks = given.get("algo", "").lower() in ("track", "add")
-    if fresh and (tracks or given.get("body", "").lower().endswith(".urdf")):
-        given.setdefault("env", "Robot" if given.get("body") else "Character")
-    if fresh and given.get("env", "").lower() in ("robot", ROBOT.lower()):
-        given.setdefault("algo", "track")
-    if fresh and (given.get("body") or given.get("algo", "").lower() == "iccgan"):
-        given.setdefault("env", "Character")
-
-
-def _source(
-    env: Any, known: dict[str, Any], given: dict[str, Any], saved: dict[str, Any] | None
-) -> EnvSource:
-    embedded = None
-    if saved:
-        embedded = stored_body(saved) if saved.get("env_id") in GOALS else saved.get("body")
-    body = given.get("body") or embedded
-    if not body:
-        source = source_of(env, known.get("env_kwargs"))
-        if saved and isinstance(source, CrowdSource) and "scene" in saved:
-            source.scene = Scene.from_dict(saved["scene"])
-        return source
-    name = env_name(env)
-    if name not in (*GOALS, ROBOT):
-        raise InputError(
-            f"--body is for Robot and the Character envs, not {name}. Use --env Robot or Character."
-        )
-    if saved and given.get("body"):
-        if not (embedded and is_same_body(given["body"], embedded)):
-            raise InputError(
-                "The run to resume has another body. Leave --body out: it holds its own."
-            )
-        body = embedded  # as it was read then
-    rate = {"control_rate": known["control_rate"]} if name == ROBOT else {}
-    return EnvSource(env, rate | known.get("env_kwargs", {}) | {"body": body})
-
-
-def _method_options(
-    method: type[Learner], given: dict[str, Any], stored: dict[str, Any]
-) -> dict[str, Any]:
-    """Takes the options that the method declares out of `given`, and adds the rest of them."""
-    own = keyed(given.get("method_options", {}), method.declared, "--method-options")
+def _take_method_options(method: type[Learner], given: Keyed, stored: Keyed) -> Keyed:
+    """Take the options that the method declares out of `given`, and add the rest of them."""
+    own = keyed(given.pop("method_options", {}), method.declared, "--method-options")
     own |= {name: given.pop(name) for name in method.declared if name in given}
     own = {name: read_value(method.declared[name], value) for name, value in own.items()}
     _refuse_changes(own, stored)
@@ -200,14 +187,46 @@ def _method_options(
     return usual | stored | own
 
 
-def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
-    if "discriminators" in given:
-        both = (each.get("discriminators", {}) for each in (given, stored))
-        ours, theirs = (with_clips(parts, lambda _: "") for parts in both)
-        if ours != theirs:
+# The env
+
+
+def _scenario(env: EnvLike, known: Keyed, given: Keyed, saved: StateDict) -> Scenario:
+    scenario = scenario_of(_source(env, known, given.get("body"), saved)).restored(saved)
+    if "spec" in saved:
+        return scenario.narrowed(saved["spec"]["state_dim"])
+    return scenario
+
+
+def _source(env: EnvLike, known: Keyed, body_path: str | None, saved: StateDict) -> EnvSource:
+    embedded = stored_body(saved) if saved.get("env_id") in GOALS else saved.get("body")
+    if not (body_path or embedded):
+        return source_of(env, known.get("env_kwargs"))
+    name = env_name(env)
+    if name not in (*GOALS, ROBOT):
+        raise InputError(
+            f"--body is for Robot and the Character envs, not {name}. Use --env Robot or Character."
+        )
+    if saved and body_path and not (embedded and is_same_body(body_path, embedded)):
+        raise InputError("The run to resume has another body. Leave --body out: it holds its own.")
+    rate = {"control_rate": known["control_rate"]} if name == ROBOT else {}
+    return EnvSource(env, rate | known.get("env_kwargs", {}) | {"body": embedded or body_path})
+
+
+# Resuming
+
+
+def _require_imports(given: Keyed, stored: Keyed) -> None:
+    for key in ("env", "algo"):
+        if ":" in stored[key] and key not in given:
             raise InputError(
-                "The run to resume has other discriminators. Start a new one with --init."
+                f"This run used {flag(key)} {stored[key]}, and a checkpoint never causes an "
+                "import. Pass that option again."
             )
+
+
+def _refuse_changes(given: Keyed, stored: Keyed) -> None:
+    if "discriminators" in given and _without_clips(given) != _without_clips(stored):
+        raise InputError("The run to resume has other discriminators. Start a new one with --init.")
     for key in sorted((given.keys() & stored.keys()) - ADJUSTABLE):
         if given[key] != stored[key]:
             raise InputError(
@@ -216,48 +235,72 @@ def _refuse_changes(given: dict[str, Any], stored: dict[str, Any]) -> None:
             )
 
 
-def _check(config: Config, source: EnvSource, method: type[Learner], given: dict[str, Any]) -> None:
-    run, spec = config.run, source.spec
+def _without_clips(options: Keyed) -> Keyed:
+    return with_clips(options.get("discriminators", {}), lambda _: "")
+
+
+# Checks
+
+
+def unread_options(method: type[Learner]) -> frozenset[str]:
+    """The options that make no difference to a run of this method."""
+    unread = LEARNER_OPTIONS - method.options - {"method_options"}
+    return unread if method.uses_env else unread | OF_THE_ENV
+
+
+def _ignored(given: Keyed, base: Keyed, config: Config, method: type[Learner]) -> tuple[str, ...]:
+    """A warning for each option that the user changed and the method does not read."""
+    unread = unread_options(method)
+    usual = Config.of(base).flat()
+    changed = [key for key in given if key in unread and given[key] != usual[key]]
+    algo = config.run.algo
+    return tuple(f"{algo} has no use for {flag(key)}, and ignores it." for key in changed)
+
+
+def _check(config: Config, scenario: Scenario, method: type[Learner], given: Keyed) -> None:
+    run = config.run
     _check_device(run.device)
     if run.tracker != "none" and not find_spec(run.tracker):  # importing it takes seconds
         require(run.tracker, run.tracker, f"--tracker {run.tracker}")
+    scenario.check(config, method)
+    _check_method(config, scenario.source, method)
+    _check_env_options(config, scenario.source, method)
+    method.check(scenario.source.spec, config.disc, given)
+
+
+def _check_method(config: Config, source: EnvSource, method: type[Learner]) -> None:
+    run = config.run
+    ppo = config.ppo
+    if method.acts_on_expert_states and source.spec.goal_dim:
+        raise InputError(
+            f"--algo {run.algo} runs the policy on the expert's states, and those lack the goal "
+            f"of {source.spec.id}. Use --algo amp."
+        )
+    if method.acts_on_expert_states and (ppo.history > 1 or ppo.gru or ppo.observe == "links"):
+        raise InputError(
+            f"--algo {run.algo} runs the policy on single expert states, so it cannot have "
+            "--history, --gru or --observe links. Leave them out."
+        )
+    if "discriminators" not in method.options and (run.discriminators or run.preset != "cpu"):
+        option = "discriminators" if run.discriminators else "--preset"
+        raise InputError(f"{run.algo} has no use for {option}. Use --algo iccgan.")
+
+
+def _check_env_options(config: Config, source: EnvSource, method: type[Learner]) -> None:
+    """Refuse an option that needs something which this env lacks."""
+    run = config.run
+    spec = source.spec
     if config.ppo.expert_start_prob and not spec.settable:
         raise InputError(f"{spec.id} cannot start from a given state. Use --expert-start-prob 0.")
     if config.disc.disc_speed_gain != 1 and not spec.position_dim:
         raise InputError(f"--disc-speed-gain is for the batched MuJoCo envs, not {spec.id}.")
-    if spec.goal_dim and method.acts_on_expert_states:
-        raise InputError(
-            f"--algo {run.algo} runs the policy on the expert's states, and those lack the goal "
-            f"of {spec.id}. Use --algo amp."
-        )
-    check_team_options(config, source, method)
-    _check_policy(config, source, method)
-    _check_task(config, source, method)
-    if "discriminators" not in method.options and (run.discriminators or run.preset != "cpu"):
-        option = "discriminators" if run.discriminators else "--preset"
-        raise InputError(f"{run.algo} has no use for {option}. Use --algo iccgan.")
-    method.check(spec, config.disc, given)
-
-
-def _check_task(config: Config, source: EnvSource, method: type[Learner]) -> None:
-    run, spec = config.run, source.spec
-    tracks = method.expert_kind == "reference"
-    if tracks and source.name not in (CHARACTER, ROBOT):
-        raise InputError(f"--algo {run.algo} is for --env Character or Robot, not {spec.id}.")
-    if source.robot and (method.expert_kind == "parts" or method.acts_on_expert_states):
-        raise InputError(f"--algo {run.algo} cannot drive a Robot. Use track, add, amp or ppo.")
-    ppo = config.ppo
-    if (source.robot or tracks) and (ppo.history > 1 or ppo.gru):
-        whose = "A Robot's" if source.robot else "A tracking"
-        raise InputError(f"{whose} policy has no --history or --gru. Leave them out.")
-    if source.robot is None and run.control_rate != RunConfig.control_rate:
-        raise InputError(f"--control-rate is for --env Robot: {spec.id} has its own. Leave it out.")
+    values = config.flat()
     for key in Randomisation.__dataclass_fields__:
-        if getattr(run, key) and not spec.settable:
+        if values[key] and not spec.settable:
             raise InputError(f"{flag(key)} is for the batched MuJoCo envs, not {spec.id}.")
-    if run.speed_error_coef and source.name not in ("CharacterHeading-v0", "HumanoidDirection-v0"):
+    if run.speed_error_coef and source.name not in SPEED_ERROR_ENVS:
         raise InputError("--speed-error-coef is for CharacterHeading and HumanoidDirection.")
-    if run.cadence_coef and (tracks or source.rig is None):
+    if run.cadence_coef and (method.expert_kind == "reference" or source.rig is None):
         raise InputError("--cadence-coef is for a body with legs that tracks no clip.")
     if run.vary_speed and (source.speeds is None or method.expert_kind == "parts"):
         raise InputError(
@@ -268,21 +311,6 @@ def _check_task(config: Config, source: EnvSource, method: type[Learner]) -> Non
         raise InputError(f"--action-delay may be one step at most, which is {spec.dt:g} s here.")
 
 
-def _check_policy(config: Config, source: EnvSource, method: type[Learner]) -> None:
-    ppo = config.ppo
-    if source.character is None and ppo.observe == "links":
-        raise InputError(
-            f"--observe links is for the Character envs, not {source.name}. Leave it out."
-        )
-    if ppo.rehearse and not (source.spec.settable or isinstance(source, TeamSource)):
-        raise InputError(f"--rehearse is for the batched envs, not {source.name}. Leave it out.")
-    if (ppo.history > 1 or ppo.gru or ppo.observe == "links") and method.acts_on_expert_states:
-        raise InputError(
-            f"--algo {config.run.algo} runs the policy on single expert states, so it cannot have "
-            "--history, --gru or --observe links. Leave them out."
-        )
-
-
 def _check_device(name: str) -> None:
     try:
         device = torch.device(name)
@@ -290,15 +318,18 @@ def _check_device(name: str) -> None:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"--device must be cpu, cuda or cuda:N, but got {name!r}.")
-    index = distributed.local_rank_and_size()[0] if device.index is None else device.index
-    shared = distributed.local_rank_and_size()[1] > 1 and torch.cuda.device_count() > 1
-    if device.type == "cuda" and device.index is not None and shared:
+    if device.type == "cpu":
+        return
+    local_rank, local_ranks = distributed.local_rank_and_size()
+    gpus = torch.cuda.device_count()
+    if device.index is not None and local_ranks > 1 and gpus > 1:
         raise InputError(
             f"--device {name} would put all of this machine's ranks on one GPU. Use --device cuda, "
             "which gives each its own."
         )
-    if device.type == "cuda" and index >= torch.cuda.device_count():
+    index = local_rank if device.index is None else device.index
+    if index >= gpus:
         raise InputError(
             f"--device {name} needs a CUDA GPU with the index {index}, and this torch finds "
-            f"{torch.cuda.device_count()}. Use --device cpu, or install a CUDA build of torch."
+            f"{gpus}. Use --device cpu, or install a CUDA build of torch."
         )

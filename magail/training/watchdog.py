@@ -3,39 +3,29 @@
 import dataclasses
 import sys
 from pathlib import Path
-from typing import cast
 
 from tqdm import tqdm
 
 from magail.algo.learner import Metrics
-from magail.algo.multi_agent.learner import Teams
 from magail.base.terminal import printable
 from magail.diagnosis.findings import Finding, read_findings, write_findings
-from magail.diagnosis.measurements import Measurements
 from magail.diagnosis.rules import Diagnosis
-from magail.envs.teams.source import TeamSource
 from magail.training.logger import read_numbers
-from magail.training.teams import TeamMeasurements
 from magail.training.trainer import Trainer
 
 
-class RunMeasurements(Measurements):
-    def __init__(self, trainer: Trainer) -> None:
-        data = trainer.expert.data if trainer.expert else None
-        super().__init__(trainer.algo, trainer.source, data, trainer.config.run.physics)
-
-
-def _measurements(trainer: Trainer) -> Measurements | TeamMeasurements:
-    if isinstance(trainer.algo, Teams):
-        return TeamMeasurements.of(trainer.algo, cast(TeamSource, trainer.source))
-    return RunMeasurements(trainer)
-
-
 class Watchdog:
-    """Made once the run's log is open. A resumed run goes on from what is in the folder."""
+    """Diagnoses a run as it goes.
+
+    It is made once the log in `folder` is open. A resumed run goes on from what is there.
+
+    Attributes:
+        findings: All that has been reported.
+    """
 
     def __init__(self, trainer: Trainer, folder: Path) -> None:
-        self.folder, self.measurements = folder, _measurements(trainer)
+        self.folder = folder
+        self.measurements = trainer.scenario.measurements(trainer.algo, trainer.config.run.physics)
         self.findings = [one for one in read_findings(folder) if one.steps <= trainer.algo.steps]
         known = {one.kind for one in self.findings}
         self.diagnosis = Diagnosis(self.measurements.ending_is_falling, known)
@@ -46,7 +36,8 @@ class Watchdog:
     def watch(self, metrics: Metrics, steps: int) -> Metrics:
         """Take an update's metrics, and return more to log with them."""
         measured = self.measurements.measure(metrics)
-        if found := self.diagnosis.observe({"steps": steps} | metrics | measured):
+        found = self.diagnosis.observe({"steps": steps} | metrics | measured)
+        if found:
             largest_gaps = self.measurements.largest_gaps()
             self._report([dataclasses.replace(one, largest_gaps=largest_gaps) for one in found])
         return measured

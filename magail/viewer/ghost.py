@@ -19,26 +19,39 @@ MATCHED = 6  # frames. One alone would not tell a leg that swings forwards from 
 
 
 class Ghost:
+    """Follows a character through the poses of its clips, each body part by its own."""
+
     def __init__(self, motion: MotionLibrary | Composition) -> None:
-        self.motion = motion = cast(Composition, Composition.of(motion))
-        self._poses = {part.name: _poses(part.library) for part in motion.parts}
-        self._places = {p.name: p.group.places(self._poses[p.name]) for p in motion.parts}
+        self.motion = cast(Composition, Composition.of(motion))
+        self._poses = {}
+        self._link_positions = {}
+        for part in self.motion.parts:
+            self._poses[part.name] = _poses(part.library)
+            self._link_positions[part.name] = part.group.places(self._poses[part.name])
         self._recent: deque[torch.Tensor] = deque(maxlen=MATCHED)
 
     def _nearest(self, part: MotionPart) -> tuple[float, torch.Tensor]:
-        recent, places = part.group.places(torch.stack(list(self._recent))), self._places[part.name]
-        aged = enumerate(recent.flip(0))
-        gaps = [(places.roll(age, 0) - one).norm(dim=-1).mean(1) for age, one in aged]
-        gap, frame = torch.stack(gaps).mean(dim=0).min(dim=0)
-        return float(gap), self._poses[part.name][frame]
+        """How far in metres a part's best match for the recent poses is, and its `qpos`."""
+        recent = part.group.places(torch.stack(list(self._recent)))
+        in_clips = self._link_positions[part.name]
+        distances = [
+            (in_clips.roll(age, 0) - positions).norm(dim=-1).mean(1)
+            for age, positions in enumerate(recent.flip(0))
+        ]
+        distance, frame = torch.stack(distances).mean(dim=0).min(dim=0)
+        return float(distance), self._poses[part.name][frame]
 
     def follow(self, qpos: np.ndarray) -> np.ndarray:
         """Take the character's next pose, and return the ghost's."""
-        self._recent.append(own := torch.tensor(qpos))
-        pose = min(map(self._nearest, self.motion.bases), key=lambda found: found[0])[1].clone()
+        own = torch.tensor(qpos)
+        self._recent.append(own)
+        _, nearest = min(map(self._nearest, self.motion.bases), key=lambda match: match[0])
+        pose = nearest.clone()
+        above_floor = slice(QPOS_FLOOR.stop, None)  # the columns that a state has too
         for part in self.motion.overlays:
-            columns = self.motion.columns(part)[: len(pose) - 2]
-            pose[2:][columns] = self._nearest(part)[1][2:][columns]
+            columns = self.motion.columns(part)[: len(pose[above_floor])]
+            _, overlay = self._nearest(part)
+            pose[above_floor][columns] = overlay[above_floor][columns]
         heading = yaw(own[QPOS_QUAT])
         pose[QPOS_FLOOR] = own[QPOS_FLOOR] + turn_vector(own.new_tensor(BESIDE), heading)
         pose[QPOS_QUAT] = turn_quat(pose[QPOS_QUAT], heading - yaw(pose[QPOS_QUAT]))
@@ -57,11 +70,14 @@ def _poses(library: MotionLibrary) -> torch.Tensor:
 
 
 def draw_ghost(scene: mujoco.MjvScene, model: mujoco.MjModel, qpos: np.ndarray) -> None:
-    data, first = mujoco.MjData(model), scene.ngeom
+    """Add a see-through copy of the model's moving bodies to a scene."""
+    data = mujoco.MjData(model)
     data.qpos[:] = qpos
     mujoco.mj_kinematics(model, data)
+    first = scene.ngeom
     moving = int(mujoco.mjtCatBit.mjCAT_DYNAMIC)
     mujoco.mjv_addGeoms(model, data, mujoco.MjvOption(), mujoco.MjvPerturb(), moving, scene)
-    for index in range(first, scene.ngeom):
-        geom = scene.geoms[index]
-        geom.rgba, geom.matid, geom.transparent = COLOUR, -1, True
+    for geom in scene.geoms[first : scene.ngeom]:
+        geom.rgba = COLOUR
+        geom.matid = -1
+        geom.transparent = True

@@ -29,5 +29,6 @@ def prepare_video(path: Path) -> None:
 
 
 def require_window() -> None:
+    """Refuse `--view` on a machine without a screen."""
     if not _has_screen():
         raise InputError("--view needs a screen, and DISPLAY is not set. Use --video FILE instead.")

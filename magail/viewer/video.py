@@ -6,6 +6,7 @@ import io
 import itertools
 import tempfile
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -17,21 +18,50 @@ from magail.base import storage
 from magail.base.errors import InputError, first_line
 from magail.base.storage import keep_aside
 
-GIF_FPS, MP4_FPS = 25, 50
+GIF_FPS = 25
+MP4_FPS = 50
+GIF_WIDTH = 320  # pixels, by default
+MP4_WIDTH = 640
 GIF_COLOURS = 64
 
 
+@dataclass(frozen=True)
+class Video:
+    """A video that is to be written: an MP4 or a GIF, by the ending of its `path`."""
+
+    path: Path
+    seconds: float  # at most
+    width: int | None = None  # in pixels
+
+    @property
+    def fps(self) -> int:
+        """Its frames a second."""
+        return frame_rate(self.path)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Its width and height."""
+        return frame_size(self.path, self.width)
+
+    def write(self, frames: Iterable[np.ndarray]) -> None:
+        """Take as many of the RGB `frames` as fill it."""
+        count = max(round(self.seconds * self.fps), 1)
+        write_video(self.path, itertools.islice(frames, count))
+
+
 def is_gif(path: Path) -> bool:
+    """Whether a video's name asks for a GIF, and not an MP4."""
     return path.suffix.lower() == ".gif"
 
 
 def frame_rate(path: Path) -> int:
+    """The frames a second of a video with this name."""
     return GIF_FPS if is_gif(path) else MP4_FPS
 
 
 def frame_size(path: Path, width: int | None) -> tuple[int, int]:
     """Width and height. Both are even, as MP4 needs."""
-    width = width or (320 if is_gif(path) else 640)
+    width = width or (GIF_WIDTH if is_gif(path) else MP4_WIDTH)
     return width // 2 * 2, width * 3 // 8 * 2
 
 
@@ -40,7 +70,8 @@ def for_watching(model: mujoco.MjModel) -> mujoco.MjModel:
     model = copy.copy(model)
     for floor in np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE):
         model.geom_size[floor] = (0, 0, 1)
-        if (material := model.geom_matid[floor]) >= 0:
+        material = model.geom_matid[floor]
+        if material >= 0:
             model.mat_texrepeat[material] = 1
             model.mat_texuniform[material] = 1
             model.mat_reflectance[material] = 0
@@ -61,7 +92,8 @@ def aim(camera: mujoco.MjvCamera, data: mujoco.MjData) -> None:
     camera.type = mujoco.mjtCamera.mjCAMERA_FREE
     camera.lookat[:] = data.subtree_com[0]
     camera.distance = 2.2 * max(float(np.ptp(data.geom_xpos[1:], axis=0).max()), 1.3)
-    camera.azimuth, camera.elevation = 110.0, -15.0
+    camera.azimuth = 110.0
+    camera.elevation = -15.0
 
 
 class Stage:
@@ -69,7 +101,8 @@ class Stage:
 
     def __init__(self, model: mujoco.MjModel, width: int, height: int) -> None:
         self.model = for_watching(model)
-        self.model.vis.global_.offwidth, self.model.vis.global_.offheight = width, height
+        self.model.vis.global_.offwidth = width
+        self.model.vis.global_.offheight = height
         self.data = mujoco.MjData(self.model)
         self.camera: mujoco.MjvCamera | None = None
         try:
@@ -109,9 +142,11 @@ class Stage:
         return scene
 
     def render(self) -> np.ndarray:
+        """The scene as RGB pixels [height, width, 3]."""
         return self.renderer.render()
 
     def close(self) -> None:
+        """Release the OpenGL context."""
         self.renderer.close()
 
 
@@ -122,6 +157,7 @@ def add_rod(
     colour: tuple[float, float, float, float],
     arrow: bool = False,
 ) -> None:
+    """Add a thin rod or an arrow between two points [3] to a scene."""
     kind = mujoco.mjtGeom.mjGEOM_ARROW if arrow else mujoco.mjtGeom.mjGEOM_CAPSULE
     geom = scene.geoms[scene.ngeom]
     mujoco.mjv_initGeom(geom, kind, np.zeros(3), np.zeros(3), np.zeros(9), np.array(colour, "f"))

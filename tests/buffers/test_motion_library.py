@@ -13,7 +13,7 @@ from magail.buffers.motion.library import MotionLibrary
 from magail.envs import EnvSource
 from magail.envs.body import kinematics
 from magail.envs.features.style import StyleFeatures
-from magail.evaluation import motion_metrics
+from magail.evaluation.metrics import motion as motion_metrics
 
 EVERY_JOINT = """<mujoco><worldbody><body pos="0 0 1"><freejoint/><geom size="1"/>
 <body pos="1 0 0" euler="10 20 30"><joint type="ball" pos="0 .1 0"/><geom size="1"/>

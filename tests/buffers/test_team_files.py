@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 import magail
 from magail.config.run import RunConfig
 from magail.envs.teams.source import source_of
-from magail.evaluation.team_scoring import score_teams
+from magail.evaluation.foreign import ForeignPolicy
 from magail.experts.team_files import tracks_in
-from magail.experts.teams import load_teams
+from magail.experts.teams import TeamExpert, load_teams
+from magail.scenarios.base import Scoring
+from magail.scenarios.team import TeamScenario
 
 pytest.importorskip("mpe2")
 
@@ -104,7 +106,10 @@ def test_rival_teams_get_a_score_each():
     def still(observations):
         return dict.fromkeys(observations, 0)
 
-    returns = score_teams(env, still, range(20), None)["return_by_team"]
+    policy = ForeignPolicy(still)
+    scoring = Scoring(seeds=range(20))
+    returns = TeamScenario(env).evaluate(policy, scoring)["return_by_team"]
     experts = {"agent": returns["agent"], "adversary": 1e6}
-    scores = score_teams(env, still, range(20), 1.0, experts)
+    expert = TeamExpert([], [], (), 1.0, return_by_team=experts)
+    scores = TeamScenario(env, expert=expert).evaluate(policy, scoring)
     assert scores["score_by_team"] == pytest.approx({"agent": 1, "adversary": 0}, abs=1e-4)

@@ -5,7 +5,7 @@ import torch
 from support import Slider
 
 from magail.envs import EnvSource
-from magail.training.judge import SELECTION_SEED
+from magail.training.validation import SELECTION_SEED
 
 
 def test_they_fit_numpys_old_generator_and_are_not_those_of_an_evaluation():

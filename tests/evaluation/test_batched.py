@@ -10,7 +10,8 @@ from support import TINY
 
 import magail
 from magail.envs import EnvSource
-from magail.evaluation.batched import Played, body_summary
+from magail.evaluation.trajectory import Trajectory
+from magail.scenarios.choice import scenario_of
 
 STEPS, DT = 500, 0.02
 
@@ -25,15 +26,10 @@ def episode(source, speed, command, steps=STEPS):
     """A walk along x at `speed`, which ends in a fall if it is short."""
     qpos = torch.from_numpy(np.tile(source.robot.stance, (steps + 1, 1)))
     qpos[:, 0] = speed * DT * torch.arange(steps + 1)
-    return Played(
-        qpos=qpos,
-        reward=torch.ones(steps),
-        torque=torch.zeros(steps, 12),
-        joint_speed=torch.zeros(steps, 12),
-        target=torch.zeros(steps, 12),
-        command=torch.tensor(command).expand(steps, 3),
-        failed=steps < STEPS,
-        clip=0,
+    signals = {name: torch.zeros(steps, 12) for name in ("torque", "joint_speed", "target")}
+    signals["command"] = torch.tensor(command).expand(steps, 3)
+    return Trajectory(
+        rewards=torch.ones(steps), terminated=steps < STEPS, qpos=qpos, signals=signals
     )
 
 
@@ -51,7 +47,7 @@ def episode(source, speed, command, steps=STEPS):
     ],
 )
 def test_command_score_is_the_share_followed_and_survived(dog, speed, command, steps, score):
-    scores = body_summary(dog, [episode(dog, speed, command, steps)])
+    scores = scenario_of(dog).control_summary([episode(dog, speed, command, steps)])
     assert scores["command_score"] == pytest.approx(score, abs=1e-4)
 
 
@@ -65,8 +61,8 @@ def test_a_robot_that_only_stands_survives_and_scores_nothing():
 
 def test_the_peak_speed_is_held_against_the_urdfs_limit(dog):
     played = episode(dog, 1.0, [1.0, 0, 0])
-    played.joint_speed[7, 2] = -31.5
-    scores = body_summary(dog, [played])
+    played.signals["joint_speed"][7, 2] = -31.5
+    scores = scenario_of(dog).control_summary([played])
     assert scores["peak_speed"] == {"FL_calf": 31.5}
     assert scores["peak_speed_share"] == {"FL_calf": 1.5}
 
@@ -76,8 +72,8 @@ def test_a_torque_is_held_against_the_limit_on_its_own_side():
     Path("dog.xml").write_text(robots.mjcf(actuator=servo))
     dog = EnvSource("Robot", {"body": "dog.xml"})
     played = episode(dog, 1.0, [1.0, 0, 0])
-    played.torque[:, 0] = 15
-    played.torque[:, 1] = -10
-    scores = body_summary(dog, [played])
+    played.signals["torque"][:, 0] = 15
+    played.signals["torque"][:, 1] = -10
+    scores = scenario_of(dog).control_summary([played])
     assert scores["peak_torque"] == {"FL_thigh": 2}
     assert scores["torque_saturated"] == pytest.approx(1 / 12)

@@ -18,7 +18,7 @@ from support import ROOT, finish, record, start
 
 import magail
 from magail.config.run import RunConfig
-from magail.evaluation import motion_metrics
+from magail.evaluation.metrics import motion as motion_metrics
 from magail.experts.load import load_expert
 
 MODEL, EXPERT = ROOT / "weights/model.pth", ROOT / "buffers/expert.pth"

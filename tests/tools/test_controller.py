@@ -12,9 +12,9 @@ from scipy.spatial.transform import Rotation
 from support import ROOT, TINY
 
 import magail
+from magail.deployment import robot as robot_export
 from magail.envs import EnvSource
 from magail.envs.body.robot import Robot
-from magail.tools import robot_export
 
 runtime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.xdist_group("controller")

@@ -15,8 +15,8 @@ from magail.envs import EnvSource
 from magail.envs.features.cadence import Cadence, StepCounter
 from magail.envs.features.links import LinkGroup
 from magail.envs.tasks.randomise import Randomisation
-from magail.evaluation.batched import link_errors
-from magail.evaluation.motion_metrics import cycle_time, speed_error, travel_speed
+from magail.evaluation.metrics.control import link_errors
+from magail.evaluation.metrics.motion import cycle_time, speed_error, travel_speed
 
 SOURCE = EnvSource("Character")
 STANCE, RIG = SOURCE.character.stance, SOURCE.rig
@@ -69,7 +69,7 @@ def test_a_tracker_holds_its_clip_and_plays_alike_batched_and_plain(cli, wave):
 def test_a_characters_link_error_leaves_out_the_root():
     bent = torch.tensor(STANCE)[None].clone()
     bent[0, column("left_elbow")] = -np.pi / 2  # moves the hand, 0.26 m from it, and no other link
-    error = link_errors(SOURCE.character, bent, torch.tensor(STANCE)[None])
+    error = link_errors(SOURCE.character, bent, torch.tensor(STANCE)[None], count_root=False)
     assert float(error) == pytest.approx(0.26 * 2**0.5 / 14)
 
 

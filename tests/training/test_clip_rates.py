@@ -11,8 +11,9 @@ from support import TINY
 
 import magail
 from magail.base import memory, progress
-from magail.evaluation.subject import with_clips
 from magail.policy import Model
+from magail.scenarios.base import ExpertFiles
+from magail.scenarios.choice import scenario_of_model
 
 DOG = {"body": "dog.xml", "trial_episodes": 0, "minibatch_size": 32, "out": "run"} | TINY
 
@@ -40,7 +41,8 @@ def files(trained):
 
 def steps_of(expert, **options):
     model = Model("run/model.pth")
-    return with_clips(model.source(), model, expert, **options).reference.lengths[0] - 1
+    scenario = scenario_of_model(model).with_clips(ExpertFiles(expert=expert, **options))
+    return scenario.source.reference.lengths[0] - 1
 
 
 def test_the_training_rate_is_for_the_training_file_alone():

@@ -26,7 +26,7 @@ from support import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import magail
-from magail.evaluation.metrics import imitation_distance
+from magail.evaluation.metrics.imitation import imitation_distance
 from magail.training import settings
 
 EXPERT = ROOT / "buffers" / "expert.pth"

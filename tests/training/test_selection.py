@@ -6,7 +6,6 @@ import pytest
 from support import ROOT, TINY, Slider, log_of
 
 import magail
-from magail.training.judge import Judge
 from magail.training.selection import Selection
 
 STEADY = {"Eval/return": 1000.0, "Eval/distance": 0.3, "Eval/fall_rate": 0.0}
@@ -25,11 +24,9 @@ def test_the_trials_count_falls_as_the_plain_env_does():
     assert trained.evaluate(lambda _: True)["Eval/trial_fall_rate"] == 0
     assert "Eval/trial_fall_rate" not in trained.evaluate(lambda _: False)
     trained.algo.policy.linear.weight.zero_(), trained.algo.policy.linear.bias.zero_()
-    assert (
-        trained.evaluate()["Eval/fall_rate"]
-        == Judge(trained.source, trained.algo, None, trained.config.run, 1)._trial_fall_rate(0)
-        == 1
-    )
+    assert trained.evaluate()["Eval/fall_rate"] == 1
+    rounds = trained.scenario.stress(trained.algo, trained.config.run, 0, [0, 1], 1)
+    assert list(rounds) == [{"Eval/trial_fall_rate": 1}]
 
 
 def test_only_a_real_gain_or_a_policy_that_falls_keeps_a_run_going():

@@ -31,7 +31,7 @@ def demos():
 @pytest.mark.parametrize("listed", [True, False])
 def test_no_transition_spans_two_agents_and_each_ends_alone(listed):
     trainer = magail.Trainer(Relay, algo="ppo", env_kwargs={"listed": listed}, **TINY)
-    trainer.algo.gather()
+    trainer.algo.collect()
     buffer = trainer.algo.members[0].buffer
     valid = buffer.valid
     (who, age, _), (same, older, echo) = buffer.state[valid].T, buffer.next_state[valid].T
@@ -257,7 +257,7 @@ def test_an_actor_of_blocks_is_resumed_loaded_exported_and_started_from(
     blocks, options = (Blocks(0, 1, 2),), TINY | {"env": Mixed, "expert": demos, "algo": "gail"}
     with monkeypatch.context() as patch:
         found = iter([((), ()), (blocks, ())])
-        patch.setattr("magail.training.teams.symmetries", lambda *_: next(found))
+        patch.setattr("magail.scenarios.team.symmetries", lambda *_: next(found))
         magail.train(**options | {"steps": 1, "out": tmp_path / "a"})
     resumed = magail.train(**options | {"steps": 200, "out": tmp_path / "a", "resume": True})
     started = magail.train(**options | {"steps": 1, "out": tmp_path / "b", "init": resumed.model})

@@ -1,6 +1,7 @@
 """Telling a fall from an arrival. An env terminates on a crash and on a landing alike."""
 
-from collections.abc import Iterable, Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
@@ -8,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from magail.buffers.demos.demonstrations import Demonstrations
-from magail.evaluation.episodes import Episode
+from magail.evaluation.trajectory import Trajectory
 from magail.experts.load import ExpertSet
 
 # The share of demonstrations that terminate, from which terminating is how the expert succeeds.
@@ -25,6 +26,7 @@ class ExpertEndings:
 
     @classmethod
     def of(cls, data: ExpertSet) -> Self:
+        """Those of an expert's data. Motion clips have none."""
         if not isinstance(data, Demonstrations) or data.terminating_share < MOSTLY:
             return cls()
         last_states = data.next_state[data.terminated]
@@ -44,28 +46,30 @@ class ExpertEndings:
         return bool(self.low) and bool(np.all((self.low <= state) & (state <= self.high)))
 
 
-def mark_arrivals(
-    episodes: Iterable[Episode], expert: ExpertEndings | None, by_reward: bool = True
-) -> None:
-    """Set `arrived` for the episodes of an env that does not say why they terminated.
+def with_arrival(
+    trajectory: Trajectory, endings: Sequence[ExpertEndings], by_reward: bool = True
+) -> Trajectory:
+    """The trajectory with `arrived` set, where its env does not say why it terminated.
 
     Args:
+        endings: Those of each team's expert, or none if there is no expert.
         by_reward: Whether the env's rewards may be looked at.
     """
-    for episode in episodes:
-        if episode.terminated and "success" not in episode.infos:
-            episode.arrived = _arrived(episode, expert, by_reward)
+    if not trajectory.terminated or "success" in trajectory.signals:
+        return trajectory
+    return dataclasses.replace(trajectory, arrived=_arrived(trajectory, endings, by_reward))
 
 
-def _arrived(episode: Episode, expert: ExpertEndings | None, by_reward: bool) -> bool:
-    *earlier, last = episode.rewards
+def _arrived(trajectory: Trajectory, endings: Sequence[ExpertEndings], by_reward: bool) -> bool:
+    rewards = trajectory.rewards.tolist()
+    *earlier, last = rewards
     if by_reward and earlier:
         usual_size = max(map(abs, earlier))
         if last > max(earlier) + usual_size:  # a prize
             return True
         if last < min(earlier) - usual_size:  # a fine
             return False
-    if expert is not None:
-        return expert.include(episode.obs[-1])
+    if endings:
+        return endings[trajectory.team].include(trajectory.obs[-1].numpy())
     # An env that charges for every step wants its episodes to end.
-    return by_reward and max(episode.rewards) <= 0 and fmean(episode.rewards) < 0
+    return by_reward and max(rewards) <= 0 and fmean(rewards) < 0

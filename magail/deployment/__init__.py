@@ -1,0 +1,1 @@
+"""Trained policies as ONNX graphs that need nothing of ours."""

@@ -1,0 +1,1 @@
+"""What trajectories amount to. Nothing here steps an env."""

@@ -1,0 +1,73 @@
+"""The evaluations during a run, by which its model is selected."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from magail.algo import distributed
+from magail.algo.learner import Learner, Metrics
+from magail.config.run import RunConfig
+from magail.evaluation.trajectory import Episode
+from magail.scenarios.base import Scenario
+from magail.training import parallel
+
+SELECTION_SEED = 2**31  # `eval` counts its seeds up from 0, and training's are higher still
+STRESS_ROUNDS = 4  # so that the stress episodes can end early, once the policy is out
+
+Promising = Callable[[Metrics], bool]  # whether a policy with these metrics would be selected
+
+
+@dataclass(frozen=True)
+class Validator:
+    """Scores a learner's averaged policy. Every rank gets the same metrics."""
+
+    scenario: Scenario
+    learner: Learner
+    run: RunConfig
+    threads: int
+
+    def evaluate(self, promising: Promising | None = None) -> Metrics:
+        """Play `eval_episodes`, and for as long as the result is `promising`, look closer.
+
+        A few episodes miss a rare fall. So `confirm_episodes` more follow, and then the stress
+        episodes.
+        """
+        run = self.run
+        seeds = range(SELECTION_SEED, SELECTION_SEED + run.eval_episodes + run.confirm_episodes)
+        episodes = self._play(seeds[: run.eval_episodes])
+        metrics = self._measure(episodes)
+        if promising is None:
+            return metrics
+        if self._can_confirm(metrics) and promising(metrics):
+            episodes += self._play(seeds[run.eval_episodes :])
+            metrics = self._measure(episodes)
+        if run.trial_episodes and promising(metrics):
+            metrics = self._stressed(metrics, promising)
+        return metrics
+
+    def _play(self, seeds: range) -> list[Episode]:
+        scenario = self.scenario
+        policy = scenario.policy_of(self.learner.policy)
+        if not scenario.has_independent_episodes:
+            return scenario.play_to_validate(policy, seeds, self.threads)
+        ranks = distributed.world_size()
+        own = scenario.play_to_validate(policy, seeds[distributed.rank() :: ranks], self.threads)
+        shares = distributed.gather(own)
+        return [shares[index % ranks][index // ranks] for index in range(len(seeds))]
+
+    def _measure(self, episodes: list[Episode]) -> Metrics:
+        return distributed.broadcast(self.scenario.measure(episodes, self.learner.uses_task_reward))
+
+    def _can_confirm(self, metrics: Metrics) -> bool:
+        if not (self.run.confirm_episodes and self.scenario.has_independent_episodes):
+            return False
+        always_falls = self.scenario.source.spec.settable and metrics["Eval/fall_rate"] == 1
+        return not always_falls
+
+    def _stressed(self, metrics: Metrics, promising: Promising) -> Metrics:
+        seeds = [parallel.rank_seed(SELECTION_SEED + index) for index in range(STRESS_ROUNDS)]
+        fall_rate = metrics.get("Eval/fall_rate", 0.0)
+        for result in self.scenario.stress(self.learner, self.run, fall_rate, seeds, self.threads):
+            metrics = metrics | distributed.broadcast(result)
+            if not promising(metrics):
+                break
+        return metrics
