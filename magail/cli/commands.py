@@ -1,29 +1,39 @@
 """The commands. Each imports what it needs, so that `--help` loads nothing heavy."""
 
 import contextlib
-import json
-import math
 import os
-import re
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from magail.base.errors import DISK_FAULTS, InputError, TrainingError, is_from_env
 from magail.base.terminal import printable
+from magail.cli import printing
 from magail.cli.arguments import parse
+from magail.cli.printing import Result
+
+Option = Any  # a parsed flag's value, which the function that it is passed to annotates
+
+TABLE_ENDINGS = {"csv": ".csv", "markdown": ".md", "latex": ".tex"}
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run a command line, and return its exit status: 2 for bad input, and 1 for a failed run."""
+    if argv is None:
+        argv = sys.argv[1:]
     try:
-        command, options = parse(sys.argv[1:] if argv is None else argv)
-        as_json = options.pop("json", False)
-        # An env that prints must not spoil the JSON.
-        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        command, options = parse(argv)
+        if options.pop("json", False):
+            with contextlib.redirect_stdout(sys.stderr):  # an env that prints must not spoil it
+                result = _run(command, options)
+            as_text = printing.as_json
+        else:
             result = _run(command, options)
+            as_text = printing.as_table
         if result is not None:
-            print(_json(result) if as_json else _table(result), flush=True)
+            print(as_text(result), flush=True)
     except BrokenPipeError as error:  # the reader has left, as `head` does
         if is_from_env(error):
             raise
@@ -41,7 +51,7 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def _run(command: str, options: dict[str, Any]) -> dict[str, Any] | None:
+def _run(command: str, options: dict[str, Option]) -> Result | None:
     try:
         return COMMANDS[command](**options)
     except RuntimeError as error:
@@ -58,57 +68,13 @@ def _message(error: Exception) -> str:
     return str(error)
 
 
-def _json(result: dict[str, Any]) -> str:
-    def valid(value: Any) -> Any:
-        if isinstance(value, dict):
-            kept = (k for k, v in value.items() if not isinstance(v, float) or math.isfinite(v))
-            return {key: valid(value[key]) for key in kept}
-        return list(map(valid, value)) if isinstance(value, list) else value
-
-    return json.dumps(valid(result))
-
-
-def _table(result: dict[str, Any]) -> str:
-    def show(value: Any) -> str:
-        if isinstance(value, dict):
-            return ", ".join(f"{show(key)} {show(item)}" for key, item in value.items())
-        if isinstance(value, list) and _are_rows(value):
-            return "\n" + _columns([list(value[0]), *([*map(show, row.values())] for row in value)])
-        if isinstance(value, list):
-            return ("\n" + " " * (width + 2)).join(map(show, value)) or "none"
-        if isinstance(value, bool):
-            return "yes" if value else "no"
-        if isinstance(value, float):
-            return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3f}"
-        return f"{value:,}" if isinstance(value, int) else printable(str(value), sys.stdout)
-
-    width = max(map(len, result))
-    lines = (f"{key:{width}}  {show(value)}" for key, value in result.items())
-    return re.sub(" +\n", "\n", "\n".join(lines))
-
-
-def _are_rows(values: list[Any]) -> bool:
-    """Whether they are dicts with the same keys, whose values each fit a cell."""
-    if not values or not all(isinstance(row, dict) for row in values):
-        return False
-    cells = (cell for row in values for cell in row.values())
-    alike = all(list(row) == list(values[0]) for row in values)
-    return alike and not any(isinstance(cell, list | dict) for cell in cells)
-
-
-def _columns(rows: list[list[str]]) -> str:
-    rows = [[printable(cell, sys.stdout) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def _train(**options: Any) -> None:
+def _train(**options: Option) -> None:
     from magail.training.run import train
 
     train(**options)
 
 
-def _sweep(**options: Any) -> dict[str, Any]:
+def _sweep(**options: Option) -> Result:
     from magail.sweeping import sweep
 
     return sweep(**options)
@@ -120,8 +86,8 @@ def _eval(
     video_seconds: float = 10.0,
     video_width: int | None = None,
     view: bool = False,
-    **options: Any,
-) -> dict[str, Any] | None:
+    **options: Option,
+) -> Result | None:
     from magail.viewer import opengl
 
     if video:
@@ -145,13 +111,13 @@ def _eval(
     return evaluate(loaded, **options)
 
 
-def _collect(model: str, out: str, **options: Any) -> dict[str, Any]:
+def _collect(model: str, out: str, **options: Option) -> Result:
     from magail.tools.collecting import collect_file
 
     return collect_file(model, out, **options)
 
 
-def _retarget(files: list[str], out: str, **options: Any) -> dict[str, Any]:
+def _retarget(files: list[str], out: str, **options: Option) -> Result:
     from magail.viewer import opengl
 
     if options.get("video"):
@@ -162,26 +128,26 @@ def _retarget(files: list[str], out: str, **options: Any) -> dict[str, Any]:
     return reports[0] if len(reports) == 1 else {"clips": reports}
 
 
-def _export(**options: Any) -> dict[str, Any]:
+def _export(**options: Option) -> Result:
     from magail.tools.exporting import export
 
     return export(**options)
 
 
-def _report(out: str = "report.html", **options: Any) -> dict[str, Any]:
+def _report(out: str = "report.html", **options: Option) -> Result:
     from magail.viewer import opengl
 
     with contextlib.suppress(InputError):  # the page will say why it has no video
         opengl.prepare_video(Path("report.mp4"))
     from magail.reporting import report
 
-    for key, ending in {"csv": ".csv", "markdown": ".md", "latex": ".tex"}.items():
+    for key, ending in TABLE_ENDINGS.items():
         if options.get(key) is True:
             options[key] = Path(out).with_suffix(ending)
     return report(out=out, **options)
 
 
-def _data(name: str, **options: Any) -> dict[str, Any]:
+def _data(name: str, **options: Option) -> Result:
     from magail.tools.downloads import download
 
     return download(name, **options)
@@ -190,18 +156,29 @@ def _data(name: str, **options: Any) -> dict[str, Any]:
 def _inspect(
     file: str,
     env: str | None = None,
-    env_kwargs: Any = None,
+    env_kwargs: dict[str, Option] | None = None,
     mapping: str = "",
     body: str = "",
     clip_fps: float = 0.0,
-) -> dict[str, Any]:
+) -> Result:
     from magail.envs.teams.source import source_of
     from magail.tools.inspection import inspect
 
     if body:
-        env, env_kwargs = env or "Robot", (env_kwargs or {}) | {"body": body}
-    return inspect(file, source_of(env, env_kwargs) if env else None, mapping, clip_fps)
+        env = env or "Robot"
+        env_kwargs = (env_kwargs or {}) | {"body": body}
+    source = source_of(env, env_kwargs) if env else None
+    return inspect(file, source, mapping, clip_fps)
 
 
-_FUNCTIONS = (_train, _sweep, _eval, _collect, _inspect, _retarget, _export, _report, _data)
-COMMANDS: dict[str, Any] = {function.__name__[1:]: function for function in _FUNCTIONS}
+COMMANDS: dict[str, Callable[..., Result | None]] = {
+    "train": _train,
+    "sweep": _sweep,
+    "eval": _eval,
+    "collect": _collect,
+    "inspect": _inspect,
+    "retarget": _retarget,
+    "export": _export,
+    "report": _report,
+    "data": _data,
+}

@@ -4,8 +4,7 @@ If it could not, the discriminator wins on that difference, whatever the policy 
 """
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 import torch
 from gymnasium import spaces
@@ -20,7 +19,9 @@ from magail.envs.features.layout import QVEL_SPIN, STATE_QUAT, qpos_of
 from magail.envs.protocol import BatchedEnv, Masking
 from magail.envs.source import EnvSource
 
-SAMPLES, REPLAYED, EXPLORED = 2048, 128, 256
+SAMPLES = 2048  # of the expert's steps
+REPLAYED = 128  # of those, that the simulator is put into
+EXPLORED = 256  # steps of random actions
 NEEDS_ABSORBING = "needs-absorbing"
 WIDEST = 1000  # columns among which rates are looked for, as every pair is tried
 PAST_LIMIT = 0.75  # radians: MuJoCo's limits are soft, and a strong expert leans on them
@@ -32,43 +33,58 @@ UNEXPLAINED = 0.6  # of a column's change in a step, when the expert's action is
 def check_expert(
     source: EnvSource, expert: Expert, holds_joints_still: bool = False
 ) -> list[Finding]:
-    """Runs the parts that the env allows. It draws on no random numbers but its own."""
-    generator, spec = torch.Generator().manual_seed(0), source.spec
-    steps, names = expert.sample(SAMPLES, generator), column_names(source)
-    count = REPLAYED if spec.settable else 1
-    with contextlib.closing(source.batched(count, physics="exact", threads=1)) as env:
+    """Run the parts that the env allows. It draws on no random numbers but its own.
+
+    Args:
+        holds_joints_still: Whether a servo can hold a joint that the expert never moves.
+    """
+    spec = source.spec
+    generator = torch.Generator().manual_seed(0)
+    steps = expert.sample(SAMPLES, generator)
+    if not spec.settable:
+        with contextlib.closing(source.batched(1, physics="exact", threads=1)) as env:
+            own = _explore(env, generator)
+        with source.plain() as plain:
+            box = cast(spaces.Box, spaces.flatten_space(plain.observation_space))
+        return check_by_play(source, expert, own, box)
+
+    names = column_names(source)
+    known = Rates({column: (rate, spec.dt) for column, rate in rate_columns(source).items()})
+    with contextlib.closing(source.batched(REPLAYED, physics="exact", threads=1)) as env:
         own = _explore(env, generator)
-        if not spec.settable:
-            with source.plain() as plain:
-                box = spaces.flatten_space(plain.observation_space)
-            return check_by_play(source, expert, own, box)
-        known = Rates({j: (k, spec.dt) for j, k in rate_columns(source).items()})
-        findings = list(_check_poses(source, env, steps, names))
+        findings = _check_poses(source, env, steps, names)
         if source.body:  # a clipped velocity is not the rate, nor a state to start from
             steps = _unclipped(steps, source.body.velocity_clip)
-        findings += _check_constants(steps, own, names, known if holds_joints_still else Rates({}))
-        findings += _check_spin(source, steps) if source.rig else []
+        findings += _check_constants(steps, own, names, known if holds_joints_still else None)
+        if source.rig:
+            findings += _check_angular_velocity(source, steps)
         findings += check_rates(steps, known, names, spec.dt)
         if steps.action is not None and not findings:
             findings += _check_dynamics(env, steps, names)
     return findings
 
 
-def check_by_play(source: EnvSource, expert: Expert, own: Transitions, box: Any) -> list[Finding]:
+def check_by_play(
+    source: EnvSource, expert: Expert, own: Transitions, box: spaces.Box
+) -> list[Finding]:
     """For an env that cannot be put into a state: by its `own` random steps, and its flat `box`."""
-    steps, names = expert.sample(SAMPLES, torch.Generator().manual_seed(0)), column_names(source)
-    known = discover(own) if len(own) > 20 and len(names) < WIDEST else Rates({})
-    findings = list(_check_range(source, steps, own, names, box))
-    findings += _check_constants(steps, own, names, Rates({}))
-    return findings + check_rates(steps, known, names, source.spec.dt)
+    steps = expert.sample(SAMPLES, torch.Generator().manual_seed(0))
+    names = column_names(source)
+    findings = _check_range(source, steps, own, names, box)
+    findings += _check_constants(steps, own, names)
+    if len(own) > 20 and len(names) < WIDEST:
+        findings += check_rates(steps, discover(own), names, source.spec.dt)
+    return findings
 
 
 def check_endings(terminating_share: float) -> list[Finding]:
     """For a method that could have absorbing states, and has not."""
     if terminating_share < 1:
         return []
-    evidence = "Every demonstration ends by terminating, as on reaching a goal. The imitation "
-    evidence += "reward pays for each step, so the policy would learn to put that off."
+    evidence = (
+        "Every demonstration ends by terminating, as on reaching a goal. The imitation "
+        "reward pays for each step, so the policy would learn to put that off."
+    )
     return [Finding(NEEDS_ABSORBING, evidence, "Train with --absorbing.")]
 
 
@@ -79,133 +95,176 @@ def _unclipped(steps: Transitions, clip: float) -> Transitions:
 
 def _explore(env: BatchedEnv, generator: torch.Generator) -> Transitions:
     """The env's own steps under random actions, as an untrained policy takes them."""
-    spec, rows = env.spec, []
+    rows = []
     _, state = env.reset(torch.ones(env.num_envs, dtype=torch.bool))
     for _ in range(max(EXPLORED // env.num_envs, 4)):
-        chance = torch.rand(env.num_envs, spec.action_dim, generator=generator)
-        legal = env.legal_actions() if isinstance(env, Masking) else None
-        if legal is not None:
-            columns = legal.float().split(spec.choices, dim=1)
-            action = torch.cat([one.multinomial(1, generator=generator) for one in columns], dim=1)
-        elif spec.discrete:
-            action = (chance * torch.tensor(spec.choices)).floor()
-        else:
-            low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)
-            bounded = high - low < 1e30
-            action = torch.where(bounded, low.lerp(high, chance), 2 * chance - 1).clamp(low, high)
-        step = env.step(action)
+        step = env.step(_random_actions(env, generator))
         rows.append(torch.stack([state, step.next_state])[:, ~step.diverged])
         _, state = env.reset(step.terminated | step.truncated | step.diverged)
     return Transitions(*torch.cat(rows, dim=1))
 
 
+def _random_actions(env: BatchedEnv, generator: torch.Generator) -> Tensor:
+    spec = env.spec
+    uniform = torch.rand(env.num_envs, spec.action_dim, generator=generator)
+    legal = env.legal_actions() if isinstance(env, Masking) else None
+    if legal is not None:
+        columns = legal.float().split(spec.choices, dim=1)
+        return torch.cat([one.multinomial(1, generator=generator) for one in columns], dim=1)
+    if spec.discrete:
+        return (uniform * torch.tensor(spec.choices)).floor()
+    low = torch.tensor(spec.action_low)
+    high = torch.tensor(spec.action_high)
+    bounded = high - low < 1e30
+    return torch.where(bounded, low.lerp(high, uniform), 2 * uniform - 1).clamp(low, high)
+
+
 def _check_poses(
     source: EnvSource, env: BatchedEnv, steps: Transitions, names: list[str]
-) -> Iterator[Finding]:
-    model, positions = source.model, source.spec.position_dim
-    hidden, state = model.nq - positions, steps.state[:REPLAYED]
+) -> list[Finding]:
+    unreachable = _check_reachable(source, env, steps.state[:REPLAYED], names)
+    findings = unreachable + _check_joint_limits(source, steps.state, names)
+    if not unreachable:
+        findings += _check_floor(source, steps.state[:REPLAYED], names)
+    return findings + _check_upright(source, steps.state, names)
+
+
+def _excluded_columns(source: EnvSource) -> int:
+    """How many of the root's leading `qpos` a state leaves out."""
+    return int(source.model.nq - source.spec.position_dim)
+
+
+def _check_reachable(
+    source: EnvSource, env: BatchedEnv, state: Tensor, names: list[str]
+) -> list[Finding]:
     _, yielded = env.reset(torch.ones(REPLAYED, dtype=torch.bool), state)
-    for start in (column - hidden for column in quat_columns(model)):
+    for in_qpos in quat_columns(source.model):
+        start = in_qpos - _excluded_columns(source)
         quat = yielded[:, start : start + 4]
         quat /= quat.norm(dim=1, keepdim=True).clamp(min=1e-9)  # as the first step would
     share, column = (~torch.isclose(yielded, state, 0.02, 0.02)).float().mean(dim=0).max(dim=0)
-    if share > 0.1:
-        worst = (yielded - state)[:, column].abs().argmax()
-        yield Finding(
-            "unreachable-state",
-            f"Put into the expert's states, the simulator yields another {names[column]} in "
-            f"{share:.0%} of them, such as {yielded[worst, column]:.3g} for "
-            f"{state[worst, column]:.3g}.",
-            "Check that the data is the env's own observation, neither normalised nor reordered.",
-        )
+    if share <= 0.1:
+        return []
+    worst = (yielded - state)[:, column].abs().argmax()
+    evidence = (
+        f"Put into the expert's states, the simulator yields another {names[column]} in "
+        f"{share:.0%} of them, such as {yielded[worst, column]:.3g} for "
+        f"{state[worst, column]:.3g}."
+    )
+    remedy = "Check that the data is the env's own observation, neither normalised nor reordered."
+    return [Finding("unreachable-state", evidence, remedy)]
+
+
+def _check_joint_limits(source: EnvSource, state: Tensor, names: list[str]) -> list[Finding]:
+    model = source.model
     beyond = []
     for joint in range(model.njnt):
-        if model.jnt_limited[joint] and model.jnt_type[joint] >= SLIDE:
-            at, (low, high) = model.jnt_qposadr[joint] - hidden, model.jnt_range[joint]
-            values = steps.state[:, at]
-            past = (values - values.clamp(low, high)).abs()
-            if at >= 0 and (past > PAST_LIMIT).float().mean() > 0.1:
-                worst = values[past.argmax()]
-                beyond.append(f"{names[at]} reaches {worst:.3g}, outside {low:.2f} to {high:.2f}")
-    if beyond:
-        remedy = "Check the joints' order and signs, and that angles are in radians."
-        yield Finding("joint-limits", f"In the expert's data, {'; '.join(beyond[:4])}.", remedy)
-    if source.rig and share <= 0.1:
-        qpos = qpos_of(state.double(), positions)
-        lowest = float(source.rig.lowest(qpos).quantile(0.2))
-        if not -UNDER_FLOOR <= lowest <= 3 * UNDER_FLOOR:
-            yield Finding(
-                "floor",
-                f"In the expert's states the body is {abs(lowest):.2f} m "
-                f"{'above' if lowest > 0 else 'under'} the floor.",
-                f"Check {names[0]}, and that the root's orientation is w, x, y, z.",
-            )
-    if source.body:
-        full = torch.nn.functional.pad(steps.state, (hidden, 0))
-        fallen = float((~source.body.healthy(*full.tensor_split([model.nq], dim=1))).float().mean())
-        if fallen > 0.3:
-            yield Finding(
-                "expert-falls",
-                f"{fallen:.0%} of the expert's states count as a fall in {source.name}, with a "
-                f"mean {names[0]} of {steps.state[:, 0].mean():.2f}.",
-                "Check that the data is from this env and in its units.",
-            )
+        column = model.jnt_qposadr[joint] - _excluded_columns(source)
+        if column < 0 or not model.jnt_limited[joint] or model.jnt_type[joint] < SLIDE:
+            continue
+        low, high = model.jnt_range[joint]
+        values = state[:, column]
+        past = (values - values.clamp(low, high)).abs()
+        if (past > PAST_LIMIT).float().mean() > 0.1:
+            worst = values[past.argmax()]
+            beyond.append(f"{names[column]} reaches {worst:.3g}, outside {low:.2f} to {high:.2f}")
+    if not beyond:
+        return []
+    remedy = "Check the joints' order and signs, and that angles are in radians."
+    return [Finding("joint-limits", f"In the expert's data, {'; '.join(beyond[:4])}.", remedy)]
 
 
-def _check_spin(source: EnvSource, steps: Transitions) -> list[Finding]:
+def _check_floor(source: EnvSource, state: Tensor, names: list[str]) -> list[Finding]:
+    if source.rig is None:
+        return []
+    qpos = qpos_of(state.double(), source.spec.position_dim)
+    lowest = float(source.rig.lowest(qpos).quantile(0.2))
+    if -UNDER_FLOOR <= lowest <= 3 * UNDER_FLOOR:
+        return []
+    side = "above" if lowest > 0 else "under"
+    evidence = f"In the expert's states the body is {abs(lowest):.2f} m {side} the floor."
+    remedy = f"Check {names[0]}, and that the root's orientation is w, x, y, z."
+    return [Finding("floor", evidence, remedy)]
+
+
+def _check_upright(source: EnvSource, state: Tensor, names: list[str]) -> list[Finding]:
+    if source.body is None:
+        return []
+    full = torch.nn.functional.pad(state, (_excluded_columns(source), 0))
+    qpos, qvel = full.tensor_split([source.model.nq], dim=1)
+    fallen = float((~source.body.healthy(qpos, qvel)).float().mean())
+    if fallen <= 0.3:
+        return []
+    evidence = (
+        f"{fallen:.0%} of the expert's states count as a fall in {source.name}, with a "
+        f"mean {names[0]} of {state[:, 0].mean():.2f}."
+    )
+    remedy = "Check that the data is from this env and in its units."
+    return [Finding("expert-falls", evidence, remedy)]
+
+
+def _check_angular_velocity(source: EnvSource, steps: Transitions) -> list[Finding]:
     """The root's orientation must turn as its angular velocity says."""
-    turns = rotation(steps.state[:, STATE_QUAT]).mT @ rotation(steps.next_state[:, STATE_QUAT])
-    turned = (turns - turns.mT)[:, [2, 0, 1], [1, 2, 0]].nan_to_num()
-    spin = (steps.state + steps.next_state)[:, source.spec.position_dim :][:, QVEL_SPIN]
-    cosine = float(torch.cosine_similarity(turned.flatten(), spin.flatten(), dim=0))
+    change = rotation(steps.state[:, STATE_QUAT]).mT @ rotation(steps.next_state[:, STATE_QUAT])
+    turned = (change - change.mT)[:, [2, 0, 1], [1, 2, 0]].nan_to_num()
+    velocities = (steps.state + steps.next_state)[:, source.spec.position_dim :]
+    angular_velocity = velocities[:, QVEL_SPIN]
+    cosine = float(torch.cosine_similarity(turned.flatten(), angular_velocity.flatten(), dim=0))
     if cosine > CLOSE or turned.abs().mean() < 1e-4:
         return []
-    evidence = "The expert's root orientation does not turn as its root spin says: "
-    evidence += f"the correlation is {cosine:.2f}."
+    evidence = (
+        "The expert's root orientation does not turn as its root spin says: "
+        f"the correlation is {cosine:.2f}."
+    )
     remedy = "The orientation must be w, x, y, z, and the spin in the root's own frame."
     return [Finding("root-spin", evidence, remedy)]
 
 
 def _check_range(
     source: EnvSource, steps: Transitions, own: Transitions, names: list[str], box: spaces.Box
-) -> Iterator[Finding]:
+) -> list[Finding]:
     state = steps.state
-    low, high = (torch.tensor(side[: state.shape[1]]).float() for side in (box.low, box.high))
+    low = torch.tensor(box.low[: state.shape[1]]).float()
+    high = torch.tensor(box.high[: state.shape[1]]).float()
     slack = 0.05 * (high - low).nan_to_num(posinf=0.0) + 1e-4
     past = (state - state.clamp(low, high)).abs() > slack
     if len(own):  # only a column that the expert never brings near the env's own values
         reach = own.next_state.abs().amax(dim=0)
         past |= state.abs().quantile(0.02, dim=0) > OUT_OF_SCALE * reach.clamp(min=1)
-    if columns := (past.float().mean(dim=0) > 0.05).nonzero()[:, 0].tolist():
-        least, most = state.aminmax(dim=0)
-        found = [f"{names[j]} spans {least[j]:.3g} to {most[j]:.3g}" for j in columns]
-        yield Finding(
-            "out-of-range",
-            f"The expert's {'; '.join(found[:4])}, which {source.name} does not reach.",
-            "Check the columns' order and units, and that the data is not normalised.",
-        )
+    columns = (past.float().mean(dim=0) > 0.05).nonzero()[:, 0].tolist()
+    if not columns:
+        return []
+    least, most = state.aminmax(dim=0)
+    found = [f"{names[j]} spans {least[j]:.3g} to {most[j]:.3g}" for j in columns]
+    evidence = f"The expert's {'; '.join(found[:4])}, which {source.name} does not reach."
+    remedy = "Check the columns' order and units, and that the data is not normalised."
+    return [Finding("out-of-range", evidence, remedy)]
 
 
 def _check_constants(
-    steps: Transitions, own: Transitions, names: list[str], known: Rates
+    steps: Transitions, own: Transitions, names: list[str], servos: Rates | None = None
 ) -> list[Finding]:
+    """Columns that never change for the expert. The joints of `servos` may stand still."""
     both = torch.cat([steps.state, steps.next_state])
-    value, constant = both[0], both.amax(dim=0) - both.amin(dim=0) < 1e-7
+    value = both[0]
+    constant = both.amax(dim=0) - both.amin(dim=0) < 1e-7
     differs = ((own.next_state - value).abs() > 1e-5).float().mean(dim=0) > 0.5
-    if known.columns:  # a servo can hold a joint that a clip leaves still
-        for angle, (speed, _) in known.columns.items():
+    if servos:
+        for angle, (speed, _) in servos.columns.items():
             if constant[angle] and constant[speed] and value[speed].abs() < 1e-6:
                 differs[[angle, speed]] = False
-    if not (columns := (constant & differs).nonzero()[:, 0].tolist()):
-        return []
     found = [
         f"{names[j]} is always {value[j]:.3g} for the expert, and {own.next_state[:, j].min():.3g} "
         f"to {own.next_state[:, j].max():.3g} for a policy"
-        for j in columns
+        for j in (constant & differs).nonzero()[:, 0].tolist()
     ]
-    more = f" So it is for {len(found) - 3} more." if len(found) > 3 else ""
+    if not found:
+        return []
+    evidence = f"{'; '.join(found[:3])}."
+    if len(found) > 3:
+        evidence += f" So it is for {len(found) - 3} more."
     remedy = "That alone tells them apart. Record the column, or wrap the env to leave it out."
-    return [Finding("constant-feature", f"{'; '.join(found[:3])}.{more}", remedy)]
+    return [Finding("constant-feature", evidence, remedy)]
 
 
 def _check_dynamics(env: BatchedEnv, steps: Transitions, names: list[str]) -> list[Finding]:
@@ -219,11 +278,15 @@ def _check_dynamics(env: BatchedEnv, steps: Transitions, names: list[str]) -> li
     worst = unexplained.argsort(descending=True)[: (unexplained > UNEXPLAINED).sum()].tolist()
     if not worst:
         return []
-    evidence = "The expert's actions do not lead to its next states: the simulator misses "
-    evidence += f"{', '.join(names[j] for j in worst[:3])} by up to "
-    evidence += f"{unexplained[worst[0]]:.1f} times a step's change."
-    remedy = "Check the actions' order, their units (--expert-actions) and that each is beside the "
-    remedy += "state that it was taken in. Or use --algo magail, which needs none."
+    evidence = (
+        "The expert's actions do not lead to its next states: the simulator misses "
+        f"{', '.join(names[j] for j in worst[:3])} by up to "
+        f"{unexplained[worst[0]]:.1f} times a step's change."
+    )
+    remedy = (
+        "Check the actions' order, their units (--expert-actions) and that each is beside the "
+        "state that it was taken in. Or use --algo magail, which needs none."
+    )
     return [Finding("dynamics", evidence, remedy)]
 
 

@@ -1,6 +1,6 @@
 """Whether recorded velocities are the rates at which the recorded positions change."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -10,16 +10,23 @@ from torch import Tensor
 from magail.buffers.transitions import Transitions
 from magail.diagnosis.findings import Finding
 
-EXACT = 0.99  # agreement, in an env's own steps, from which one column counts as another's rate
-CLOSE, LOOSE = 0.8, 0.45  # agreements: above the first they match, and below the second they do not
-STEP_RATIO, COLUMN_RATIO = 1.15, 1.7  # of rates, from which all joints or one are off
+# Cosines between a position's changes and a rate.
+EXACT = 0.99  # in an env's own steps, from which one column counts as another's rate
+CLOSE = 0.8  # above this they match
+LOOSE = 0.45  # below this they do not
+# Ratios of a change to what its rate implies, from which they are off.
+STEP_RATIO = 1.15  # for all joints alike
+COLUMN_RATIO = 1.7  # for one among them
 # In a step this long, a joint can turn around, and its two ends say less about the way between.
-COARSE_SECONDS, COARSE_RATIO = 0.03, 1.4
+COARSE_SECONDS = 0.03
+COARSE_RATIO = 1.4
 SLOW = 0.02  # of the typical column's movement: less is rounding, and says nothing
 
 
 @dataclass(frozen=True)
 class Rates:
+    """Which columns of a state are the rates of which others."""
+
     columns: dict[int, tuple[int, float]]  # a position's column: its rate's, and the seconds a step
     moment: float = 0.5  # the share of a step at which the rate is read
 
@@ -31,9 +38,10 @@ def agreement(steps: Transitions, moment: float) -> tuple[Tensor, Tensor]:
     # An angle that wraps around jumps, so each column's largest changes are left out.
     kept = (change.abs() <= change.abs().quantile(0.98, dim=0)).double()
     change = change * kept
-    products, powers = change.T @ rate, (kept.T @ rate.square()).clamp(min=1e-30)
-    sizes = change.square().sum(dim=0).clamp(min=1e-30)[:, None]
-    return products / (sizes * powers).sqrt(), products / powers
+    products = change.T @ rate
+    rate_squares = (kept.T @ rate.square()).clamp(min=1e-30)
+    change_squares = change.square().sum(dim=0).clamp(min=1e-30)[:, None]
+    return products / (change_squares * rate_squares).sqrt(), products / rate_squares
 
 
 def discover(steps: Transitions) -> Rates:
@@ -55,66 +63,115 @@ def _exact(steps: Transitions, moment: float) -> dict[int, tuple[int, float]]:
 def check_rates(
     expert: Transitions, known: Rates, names: Sequence[str], dt: float
 ) -> list[Finding]:
-    return list(_findings(expert, known, names, dt)) if known.columns else []
+    """The faults of the expert's rates.
+
+    Args:
+        names: Of the state's columns.
+        dt: The seconds of a step, or 0 if that is unknown.
+    """
+    if not known.columns:
+        return []
+    comparison = _Comparison(expert, known, names)
+    return comparison.scale_findings(dt) + comparison.order_findings()
 
 
-def _findings(
-    expert: Transitions, known: Rates, names: Sequence[str], dt: float
-) -> Iterator[Finding]:
-    rates = known.columns
-    of = {j: names[rate] for j, (rate, _) in rates.items()}
-    cosines, slopes = agreement(expert, known.moment)
-    moves = (expert.next_state - expert.state).abs().mean(dim=0)
-    implied = {j: float(expert.state[:, k].abs().mean()) * step for j, (k, step) in rates.items()}
-    activity = {j: max(float(moves[j]), implied[j]) for j in rates}
-    active = [j for j in rates if activity[j] > max(SLOW * median(activity.values()), 1e-6)]
-    ratios = {j: float(slopes[j, rates[j][0]]) / rates[j][1] for j in active}
-    matching = [j for j in active if cosines[j, rates[j][0]] > CLOSE]
-    common = median(ratios[j] for j in matching) if matching else 1.0
-    limit = COARSE_RATIO if dt > COARSE_SECONDS else STEP_RATIO
-    alike = [j for j in matching if not _off(ratios[j] / common, limit)]
-    if _off(common, limit) and len(alike) > 0.6 * len(matching):
-        seconds = f", as if a step took {common * dt:.3g} s and not {dt:.3g} s" if dt else ""
-        yield Finding(
-            "time-step",
-            f"The expert's positions change {common:.2f} times as much in a step as its "
-            f"velocities imply{seconds}. This holds for {_listed(names, alike)}.",
-            "Record at the env's time step and keep every frame, or correct the clip's fps or "
-            "the velocities' units.",
-        )
-    else:
-        common = 1.0
-    if scaled := [j for j in matching if _off(ratios[j] / common, COLUMN_RATIO)]:
-        pairs = [
-            f"{names[j]} changes {ratios[j]:.3g} times as fast as {of[j]} says" for j in scaled
+class _Comparison:
+    """Each moving position of the expert's, held against the column that should be its rate."""
+
+    def __init__(self, expert: Transitions, known: Rates, names: Sequence[str]) -> None:
+        self.names = names
+        self.rate_of = {j: rate for j, (rate, _) in known.columns.items()}
+        self.cosines, slopes = agreement(expert, known.moment)
+        moves = (expert.next_state - expert.state).abs().mean(dim=0)
+        activity = {}
+        for j, (rate, seconds) in known.columns.items():
+            implied = float(expert.state[:, rate].abs().mean()) * seconds
+            activity[j] = max(float(moves[j]), implied)
+        least = max(SLOW * median(activity.values()), 1e-6)
+        self.cosine = {}  # of each moving position with its rate
+        self.ratio = {}  # of its change to what that rate implies
+        for j, (rate, seconds) in known.columns.items():
+            if activity[j] > least:
+                self.cosine[j] = float(self.cosines[j, rate])
+                self.ratio[j] = float(slopes[j, rate]) / seconds
+
+    def _rate_name(self, j: int) -> str:
+        return self.names[self.rate_of[j]]
+
+    def scale_findings(self, dt: float) -> list[Finding]:
+        """Positions that follow their rates, but too quickly or too slowly."""
+        ratios = {j: ratio for j, ratio in self.ratio.items() if self.cosine[j] > CLOSE}
+        if not ratios:
+            return []
+        findings = []
+        common = median(ratios.values())
+        limit = COARSE_RATIO if dt > COARSE_SECONDS else STEP_RATIO
+        alike = []
+        if _off(common, limit):
+            alike = [j for j in ratios if not _off(ratios[j] / common, limit)]
+        if len(alike) > 0.6 * len(ratios):
+            seconds = f", as if a step took {common * dt:.3g} s and not {dt:.3g} s" if dt else ""
+            evidence = (
+                f"The expert's positions change {common:.2f} times as much in a step as its "
+                f"velocities imply{seconds}. This holds for {_listed(self.names, alike)}."
+            )
+            remedy = (
+                "Record at the env's time step and keep every frame, or correct the clip's fps or "
+                "the velocities' units."
+            )
+            findings.append(Finding("time-step", evidence, remedy))
+        else:
+            common = 1.0
+        rescaled = [
+            f"{self.names[j]} changes {ratio:.3g} times as fast as {self._rate_name(j)} says"
+            for j, ratio in ratios.items()
+            if _off(ratio / common, COLUMN_RATIO)
         ]
-        remedy = "One of the two has other units, such as degrees. Convert it."
-        yield Finding("rescaled-column", f"In the expert's data, {'; '.join(pairs[:3])}.", remedy)
-    unlike = [j for j in active if cosines[j, rates[j][0]] < LOOSE]
-    others = {j: int(cosines[j].index_fill(0, torch.tensor(j), 0).argmax()) for j in unlike}
-    following = [j for j in unlike if cosines[j, others[j]] > CLOSE]
-    swapped = [j for j in following if _swapped(j, others, rates, cosines)]
-    if swapped:
-        pairs = [f"{names[j]} follows {names[others[j]]}, not {of[j]}" for j in swapped]
-        remedy = "Put the columns in the order of the env's observation."
-        yield Finding("swapped-columns", f"In the expert's data, {'; '.join(pairs[:4])}.", remedy)
-    if rest := [j for j in unlike if j not in swapped]:
-        worst = min(rest, key=lambda j: float(cosines[j, rates[j][0]]))
-        yield Finding(
-            "velocities",
-            f"The expert's velocities disagree with its positions in {_listed(names, rest)}: "
-            f"the change of {names[worst]} has a correlation of "
-            f"{cosines[worst, rates[worst][0]]:.2f} with {of[worst]}.",
-            "Check their signs and order, and that each next state is one step after its state.",
-        )
+        if rescaled:
+            evidence = f"In the expert's data, {'; '.join(rescaled[:3])}."
+            remedy = "One of the two has other units, such as degrees. Convert it."
+            findings.append(Finding("rescaled-column", evidence, remedy))
+        return findings
 
+    def order_findings(self) -> list[Finding]:
+        """Positions that do not follow their rates."""
+        names = self.names
+        followed = {  # the other column that each of them is most like
+            j: int(self.cosines[j].index_fill(0, torch.tensor(j), 0).argmax())
+            for j, cosine in self.cosine.items()
+            if cosine < LOOSE
+        }
+        swapped = [j for j in followed if self._is_swapped(j, followed)]
+        rest = [j for j in followed if j not in swapped]
+        findings = []
+        if swapped:
+            pairs = [
+                f"{names[j]} follows {names[followed[j]]}, not {self._rate_name(j)}"
+                for j in swapped
+            ]
+            evidence = f"In the expert's data, {'; '.join(pairs[:4])}."
+            remedy = "Put the columns in the order of the env's observation."
+            findings.append(Finding("swapped-columns", evidence, remedy))
+        if rest:
+            worst = min(rest, key=self.cosine.__getitem__)
+            evidence = (
+                f"The expert's velocities disagree with its positions in {_listed(names, rest)}: "
+                f"the change of {names[worst]} has a correlation of "
+                f"{self.cosine[worst]:.2f} with {self._rate_name(worst)}."
+            )
+            remedy = (
+                "Check their signs and order, and that each next state is one step after its state."
+            )
+            findings.append(Finding("velocities", evidence, remedy))
+        return findings
 
-def _swapped(
-    j: int, others: Mapping[int, int], rates: Mapping[int, tuple[int, float]], cosines: Tensor
-) -> bool:
-    """Limbs move alike, so following another's rate means little unless its owner has lost it."""
-    owners = [i for i, (rate, _) in rates.items() if rate == others[j]]
-    return any(i in others for i in owners) or (not owners and float(cosines[j, others[j]]) > EXACT)
+    def _is_swapped(self, j: int, followed: Mapping[int, int]) -> bool:
+        """Limbs move alike, so following another's rate means little unless its owner lost it."""
+        cosine = float(self.cosines[j, followed[j]])
+        owners = [owner for owner, rate in self.rate_of.items() if rate == followed[j]]
+        if not owners:
+            return cosine > EXACT
+        return cosine > CLOSE and any(owner in followed for owner in owners)
 
 
 def _off(ratio: float, limit: float) -> bool:
@@ -122,5 +179,7 @@ def _off(ratio: float, limit: float) -> bool:
 
 
 def _listed(names: Sequence[str], columns: Sequence[int]) -> str:
-    more = f" and {len(columns) - 4} more" if len(columns) > 4 else ""
-    return ", ".join(names[column] for column in columns[:4]) + more
+    listed = ", ".join(names[column] for column in columns[:4])
+    if len(columns) > 4:
+        listed += f" and {len(columns) - 4} more"
+    return listed

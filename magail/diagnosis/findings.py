@@ -1,7 +1,7 @@
 """What the check and the diagnosis find, and the run's record of it."""
 
 import json
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from magail.base import storage
@@ -12,6 +12,8 @@ STORED_KEYS = ("kind", "evidence", "remedy", "steps", "giveaways")  # of a Findi
 
 @dataclass(frozen=True)
 class Finding:
+    """A fault of the data or of training, in sentences for the user."""
+
     kind: str  # such as time-step
     evidence: str
     remedy: str
@@ -20,22 +22,28 @@ class Finding:
 
     def __str__(self) -> str:
         text = f"[{self.kind}] {self.evidence} {self.remedy}"
-        gaps = "; ".join(self.largest_gaps)
-        return f"{text} What gives the policy away: {gaps}." if gaps else text
+        if self.largest_gaps:
+            text += f" What gives the policy away: {'; '.join(self.largest_gaps)}."
+        return text
 
 
 def write_findings(folder: Path, findings: list[Finding]) -> None:
+    """Replace the findings in a run's folder."""
     rows = [dict(zip(STORED_KEYS, astuple(finding), strict=True)) for finding in findings]
     content = storage.stamp(storage.WARNINGS) | {"warnings": rows}
     storage.write_atomically(folder / FILE, json.dumps(content, indent=1).encode())
 
 
 def read_findings(folder: Path) -> list[Finding]:
-    if not (path := folder / FILE).exists():
+    """The findings in a run's folder, which may have none."""
+    path = folder / FILE
+    if not path.exists():
         return []
+    findings = []
     with storage.reading(path, "a run's warnings"):
         content = json.loads(path.read_bytes())
         storage.check_version(path, storage.WARNINGS, content["version"])
-        rows = [[one[key] for key in STORED_KEYS] for one in content["warnings"]]
-        rows = [[*map(str, row[:3]), int(row[3]), row[4]] for row in rows]
-        return [replace(Finding(*row), largest_gaps=tuple(row[-1])) for row in rows]
+        for row in content["warnings"]:
+            kind, evidence, remedy, steps, gaps = (row[key] for key in STORED_KEYS)
+            findings.append(Finding(str(kind), str(evidence), str(remedy), int(steps), tuple(gaps)))
+    return findings

@@ -12,7 +12,8 @@ from statistics import fmean
 from magail.algo.learner import Metrics
 from magail.diagnosis.findings import Finding
 
-SHORT, LONG = 20, 80  # updates: for what never happens in a healthy run, and for a standstill
+SHORT = 20  # updates, for what never happens in a healthy run
+LONG = 80  # updates, for a standstill
 MEMORY = 240  # updates over which progress is looked for, as a healthy run pauses for 100
 ACCURATE = 0.95
 FAR = 1.0  # `Check/distance`, in the expert's standard deviations
@@ -22,50 +23,68 @@ FLAT = 0.003  # standard deviation of the imitation reward over a rollout
 STILL = 0.25  # of the expert's speed
 COLLAPSED = 0.03  # of actions scaled to [-1, 1]
 GAP = 0.5  # of the return on fast physics
+EVALUATIONS = 3  # in a row, that must show such a gap
+
+Verdict = tuple[str, str] | None  # the evidence and the remedy, if a rule finds its fault
 
 
 class Diagnosis:
-    """Give it each row of the log. It reports each kind of fault once."""
+    """Give it each row of the log. It reports each kind of fault once.
+
+    Args:
+        ending_is_falling: Whether an episode that terminates has failed.
+        known: The kinds that have been reported already.
+    """
 
     def __init__(self, ending_is_falling: bool, known: Iterable[str] = ()) -> None:
-        self.ending_is_falling, self.known = ending_is_falling, set(known)
+        self.ending_is_falling = ending_is_falling
+        self.known = set(known)
         self.rows: deque[Metrics] = deque(maxlen=MEMORY)
-        self.evaluations: deque[Metrics] = deque(maxlen=3)
+        self.evaluations: deque[Metrics] = deque(maxlen=EVALUATIONS)
 
     def remember(self, row: Metrics) -> None:
+        """Take a row without judging it, as from the log of a run that is resumed."""
         self.rows.append(row)
         if "Eval/return" in row:
             self.evaluations.append(row)
 
     def observe(self, row: Metrics) -> list[Finding]:
+        """Take the newest row, and return the faults that now show."""
         self.remember(row)
-        rules: dict[str, Callable[[], tuple[str, str] | None]] = {
+        rules: dict[str, Callable[[], Verdict]] = {
             "flat-reward": self._flat_reward,
             "falling-pays": self._falling_pays,
-            "collapsed-deviation": self._collapsed_deviation,
+            "collapsed-deviation": self._collapsed_std,
             "standing-still": self._standing_still,
             "discriminator-wins": self._discriminator_wins,
             "physics-gap": self._physics_gap,
         }
-        found = {kind: rule() for kind, rule in rules.items() if kind not in self.known}
-        findings = [Finding(k, *texts, int(row["steps"])) for k, texts in found.items() if texts]
-        self.known.update(finding.kind for finding in findings)
+        findings = []
+        for kind, rule in rules.items():
+            verdict = None if kind in self.known else rule()
+            if verdict:
+                findings.append(Finding(kind, *verdict, int(row["steps"])))
+                self.known.add(kind)
         return findings
 
     def _values(self, key: str, window: int) -> list[float]:
         """Nothing until the log is as long as the window."""
-        rows = list(self.rows)[-window:] if len(self.rows) >= window else []
-        return [row[key] for row in rows if key in row]
+        if len(self.rows) < window:
+            return []
+        return [row[key] for row in list(self.rows)[-window:] if key in row]
 
     def _mean(self, key: str, window: int) -> float:
         """NaN, for which no comparison holds, if there is no value."""
         return fmean(self._values(key, window) or [math.nan])
 
     def _gain(self, key: str, window: int) -> float:
+        """The relative change from the first half of the window to the second."""
         values = self._values(key, window)
-        if (half := len(values) // 2) == 0:
+        half = len(values) // 2
+        if half == 0:
             return 0.0
-        before, after = fmean(values[:half]), fmean(values[-half:])
+        before = fmean(values[:half])
+        after = fmean(values[-half:])
         return (after - before) / max(abs(before), SMALL)
 
     def _falls(self, window: int) -> bool:
@@ -75,26 +94,33 @@ class Diagnosis:
         return self._falls(window) or self._mean("Check/distance", window) > FAR
 
     def _improves(self, window: int) -> bool:
-        gains = [-self._gain("Check/distance", window), self._gain("Reward/rewards_i", window)]
-        gains.append(self._gain("Episode/length", window) * (1 if self.ending_is_falling else -1))
+        longer = self._gain("Episode/length", window)
+        gains = [
+            -self._gain("Check/distance", window),
+            self._gain("Reward/rewards_i", window),
+            longer if self.ending_is_falling else -longer,
+        ]
         return max(gains) > PROGRESS
 
-    def _flat_reward(self) -> tuple[str, str] | None:
-        spreads = self._values("Reward/rewards_i_std", SHORT)
-        if not (spreads and max(spreads) < FLAT and self._struggles(SHORT)):
+    def _flat_reward(self) -> Verdict:
+        stds = self._values("Reward/rewards_i_std", SHORT)
+        if not (stds and max(stds) < FLAT and self._struggles(SHORT)):
             return None
-        wins = self._mean("Reward/rewards_i", SHORT) < 0.1 and self._mean("Acc/acc_pi", SHORT) > 0.9
-        return (
-            f"For {SHORT} updates the imitation reward has been "
-            f"{self._mean('Reward/rewards_i', SHORT):.3f} "
-            f"on every step, to within {max(spreads):.1g}, so it tells the policy nothing.",
-            "The discriminator is too sure: raise --disc-grad-penalty, or lower --lr-disc."
-            if wins
-            else "The discriminator learns nothing: raise --lr-disc, or lower --disc-grad-penalty, "
-            "--disc-logit-reg and --disc-weight-decay.",
+        reward = self._mean("Reward/rewards_i", SHORT)
+        evidence = (
+            f"For {SHORT} updates the imitation reward has been {reward:.3f} "
+            f"on every step, to within {max(stds):.1g}, so it tells the policy nothing."
         )
+        if reward < 0.1 and self._mean("Acc/acc_pi", SHORT) > 0.9:
+            remedy = "The discriminator is too sure: raise --disc-grad-penalty, or lower --lr-disc."
+        else:
+            remedy = (
+                "The discriminator learns nothing: raise --lr-disc, or lower --disc-grad-penalty, "
+                "--disc-logit-reg and --disc-weight-decay."
+            )
+        return evidence, remedy
 
-    def _falling_pays(self) -> tuple[str, str] | None:
+    def _falling_pays(self) -> Verdict:
         window = LONG // 2
         gains = self._values("Check/ending_gain", window)
         if not (gains and min(gains) > 0 and self._falls(window)):
@@ -107,17 +133,17 @@ class Diagnosis:
             "Make falling cost more: --absorbing, or for ICCGAN a lower --terminate-reward.",
         )
 
-    def _collapsed_deviation(self) -> tuple[str, str] | None:
-        deviations = self._values("Policy/std", SHORT)
-        if not (deviations and max(deviations) < COLLAPSED and self._struggles(SHORT)):
+    def _collapsed_std(self) -> Verdict:
+        stds = self._values("Policy/std", SHORT)
+        if not (stds and max(stds) < COLLAPSED and self._struggles(SHORT)):
             return None
         return (
-            f"The policy's deviation is down to {deviations[-1]:.2g} before it has learned, so it "
+            f"The policy's deviation is down to {stds[-1]:.2g} before it has learned, so it "
             "no longer explores.",
             "Raise --log-std or --entropy-coef, and lengthen --std-half-life.",
         )
 
-    def _standing_still(self) -> tuple[str, str] | None:
+    def _standing_still(self) -> Verdict:
         ratios = self._values("Check/speed_ratio", LONG)
         if not (ratios and max(ratios[len(ratios) // 2 :]) < STILL) or self._falls(LONG // 2):
             return None
@@ -130,7 +156,7 @@ class Diagnosis:
             "--expert-start-prob 0.5, or stop paying for mere survival with --absorbing.",
         )
 
-    def _discriminator_wins(self) -> tuple[str, str] | None:
+    def _discriminator_wins(self) -> Verdict:
         accuracy = (self._mean("Acc/acc_pi", LONG) + self._mean("Acc/acc_exp", LONG)) / 2
         if not (accuracy > ACCURATE and self._struggles(LONG)) or self._improves(len(self.rows)):
             return None
@@ -142,9 +168,11 @@ class Diagnosis:
             "below are ones that a policy can match.",
         )
 
-    def _physics_gap(self) -> tuple[str, str] | None:
+    def _physics_gap(self) -> Verdict:
         pairs = [(r.get("Check/fast_return", math.nan), r["Eval/return"]) for r in self.evaluations]
-        if len(pairs) < 3 or not all(fast > 0 and exact < GAP * fast for fast, exact in pairs):
+        if len(pairs) < EVALUATIONS:
+            return None
+        if not all(fast > 0 and exact < GAP * fast for fast, exact in pairs):
             return None
         gaps = [fast - exact for fast, exact in pairs]
         if gaps[-1] < gaps[0]:

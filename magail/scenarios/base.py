@@ -14,6 +14,7 @@ from magail.algo.learner import Learner, Metrics, StateDict
 from magail.algo.threads import WorkerPair
 from magail.base.errors import InputError
 from magail.base.options import flag
+from magail.base.text import Keyed
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.formats.agents import TeamDemonstrations
 from magail.config.run import TEAM_OPTIONS, Config, RunConfig
@@ -92,7 +93,7 @@ class Process:
 class ExpertFiles:
     """The data that a trained policy is played with, and how to read it. See `magail.evaluate`."""
 
-    expert: Any = None
+    expert: object = None
     mapping: Path | str | None = None
     skip_bad: bool = False
     clip_fps: float = 0.0
@@ -170,7 +171,7 @@ class Scenario(abc.ABC):
             if key not in self.special_options and values[key] != defaults[key]:
                 raise InputError(refusal.format(env=self.source.name))
 
-    def fitted_defaults(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    def fitted_defaults(self, defaults: Keyed) -> Keyed:
         """Those of a preset's values that this env needs otherwise."""
         return {}
 

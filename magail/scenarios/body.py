@@ -4,15 +4,16 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import torch
 
 from magail.algo.learner import Learner, Metrics, StateDict
 from magail.algo.networks.actor import Actor
 from magail.base.errors import InputError
+from magail.base.text import Keyed
 from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.strides import with_shorter_strides
 from magail.config.run import Config, RunConfig
@@ -285,7 +286,7 @@ class RobotScenario(BodyScenario):
         _refuse_memory(config, "A Robot's")
         super().check(config, method)
 
-    def fitted_defaults(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    def fitted_defaults(self, defaults: Keyed) -> Keyed:
         return {"action_delay": min(defaults["action_delay"], self.source.spec.dt)}
 
     def _at_commanded_speeds(

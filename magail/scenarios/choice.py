@@ -3,9 +3,9 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any
 
 from magail.base.errors import InputError
+from magail.base.text import Keyed
 from magail.envs.source import EnvLike, EnvSource
 from magail.envs.teams.source import CrowdSource, TeamSource, source_of
 from magail.evaluation.foreign import ForeignPolicy
@@ -33,7 +33,7 @@ def scenario_of(source: EnvSource) -> Scenario:
 def scenario_of_model(
     model: Model,
     env: EnvLike | None = None,
-    env_kwargs: dict[str, Any] | None = None,
+    env_kwargs: Keyed | None = None,
     body: Path | str | None = None,
 ) -> Scenario:
     """The scenario that a model was trained in. The other arguments replace its own."""
@@ -47,7 +47,7 @@ def open_policy(
     algo: type | str | None = None,
     sample: bool = False,
     env: EnvLike | None = None,
-    env_kwargs: dict[str, Any] | None = None,
+    env_kwargs: Keyed | None = None,
     body: Path | str | None = None,
 ) -> tuple[Scenario, AnyPolicy]:
     """Whatever `magail.evaluate` takes as its model: its scenario, and a fresh policy to play."""
@@ -67,7 +67,7 @@ def open_policy(
     return scenario, given.fresh(given.deterministic and not sample, 0)
 
 
-def _scenario_named(env: EnvLike | None, env_kwargs: dict[str, Any] | None) -> Scenario:
+def _scenario_named(env: EnvLike | None, env_kwargs: Keyed | None) -> Scenario:
     if not env:
         raise InputError("This policy does not say which env it is for. Pass that as env=.")
     return scenario_of(source_of(env, env_kwargs))

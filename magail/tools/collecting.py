@@ -6,6 +6,7 @@ from typing import Any
 from magail.algo.learner import read_model
 from magail.base.errors import InputError
 from magail.base.storage import check_ending, keep_aside
+from magail.base.text import Keyed
 from magail.buffers.formats.agents import TeamDemonstrations
 from magail.envs.source import EnvLike
 from magail.evaluation.metrics.returns import Scores, mean_return
@@ -24,11 +25,11 @@ def collect(
     episodes: int = 10,
     seed: int = 0,
     env: EnvLike | None = None,
-    env_kwargs: dict[str, Any] | None = None,
+    env_kwargs: Keyed | None = None,
     min_return: float | None = None,
     full_observation: bool = False,
     body: Path | str | None = None,
-    expert: Any = None,
+    expert: object = None,
     clip: str | None = None,
     algo: type | str | None = None,
     sample: bool = False,
@@ -65,7 +66,7 @@ def _record(
     episodes: int = 1,
     seed: int = 0,
     min_return: float | None = None,
-    expert: Any = None,
+    expert: object = None,
     clip: str | None = None,
     clip_fps: float = 0.0,
     needs_poses: bool = False,

@@ -1,10 +1,10 @@
 """`export`: a policy as one ONNX file that needs nothing of ours."""
 
 from pathlib import Path
-from typing import Any
 
 from magail.base import storage
 from magail.base.errors import TrainingError, require
+from magail.base.text import Keyed
 from magail.envs.source import EnvLike
 from magail.policy import Model
 from magail.scenarios.base import ExpertFiles
@@ -18,9 +18,9 @@ def export(
     out: Path | str = "policy.onnx",
     *,
     env: EnvLike | None = None,
-    env_kwargs: dict[str, Any] | None = None,
+    env_kwargs: Keyed | None = None,
     clip: str | None = None,
-    expert: Any = None,
+    expert: object = None,
     body: Path | str | None = None,
     algo: type | str | None = None,
     clip_fps: float = 0.0,

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from magail.base.text import Keyed
 from magail.envs.source import EnvLike
@@ -21,7 +20,7 @@ def evaluate(
     seed: int = 0,
     env: EnvLike | None = None,
     env_kwargs: Keyed | None = None,
-    expert: Any = None,
+    expert: object = None,
     expert_return: float | None = None,
     mapping: Path | str | None = None,
     skip_bad: bool = False,

@@ -11,8 +11,10 @@ PUBLISHED = Path("weights/model.pth")
 DEFAULT_ENV = "Humanoid-v5"
 DEFAULT_EXPERT = Path("buffers/expert.pth")
 # The options that do not change how good a run's model is.
-NEUTRAL_OPTIONS = {"seed", "threads", "device", "deterministic", "quiet", "tracker", "expert"}
-NEUTRAL_OPTIONS |= {"keep_every", "save_seconds", "check", "diagnose"}
+NEUTRAL_OPTIONS = {
+    *("seed", "expert", "threads", "device", "deterministic"),
+    *("quiet", "tracker", "keep_every", "save_seconds", "check", "diagnose"),
+}
 
 
 def is_default_run(trainer: Trainer) -> bool:

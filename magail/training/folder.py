@@ -8,11 +8,10 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import filelock
 
-from magail.algo.learner import read_model
+from magail.algo.learner import StateDict, read_model
 from magail.base import storage
 from magail.base.errors import InputError
 from magail.config.run import Config
@@ -69,33 +68,41 @@ class RunFolder:
         """Let another process claim the folder."""
         self._lock.release(force=True)
 
-    def checkpoint(self, resume: bool) -> dict[str, Any] | None:
+    def checkpoint(self, resume: bool) -> StateDict | None:
         """What there is to resume. An earlier run is never started over."""
         found = [name for name in RUN_FILES if (self.path / name).exists()]
-        if found and not resume:
+        if not found:
+            return None
+        if not resume:
             raise InputError(
                 f"{self.path} already holds a run. Continue it with --resume, or choose another "
                 "--out."
             )
-        if found and "last.pth" not in found:
+        if "last.pth" not in found:
             raise InputError(
                 f"{self.path} holds {found[0]} but no last.pth, so it cannot be resumed. "
                 "Choose another --out."
             )
-        saved = read_model(self.last) if found else None
-        if saved is not None and "progress" not in saved:
+        saved = read_model(self.last)
+        if "progress" not in saved:
             raise InputError(f"{self.last} is a model, not a full checkpoint. Use it with --init.")
-        self._resumes = saved is not None
+        self._resumes = True
         return saved
 
     def set_damaged_aside(self) -> list[str]:
         """Only last.pth is needed to resume. Any other file that cannot be read is begun anew."""
-        readers: dict[str, Callable[[Path], object]] = {"model.pth": read_model}
-        readers |= {"progress.csv": read_numbers, FILE: lambda path: read_findings(path.parent)}
+        readers: dict[str, Callable[[Path], object]] = {
+            "model.pth": read_model,
+            "progress.csv": read_numbers,
+            FILE: lambda path: read_findings(path.parent),
+        }
         notes = []
-        for path in (self.path / name for name in readers if (self.path / name).exists()):
+        for name, read in readers.items():
+            path = self.path / name
+            if not path.exists():
+                continue
             try:
-                readers[path.name](path)
+                read(path)
             except InputError:
                 kept = storage.keep_aside(path)
                 notes.append(f"{path} is damaged, so it begins anew. It is kept as {kept}.")

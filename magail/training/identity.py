@@ -10,21 +10,24 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from magail.algo.learner import read_model
+from magail.algo.learner import StateDict, read_model
 from magail.base import storage
 from magail.base.errors import InputError
+from magail.base.text import Keyed
 from magail.buffers.formats.mapping import read_mapping
 from magail.config.run import FIELDS, PATH_OPTIONS, Config, RunConfig
 from magail.envs.body.file import MODEL_SUFFIXES, BodyFile, read_body
 
 # Options that say how a run is carried out, and not what it learns.
 MACHINE_OPTIONS = ("threads", "device", "deterministic")  # these can change the last digits
-INCIDENTAL = {"seed", "out", "resume", "quiet", "save_seconds", "keep_every", "check", "diagnose"}
-INCIDENTAL |= {"tracker", *MACHINE_OPTIONS}
+INCIDENTAL = {
+    *("seed", "out", "resume", "save_seconds", "keep_every"),
+    *("quiet", "check", "diagnose", "tracker"),
+    *MACHINE_OPTIONS,
+}
 
 Hashes = dict[str, str]  # SHA-256 digests, by the option that names the files
 
@@ -39,11 +42,11 @@ class Identity:
             that the run has.
     """
 
-    options: dict[str, Any]
+    options: Keyed
     contents: Hashes
 
     @classmethod
-    def of(cls, description: Mapping[str, Any], inputs: Hashes) -> "Identity":
+    def of(cls, description: StateDict, inputs: Hashes) -> "Identity":
         """Build it from a checkpoint or `Trainer.description`, and the run's `hash_inputs`."""
         config = Config.of(description["config"])
         options = {
@@ -94,7 +97,7 @@ def hash_inputs(run: RunConfig) -> Hashes:
     return hashes
 
 
-def hash_body(body: Mapping[str, Any]) -> str:
+def hash_body(body: StateDict) -> str:
     """Hash a body as a model stores it: its MJCF, its meshes and its config, but not its name."""
     blank = BodyFile(name="", xml="").to_dict()
     stated = [

@@ -10,6 +10,7 @@ from magail.policy import Model
 
 
 def start_from(algo: Learner, model: Model) -> None:
+    """Give each of a learner's actors the weights of the model's, which must have its shape."""
     members = algo.members
     if len(members) != len(model.actors):
         raise InputError(
@@ -22,13 +23,15 @@ def start_from(algo: Learner, model: Model) -> None:
 
 def _copy_actor(algo: Learner, its: Actor, model: Model) -> None:
     algo.spec.check_same_spaces(its.spec, str(model.path))
-    theirs = PPOConfig.pick(model.saved["config"])
-    differing = [key for key in SHAPE if getattr(theirs, key) != getattr(algo.config, key)]
+    theirs = vars(PPOConfig.pick(model.saved["config"]))
+    differing = [key for key in SHAPE if theirs[key] != vars(algo.config)[key]]
     if differing:
-        values = {key: np.ravel(getattr(theirs, key)) for key in differing}
-        flags = " ".join(f"--{key} {' '.join(map(str, v))}" for key, v in values.items())
+        flags = " ".join(
+            f"--{key} {' '.join(map(str, np.ravel(theirs[key])))}" for key in differing
+        )
         raise InputError(f"{model.path} has other layers than this run. Use {flags}")
-    if (ours := algo.actor).frame != its.frame or ours.inputs != its.inputs:
+    ours = algo.actor
+    if ours.frame != its.frame or ours.inputs != its.inputs:
         raise InputError(
             f"The policy of {model.path} sees {its.inputs} values, but this run's sees "
             f"{ours.inputs}. Give it that model's --env, --env-kwargs and --algo."

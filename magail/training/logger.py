@@ -28,10 +28,11 @@ class CsvLog:
         self.columns = ["steps"]
         if path.exists():
             rows = read_log(path)
-            self.columns = list(rows[0]) if rows else self.columns
-            self._rewrite(
-                [r for r in rows if keep_until is None or float(r["steps"]) <= keep_until]
-            )
+            if rows:
+                self.columns = list(rows[0])
+            if keep_until is not None:
+                rows = [row for row in rows if float(row["steps"]) <= keep_until]
+            self._rewrite(rows)
 
     def _rewrite(self, rows: list[dict[str, str]]) -> None:
         text = io.StringIO()
@@ -41,9 +42,13 @@ class CsvLog:
         storage.write_atomically(self.path, text.getvalue().encode())
 
     def write(self, row: dict[str, float]) -> None:
-        if (new := [key for key in row if key not in self.columns]) or not self.path.exists():
-            self.columns += new
-            self._rewrite(read_log(self.path) if self.path.exists() else [])
+        """Append a row of values by their columns."""
+        new = [key for key in row if key not in self.columns]
+        self.columns += new
+        if not self.path.exists():
+            self._rewrite([])
+        elif new:
+            self._rewrite(read_log(self.path))
         with open(self.path, "a", newline="", encoding="utf-8") as file:
             csv.DictWriter(file, self.columns).writerow(row)
 
@@ -78,10 +83,11 @@ def read_log(path: Path) -> list[dict[str, str]]:
 def read_numbers(path: Path) -> list[dict[str, float]]:
     """A log's rows without their gaps. There are none before the first is written."""
     with storage.reading(path, "a run's log"):
-        rows = read_log(path) if path.exists() else []
+        if not path.exists():
+            return []
         return [
             {key: float(text) for key, text in row.items() if text or key == "steps"}
-            for row in rows
+            for row in read_log(path)
         ]
 
 
@@ -89,6 +95,9 @@ class Logger:
     """Collects values with `record`, and writes them as one row with `dump`.
 
     Without a folder it writes nothing, and `dump` only returns the row.
+
+    Args:
+        resume_at: The step after which what the folder holds is dropped.
     """
 
     def __init__(self, folder: Path | str | None = None, resume_at: int | None = None) -> None:
@@ -105,9 +114,11 @@ class Logger:
             self._tables[""] = CsvLog(self.folder / "progress.csv", resume_at)
 
     def record(self, key: str, value: float) -> None:
+        """Keep a value for the next `dump`."""
         self._values[self._scope][key] = float(value)
 
     def histogram(self, key: str, values: Tensor, step: int) -> None:
+        """Write the distribution of `values` to TensorBoard."""
         if self._board is not None:
             self._board.histogram(key, values, step)
 
@@ -116,13 +127,15 @@ class Logger:
         """Keep each dump inside as raw/NAME/KEY, and give the next one outside mean/NAME/KEY."""
         if self._scope and self._scope != name:
             raise RuntimeError(f"accumulate_means({name!r}) cannot nest in {self._scope!r}.")
-        outer, self._scope = self._scope, name
+        outer = self._scope
+        self._scope = name
         try:
             yield
         finally:
             self._scope = outer
 
     def dump(self, step: int = 0) -> dict[str, float]:
+        """Write what was recorded as the row of that step, and return the row."""
         values = self._values.pop(self._scope, {})
         if self._scope:
             for key, value in values.items():
@@ -141,5 +154,6 @@ class Logger:
         return row
 
     def close(self) -> None:
+        """Close the files."""
         if self._board is not None:
             self._board.close()

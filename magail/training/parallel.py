@@ -1,13 +1,12 @@
 """What a run does differently under several ranks: sharing out, agreeing and resuming."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from magail.algo import distributed
-from magail.algo.learner import Learner, Metrics
+from magail.algo.learner import Learner, Metrics, StateDict
 from magail.base.errors import InputError
 from magail.base.options import flag
 from magail.base.storage import on_cpu
@@ -33,7 +32,7 @@ def rank_seed(seed: int, steps: int = 0) -> int:
     return int(np.random.SeedSequence([seed, distributed.rank(), steps]).generate_state(1)[0])
 
 
-def check_agreement(description: Mapping[str, Any]) -> None:
+def check_agreement(description: StateDict) -> None:
     """Refuse ranks that differ in their options, their data or their body."""
     own = {flag(k): v for k, v in description["config"].items() if k not in OF_A_MACHINE}
     own["their data"] = [file | {"name": "", "content": ""} for file in description["data"]]
@@ -41,10 +40,13 @@ def check_agreement(description: Mapping[str, Any]) -> None:
     own["their version of magail"] = description["versions"]["magail"]
     first, *others = distributed.gather(own)
     for rank, other in enumerate(others, 1):
-        for key in (key for key in first if first[key] != other.get(key)):
-            values = f": {first[key]} and {other.get(key)}" if key.startswith("--") else ""
+        differing = [key for key in first if first[key] != other.get(key)]
+        if differing:
+            what = differing[0]
+            if what.startswith("--"):
+                what += f": {first[what]} and {other.get(what)}"
             raise InputError(
-                f"Ranks 0 and {rank} differ in {key}{values}. Give all the same command and files."
+                f"Ranks 0 and {rank} differ in {what}. Give all the same command and files."
             )
 
 
@@ -68,7 +70,7 @@ def merged(rows: Sequence[Metrics]) -> Metrics:
     return {key: total / counts[key] for key, total in totals.items()}
 
 
-def gather_progress(algo: Learner) -> dict[str, Any]:
+def gather_progress(algo: Learner) -> StateDict:
     """What each rank alone knows, as entries of last.pth. Only rank 0's answer is whole."""
     own = {
         "progress": {name: on_cpu(part.state_dict()) for name, part in algo.resume_state().items()},
@@ -79,14 +81,15 @@ def gather_progress(algo: Learner) -> dict[str, Any]:
     return first | {"other_ranks": others}
 
 
-def restore(algo: Learner, saved: dict[str, Any]) -> None:
+def restore(algo: Learner, saved: StateDict) -> None:
     """Resume. With another number of ranks than before, the episodes begin afresh."""
-    each = [saved, *saved.get("other_ranks", [])]
-    own, same = each[distributed.rank() % len(each)], len(each) == distributed.world_size()
+    of_ranks = [saved, *saved.get("other_ranks", [])]
+    own = of_ranks[distributed.rank() % len(of_ranks)]
+    same_ranks = len(of_ranks) == distributed.world_size()
     for name, part in algo.resume_state().items():
-        if same or name.startswith(("replay", "rehearsal")):
+        if same_ranks or name.startswith(("replay", "rehearsal")):
             part.load_state_dict(own["progress"][name])
     algo.load_state_dict(saved | {"generator": own["generator"]})
     torch.set_rng_state(own["torch_rng"])
-    if not same:
+    if not same_ranks:
         algo.generator.manual_seed(rank_seed(algo.config.seed, algo.steps))

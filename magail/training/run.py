@@ -4,24 +4,22 @@ import contextlib
 import copy
 import math
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from magail.algo import distributed
 from magail.algo.distributed import broadcast, fail_together
-from magail.algo.learner import Metrics, read_model
+from magail.algo.learner import Metrics, StateDict, read_model
 from magail.base import storage
 from magail.base.errors import InputError, TrainingError
 from magail.base.terminal import printable
 from magail.config.parts import with_clips
+from magail.config.run import Config
 from magail.diagnosis.findings import Finding
 from magail.envs.source import EnvLike
 from magail.experts.records import same_data
@@ -33,6 +31,7 @@ from magail.training.logger import Logger
 from magail.training.progress import Progress
 from magail.training.selection import Selection, criterion_of
 from magail.training.settings import Request, resolve
+from magail.training.signals import DeferredSignals
 from magail.training.trackers import Tracker
 from magail.training.trainer import Callback, Trainer, stops
 from magail.training.watchdog import Watchdog
@@ -49,6 +48,8 @@ FRESH_EPISODES = (
 
 @dataclass(frozen=True)
 class Result:
+    """What `train` returns."""
+
     folder: Path
     model: Path  # the selected policy's file
     policy: Policy | TeamPolicy  # and that policy
@@ -59,11 +60,11 @@ class Result:
 
 def train(
     env: EnvLike | None = None,
-    expert: Any = None,
-    algo: Any = None,
+    expert: object = None,
+    algo: type | str | None = None,
     *,
     callback: Callback | Sequence[Callback] = (),
-    **options: Any,
+    **options: object,
 ) -> Result:
     """`train.py` as a function: each flag is a keyword, and the presets are the same.
 
@@ -72,67 +73,76 @@ def train(
     """
     distributed.join()
     request = fail_together(lambda: Request(env=env, expert=expert, algo=algo, **options))
-    out, resume = request.values.get("out"), request.values.get("resume", False)
+    out = request.values.get("out")
+    resume = request.values.get("resume", False)
     if resume and not out:
         raise InputError("--resume needs the run's folder. Pass it as --out.")
     with contextlib.ExitStack() as stack:
-
-        def claim(folder: RunFolder) -> dict[str, Any] | None:
-            stack.callback(folder.release)
-            folder.claim()
-            return folder.checkpoint(resume)
-
-        # Rank 0 alone reads and writes the folder, so the machines need not share a disk.
-        first = distributed.rank() == 0
-        found = RunFolder(Path(out)) if first and out and Path(out).exists() else None
-        saved = broadcast(fail_together(lambda: claim(found) if found else None))
+        claim = _Claim(stack, out, resume)
+        saved = broadcast(fail_together(claim.existing_run))
         settings = fail_together(lambda: resolve(request, saved))
         trainer = stack.enter_context(Trainer.from_settings(settings))
         criterion = criterion_of(trainer)
-
-        def create() -> RunFolder:
-            folder = RunFolder(Path(out)) if out else RunFolder.new(settings.config)
-            if claim(folder) is not None:
-                raise InputError(f"Another run has just used {folder.path}. Run the command again.")
-            return folder
-
         # Only now, with all input accepted, does anything appear on disk.
-        own = fail_together(lambda: (found or create()) if first else None)
-        path = broadcast(own.path if own else Path())
+        fail_together(lambda: claim.create(settings.config))
+        path = broadcast(claim.folder.path if claim.folder else Path())
         callbacks = [callback] if callable(callback) else list(callback)
-        run = Run(trainer, own or RunFolder(path), criterion, callbacks)
+        run = Run(trainer, claim.folder or RunFolder(path), criterion, callbacks)
         stack.callback(run.progress.close)
         return run.complete(saved)
 
 
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Note the first SIGINT or SIGTERM, for the loop to act on. A second Ctrl-C acts at once."""
-    received: list[int] = []
+@dataclass
+class _Claim:
+    """The run's folder, held until `stack` closes.
 
-    def note(number: int, _: object) -> None:
-        if number == signal.SIGINT and received and time.monotonic() - first[0] > 1:
-            raise KeyboardInterrupt
-        received.append(number)
-        first.append(time.monotonic())
+    Rank 0 alone reads and writes it, so the machines need not share a disk.
+    """
 
-    first: list[float] = []
-    allowed = threading.current_thread() is threading.main_thread()
-    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if allowed}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    stack: contextlib.ExitStack
+    out: str | None
+    resume: bool
+    folder: RunFolder | None = None
+
+    def existing_run(self) -> StateDict | None:
+        """Hold `out` if it exists, and return the checkpoint that is to be resumed there."""
+        if distributed.rank() == 0 and self.out and Path(self.out).exists():
+            return self._hold(RunFolder(Path(self.out)))
+        return None
+
+    def create(self, config: Config) -> None:
+        """Make the folder, unless one is held already."""
+        if distributed.rank() != 0 or self.folder:
+            return
+        folder = RunFolder(Path(self.out)) if self.out else RunFolder.new(config)
+        if self._hold(folder) is not None:
+            raise InputError(f"Another run has just used {folder.path}. Run the command again.")
+
+    def _hold(self, folder: RunFolder) -> StateDict | None:
+        self.folder = folder
+        self.stack.callback(folder.release)
+        folder.claim()
+        return folder.checkpoint(self.resume)
 
 
 class Run:
+    """A trainer in its folder, from the first step or a checkpoint to the end.
+
+    Every rank has one, and only that of rank 0 writes.
+
+    Args:
+        criterion: The name of that by which model.pth is selected.
+    """
+
     def __init__(
         self, trainer: Trainer, folder: RunFolder, criterion: str, callbacks: list[Callback]
     ) -> None:
-        self.trainer, self.folder, self.selection = trainer, folder, Selection(criterion)
+        self.trainer = trainer
+        self.folder = folder
+        self.selection = Selection(criterion)
         self.callbacks = callbacks
-        self.algo, self.options = trainer.algo, trainer.config.run
+        self.algo = trainer.algo
+        self.options = trainer.config.run
         self.writes = distributed.rank() == 0
         self.progress = Progress(self.options.quiet or not self.writes)
         self.has_model = broadcast(folder.model.exists())
@@ -141,14 +151,17 @@ class Run:
         self.ended_by_callback = False
         self.watchdog: Watchdog | None = None
         self.tracker: Tracker | None = None
-        self._started = self._saved = time.monotonic()
+        self._started = time.monotonic()
+        self._saved = self._started
 
     @property
     def seconds(self) -> float:
+        """How long it has trained, over all of its resumptions."""
         return time.monotonic() - self._started
 
-    def complete(self, saved: dict[str, Any] | None) -> Result:
-        with self._tracked(), _deferred_signals() as signals:
+    def complete(self, saved: StateDict | None) -> Result:
+        """Train to the end, from the checkpoint `saved` if there is one."""
+        with self._tracked(), DeferredSignals() as signals:
             try:
                 self._open(saved)
                 trained = self._loop(signals)
@@ -157,11 +170,10 @@ class Run:
                     raise
                 advice = f"The last good checkpoint is {self.folder.last}."
                 raise TrainingError(f"{error} {advice}") from error
-        if signals and not self._finished():
+        if signals.received and not self._finished():
             advice = f"Continue with: --out {self.folder.path} --resume"
             self.progress.say(f"stopped at step {self.algo.steps}. {advice}")
-        if signals:
-            raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])
+        signals.raise_if_received()
         if self.stalled:
             self.progress.say(
                 f"ended at step {self.algo.steps:,}, as the selected policy has not improved since "
@@ -172,12 +184,20 @@ class Run:
         self.progress.say(f"the selected policy is {self.folder.model}")
         if trained and self.writes and self._finished() and is_default_run(self.trainer):
             self._publish()
-        model = self.folder.model
+        return Result(
+            folder=self.folder.path,
+            model=self.folder.model,
+            policy=self._selected_policy(),
+            steps=self.algo.steps,
+            metrics=self.row,
+            warnings=tuple(self.watchdog.findings) if self.watchdog else (),
+        )
+
+    def _selected_policy(self) -> Policy | TeamPolicy:
+        weights = read_model(self.folder.model)["policy"] if self.writes else {}
         network = copy.deepcopy(self.algo.policy).cpu()  # with a subclass's own layers
-        policy = self.trainer.scenario.policy_of(network)
-        policy.actor.load_state_dict(broadcast(read_model(model)["policy"] if self.writes else {}))
-        findings = tuple(self.watchdog.findings if self.watchdog else ())
-        return Result(self.folder.path, model, policy, self.algo.steps, self.row, findings)
+        network.load_state_dict(broadcast(weights))
+        return self.trainer.scenario.policy_of(network)
 
     @contextlib.contextmanager
     def _tracked(self) -> Iterator[None]:
@@ -187,10 +207,15 @@ class Run:
             yield
             failed = False
         finally:
-            if self.tracker:
-                names = {key: getattr(self.options, key) for key in ("env", "algo")}
-                own = [f"--{key}={name}" for key, name in names.items() if ":" in name]
-                self.tracker.close(failed, own if self._finished() and not failed else None)
+            if self.tracker and self._finished() and not failed:
+                self.tracker.close(failed, film_with=self._flags_to_import())
+            elif self.tracker:
+                self.tracker.close(failed)
+
+    def _flags_to_import(self) -> list[str]:
+        """What `eval` must be told, as a model never causes an import."""
+        names = {"env": self.options.env, "algo": self.options.algo}
+        return [f"--{key}={name}" for key, name in names.items() if ":" in name]
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -201,12 +226,13 @@ class Run:
             file = error.filename or self.folder.path
             raise TrainingError(f"{file} cannot be written: {error.strerror}.") from error
 
-    def _open(self, saved: dict[str, Any] | None) -> None:
+    def _open(self, saved: StateDict | None) -> None:
         trainer = self.trainer
         for note in trainer.notes:
             self.progress.say(f"note: {note}")
-        for message in trainer.ignored if self.writes else ():
-            print(printable(f"warning: {message}", sys.stderr), file=sys.stderr)
+        if self.writes:
+            for message in trainer.ignored:
+                print(printable(f"warning: {message}", sys.stderr), file=sys.stderr)
         if saved is None:
             self._save()  # first of all, so that a run killed at any moment can be resumed
         else:
@@ -220,17 +246,20 @@ class Run:
                 trainer.logger = Logger(self.folder.path, self.algo.steps if saved else None)
                 self.watchdog = Watchdog(trainer, self.folder.path)
         if self.writes and self.options.tracker != "none":
-            described = trainer.description()
-            config = described["config"]
-            config |= config.pop("method_options")
-            config["expert"] = [file["name"] for file in described["data"]]
-            self.tracker = Tracker(self.options.tracker, self.folder.path, config)
+            self.tracker = self._new_tracker()
         ranks = distributed.world_size()
         several = f", with {ranks} ranks" if ranks > 1 else ""
         what = f"{self.options.algo} on {self.options.env}"
         self.progress.say(f"training {what} in {self.folder.path}{several}")
         limit = 60 * self.options.minutes or math.inf
         self.progress.start(self.algo.steps, self.options.steps, limit - self.seconds)
+
+    def _new_tracker(self) -> Tracker:
+        description = self.trainer.description()
+        config = description["config"]
+        config |= config.pop("method_options")
+        config["expert"] = [file["name"] for file in description["data"]]
+        return Tracker(self.options.tracker, self.folder.path, config)
 
     def _finished(self) -> bool:
         out_of_time = 0 < self.options.minutes * 60 <= self.seconds
@@ -241,41 +270,47 @@ class Run:
     def _has_stalled(self) -> bool:
         return self.selection.has_stalled(self.algo.steps, self.options.patience)
 
-    def _loop(self, signals: list[int]) -> bool:
+    def _loop(self, signals: DeferredSignals) -> bool:
         """Train until something ends the run. Returns whether there was anything left to do."""
-        trainer, options = self.trainer, self.options
         if broadcast(self._finished()) and self.has_model:
             return False
-        while True:
-            before = self.algo.steps
-            metrics = trainer.iterate()
-            due = time.monotonic() - self._saved >= options.save_seconds
-            # Clocks and signals differ between ranks, and all must take the same way from here.
-            flags = distributed.gather((self._finished(), due, max(signals, default=0)))
-            ending, saving, stop = map(max, zip(*flags, strict=True))
-            if stop and not signals:
-                signals.append(stop)
-            if ending or _crossed(before, self.algo.steps, options.eval_every):
-                metrics |= self._evaluate()
-                self.stalled = not ending and self._has_stalled()
-                ending |= self.stalled
-            elif stop and not self.has_model:
-                metrics |= self._evaluate(provisional=True)
-            if _crossed(before, self.algo.steps, options.keep_every):
-                self._write(self.folder.path / f"model-{self.algo.steps}.pth")
-            if self.watchdog and options.diagnose:
-                with self._writing():
-                    metrics |= self.watchdog.watch(metrics, self.algo.steps)
-            self._log(metrics)
-            answers = [stops(callback, self.row) for callback in self.callbacks]
-            stopped = bool(answers) and any(distributed.gather(any(answers)))
-            self.ended_by_callback = stopped
-            if stopped and "Eval/return" not in metrics:
-                self._log(self._evaluate())
-            if ending or stopped or stop or saving:
-                self._save()
-            if ending or stopped or stop:
-                return True
+        while self._advance(signals):
+            pass
+        return True
+
+    def _advance(self, signals: DeferredSignals) -> bool:
+        """One update, with all that is due after it. Returns whether the run goes on."""
+        options = self.options
+        before = self.algo.steps
+        metrics = self.trainer.iterate()
+        save_is_due = time.monotonic() - self._saved >= options.save_seconds
+        # Clocks and signals differ between ranks, and all must take the same way from here.
+        of_ranks = distributed.gather((self._finished(), save_is_due, signals.received))
+        finished, save_is_due, interruption = map(max, zip(*of_ranks, strict=True))
+        if interruption and not signals.received:
+            signals.note(interruption)
+
+        if finished or _crossed(before, self.algo.steps, options.eval_every):
+            metrics |= self._evaluate()
+            self.stalled = not finished and self._has_stalled()
+            finished = finished or self.stalled
+        elif interruption and not self.has_model:
+            metrics |= self._evaluate(provisional=True)
+        if _crossed(before, self.algo.steps, options.keep_every):
+            self._write(self.folder.path / f"model-{self.algo.steps}.pth")
+        if self.watchdog and options.diagnose:
+            with self._writing():
+                metrics |= self.watchdog.watch(metrics, self.algo.steps)
+        self._log(metrics)
+
+        answers = [stops(callback, self.row) for callback in self.callbacks]
+        self.ended_by_callback = bool(answers) and any(distributed.gather(any(answers)))
+        if self.ended_by_callback and "Eval/return" not in metrics:
+            self._log(self._evaluate())
+        ends = finished or self.ended_by_callback or interruption
+        if ends or save_is_due:
+            self._save()
+        return not ends
 
     def _log(self, metrics: Metrics) -> None:
         timing = {"seconds": self.seconds}
@@ -292,26 +327,27 @@ class Run:
 
         A provisional model yields to any later one, so an interruption cannot change the choice.
         """
-        selection, steps = self.selection, self.algo.steps
-        to_beat = selection.rank_to_beat(
-            bool(self.options.patience and self.options.trial_episodes)
-        )
+        selection = self.selection
+        steps = self.algo.steps
+        thrifty = bool(self.options.patience and self.options.trial_episodes)
+        to_beat = selection.rank_to_beat(thrifty)
 
         def is_best(metrics: Metrics) -> bool:
             return selection.rank_of(metrics, steps) >= to_beat
 
-        choosing = not provisional and selection.criterion != "last"
-        metrics = self.trainer.evaluate(is_best if choosing else None)
+        if provisional or selection.criterion == "last":
+            metrics = self.trainer.evaluate()
+        else:
+            metrics = self.trainer.evaluate(promising=is_best)
         if provisional or is_best(metrics):
             rank = -math.inf if provisional else selection.rank_of(metrics, steps)
             self._write(self.folder.model, **selection.accept(rank, metrics, steps))
             self.has_model = True
         return metrics
 
-    def _write(self, path: Path, **extras: Any) -> None:
+    def _write(self, path: Path, **extras: object) -> None:
         for name, part in self.algo.parts().items():
-            weights = part.parameters() if isinstance(part, torch.nn.Module) else ()
-            if not all(one.isfinite().all() for one in weights):
+            if isinstance(part, torch.nn.Module) and not _is_finite(part):
                 raise TrainingError(f"Training stopped: the weights of {name} became non-finite.")
         if self.writes:
             state = self.trainer.model_state() | {"seconds": self.seconds} | extras
@@ -319,10 +355,11 @@ class Run:
                 storage.save(path, storage.MODEL, state)
 
     def _save(self) -> None:
+        """Write last.pth. Unlike a model, it has the full paths of the files that the run reads."""
         config = self.trainer.description()["config"]
-        config |= {"expert": tuple(str(Path(p).resolve()) for p in self.options.expert)}
-        for key in ("reward", "mapping"):
-            config[key] = config[key] and str(Path(getattr(self.options, key)).resolve())
+        config["expert"] = tuple(map(_absolute, self.options.expert))
+        config["reward"] = self.options.reward and _absolute(self.options.reward)
+        config["mapping"] = self.options.mapping and _absolute(self.options.mapping)
         config["discriminators"] = with_clips(self.options.discriminators, os.path.realpath)
         simulating = self.trainer.env.seconds_simulating if self.trainer.env else 0.0
         progress = parallel.gather_progress(self.algo)
@@ -336,7 +373,7 @@ class Run:
         )
         self._saved = time.monotonic()
 
-    def _restore(self, saved: dict[str, Any]) -> None:
+    def _restore(self, saved: StateDict) -> None:
         if not same_data(saved["data"], self.trainer.description()["data"]):
             names = ", ".join(file["name"] for file in saved["data"]) or "no data"
             raise InputError(
@@ -365,5 +402,14 @@ class Run:
         self.progress.say(f"copied it to {PUBLISHED}{aside}", always=True)
 
 
+def _is_finite(module: torch.nn.Module) -> bool:
+    return all(weights.isfinite().all() for weights in module.parameters())
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).resolve())
+
+
 def _crossed(before: int, after: int, every: int) -> bool:
+    """Whether a multiple of `every` steps has just been passed. With 0, none ever is."""
     return every > 0 and after // every > before // every

@@ -15,7 +15,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 from tqdm import tqdm
 
@@ -23,32 +23,44 @@ from magail.algo.learner import Metrics
 from magail.base import storage
 from magail.base.errors import first_line, require
 from magail.base.terminal import printable
+from magail.base.text import Keyed
 
-FILE, PROJECT = "trackers.json", "magail"
+FILE = "trackers.json"
+PROJECT = "magail"
 SEND_SECONDS = 2.0  # between batches of rows
-FILM_SECONDS, CLOSING_SECONDS = 300.0, 120.0  # the longest that the end of a run waits for each
+# The longest that the end of a run waits for its video, and for the tracker.
+FILM_SECONDS = 300.0
+CLOSING_SECONDS = 120.0
+
+T = TypeVar("T")
 
 
 class Client(Protocol):
+    """A run at a tracker. It is made from the run's folder, its config, and its `id` if known."""
+
     id: str
 
-    def log(self, rows: Sequence[Metrics]) -> None: ...
+    def log(self, rows: Sequence[Metrics]) -> None:
+        """Send rows of the log."""
 
-    def finish(self, files: Sequence[Path], failed: bool) -> None: ...
+    def finish(self, files: Sequence[Path], failed: bool) -> None:
+        """Upload the files, and end the run."""
 
 
-class WandB:
-    def __init__(self, folder: Path, config: dict[str, Any], known: str) -> None:
-        self.wandb = wandb = require("wandb", "wandb", "--tracker wandb")
+class WandB(Client):
+    """A run in Weights & Biases."""
+
+    def __init__(self, folder: Path, config: Keyed, known: str) -> None:
+        self.wandb = require("wandb", "wandb", "--tracker wandb")
         self.id = known or uuid.uuid4().hex[:12]
-        self.run = wandb.init(
+        self.run = self.wandb.init(
             project=os.environ.get("WANDB_PROJECT", PROJECT),
             name=os.environ.get("WANDB_NAME", _name(folder)),
             dir=os.environ.get("WANDB_DIR", str(folder)),
             id=self.id,
             resume="allow",
             reinit="create_new",
-            settings=wandb.Settings(console="off", silent=True),
+            settings=self.wandb.Settings(console="off", silent=True),
         )
         self.run.config.update(config, allow_val_change=True)
         # Not W&B's own step, which cannot go back to a checkpoint's.
@@ -69,18 +81,22 @@ class WandB:
             self.run.finish(exit_code=int(failed))
 
 
-class MLflow:
-    MOST = 1000, 100  # metrics and parameters in one request
+class MLflow(Client):
+    """A run in MLflow."""
 
-    def __init__(self, folder: Path, config: dict[str, Any], known: str) -> None:
+    MOST_METRICS = 1000  # in one request
+    MOST_PARAMETERS = 100
+
+    def __init__(self, folder: Path, config: Keyed, known: str) -> None:
         mlflow = require("mlflow", "mlflow", "--tracker mlflow")
-        self.client, self.entities = mlflow.MlflowClient(), mlflow.entities
+        self.client = mlflow.MlflowClient()
+        self.entities = mlflow.entities
         self.id = known or self._new_run(_name(folder))
         self.client.update_run(self.id, "RUNNING")
         stored = self.client.get_run(self.id).data.params
         new = [self.entities.Param(k, str(v)) for k, v in config.items() if k not in stored]
-        for first in range(0, len(new), self.MOST[1]):
-            self.client.log_batch(self.id, params=new[first : first + self.MOST[1]])
+        for first in range(0, len(new), self.MOST_PARAMETERS):
+            self.client.log_batch(self.id, params=new[first : first + self.MOST_PARAMETERS])
         for key in stored.keys() & config.keys():  # a parameter can never change
             if stored[key] != str(config[key]):
                 self.client.set_tag(self.id, f"resumed_with.{key}", str(config[key]))
@@ -90,7 +106,8 @@ class MLflow:
         try:
             experiment = self.client.create_experiment(title)
         except Exception:  # creating comes first, as runs that start together would race
-            if (found := self.client.get_experiment_by_name(title)) is None:
+            found = self.client.get_experiment_by_name(title)
+            if found is None:
                 raise
             experiment = found.experiment_id
         return str(self.client.create_run(experiment, run_name=name).info.run_id)
@@ -102,8 +119,8 @@ class MLflow:
             for row in rows
             for key, value in row.items()
         ]
-        for first in range(0, len(metrics), self.MOST[0]):
-            self.client.log_batch(self.id, metrics[first : first + self.MOST[0]])
+        for first in range(0, len(metrics), self.MOST_METRICS):
+            self.client.log_batch(self.id, metrics[first : first + self.MOST_METRICS])
 
     def finish(self, files: Sequence[Path], failed: bool) -> None:
         for file in files:
@@ -111,7 +128,7 @@ class MLflow:
         self.client.set_terminated(self.id, "FAILED" if failed else "FINISHED")
 
 
-CLIENTS: dict[str, Callable[[Path, dict[str, Any], str], Client]] = {
+CLIENTS: dict[str, Callable[[Path, Keyed, str], Client]] = {
     "wandb": WandB,
     "mlflow": MLflow,
 }
@@ -122,10 +139,15 @@ def _name(folder: Path) -> str:
 
 
 class Tracker:
-    """The run's id at each tracker is kept in its folder, so that a resumed run continues it."""
+    """Sends a run to the tracker of one `kind`, among `CLIENTS`.
 
-    def __init__(self, kind: str, folder: Path, config: dict[str, Any]) -> None:
-        self.kind, self.folder, self._warned = kind, folder, False
+    The run's id at each tracker is kept in its folder, so that a resumed run continues it.
+    """
+
+    def __init__(self, kind: str, folder: Path, config: Keyed) -> None:
+        self.kind = kind
+        self.folder = folder
+        self._warned = False
         self._rows: queue.SimpleQueue[Metrics] = queue.SimpleQueue()
         self._closing = threading.Event()
         self._ending: tuple[list[Path], bool] = ([], True)
@@ -133,6 +155,7 @@ class Tracker:
         self._thread.start()
 
     def log(self, row: Metrics) -> None:
+        """Queue a row of the log."""
         if self._thread.is_alive():
             self._rows.put(row)
 
@@ -149,7 +172,8 @@ class Tracker:
 
     def _film(self, flags: Sequence[str]) -> list[Path]:
         """In a process of its own, which can still choose its OpenGL back end, and may crash."""
-        video, model = self.folder / "video.mp4", self.folder / "model.pth"
+        video = self.folder / "video.mp4"
+        model = self.folder / "model.pth"
         command = [sys.executable, "-m", "magail", "eval", f"--model={model}", f"--video={video}"]
         command += ["--episodes=1", "--video-seconds=5", "--video-width=320", *flags]
         paths = {"PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)}
@@ -162,8 +186,9 @@ class Tracker:
         _say(f"note: {self.kind} gets no video. {cause.removeprefix('error: ')}")
         return []
 
-    def _work(self, config: dict[str, Any]) -> None:
-        if (client := self._attempt(lambda: self._start(config))) is None:
+    def _work(self, config: Keyed) -> None:
+        client = self._attempt(lambda: self._start(config))
+        if client is None:
             return
         closing = False
         while not closing:
@@ -171,8 +196,9 @@ class Tracker:
             self._attempt(lambda: client.log([self._rows.get() for _ in range(self._rows.qsize())]))
         self._attempt(lambda: client.finish(*self._ending))
 
-    def _start(self, config: dict[str, Any]) -> Client:
-        path, ids = self.folder / FILE, {}
+    def _start(self, config: Keyed) -> Client:
+        path = self.folder / FILE
+        ids = {}
         if path.exists():
             with storage.reading(path, "a run's tracker ids"):
                 content = json.loads(path.read_bytes())
@@ -183,7 +209,7 @@ class Tracker:
         storage.write_atomically(path, json.dumps(content).encode())
         return client
 
-    def _attempt(self, action: Callable[[], Any]) -> Any:
+    def _attempt(self, action: Callable[[], T]) -> T | None:
         try:
             return action()
         except Exception as error:

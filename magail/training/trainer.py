@@ -8,7 +8,7 @@ import platform
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import gymnasium
 import mujoco
@@ -245,7 +245,8 @@ class Trainer:
 
     def description(self) -> StateDict:
         """The options, data and body. Paths shrink to names, as models get passed around."""
-        config: dict[str, Any] = self.config.flat() | {"out": "", "expert": ()}
+        config = self.config.flat()
+        config.update(out="", expert=())
         for key in ("init", "reward", "mapping", "body"):
             config[key] = Path(config[key]).name
         config["discriminators"] = with_clips(config["discriminators"], os.path.basename)

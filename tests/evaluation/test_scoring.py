@@ -17,6 +17,7 @@ from PIL import Image
 from support import ROOT, finish, record, start
 
 import magail
+from magail.base import storage
 from magail.config.run import RunConfig
 from magail.evaluation.metrics import motion as motion_metrics
 from magail.experts.load import load_expert
@@ -47,7 +48,7 @@ def test_the_shipped_demonstrations():
     demos = magail.read_demonstrations(EXPERT)
     assert len(demos.lengths) >= 10 and min(demos.returns) >= 9000 and EXPERT.stat().st_size < 10e6
     assert (demos.env_id, demos.dt) == ("Humanoid-v5", pytest.approx(0.015))
-    assert torch.load(MODEL)["data"][0]["sha256"] == magail.storage.sha256(EXPERT)
+    assert torch.load(MODEL)["data"][0]["sha256"] == storage.sha256(EXPERT)
 
 
 def test_the_shipped_walker_follows_a_direction_that_changes():
