@@ -2,7 +2,7 @@
 
 from magail.base.lazy import exports
 
-_METHODS = ("ADD", "AIRL", "AMP", "BC", "GAIL", "ICCGAN", "MAGAIL", "PPO", "Track")
+_METHODS = ("ADD", "AIRL", "AMP", "BC", "DAC", "GAIL", "ICCGAN", "MAGAIL", "PPO", "Track")
 _HOMES = {name: f".{name.lower()}" for name in _METHODS}
 _HOMES |= {"PPOConfig": ".config", "DiscConfig": ".config"}
 _HOMES |= {"GAILDiscrim": ".magail", "Normalizer": ".normalizer"}

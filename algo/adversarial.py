@@ -47,6 +47,13 @@ class Adversarial(RolloutLearner):
     buffer_exp: Any
     disc_config: DiscConfig
     disc: Any
+    # Whether the discriminator may train while the actor does. It is not inherited, as a
+    # subclass's features or loss may read the actor.
+    disc_ignores_actor: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.disc_ignores_actor = vars(cls).get("disc_ignores_actor", False)
 
     @classmethod
     def build(cls, inputs: Inputs, **more: Any) -> Self:
@@ -172,14 +179,7 @@ for _name in DISC_OPTIONS:
 class AdversarialPPO(Adversarial, PPO):
     """Trains the discriminator and then PPO, or with `overlap_disc` both at once."""
 
-    # Whether the discriminator may train while the actor does. It is not inherited, as a
-    # subclass's features or loss may read the actor.
-    disc_ignores_actor: ClassVar[bool] = False
     _disc_is_due = False
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        cls.disc_ignores_actor = vars(cls).get("disc_ignores_actor", False)
 
     def update(self) -> Metrics:
         if self.disc_config.overlap_disc:

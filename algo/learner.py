@@ -13,7 +13,7 @@ from torch import Tensor
 
 from magail.base import storage
 from magail.base.errors import InputError
-from magail.base.migrations import rename_env, upgraded
+from magail.base.migrations import upgrade_model
 from magail.base.options import declared_options
 from magail.buffers.demos.symmetric import Blocks
 from magail.envs.protocol import BatchedEnv, EnvSpec, Stage
@@ -60,10 +60,7 @@ def read_model(path: Path) -> StateDict:
     saved = storage.load_torch(path)
     if isinstance(saved, dict) and saved.get("format") == storage.MODEL:
         storage.check_version(path, storage.MODEL, saved.get("version"))
-        if saved["version"] < 3 and isinstance(saved.get("config"), dict):
-            iccgan = "0.encoder.gru.weight_ih_l0" in saved.get("disc", ())
-            saved["config"] = upgraded(saved["config"], iccgan)
-        rename_env(saved)
+        upgrade_model(saved)
         return saved
     if isinstance(saved, dict) and "state" in saved:
         raise InputError(f"{path} holds demonstrations, not a model. Pass it as --expert.")
@@ -119,7 +116,7 @@ class Learner(abc.ABC):
     A subclass declares an option of its own as `name: float = option(...)`, and reads `self.name`.
     """
 
-    preset_sections = ""  # of presets.yaml, in the order that they apply, with spaces between
+    preset_sections = ""  # of the preset files, in the order that they apply, parted by spaces
     defaults: ClassVar[dict[str, Any]] = {}  # where they are not those of the config classes
     options: ClassVar[frozenset[str]] = PPO_OPTIONS | DISC_OPTIONS  # the ones that it reads
     expert_kind = "none"  # or "steps", "motion" clips, or clips by body "parts"

@@ -7,7 +7,7 @@ from magail.base.lazy import exports
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    ".algo": "ADD AIRL AMP BC GAIL GAILDiscrim ICCGAN MAGAIL Normalizer PPO Track",
+    ".algo": "ADD AIRL AMP BC DAC GAIL GAILDiscrim ICCGAN MAGAIL Normalizer PPO Track",
     ".algo.learner": "Learner",
     ".algo.networks.actor": "Actor",
     ".base.options": "option",

@@ -12,13 +12,16 @@ import magail.envs
 PACKAGE = """
 train evaluate collect load_policy export sweep report read_demonstrations crowd_env option
 Trainer Learner PPO MAGAIL GAIL AIRL AMP ICCGAN GAILDiscrim Normalizer Transitions
-LearnedRewardWrapper InputError TrainingError envs.BatchedEnv envs.Step
+LearnedRewardWrapper InputError TrainingError DAC Stage
+envs.BatchedEnv envs.Step envs.Term envs.Event envs.Outcome
+envs.Task.add_reward envs.Task.add_penalty envs.Task.add_event
 """
 TRAINER = "train_gen train_disc save findings algo logger.dump logger.accumulate_means"
 METHOD = """
 disc_loss features make_actor make_critic make_disc parts iterate attach collect update update_ppo
 update_disc rewards save_models load_models defaults needs_actions uses_env expert env make_env
 generator steps spec config actor critic buffer disc normalizer replay optim_actor.descend
+stage actor_losses
 disc_coef disc_grad_penalty disc_logit_reg disc_weight_decay
 actor.trunk actor.linear actor.inputs actor.use_trunk
 disc.trunk disc.linear disc.get_disc_logit_weights disc.get_disc_weights disc.calculate_reward

@@ -9,6 +9,7 @@ from magail.envs.protocol import EnvSpec
 
 # The logit of a choice that cannot be made. An infinite one would make a NaN of the entropy.
 NEVER = -1e9
+HUBER_WIDTH = 0.1  # the error, of an action scaled to [-1, 1], beyond which a robust loss is linear
 
 
 def _without_illegal(logits: Tensor, legal: Tensor | None) -> Tensor:
@@ -89,6 +90,21 @@ class Gaussian(nn.Module):
         """Lower each log standard deviation to that, if it is higher."""
         self.log_std.clamp_(max=log_std)
 
+    @torch.no_grad()
+    def set_noise(self, log_std: float) -> None:
+        """Give every column that log standard deviation."""
+        self.log_std.fill_(log_std)
+
+    def expected_features(self, params: Tensor) -> Tensor:
+        """The mean of a sample's `features` [..., size]."""
+        return self.mode(params)
+
+    def regression_loss(self, params: Tensor, features: Tensor, robust: bool = False) -> Tensor:
+        """How far it is from actions with those `features`. A `robust` loss forgives outliers."""
+        if robust:
+            return nn.functional.smooth_l1_loss(self.mode(params), features, beta=HUBER_WIDTH)
+        return nn.functional.mse_loss(self.mode(params), features)
+
     def out_of_bounds(self, params: Tensor) -> Tensor:
         """The mean squared distance by which the means lie beyond the action bounds."""
         beyond = ((self.mode(params) - self.middle).abs() - self.span).relu()
@@ -145,6 +161,20 @@ class Categorical(nn.Module):
     def cap_noise(self, log_std: float) -> None:
         """Its noise is in its probabilities, so there is nothing to cap."""
 
+    def set_noise(self, log_std: float) -> None:
+        """Nor is there anything to set."""
+
+    def by_choice(self, params: Tensor) -> Tensor:
+        """The log probabilities [..., size], in the order of `features`."""
+        return params
+
+    def expected_features(self, params: Tensor) -> Tensor:
+        return self.by_choice(params).exp()
+
+    def regression_loss(self, params: Tensor, features: Tensor, robust: bool = False) -> Tensor:
+        """The cross-entropy from one-hot `features`, or from probabilities."""
+        return -(features * self.by_choice(params)).sum(dim=-1).mean()
+
     def out_of_bounds(self, params: Tensor) -> Tensor:
         return params.new_zeros(())
 
@@ -194,6 +224,9 @@ class MultiCategorical(Categorical):
 
     def log_prob(self, params: Tensor, sample: Tensor) -> Tensor:
         return params.unflatten(-1, self.shape).gather(-1, sample.long()[..., None]).sum((-2, -1))
+
+    def by_choice(self, params: Tensor) -> Tensor:
+        return params[..., self.real]
 
     def features(self, action: Tensor) -> Tensor:
         one_hot = nn.functional.one_hot(action.long(), self.shape[1])

@@ -39,6 +39,10 @@ class InverseDynamics(nn.Module):
     def forward(self, normalized: Tensor) -> Tensor:
         return self.head(self.trunk(normalized)) + self.shortcut(normalized)
 
+    def predict(self, steps: Transitions) -> Tensor:
+        """The output [B, outputs] for raw steps."""
+        return self(self.normalizer.normalize_torch(self.features(steps)))
+
 
 def infer_actions(learner: Learner, tried: Sequence[Transitions], expert: Transitions) -> Tensor:
     """The likeliest action [B, action] of each of the expert's steps, in the env's units.
@@ -63,5 +67,5 @@ def infer_actions(learner: Learner, tried: Sequence[Transitions], expert: Transi
     fit(loss, model.parameters(), batches, linear_decay(2 * LEARNING_RATE, STEPS))
 
     with torch.no_grad():
-        output = model(model.normalizer.normalize_torch(model.features(expert)))
+        output = model.predict(expert)
         return distribution.to_env(distribution.mode(distribution(output)))

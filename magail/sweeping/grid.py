@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from magail.base import limits, text
 from magail.base.errors import InputError
+from magail.base.migrations import options_of_its_release
 from magail.base.options import flag
 from magail.base.plugins import qualified_name
 from magail.config.run import (
@@ -23,7 +24,6 @@ from magail.config.run import (
     fields_with,
     file_options,
     found_beside,
-    options_of_its_release,
 )
 from magail.sweeping.options import SWEEP_FIELDS, SweepOptions, read_sweep_option
 
