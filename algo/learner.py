@@ -15,7 +15,7 @@ from magail.base import storage
 from magail.base.errors import InputError
 from magail.base.migrations import upgrade_model
 from magail.base.options import declared_options
-from magail.buffers.demos.symmetric import Blocks
+from magail.buffers.demos.symmetric import Entities
 from magail.envs.protocol import BatchedEnv, EnvSpec, Stage
 
 from .config import DISC_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
@@ -48,9 +48,9 @@ def mean_metrics(rows: Sequence[Mapping[str, Tensor | float]]) -> Metrics:
     return {key: float(torch.stack(ones).detach().float().mean()) for key, ones in columns.items()}
 
 
-def stored_blocks(saved: Mapping[str, Any]) -> list[Blocks]:
+def stored_blocks(saved: Mapping[str, Any]) -> list[Entities]:
     """The interchangeable blocks of a saved actor's input."""
-    return [Blocks(*one) for one in saved.get("blocks", ())]
+    return [Entities(*one) for one in saved.get("blocks", ())]
 
 
 def read_model(path: Path) -> StateDict:
@@ -257,7 +257,7 @@ class Learner(abc.ABC):
         if repr(self.actor) != repr(self.policy) or type(self.actor) is not type(self.policy):
             self.policy = copy.deepcopy(self.actor).requires_grad_(False).eval()
 
-    def use_blocks(self, blocks: Sequence[Blocks]) -> None:
+    def use_blocks(self, blocks: Sequence[Entities]) -> None:
         """Begin again with `Actor.use_blocks`, unless those are the actor's already."""
         if tuple(blocks) == self.actor.blocks:
             return

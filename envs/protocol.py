@@ -263,7 +263,7 @@ class Accelerated(Protocol):
 class Invertible(BatchedEnv, Protocol):
     """A batched env that can tell which actions lead from one state to another."""
 
-    rehearsal_noise: float  # on the actor's normalised inputs, while it clones those actions
+    cloning_noise: float  # on the actor's normalised inputs, while it clones those actions
 
     def perturbed(self, state: Tensor, generator: torch.Generator) -> Tensor:
         """States as far from the given ones as the actions between those can correct."""

@@ -7,7 +7,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from magail.buffers.demos.symmetric import Blocks, SymmetricDemonstrations
+from magail.buffers.demos.symmetric import Entities, SymmetricDemonstrations
 from magail.buffers.transitions import Expert
 from magail.envs.protocol import Step, TeamBatch
 
@@ -233,7 +233,7 @@ class Teams(Learner):
         return state
 
 
-def _entities(expert: Expert | None) -> list[Blocks]:
+def _entities(expert: Expert | None) -> list[Entities]:
     """The interchangeable blocks of the data's observation, the most numerous kind first."""
     if not isinstance(expert, SymmetricDemonstrations):
         return []

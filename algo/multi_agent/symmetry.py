@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 from magail.buffers.demos.demonstrations import Demonstrations
-from magail.buffers.demos.symmetric import Blocks, Mirror
+from magail.buffers.demos.symmetric import Entities, Mirror
 from magail.envs.protocol import EnvSpec
 
 from ..networks.trunks import Trunk
@@ -33,7 +33,7 @@ AXES = "xyz"
 
 def symmetries(
     demos: Demonstrations, spec: EnvSpec
-) -> tuple[tuple[Blocks, ...], tuple[Mirror, ...]]:
+) -> tuple[tuple[Entities, ...], tuple[Mirror, ...]]:
     """Neighbouring blocks that may be swapped, and if those are vectors, the mirrors of space."""
     if demos.width > WIDEST_STATE or len(demos.lengths) < FEWEST_EPISODES:
         return (), ()
@@ -88,12 +88,12 @@ class _Steps:
         return bool((self._errors(changed) < self._allowed).all())
 
 
-def _swappable(steps: _Steps) -> Iterator[Blocks]:
+def _swappable(steps: _Steps) -> Iterator[Entities]:
     size = steps.size
     signs = torch.ones(steps.table.shape[1])
     for width in range(1, WIDEST_BLOCK + 1):
         for start in range(size - 2 * width + 1):
-            pair = Blocks(start, width, 2)
+            pair = Entities(start, width, 2)
             order = torch.arange(len(signs))
             for columns in (torch.tensor(pair.columns), torch.tensor(pair.columns) + size):
                 order[columns] = columns.roll(width)
@@ -105,7 +105,7 @@ def _swappable(steps: _Steps) -> Iterator[Blocks]:
                 yield pair
 
 
-def _mirrors(steps: _Steps, blocks: Sequence[Blocks]) -> Iterator[Mirror]:
+def _mirrors(steps: _Steps, blocks: Sequence[Entities]) -> Iterator[Mirror]:
     """Takes the whole state to be vectors that are as wide as the blocks."""
     if not blocks:
         return
@@ -166,15 +166,15 @@ def _fitted(table: Tensor, inputs: int) -> nn.Module:
     return model.requires_grad_(False)
 
 
-def _joined(pairs: list[Blocks]) -> tuple[Blocks, ...]:
+def _joined(pairs: list[Entities]) -> tuple[Entities, ...]:
     """Chains of pairs that share a block. Of those that overlap, the one with most blocks stays."""
-    chains: list[Blocks] = []
+    chains: list[Entities] = []
     for pair in pairs:
         count = 2
-        while Blocks(pair.start + (count - 1) * pair.width, pair.width, 2) in pairs:
+        while Entities(pair.start + (count - 1) * pair.width, pair.width, 2) in pairs:
             count += 1
-        chains.append(Blocks(pair.start, pair.width, count))
-    kept: list[Blocks] = []
+        chains.append(Entities(pair.start, pair.width, count))
+    kept: list[Entities] = []
     for chain in sorted(chains, key=lambda one: -one.count):
         if not any(set(chain.columns) & set(other.columns) for other in kept):
             kept.append(chain)

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from magail.buffers.demos.symmetric import Blocks
+from magail.buffers.demos.symmetric import Entities
 from magail.envs.features.heading import remove_heading, turn_vector
 from magail.envs.protocol import EnvSpec
 
@@ -58,7 +58,7 @@ class Actor(nn.Module):
             self.linear.bias.zero_()
         return self
 
-    def use_blocks(self, blocks: Sequence[Blocks]) -> None:
+    def use_blocks(self, blocks: Sequence[Entities]) -> None:
         """Take new layers, to which the order of these blocks of the input makes no difference."""
         self.blocks = tuple(blocks)
         self.use_trunk(BlockTrunk(self.inputs, blocks, self.hidden) if blocks else self.new_trunk())

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from magail.buffers.demos.symmetric import Blocks
+from magail.buffers.demos.symmetric import Entities
 
 from .recurrent import WindowEncoder, valid_first
 
@@ -50,7 +50,7 @@ class BlockTrunk(nn.Module):
     layers, half as wide as `hidden`, serve all pairs and all candidates, so few examples go far.
     """
 
-    def __init__(self, inputs: int, blocks: Sequence[Blocks], hidden: tuple[int, ...]) -> None:
+    def __init__(self, inputs: int, blocks: Sequence[Entities], hidden: tuple[int, ...]) -> None:
         super().__init__()
         self.candidates = blocks[0]
         self.partners = blocks[1:] or blocks

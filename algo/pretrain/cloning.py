@@ -137,7 +137,7 @@ def examples_from_simulator(
         actions = env.actions_between(states[:, :-1].flatten(0, 1), states[:, 1:].flatten(0, 1))
     mean_actions = actions.view(len(obs), -1, actions.shape[1]).mean(dim=1).to(obs)
     targets = learner.actor.distribution.from_env(mean_actions)
-    return CloningLoss(obs, targets, input_noise=env.rehearsal_noise)
+    return CloningLoss(obs, targets, input_noise=env.cloning_noise)
 
 
 class _Stretches(NamedTuple):

@@ -10,7 +10,7 @@ from .demonstrations import Demonstrations
 
 
 @dataclass(frozen=True)
-class Blocks:
+class Entities:
     """Interchangeable entities in a state, such as landmarks or other agents.
 
     There are `count` of them, each `width` columns wide, side by side from the column `start`.
@@ -54,7 +54,7 @@ class Mirror:
 class SymmetricDemonstrations(Demonstrations):
     """Demonstrations whose samples are augmented by the symmetries of the task."""
 
-    blocks: tuple[Blocks, ...] = ()
+    blocks: tuple[Entities, ...] = ()
     mirrors: tuple[Mirror, ...] = ()
 
     def sample(self, count: int, generator: torch.Generator) -> Transitions:

@@ -13,7 +13,7 @@ from torch import Tensor
 from magail.base.progress import with_progress
 
 from ..body.driven import DrivenBody
-from .layout import QPOS_QUAT, QVEL_SPIN
+from .layout import QPOS_QUAT, QVEL_ANGULAR
 
 GRAVITY = 9.81
 SMOOTHING_SECONDS = 0.04
@@ -120,7 +120,7 @@ class _FrameSolver:
         self.feet = [contacts.links.index(foot) for foot in body.feet]
         self.rises = _rises(contacts, self.feet, body.clearance * body.stance[2])
         # `qvel` as the root turns about each axis, and each driven joint with its followers.
-        self.to_qvel = np.hstack([np.eye(model.nv)[:, QVEL_SPIN], body.transmission])
+        self.to_qvel = np.hstack([np.eye(model.nv)[:, QVEL_ANGULAR], body.transmission])
         # Newtons for each metre by which the centre of mass is off its support.
         self.tipping = model.body_subtreemass[body.rig.root] / falling_seconds(body) ** 2
 
@@ -188,7 +188,7 @@ def standing_torques(body: DrivenBody, qpos: Tensor) -> Tensor:
     (gradient,) = torch.autograd.grad((loads * heights).sum(), qpos)
     # Past its root, a robot has one position for each velocity.
     on_joints = gradient[:, QPOS_QUAT.stop :]
-    return -on_joints @ torch.from_numpy(body.transmission[QVEL_SPIN.stop :])
+    return -on_joints @ torch.from_numpy(body.transmission[QVEL_ANGULAR.stop :])
 
 
 def falling_seconds(body: DrivenBody) -> float:
@@ -240,7 +240,9 @@ def _swing(body: DrivenBody, data: mujoco.MjData, foot: int, at_sole: np.ndarray
     jacobian = np.vstack([moving, lever * turning]) @ body.transmission
     inverse = jacobian.T @ np.linalg.inv(jacobian @ jacobian.T + REACH_DAMPING * np.eye(6))
     root_rotation = data.xmat[body.rig.root].reshape(3, 3)
-    carried = np.vstack([moving[:, QVEL_SPIN], lever * turning[:, QVEL_SPIN]])  # as the root turns
+    carried = np.vstack(
+        [moving[:, QVEL_ANGULAR], lever * turning[:, QVEL_ANGULAR]]
+    )  # as the root turns
     return np.hstack([inverse[:, :2] @ root_rotation[:2], -inverse @ carried, inverse[:, 2:3]])
 
 

@@ -12,7 +12,7 @@ QPOS_HEIGHT = slice(2, 3)
 QPOS_QUAT = slice(3, 7)
 QVEL_FLOOR = slice(2)
 QVEL_LINEAR = slice(3)
-QVEL_SPIN = slice(3, 6)  # the angular velocity, in the root's frame
+QVEL_ANGULAR = slice(3, 6)  # the angular velocity, in the root's frame
 STATE_HEIGHT = slice(1)
 STATE_QUAT = slice(1, 5)
 

@@ -53,7 +53,7 @@ class LinkGroup:
             stacked = along_x.addcmul_(rows[1], stacked[1]).addcmul_(rows[2], stacked[2])
         return stacked.movedim((0, 1), (-2, -1))
 
-    def places(self, qpos: Tensor) -> Tensor:
+    def positions(self, qpos: Tensor) -> Tensor:
         """[..., links, 3], from the parent link, or else from the root, which is then left out."""
         positions = self._frames(qpos)[..., : len(self.links)].mT
         if self.parent is None:

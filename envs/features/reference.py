@@ -15,7 +15,7 @@ from magail.base.progress import with_progress
 from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
 from .dynamics import Dynamics, dynamics_of, falling_seconds
-from .layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
+from .layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_ANGULAR, QVEL_LINEAR
 
 LOOK_AHEAD = (0.0, 0.1, 0.3)  # seconds
 # Feedback on the capture point's error shifts the centre of pressure and a foot in the air: by so
@@ -96,7 +96,7 @@ class Reference:
         return slice(first, first + self.lengths[clip])
 
 
-def link_places(body: DrivenBody, qpos: Tensor) -> Tensor:
+def link_positions(body: DrivenBody, qpos: Tensor) -> Tensor:
     """The links' positions in the world [..., links, 3], in metres."""
     pose = body.rig.pose(qpos)
     return torch.stack([pose.position[link] for link in body.links], dim=-2)
@@ -128,12 +128,12 @@ def _cues(body: DrivenBody, reference: Reference, dynamics: Dynamics) -> Tensor:
     qpos = reference.qpos.double()
     qvel = reference.qvel.double()
     root_rotation = rotation(qpos[:, QPOS_QUAT])
-    end_heights = link_places(body, qpos)[:, body.ends, 2]
+    end_heights = link_positions(body, qpos)[:, body.ends, 2]
     cues = [root_rotation[:, 2], qpos[:, QPOS_HEIGHT], torch.from_numpy(dynamics.bearing)]
     for seconds in LOOK_AHEAD:
         later = reference.shifted(round(seconds / body.dt))
         velocity = (qvel[later, None, QVEL_LINEAR] @ root_rotation)[:, 0]
-        cues += [velocity, qvel[later, QVEL_SPIN], end_heights[later]]
+        cues += [velocity, qvel[later, QVEL_ANGULAR], end_heights[later]]
     return torch.cat(cues, dim=1)
 
 
@@ -167,7 +167,7 @@ class TrackingInputs(nn.Module):
         dynamics = _dynamics(body, reference)
         feedforward = _feedforward(body, reference, dynamics)
         cues = _cues(body, reference, dynamics)
-        known = [feedforward[reference.shifted(-1)], qvel[:, QVEL_SPIN], cues]
+        known = [feedforward[reference.shifted(-1)], qvel[:, QVEL_ANGULAR], cues]
         tables = {
             "command": torch.cat([qpos[:, body.angles], qvel[:, body.speeds]], dim=1),
             "feedforward": feedforward,

@@ -155,7 +155,7 @@ class Task(abc.ABC):
         # They may name terms that are yet to be added, so they wait for the first reset.
         self._pending_weights = options.reward_weights
 
-    def keep_cadence(self, cadence: Cadence, rig: Rig) -> None:
+    def add_cadence_penalty(self, cadence: Cadence, rig: Rig) -> None:
         """Add the penalty on steps that are quicker than `cadence`. It follows `randomise`."""
         quick_steps = QuickSteps(cadence, rig, self.physics)
         self.add_penalty(Term("cadence", quick_steps, self.randomisation.cadence_coef))

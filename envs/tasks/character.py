@@ -48,7 +48,7 @@ class CharacterTask(Task):
     """Pays for following a command of the kind `goal` at `speeds`, or else for staying up."""
 
     goal: CharacterCommand | None
-    rehearsal_noise = 0.0
+    cloning_noise = 0.0
 
     def __init__(
         self,

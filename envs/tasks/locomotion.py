@@ -40,7 +40,7 @@ def squared_control(step: Outcome) -> Tensor:
 class Locomotion(Task):
     """A stock env, by its `rules`."""
 
-    rehearsal_noise = 0.2
+    cloning_noise = 0.2
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from torch import Tensor
 from ..body.driven import DrivenBody
 from ..body.robot import Robot
 from ..features.dynamics import standing_torques
-from ..features.layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN, qpos_of
+from ..features.layout import QPOS_FLOOR, QPOS_HEIGHT, QPOS_QUAT, QVEL_ANGULAR, QVEL_LINEAR, qpos_of
 from ..features.reference import as_columns
 from ..physics.engine import Physics
 from .base import Task, TaskKeywords
@@ -122,7 +122,7 @@ class RobotTask(Task):
         qpos = self.physics.qpos
         qvel = self.physics.qvel
         angles = qpos[:, self._angles] + self.sensors.offsets[:, self._angles] - self._default
-        readings = torch.cat([qvel[:, QVEL_SPIN], angles, qvel[:, self._speeds]], dim=1).float()
+        readings = torch.cat([qvel[:, QVEL_ANGULAR], angles, qvel[:, self._speeds]], dim=1).float()
         noise = self.sensors.noise
         if noise:
             orientation = orientation + uniform(orientation, noise * TILT_NOISE, self.generator)
@@ -142,7 +142,7 @@ class JoystickTask(RobotTask):
     STATE_KEYS = RobotTask.STATE_KEYS | {"velocity": "velocity"}
     PRIVILEGED = 7  # columns: the root's velocity in its own frame, `velocity`, and the height
     goal: Joystick
-    rehearsal_noise = 0.3
+    cloning_noise = 0.3
 
     def __init__(
         self,
@@ -177,7 +177,7 @@ class JoystickTask(RobotTask):
         cos, sin = torch.nn.functional.normalize(rotation[:, :2, 0], dim=1).T
         forward = cos * qvel[:, 0] + sin * qvel[:, 1]
         sideways = cos * qvel[:, 1] - sin * qvel[:, 0]
-        turning = (rotation[:, 2] * qvel[:, QVEL_SPIN]).sum(dim=1)
+        turning = (rotation[:, 2] * qvel[:, QVEL_ANGULAR]).sum(dim=1)
         return torch.stack([forward, sideways, turning], dim=1)
 
     def _advance(self) -> None:

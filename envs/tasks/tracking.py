@@ -9,8 +9,8 @@ from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
 from ..body.servos import Character
 from ..features.heading import turn_vector
-from ..features.layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_LINEAR, QVEL_SPIN
-from ..features.reference import Reference, TrackingInputs, as_columns, link_places
+from ..features.layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_ANGULAR, QVEL_LINEAR
+from ..features.reference import Reference, TrackingInputs, as_columns, link_positions
 from ..physics.engine import Physics
 from ..protocol import StateDict
 from .base import TaskKeywords
@@ -123,7 +123,7 @@ class TrackingTask(RobotTask):
         reference = self.reference
         qpos = reference.qpos.double()
         qvel = reference.qvel.double()
-        positions = link_places(self.body, qpos)
+        positions = link_positions(self.body, qpos)
         # The engine's link positions lag by one substep, so the reference's must too.
         lag = self.physics.model.opt.timestep / self.dt
         positions = positions.lerp(positions[reference.shifted(-1)], lag)
@@ -131,7 +131,7 @@ class TrackingTask(RobotTask):
             (positions[:, 1:] - positions[:, :1]).flatten(1),
             qvel[:, QVEL_LINEAR],
             qpos[:, QPOS_HEIGHT],
-            qvel[:, QVEL_SPIN],
+            qvel[:, QVEL_ANGULAR],
             rotation(qpos[:, QPOS_QUAT]).flatten(1),
             self.inputs.command.cpu(),
         ]
@@ -190,7 +190,7 @@ class TrackingTask(RobotTask):
         difference = [
             (gaps @ own_rotation).flatten(1),
             height_gap,
-            wanted_angular - qvel[:, QVEL_SPIN],
+            wanted_angular - qvel[:, QVEL_ANGULAR],
             (relative_rotation - self._identity).flatten(1),
             wanted_joints - torch.cat(own_joints, dim=1),
         ]

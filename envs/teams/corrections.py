@@ -44,7 +44,7 @@ def corrections(
     rows = random.choice(np.flatnonzero(scene.left > 0), count)
     recorded_left = scene.left[rows]
     heading = scene.headings[rows]
-    goal = (scene.goals - scene.places)[rows] / heading
+    goal = (scene.goals - scene.positions)[rows] / heading
     recorded_velocity = scene.velocities[rows] / heading
 
     # Some get more time than they took, and all are moved aside.
@@ -56,7 +56,7 @@ def corrections(
     # The unhurried get a schedule of their own to catch up with. The others return to their track.
     lag = limited(noise(POSITION_NOISE) + random.uniform(-FAR, FAR, count), FAR)
     lag *= np.minimum(steps_left / RETURN_STEPS, 1) * random.random(count).clip(max=0.5) * 2
-    due = np.where(unhurried, scene.places[rows] + heading * (shift + lag), scene.schedule[rows])
+    due = np.where(unhurried, scene.positions[rows] + heading * (shift + lag), scene.schedule[rows])
     catching_up = np.where(unhurried, lag, -shift) * (1 / RETURN_STEPS - 1 / steps_left).clip(0)
     detour = ~unhurried * (recorded_velocity - goal / recorded_left / DT)
     wanted_velocity = ((goal - shift) / steps_left + catching_up) / DT + detour
@@ -64,7 +64,7 @@ def corrections(
     slowed = random.uniform(0, 2, count).clip(max=1) * unhurried
     velocity = recorded_velocity + slowed * (wanted_velocity - recorded_velocity)
     velocity += noise(VELOCITY_NOISE * (1 - slowed / 2))
-    world_position = scene.places[rows] + heading * shift
+    world_position = scene.positions[rows] + heading * shift
     own = own_columns(scene, rows, world_position, heading * velocity, steps_left, due)
 
     others = _moved_neighbours(scene, rows, shift, recorded_velocity - velocity, random)
@@ -88,8 +88,8 @@ def _moved_neighbours(
 
     Either the others go on as recorded, or they keep company, perhaps more closely.
     """
-    all_rows = np.arange(len(scene.places))
-    others = others_around(scene, all_rows, scene.time, scene.places, scene.velocities, rows)
+    all_rows = np.arange(len(scene.positions))
+    others = others_around(scene, all_rows, scene.time, scene.positions, scene.velocities, rows)
     alone = random.random((len(rows), 1)) < 0.5
     squeeze = random.uniform(0.3, 1.5, (len(rows), 1)).clip(max=1)
     offsets = np.where(alone, others.offsets - shift[:, None], others.offsets * squeeze)

@@ -20,6 +20,7 @@ SPEC = EnvSpec(
     action_low=(-TOP_CHANGE, -TOP_CHANGE),
     action_high=(TOP_CHANGE, TOP_CHANGE),
     action_shape=(2,),
+    action_dtype="float32",
     dt=DT,
 )
 CLOSE = 0.3  # metres between two people, below which the penalty is whole
@@ -109,9 +110,11 @@ class Crowd:
 
         # Everyone in every copy moves as recorded, but for those who have a slot.
         rows, copies = scene.rows_at(self.clocks)
-        sorted_keys = copies * len(scene.places) + rows
-        seated = np.searchsorted(sorted_keys, self.copy[busy] * len(scene.places) + self.row[busy])
-        positions = scene.places[rows]
+        sorted_keys = copies * len(scene.positions) + rows
+        seated = np.searchsorted(
+            sorted_keys, self.copy[busy] * len(scene.positions) + self.row[busy]
+        )
+        positions = scene.positions[rows]
         velocities = scene.velocities[rows]
         positions[seated] = self.position[busy]
         velocities[seated] = self.velocity[busy]

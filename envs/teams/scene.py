@@ -33,7 +33,7 @@ class Scene:
     people: tuple[str, ...]
     entries: np.ndarray  # [people], the step of each one's first row
     lengths: np.ndarray  # [people], in rows
-    places: np.ndarray  # [rows], positions in metres
+    positions: np.ndarray  # [rows], positions in metres
 
     @functools.cached_property
     def person(self) -> np.ndarray:
@@ -43,7 +43,7 @@ class Scene:
     @functools.cached_property
     def left(self) -> np.ndarray:
         """[rows]: the steps to the track's end."""
-        return self.lengths.cumsum()[self.person] - 1 - np.arange(len(self.places))
+        return self.lengths.cumsum()[self.person] - 1 - np.arange(len(self.positions))
 
     @functools.cached_property
     def time(self) -> np.ndarray:
@@ -53,12 +53,12 @@ class Scene:
     @functools.cached_property
     def goals(self) -> np.ndarray:
         """[rows]: the position at which the track ends."""
-        return self.places[np.arange(len(self.places)) + self.left]
+        return self.positions[np.arange(len(self.positions)) + self.left]
 
     @functools.cached_property
     def velocities(self) -> np.ndarray:
         """[rows]: of the step that led there, in m/s. A person enters with that of their first."""
-        velocities = np.diff(self.places, prepend=0) / DT
+        velocities = np.diff(self.positions, prepend=0) / DT
         velocities[self.firsts] = velocities[self.firsts + 1]
         return velocities
 
@@ -68,7 +68,7 @@ class Scene:
 
         One who would be slower than a stroll waits half way: nothing tells where they did stop.
         """
-        way = (self.goals - self.places)[self.firsts][self.person]
+        way = (self.goals - self.positions)[self.firsts][self.person]
         steps = self.lengths[self.person] - 1
         pace = np.maximum(STROLL * DT / (np.abs(way) + 1e-6), 1 / steps)
         to_go = np.minimum(pace * self.left, np.maximum(0.5, 1 - pace * (steps - self.left)))
@@ -77,7 +77,7 @@ class Scene:
     @functools.cached_property
     def headings(self) -> np.ndarray:
         """[rows]: the unit vector from start to goal, in whose frame a person sees and acts."""
-        way = (self.goals - self.places)[self.firsts]
+        way = (self.goals - self.positions)[self.firsts]
         return np.exp(1j * np.angle(way))[self.person]
 
     @functools.cached_property
@@ -114,7 +114,7 @@ class Scene:
 
     def arrays(self) -> list[np.ndarray]:
         """All that holds its tracks, in the order of its fields."""
-        return [self.entries, self.lengths, self.places]
+        return [self.entries, self.lengths, self.positions]
 
     def to_dict(self) -> dict[str, Any]:
         """As a model stores it."""
@@ -123,7 +123,7 @@ class Scene:
             "people": self.people,
             "entries": torch.tensor(self.entries),
             "lengths": torch.tensor(self.lengths),
-            "places": torch.tensor(self.places),
+            "places": torch.tensor(self.positions),
         }
 
     @classmethod
@@ -149,7 +149,7 @@ def in_sequence(scenes: Sequence[Scene]) -> Scene:
         tuple(people),
         np.concatenate(entries),
         np.concatenate([scene.lengths for scene in scenes]),
-        np.concatenate([scene.places for scene in scenes]),
+        np.concatenate([scene.positions for scene in scenes]),
     )
 
 
@@ -298,7 +298,7 @@ def as_actions(changes: np.ndarray) -> np.ndarray:
 
 def recorded(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's observation, the action taken there, and the distance to the nearest other."""
-    rows = np.arange(len(scene.places))
-    obs, nearest = observe(scene, rows, scene.time, scene.places, scene.velocities, rows)
+    rows = np.arange(len(scene.positions))
+    obs, nearest = observe(scene, rows, scene.time, scene.positions, scene.velocities, rows)
     changes = np.diff(scene.velocities, append=0) * scene.headings.conj() * (scene.left > 0)
     return obs, as_actions(changes), nearest

@@ -290,9 +290,9 @@ class CrowdSource(TeamSource):
         require("pettingzoo", "teams", "Crowd as a ParallelEnv")
         from .crowd_env import CrowdEnv
 
-        return CrowdEnv(self.the_scene(), self.replay)
+        return CrowdEnv(self.required_scene(), self.replay)
 
-    def the_scene(self) -> Scene:
+    def required_scene(self) -> Scene:
         """`scene`, which must have been given by now."""
         if self.scene is None:
             raise InputError("A Crowd is made of recorded tracks. Pass them as --expert.")
@@ -300,8 +300,8 @@ class CrowdSource(TeamSource):
 
     def batch(self, count: int, max_agents: int, seed: int, device: torch.device) -> TeamBatch:
         """Enough copies of the scene for `count` people to act at once."""
-        return Crowd(self.the_scene(), count, self.replay, seed, device=device)
+        return Crowd(self.required_scene(), count, self.replay, seed, device=device)
 
     def stored(self) -> dict[str, Any]:
         """What a model keeps of it, with the scene."""
-        return super().stored() | {"scene": self.the_scene().to_dict()}
+        return super().stored() | {"scene": self.required_scene().to_dict()}

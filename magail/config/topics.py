@@ -26,7 +26,7 @@ class RunOptions(Options):
     algo: str = option(
         "magail",
         "The method: magail, ppo, gail, airl, dac, bc, amp, iccgan, track, add, or your own "
-        "module:Class.",
+        "module:Class. The default is dac in an env that has no preset, and else magail.",
     )
     preset: str = option(
         "cpu",

@@ -15,7 +15,7 @@ from magail.diagnosis.check_velocities import CLOSE, Rates, check_rates, discove
 from magail.diagnosis.findings import Finding
 from magail.envs.body.kinematics import SLIDE, quat_columns, rotation
 from magail.envs.columns import column_names, rate_columns
-from magail.envs.features.layout import QVEL_SPIN, STATE_QUAT, qpos_of
+from magail.envs.features.layout import QVEL_ANGULAR, STATE_QUAT, qpos_of
 from magail.envs.protocol import BatchedEnv, Masking
 from magail.envs.source import EnvSource
 
@@ -208,7 +208,7 @@ def _check_angular_velocity(source: EnvSource, steps: Transitions) -> list[Findi
     change = rotation(steps.state[:, STATE_QUAT]).mT @ rotation(steps.next_state[:, STATE_QUAT])
     turned = (change - change.mT)[:, [2, 0, 1], [1, 2, 0]].nan_to_num()
     velocities = (steps.state + steps.next_state)[:, source.spec.position_dim :]
-    angular_velocity = velocities[:, QVEL_SPIN]
+    angular_velocity = velocities[:, QVEL_ANGULAR]
     cosine = float(torch.cosine_similarity(turned.flatten(), angular_velocity.flatten(), dim=0))
     if cosine > CLOSE or turned.abs().mean() < 1e-4:
         return []

@@ -46,18 +46,16 @@ def load_teams(
     earlier: Sequence[Record] = (),
     actions_if_any: bool = False,
 ) -> tuple[TeamSource, TeamExpert]:
-    """The env and its teams' data. A crowd's env is made of the data, and any other is as given.
+    """The env, as it was given, and its teams' data.
 
     The arguments are as for `load_expert`. With `actions_if_any`, the actions are kept if every
-    track of every agent has usable ones. A crowd's always do, as they follow from its positions.
+    track of every agent has usable ones.
     """
     if not sources:
-        advice = "Pass yours as --expert"
-        if not isinstance(env, CrowdSource):
-            advice += ", or train on its reward with --algo ppo"
-        raise InputError(f"No demonstrations ship for {env.name}. {advice}.")
-    if isinstance(env, CrowdSource):
-        return load_crowd(sources, env, run, use_actions or actions_if_any, earlier)
+        raise InputError(
+            f"No demonstrations ship for {env.name}. Pass yours as --expert, or train on its "
+            "reward with --algo ppo."
+        )
     notes: list[str] = []
 
     def read(entry: Entry) -> _Recording:
@@ -103,9 +101,11 @@ def load_crowd(
             keeps that scene, so a run goes on as it began however its files would be read now.
         earlier_fps: The frames a second of those files, where `run` has no `clip_fps`.
     """
+    if not sources:
+        raise InputError(f"No demonstrations ship for {env.name}. Pass yours as --expert.")
     notes: list[str] = []
     env, files = crowd_of(sources, env, run, earlier, earlier_fps, notes)
-    steps = crowd_steps(env.the_scene(), use_actions)
+    steps = crowd_steps(env.required_scene(), use_actions)
     return env, TeamExpert([steps], files, tuple(notes), None)
 
 
@@ -116,7 +116,7 @@ def crowd_env(*files: Path | str, clip_fps: float = 0.0, **options: object) -> "
         clip_fps: The frames a second of tables that do not state them.
         options: The Crowd's `replay` and `scale`.
     """
-    env, _ = load_teams(list(files), CrowdSource(options), RunConfig(clip_fps=clip_fps))
+    env, _ = load_crowd(list(files), CrowdSource(options), RunConfig(clip_fps=clip_fps))
     return env.parallel()
 
 

@@ -163,6 +163,11 @@ class Scenario(abc.ABC):
         """Which of the `SPECIAL_OPTIONS` it has."""
         return frozenset()
 
+    @property
+    def has_preset(self) -> bool:
+        """Whether settings have been found for it, by which MAGAIL is its default method."""
+        return True
+
     def check(self, config: Config, method: type[Learner]) -> None:
         """Raise InputError if these options or this method cannot be used here."""
         values = config.flat()

@@ -8,6 +8,8 @@ from typing import ClassVar, Self
 
 from magail.algo.learner import Metrics, StateDict
 from magail.base.errors import InputError
+from magail.buffers.formats.detect import Source
+from magail.config.run import RunConfig
 from magail.diagnosis.findings import Finding
 from magail.envs.teams.scene import Scene
 from magail.envs.teams.source import CrowdSource
@@ -16,7 +18,7 @@ from magail.evaluation.metrics.crowd import crowd_distance, crowd_summary, playe
 from magail.evaluation.metrics.returns import Scores
 from magail.evaluation.rollout.teams import play_scene
 from magail.evaluation.trajectory import Episode
-from magail.experts.teams import load_crowd
+from magail.experts.teams import TeamExpert, load_crowd
 from magail.policy import Policy, TeamPolicy
 from magail.scenarios.base import AnyPolicy, ExpertFiles, RunPlan, Scoring, logged
 from magail.scenarios.team import TeamScenario
@@ -39,6 +41,14 @@ class CrowdScenario(TeamScenario):
         source = copy.copy(self.source)
         source.scene = Scene.from_dict(saved["scene"])
         return dataclasses.replace(self, source=source)
+
+    def _read(
+        self, sources: list[Source], run: RunConfig, plan: RunPlan | None = None
+    ) -> tuple[CrowdSource, TeamExpert]:
+        if plan is None:
+            return load_crowd(sources, self.source, run)
+        use_actions = plan.method.needs_actions or plan.method.takes_actions
+        return load_crowd(sources, self.source, run, use_actions, plan.recorded)
 
     def _needs_expert(self, plan: RunPlan) -> bool:
         return True
@@ -81,14 +91,14 @@ class CrowdScenario(TeamScenario):
         return [self._play_scene(policy)]
 
     def measure(self, episodes: Sequence[Episode], by_reward: bool) -> Metrics:
-        scores = crowd_summary(self.source.the_scene(), episodes[0])
+        scores = crowd_summary(self.source.required_scene(), episodes[0])
         return logged(scores) | {"Eval/distance": crowd_distance(scores)}
 
     def _scores(self, policy: AnyPolicy, scoring: Scoring) -> Scores:
-        return crowd_summary(self.source.the_scene(), self._play_scene(policy))
+        return crowd_summary(self.source.required_scene(), self._play_scene(policy))
 
     def render(self, policy: Policy | TeamPolicy, seed: int, video: Video) -> None:
-        scene = self.source.the_scene()
+        scene = self.source.required_scene()
         record_crowd(scene, played_positions(scene, self._play_scene(policy)), video)
 
     def view(self, policy: Policy | TeamPolicy, seed: int) -> None:

@@ -96,6 +96,11 @@ class GymScenario(Scenario):
     def special_options(self) -> frozenset[str]:
         return frozenset({"rehearse"} if self.source.spec.settable else ())
 
+    @property
+    def has_preset(self) -> bool:
+        """Keywords take a stock env's preset away. Humanoid's default is MAGAIL even so."""
+        return self.source.task is not None or self.source.name == "Humanoid-v5"
+
     def check(self, config: Config, method: type[Learner]) -> None:
         super().check(config, method)
         if method.expert_kind == "reference" and self.source.name not in (CHARACTER, ROBOT):
@@ -264,7 +269,7 @@ class GymScenario(Scenario):
             env.randomise(Randomisation(**values), process.seed)
             if self.cadence:
                 assert self.source.rig is not None
-                env.keep_cadence(self.cadence, self.source.rig)
+                env.add_cadence_penalty(self.cadence, self.source.rig)
         return env
 
     def policy_of(self, network: torch.nn.Module) -> Policy:

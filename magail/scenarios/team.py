@@ -21,6 +21,7 @@ from magail.base.options import flag
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.demos.symmetric import SymmetricDemonstrations
 from magail.buffers.formats.agents import TeamDemonstrations
+from magail.buffers.formats.detect import Source
 from magail.config.run import TEAM_OPTIONS, Config, RunConfig
 from magail.deployment.graph import Graph
 from magail.deployment.teams import teams_graph
@@ -98,7 +99,7 @@ class TeamScenario(Scenario):
         steps_env_itself = method.uses_env and not issubclass(method, RolloutLearner)
         if steps_env_itself or method.expert_kind in ("parts", "reference"):
             raise InputError(
-                f"--algo {run.algo} cannot train teams. Use magail, gail, airl, bc or ppo."
+                f"--algo {run.algo} cannot train teams. Use magail, gail, airl, dac, bc or ppo."
             )
         self._check_central(config, method)
         super().check(config, method)
@@ -125,14 +126,7 @@ class TeamScenario(Scenario):
     def load_expert(self, plan: RunPlan, reserved_bytes: float) -> Self:
         scenario = self.noting(*self.source.notes)
         if self._needs_expert(plan):
-            source, expert = load_teams(
-                plan.expert,
-                self.source,
-                plan.config.run,
-                plan.method.needs_actions,
-                plan.recorded,
-                actions_if_any=plan.method.takes_actions,
-            )
+            source, expert = self._read(plan.expert, plan.config.run, plan)
             if plan.config.run.symmetries:
                 expert = _with_symmetries(expert, source.roster)
             scenario = dataclasses.replace(scenario, source=source, expert=expert)
@@ -142,6 +136,17 @@ class TeamScenario(Scenario):
                 agents = ", ".join(team.agents[:NAMED_AGENTS])
                 scenario = scenario.noting(f"the team {team.name} is {agents}.")
         return scenario
+
+    def _read(
+        self, sources: list[Source], run: RunConfig, plan: RunPlan | None = None
+    ) -> tuple[TeamSource, TeamExpert]:
+        """The env and the data. With a `plan`, as its method and a resumed run need them."""
+        if plan is None:
+            return load_teams(sources, self.source, run)
+        method = plan.method
+        return load_teams(
+            sources, self.source, run, method.needs_actions, plan.recorded, method.takes_actions
+        )
 
     def _needs_expert(self, plan: RunPlan) -> bool:
         return plan.method.expert_kind != "none" or bool(plan.expert)
@@ -182,7 +187,7 @@ class TeamScenario(Scenario):
 
     def inspect(self, path: Path | str, files: ExpertFiles) -> Scores:
         """The data is read for its env, so its figures are those after any repair."""
-        source, expert = load_teams([path], self.source, files.options())
+        source, expert = self._read([path], files.options())
         by_team = {team.name: own for team, own in zip(source.roster, expert.data, strict=True)}
         result: Scores = {
             "kind": "tracks of several agents",
@@ -277,7 +282,7 @@ class TeamScenario(Scenario):
     def with_expert(self, files: ExpertFiles, packaged: bool = False) -> Self:
         if not files.sources:
             return self
-        source, expert = load_teams(files.sources, self.source, files.options())
+        source, expert = self._read(files.sources, files.options())
         return dataclasses.replace(self, source=source, expert=expert)
 
     def play(self, policy: AnyPolicy, seeds: Sequence[int], threads: int = 0) -> list[Episode]:

@@ -37,6 +37,10 @@ ADJUSTABLE = {
 OF_THE_ENV = {"physics", "warp_contacts", "reward", *Randomisation.__dataclass_fields__}
 SPEED_ERROR_ENVS = ("CharacterHeading-v0", "HumanoidDirection-v0")
 ENDLESS = 2**62  # steps
+DAC_BY_DEFAULT = (
+    "this env has no preset, so the method is dac, which needs the fewest env steps. Pass "
+    "--algo magail for PPO."
+)
 
 
 class Request:
@@ -95,6 +99,9 @@ def resolve(request: Request, saved: StateDict | None = None) -> Settings:
 
     known = vars(RunConfig()) | stored | given
     scenario = _scenario(request.objects.get("env", known["env"]), known, given, saved)
+    if not resumes and "algo" not in given and _suits_dac(scenario, given):
+        known["algo"] = "dac"
+        scenario = scenario.noting(DAC_BY_DEFAULT)
     method = method_of(request.objects.get("algo", known["algo"]))
     method_options = _take_method_options(method, given, stored.get("method_options", {}))
     given["env"] = scenario.source.name
@@ -154,6 +161,11 @@ def _imply_env_and_method(given: Keyed) -> None:
         given.setdefault("env", "Character")
     if given.get("env", "").lower() in ("robot", ROBOT.lower()):
         given.setdefault("algo", "track")
+
+
+def _suits_dac(scenario: Scenario, given: Keyed) -> bool:
+    """Whether the env has no preset, and the user has set no option that DAC would ignore."""
+    return not scenario.has_preset and not given.keys() & unread_options(method_of("dac"))
 
 
 def _imply_options(given: Keyed) -> None:

@@ -31,14 +31,14 @@ def record_crowd(scene: Scene, positions: np.ndarray, video: Video) -> None:
 def _frames(scene: Scene, played: np.ndarray, video: Video) -> Iterator[np.ndarray]:
     steps = min(math.ceil(video.seconds / DT), scene.steps - 1)
     first = int(np.convolve(np.bincount(scene.time), np.ones(steps + 1), "valid").argmax())
-    shown = scene.places[(scene.time >= first) & (scene.time <= first + steps)]
+    shown = scene.positions[(scene.time >= first) & (scene.time <= first + steps)]
     top_left = complex(shown.real.min() - MARGIN, shown.imag.max() + MARGIN)
     side = video.size[0] // 2 * OVERSAMPLING
     even_height = side // (2 * OVERSAMPLING) * 2 * OVERSAMPLING
     scale = side / (max(np.ptp(shown.real), np.ptp(shown.imag)) + 2 * MARGIN)
 
     panels = []
-    for title, positions in (("policy", played), ("recording", scene.places)):
+    for title, positions in (("policy", played), ("recording", scene.positions)):
         pixels = (positions - top_left).conj() * scale
         close = nearest_distances(scene, positions, slice(None)) < CLOSE
         panels.append((title, pixels, close))

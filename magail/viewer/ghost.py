@@ -27,12 +27,12 @@ class Ghost:
         self._link_positions = {}
         for part in self.motion.parts:
             self._poses[part.name] = _poses(part.library)
-            self._link_positions[part.name] = part.group.places(self._poses[part.name])
+            self._link_positions[part.name] = part.group.positions(self._poses[part.name])
         self._recent: deque[torch.Tensor] = deque(maxlen=MATCHED)
 
     def _nearest(self, part: MotionPart) -> tuple[float, torch.Tensor]:
         """How far in metres a part's best match for the recent poses is, and its `qpos`."""
-        recent = part.group.places(torch.stack(list(self._recent)))
+        recent = part.group.positions(torch.stack(list(self._recent)))
         in_clips = self._link_positions[part.name]
         distances = [
             (in_clips.roll(age, 0) - positions).norm(dim=-1).mean(1)

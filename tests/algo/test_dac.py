@@ -149,3 +149,16 @@ def test_teams_learn_with_it():
     expert = magail.collect(lambda obs: dict.fromkeys(obs, 1), env=env, episodes=2)
     run = magail.train(env, expert, steps=192, out="run", **SMALL)
     assert "Loss/critic" in run.metrics
+
+
+def test_it_is_the_default_only_where_there_is_no_preset_and_no_option_of_ppo(cli):
+    def method(env, expert=None, **options):
+        return magail.Trainer(env, expert, num_envs=2, **options).config.run.algo
+
+    assert method(Slider, slider_expert(), gamma=0.9) == "dac"
+    assert method(Slider, slider_expert(), history=2) == "magail"
+    assert method("Humanoid") == "magail"
+    magail.collect(lambda obs: [0.0], env="Pendulum", episodes=1).save("demos.pth")
+    command = ("train", "--env", "Pendulum", "--expert", "demos.pth", "--out", "run", "--resume")
+    assert "the method is dac" in cli(*command, "--steps", 1, "--eval-episodes", 1)
+    assert "training dac" in cli(*command, "--steps", 600)

@@ -102,7 +102,7 @@ def test_a_group_with_a_parent_sees_nothing_below_it(source):
     group = LinkGroup(source.rig, ["left_hand"], "torso")
     qpos = torch.tensor(source.character.stance).repeat(2, 1)
     qpos[1, :10] = torch.tensor([3, 1, 2, 0.5, 0.5, 0.5, 0.5, 0.3, 0.2, 0.1])
-    assert group.places(qpos).flatten().tolist() == pytest.approx(
+    assert group.positions(qpos).flatten().tolist() == pytest.approx(
         [0, 0.185, 0.25 - 0.54] * 2, abs=1e-6
     )
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+import magail
 from magail.base.errors import InputError
 from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.walk import walk_cycle
 from magail.config.run import RunConfig
 from magail.envs.source import EnvSource
-from magail.envs.teams.source import CrowdSource, TeamSource
+from magail.envs.teams.source import TeamSource
 from magail.experts.load import load_expert
 from magail.experts.teams import load_teams
 
@@ -98,7 +99,7 @@ def test_teams_keep_their_actions_only_if_every_agent_has_them():
 def test_a_crowd_has_the_actions_that_follow_from_its_positions(tmp_path):
     path = tmp_path / "tracks.csv"
     path.write_text("frame,id,x,y\n" + "".join(f"{10 * i},1,{0.5 * i},0\n" for i in range(6)))
-    run = RunConfig(clip_fps=25)
-    _, optional = load_teams([path], CrowdSource(), run, actions_if_any=True)
-    _, required = load_teams([path], CrowdSource(), run, use_actions=True)
-    assert torch.equal(optional.data[0].action, required.data[0].action)
+    options = {"num_envs": 2, "clip_fps": 25}
+    trainers = [magail.Trainer("Crowd", path, algo, **options) for algo in ("dac", "gail")]
+    optional, required = (trainer.expert.data[0].action for trainer in trainers)
+    assert torch.equal(optional, required)

@@ -71,7 +71,7 @@ def straight(obs):
 def test_tracks_however_they_are_written(written):
     ours, wanted = scene_of(**written)[0], scene_of()[0]
     assert ours.people == wanted.people and (ours.time == wanted.time).all()
-    np.testing.assert_allclose(ours.places, wanted.places, atol=1e-6)
+    np.testing.assert_allclose(ours.positions, wanted.positions, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_short_gaps_are_filled_and_long_ones_split():
     )
     scene, notes = scene_of(ROWS[~missing])
     assert (scene.people[:3], scene.lengths[:3].tolist()) == (("1", "2", "2_part_2"), [14, 3, 4])
-    assert scene.places[3] == pytest.approx(scene.places[[2, 4]].mean())
+    assert scene.positions[3] == pytest.approx(scene.positions[[2, 4]].mean())
     assert (
         "1 gaps, first of the agent 1" in notes[1] and "long gaps, first of the agent 2" in notes[2]
     )

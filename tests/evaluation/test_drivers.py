@@ -1,12 +1,15 @@
 """The drivers record the same trajectories as plainer ways of playing."""
 
 import gymnasium
+import numpy as np
 import pytest
 import torch
+from agents import walkers
 from support import TINY
 
 import magail
 from magail.evaluation.rollout.batched import play_batched
+from magail.evaluation.rollout.teams import play_scene, play_teams
 
 
 def test_a_trajectory_is_what_gymnasium_gave():
@@ -31,3 +34,16 @@ def test_a_batched_time_limit_is_no_fall():
     assert all(one.fell and one.steps > 5 for one in whole)
     for cut, uncut in zip(short, whole, strict=True):
         assert torch.equal(cut.rewards, uncut.rewards[:5])
+
+
+def test_a_crowds_scene_plays_as_its_pettingzoo_env_does():
+    np.savetxt("tracks.txt", walkers(4, 12))
+    with magail.Trainer("Crowd", "tracks.txt", **TINY) as trainer:
+        whole = play_scene(trainer.source, trainer.policy)
+        (by_agent,) = play_teams(trainer.source, trainer.policy, [0])
+    assert len(whole) == len(by_agent) > 1
+    for name, ours in whole.items():
+        theirs = by_agent[f"person_{name}"]
+        torch.testing.assert_close(ours.obs, theirs.obs)
+        torch.testing.assert_close(ours.actions, theirs.actions)
+        assert ours.total_reward == pytest.approx(theirs.total_reward)

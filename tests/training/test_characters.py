@@ -140,7 +140,7 @@ def test_quick_steps_are_paid_for_and_the_clips_own_are_not():
     def mean_penalty(seconds):
         env, total = EnvSource("Character").batched(1, threads=1), 0.0
         env.randomise(Randomisation(cadence_coef=0.6), 0)
-        env.keep_cadence(Cadence(2.0, 0.0, (1.0, 1.0)), RIG)
+        env.add_cadence_penalty(Cadence(2.0, 0.0, (1.0, 1.0)), RIG)
         clip = MotionLibrary([stride(1.0, seconds)], RIG, 1 / 30).paths(6)[0]
         env.reset(torch.tensor([True]))
         for qpos in clip:  # in the air, where the legs follow freely

@@ -97,7 +97,9 @@ def test_fairls_reward_is_the_papers():
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_an_objective_replaces_the_methods_own(name):
-    trainer = magail.Trainer(Slider, slider_expert(), "amp", objective=name, **TINY)
+    trainer = magail.Trainer(
+        Slider, slider_expert(), "amp", objective=name, absorbing=False, **TINY
+    )
     trainer.iterate()
     disc, rows = trainer.algo.disc, torch.randn(4, 2)
     paid = disc.calculate_reward(rows, torch.zeros(4))[2]

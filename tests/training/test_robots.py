@@ -122,7 +122,7 @@ def test_an_action_counts_for_less_on_a_tail_and_the_exported_file_agrees():
     with magail.Trainer("Robot", "tail.pkl", **DOG) as trainer:
         env = trainer.source.batched(1, threads=1)
         env.reset(torch.ones(1, dtype=torch.bool))
-        prior = env.prior
+        prior = env.base_action
         env.step(torch.ones(1, 13))
         assert (env.last - prior)[0].tolist() == pytest.approx([0.6] + [1] * 12, abs=1e-5)
         trainer.algo.policy.linear.bias[0] = 1

@@ -15,7 +15,7 @@ import magail
 from magail.algo.multi_agent.symmetry import symmetries
 from magail.algo.networks.trunks import BlockTrunk
 from magail.buffers.demos.demonstrations import Demonstrations
-from magail.buffers.demos.symmetric import Blocks, SymmetricDemonstrations
+from magail.buffers.demos.symmetric import Entities, SymmetricDemonstrations
 from magail.envs.protocol import EnvSpec
 
 MIXED = ["train", "--env", "agents:Mixed", *TINY_FLAGS, "--steps", 1]
@@ -206,8 +206,8 @@ def test_a_model_is_loaded_collected_reported_and_exported(cli, demos):
 @pytest.mark.parametrize(
     ("choice", "blocks", "mirrors"),
     [
-        ("nearest", (Blocks(0, 2, 3),), ["-x", "-y", "x and y swapped"]),
-        ("rightmost", (Blocks(0, 2, 3),), ["-y"]),
+        ("nearest", (Entities(0, 2, 3),), ["-x", "-y", "x and y swapped"]),
+        ("rightmost", (Entities(0, 2, 3),), ["-y"]),
         ("weighted", (), []),
     ],
 )
@@ -235,7 +235,7 @@ def test_symmetries_are_found_only_where_the_expert_has_them(choice, blocks, mir
 def test_shuffled_steps_keep_their_blocks_whole_and_alike_in_both_states():
     state = torch.arange(8.0).repeat(5, 1)
     steps = (state, state + 10, torch.zeros(5, dtype=bool), torch.zeros(5), torch.arange(5), (5,))
-    demos = SymmetricDemonstrations(*steps, blocks=(Blocks(1, 2, 3),))
+    demos = SymmetricDemonstrations(*steps, blocks=(Entities(1, 2, 3),))
     drawn = demos.sample(200, torch.Generator().manual_seed(0))
     assert torch.equal(drawn.state + 10, drawn.next_state)
     assert set(map(tuple, drawn.state.tolist())) == {
@@ -243,7 +243,7 @@ def test_shuffled_steps_keep_their_blocks_whole_and_alike_in_both_states():
     }
 
 
-@pytest.mark.parametrize("blocks", [[Blocks(1, 2, 3)], [Blocks(1, 2, 3), Blocks(7, 1, 2)]])
+@pytest.mark.parametrize("blocks", [[Entities(1, 2, 3)], [Entities(1, 2, 3), Entities(7, 1, 2)]])
 def test_an_actor_of_blocks_acts_alike_in_any_order_of_them(blocks):
     trunk, rows = BlockTrunk(9, blocks, (16, 8)), torch.randn(5, 4, 9)
     order = [0, 5, 6, 3, 4, 1, 2, *([8, 7] if blocks[1:] else [7, 8])]
@@ -254,7 +254,7 @@ def test_an_actor_of_blocks_acts_alike_in_any_order_of_them(blocks):
 def test_an_actor_of_blocks_is_resumed_loaded_exported_and_started_from(
     demos, tmp_path, monkeypatch
 ):
-    blocks, options = (Blocks(0, 1, 2),), TINY | {"env": Mixed, "expert": demos, "algo": "gail"}
+    blocks, options = (Entities(0, 1, 2),), TINY | {"env": Mixed, "expert": demos, "algo": "gail"}
     with monkeypatch.context() as patch:
         found = iter([((), ()), (blocks, ())])
         patch.setattr("magail.scenarios.team.symmetries", lambda *_: next(found))

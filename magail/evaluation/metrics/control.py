@@ -14,7 +14,7 @@ from magail.envs.body.kinematics import rotation
 from magail.envs.features.heading import turn_vector, yaw
 from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
 from magail.envs.features.links import LinkGroup
-from magail.envs.features.reference import Reference, link_places
+from magail.envs.features.reference import Reference, link_positions
 from magail.evaluation.metrics.motion import (
     CYCLE_EPISODES,
     SPEED_SECONDS,
@@ -94,8 +94,8 @@ def link_errors(body: DrivenBody, qpos: Tensor, wanted: Tensor, count_root: bool
         qpos: [frames, nq], as is `wanted`.
         count_root: Whether the root's own distance of 0 is part of the mean.
     """
-    ours = link_places(body, qpos)
-    theirs = link_places(body, wanted)
+    ours = link_positions(body, qpos)
+    theirs = link_positions(body, wanted)
     between = rotation(qpos[:, QPOS_QUAT]) @ rotation(wanted[:, QPOS_QUAT]).mT
     heading = torch.atan2(between[:, 1, :1], between[:, 0, :1])
     aligned = turn_vector(theirs - theirs[:, :1], heading)

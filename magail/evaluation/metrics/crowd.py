@@ -17,7 +17,7 @@ MISSED_COST = 5.0
 
 def played_positions(scene: Scene, episode: Episode) -> np.ndarray:
     """Where everyone was, for each row of the scene. Those who replayed were where it has them."""
-    positions = scene.places.copy()
+    positions = scene.positions.copy()
     for name, first in zip(scene.people, scene.firsts, strict=True):
         if name in episode:
             reached = episode[name].signals["position"].numpy()
@@ -35,8 +35,8 @@ def crowd_summary(scene: Scene, episode: Episode) -> Scores:
     controlled = np.isin(scene.people, list(episode))[scene.person]
     positions = played_positions(scene, episode)
     nearest = nearest_distances(scene, positions, controlled)
-    recorded_nearest = nearest_distances(scene, scene.places, controlled)
-    errors = np.abs(positions - scene.places)[controlled]
+    recorded_nearest = nearest_distances(scene, scene.positions, controlled)
+    errors = np.abs(positions - scene.positions)[controlled]
     is_last = scene.left[controlled] == 0
     has_moved = (np.arange(len(positions)) != scene.firsts[scene.person])[controlled]
     people = int(is_last.sum())

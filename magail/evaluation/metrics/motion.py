@@ -70,7 +70,7 @@ def pose_error(
     total = 0.0
     frames = 0
     for qpos in paths:
-        positions = group.places(qpos[::stride])
+        positions = group.positions(qpos[::stride])
         for start in range(0, max(len(positions) - size, 0) + 1, size):
             window = positions[start : start + size].transpose(0, 1)
             distances = sum(map(torch.cdist, window, reference)) / len(window)
@@ -97,7 +97,7 @@ def _clips_by_tick(
             seconds += 2 * WINDOW_SECONDS
         times = torch.arange(int(seconds / tick + 1e-9) + 1).double() * tick
         qpos, _ = library.at(torch.tensor(index), torch.cat([times, times.new_zeros(MOST_TICKS)]))
-        stretches.append(group.places(qpos))
+        stretches.append(group.positions(qpos))
         gaps.append(torch.arange(len(qpos)) >= len(times))
         longest = max(longest, len(times))
     positions = torch.cat(stretches).transpose(0, 1).contiguous()
@@ -156,7 +156,7 @@ def speed_error(paths: Sequence[Tensor], commands: Sequence[Tensor], dt: float) 
 def cycle_time(paths: Sequence[Tensor], group: LinkGroup, dt: float) -> float:
     """The median, over the paths that repeat, of the seconds after which they first do; or NaN."""
     steps = round(CYCLE_SECONDS / dt)
-    cycles = [_cycle(group.places(qpos[:steps].double()), dt) for qpos in paths]
+    cycles = [_cycle(group.positions(qpos[:steps].double()), dt) for qpos in paths]
     return float(torch.tensor(cycles).nanmedian())
 
 

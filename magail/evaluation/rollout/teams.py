@@ -129,10 +129,10 @@ def play_scene(source: CrowdSource, policy: TeamPolicy | ForeignPolicy) -> Episo
     Returns:
         The trajectories of the people who were controlled, under their names in the scene.
     """
-    scene = source.the_scene()
+    scene = source.required_scene()
     crowd = Crowd(scene, scene.most_at_once, source.replay, copies=1)
     # These are filled in the scene's own order of rows, where each person's are consecutive.
-    count = len(scene.places)
+    count = len(scene.positions)
     obs = np.zeros((count, source.spec.state_dim), np.float32)
     actions = np.zeros((count, source.spec.action_dim), np.float32)
     rewards = np.zeros(count, np.float32)
