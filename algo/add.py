@@ -63,8 +63,7 @@ class ADD(AdversarialPPO):
         self.replay = self.make_replay(spec.difference_dim)
 
     def observe_rollout(self) -> None:
-        after_state = self.buffer.next_obs.flatten(0, 1)[:, self.spec.state_dim :]
-        self.buffer.rows = after_state[:, : self.spec.difference_dim]
+        self.buffer.rows = self.buffer.next_obs.flatten(0, 1)[:, self.spec.groups.difference]
         valid_rows = self.buffer.rows[self.buffer.valid.flatten()]
         self.replay.add(valid_rows)
         self.disc.update_normalizer(valid_rows)

@@ -61,6 +61,7 @@ class Collector:
         self.stage = Stage()
         self.diverged = 0  # steps so far
         self.reports_success = False
+        self._goal_columns = env.spec.groups.goal
         self._masking = env if env.spec.discrete and isinstance(env, Masking) else None
         self._accelerated = env if isinstance(env, Accelerated) else None
         self.restart()
@@ -192,7 +193,7 @@ class Collector:
             counter.masked_fill_(done, 0)
 
     def _goal(self, obs: Tensor) -> Tensor:
-        return obs[:, obs.shape[1] - self.env.spec.goal_dim :]
+        return obs[:, self._goal_columns]
 
     def _draw_starts(self, steps: int) -> tuple[Tensor, Tensor | None]:
         """Which episodes [steps, N] would begin in an expert state, and N such states."""

@@ -114,9 +114,9 @@ class PPO(RolloutLearner):
 
     def make_critic(self, heads: int) -> Critic:
         """The value function, with an output for each of `heads` rewards."""
-        spec = self.spec
-        trunk = self.actor.new_trunk(spec.privileged_dim)
-        privileged = range(spec.state_dim, spec.state_dim + spec.privileged_dim)
+        columns = self.spec.groups.critic
+        privileged = range(columns.start, columns.stop)
+        trunk = self.actor.new_trunk(len(privileged))
         return Critic(self.actor.inputs, self.config.hidden, heads, trunk, privileged)
 
     @classmethod

@@ -75,6 +75,7 @@ def own_files(monkeypatch):
 
 
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_commands(cli, clone, own_files, page):
     for command, rest in commands(page):
         # Rendering has tests of its own, in processes that can choose their OpenGL back end.

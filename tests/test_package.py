@@ -4,9 +4,11 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from support import ROOT, TINY_FLAGS, start
 
 
+@pytest.mark.slow
 def test_the_wheel_installs_one_name_and_trains_anywhere(tmp_path):
     """Built from a copy without the symbolic links, as a clone on Windows has none."""
     unwanted = shutil.ignore_patterns(".*", "__pycache__", "runs", "data", "build", "*.egg-info")
@@ -44,6 +46,7 @@ def test_the_wheel_installs_one_name_and_trains_anywhere(tmp_path):
     assert list(Path("runs").glob("*/model.pth"))
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_early_gets_no_traceback():
     process = start("-m", "magail", "inspect", ROOT / "buffers/expert.pth")
     process.stdout.close()

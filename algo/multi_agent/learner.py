@@ -38,9 +38,11 @@ class TeamRows:
         return self.batch.observe(self.team)
 
     def legal_actions(self) -> Tensor | None:
+        """The actions that the team's agents may take next."""
         return self.batch.legal_actions(self.team)
 
     def step(self, action: Tensor) -> Step:
+        """Never called: `Teams` steps the batch."""
         raise RuntimeError("One team cannot step alone: the others must act too.")
 
     def state_dict(self) -> StateDict:

@@ -38,6 +38,7 @@ class Actor(nn.Module):
     ) -> None:
         super().__init__()
         self.spec = spec
+        self.groups = spec.groups
         self.hidden = hidden
         self.history = history
         self.gru = gru
@@ -77,18 +78,16 @@ class Actor(nn.Module):
     def frame_features(self, obs: Tensor) -> Tensor:
         """One raw frame, from the plain env's flat observation or the batched env's shorter one."""
         spec = self.spec
-        if spec.sensor_dim:
-            return obs[..., -spec.sensor_dim :]
-        frame = obs[..., : spec.state_dim]
-        if not spec.turns:
+        frame = obs[..., self.groups.actor]
+        if spec.sensor_dim or not spec.turns:
             return frame
         # A steered body sees the world from its own heading, so one skill serves every direction.
         frame, heading = remove_heading(frame, spec.position_dim)
         if self.sees_links:
-            frame = obs[..., spec.state_dim : spec.state_dim + spec.link_dim]
+            frame = obs[..., self.groups.links]
         if not spec.goal_dim:
             return frame
-        return torch.cat([frame, turn_vector(obs[..., -spec.goal_dim :], -heading)], dim=-1)
+        return torch.cat([frame, turn_vector(obs[..., self.groups.goal], -heading)], dim=-1)
 
     @property
     def device(self) -> torch.device:

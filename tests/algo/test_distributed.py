@@ -39,6 +39,7 @@ def wait_for_rows(folder, rows):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_ranks_stay_identical_and_update_as_one_process_on_the_joined_batch():
     for rank in launch(*[[ROOT / "tests/algo/ranked.py", "."]] * 2):
         finish(rank)
@@ -60,6 +61,7 @@ def test_ranks_stay_identical_and_update_as_one_process_on_the_joined_batch():
         assert torch.allclose(value, first["updated"][key], rtol=1e-3, atol=2e-5), key
 
 
+@pytest.mark.slow
 def test_a_killed_rank_ends_the_job_which_resumes_with_any_number_of_ranks(cli):
     command = [*TRAIN, "--out", "run", "--save-seconds", 0, "--resume"]
     survivor, victim = launch(*[[*command, "--steps", "1M"]] * 2)
@@ -87,6 +89,7 @@ def test_a_killed_rank_ends_the_job_which_resumes_with_any_number_of_ranks(cli):
     assert [int(row["steps"]) for row in log_of("run")] == list(range(64, steps + 65, 64))
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_rank_stops_both_with_a_checkpoint():
     both = launch(*[[*TRAIN, "--out", "run", "--steps", "1M"]] * 2)
     wait_for_rows("run", 2)
@@ -102,6 +105,7 @@ def test_a_signal_to_one_rank_stops_both_with_a_checkpoint():
         (["--expert", "c.pth"], "On rank 1: c.pth does not exist"),
     ],
 )
+@pytest.mark.slow
 def test_ranks_that_differ_are_refused_before_training(other, message):
     for name, episodes in (("a.pth", 1), ("b.pth", 2)):
         magail.read_demonstrations(random_episodes("Hopper-v5", episodes)).save(name)

@@ -56,6 +56,7 @@ def test_expert_pairs_are_as_far_apart_as_the_policys_and_span_no_reset():
     assert (pairs.next_state - pairs.state == 1).all() and len(algo.replay) == 64
 
 
+@pytest.mark.slow
 def test_clips_are_sampled_as_far_apart_too():
     clips = magail.Trainer("HumanoidDirection", algo="amp", **TINY).expert.data
     pairs = clips.spaced(2).sample(300, torch.Generator())
@@ -76,6 +77,7 @@ def test_thinned_pairs_are_not_held_and_the_run_says_so(cli):
 
 
 @pytest.mark.parametrize("cut", [128, 192, 256], ids=["before", "at", "after"])
+@pytest.mark.slow
 def test_a_run_resumes_exactly_across_the_switch(cut):
     options = TINY | {"optimizer": "soap", "hold_actions": 2, "hold_until": 192, "replay_size": 500}
     options |= {"rehearse": 32, "rehearse_coef": 1, "epoch_ppo": 5, "epoch_disc": 5}
@@ -101,6 +103,7 @@ def test_inverse_dynamics_finds_the_actions_between_two_states(name):
     assert (found - action).abs().median() < 0.01
 
 
+@pytest.mark.slow
 def test_rehearsal_from_states_alone_teaches_much_of_the_experts_actions():
     options = TINY | {"num_envs": 64, "hidden": 64, "rehearse": 4096, "hold_actions": 1}
     algo = magail.Trainer("Humanoid", **options).algo

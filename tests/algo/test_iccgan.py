@@ -178,6 +178,7 @@ def test_each_window_has_a_playback_speed_within_the_range():
     )
 
 
+@pytest.mark.slow
 def test_a_composition_logs_resumes_exactly_and_is_scored_by_group(cli):
     options = SMALL | {"env": "CharacterTarget", "discriminators": {"arms": ARMS, "legs": LEGS}}
     options |= {"history": 3, "gru": 8, "observe": "links", "episode_steps": 12, "rehearse": 64}

@@ -20,11 +20,13 @@ def score(policy):
 
 
 @pytest.mark.parametrize("algo", ["magail", "gail", "amp", "bc"])
+@pytest.mark.slow
 def test_imitation_learns_from_an_env_that_pays_nothing(algo):
     run = magail.train(lambda: Slider(pay=0), slider_expert(), algo, task_weight=0, **QUICK)
     assert score(run.policy) > 0.85
 
 
+@pytest.mark.slow
 def test_the_manuals_own_method_is_short_and_learns():
     file = ROOT / "docs/examples/vail.py"
     assert len(file.read_text().splitlines()) < 40
@@ -32,10 +34,12 @@ def test_the_manuals_own_method_is_short_and_learns():
     assert score(magail.load_policy(run.model)) > 0.85 and run.metrics["VAIL/kl"] > 0
 
 
+@pytest.mark.slow
 def test_ppo_learns_from_the_task():
     assert score(magail.train(Slider, algo="ppo", **QUICK).policy) > 0.85
 
 
+@pytest.mark.slow
 def test_airls_reward_teaches_a_new_policy_and_wraps_an_env():
     first = magail.train(
         lambda: Slider(pay=0), slider_expert(), "airl", state_only_reward=True, **QUICK
@@ -61,6 +65,7 @@ def test_cloning_warm_starts_another_method():
     assert score(warm.policy) > 0.8
 
 
+@pytest.mark.slow
 def test_a_discrete_policy_learns_to_balance_a_pole():
     env = gymnasium.make("CartPole-v1")
     expert = record(env, lambda obs: int(obs @ (0.1, 0.3, 3, 1) > 0), 2)

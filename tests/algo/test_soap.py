@@ -66,9 +66,24 @@ def test_the_moments_of_another_optimiser_are_not_loaded():
     assert torch.equal(adam.algo.actor.linear.weight, soap.algo.actor.linear.weight)
 
 
+@pytest.mark.parametrize(
+    ("capabilities", "uses_onednn"),
+    [({}, False), ({"avx512_bf16": True}, True), ({"avx512_bf16": True, "amx_bf16": True}, False)],
+)
+def test_wide_vectors_are_asked_for_only_where_they_keep_single_precision(
+    monkeypatch, capabilities, uses_onednn
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
+    matmul = torch.backends.mkldnn.matmul
+    before = matmul.fp32_precision
+    with wide_vectors():
+        assert (matmul.fp32_precision == "bf16") == uses_onednn
+    assert matmul.fp32_precision == before
+
+
 def test_wide_vectors_keep_single_precision():
+    if not torch.cpu.get_capabilities().get("avx512_bf16"):
+        pytest.skip("needs a processor with AVX-512 BF16")
     a, b = torch.randn(2, 256, 256, generator=torch.Generator().manual_seed(0))
-    before = a @ b
     with wide_vectors():
         assert ((a @ b).double() - a.double() @ b.double()).abs().max() < 1e-3  # bfloat16 has 0.1
-    assert torch.equal(a @ b, before)

@@ -141,6 +141,7 @@ def test_a_mirror_image_swaps_the_sides_in_mujoco(humanoid):
     assert float((both[:, 10] != 0).float().mean()) == pytest.approx(0.5, abs=0.06)
 
 
+@pytest.mark.slow
 def test_recorded_demonstrations_serve_as_clips():
     expert = ROOT / "buffers/expert.pth"
     library = magail.Trainer(
@@ -210,6 +211,7 @@ def test_sliding_and_jerk_of_known_motions(humanoid):
     assert motion_metrics.jerk([qpos], rig, 0.015) == pytest.approx(6)
 
 
+@pytest.mark.slow
 def test_the_preset_speeds_up_captured_clips_unless_a_playback_speed_is_given():
     def duration(**options):
         trainer = magail.Trainer("HumanoidDirection", algo="amp", num_envs=1, **options)
@@ -218,6 +220,7 @@ def test_the_preset_speeds_up_captured_clips_unless_a_playback_speed_is_given():
     assert [duration(), duration(playback_speed=1)] == pytest.approx([0.84 / 1.3, 0.84])
 
 
+@pytest.mark.slow
 def test_pure_imitation_is_not_held_to_the_commanded_speed():
     def penalty(**options):
         trainer = magail.Trainer("HumanoidDirection", algo="amp", num_envs=1, **options)

@@ -166,6 +166,7 @@ def test_any_mjcf_body_takes_a_clip_and_gives_its_clips_to_another(cli, humanoid
     assert np.abs(np.load("back.npz")["qpos"] - direct).mean() < 0.06
 
 
+@pytest.mark.slow
 def test_train_caches_its_retargeting_and_survives_a_damaged_cache(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("MAGAIL_CACHE", "cache")
     Path("walk.bvh").write_text(mocap.bvh(seconds=0.5))

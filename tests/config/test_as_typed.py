@@ -129,6 +129,7 @@ def test_a_model_that_holds_an_object_is_refused_by_its_class(cli):
     assert "asks for fractions.Fraction" in cli.refuses("eval", "--model", "a.pth")
 
 
+@pytest.mark.slow
 def test_a_cap_on_the_address_space_counts():
     header = io.BytesIO()
     about = {"descr": "|u1", "fortran_order": False, "shape": (1 << 26, 8)}

@@ -84,6 +84,7 @@ def test_actions_that_are_a_step_late_are_found_by_playing_them(runner):
     )
 
 
+@pytest.mark.slow
 def test_a_clip_with_the_wrong_frame_rate_is_named():
     clip = magail.Trainer("HumanoidDirection", algo="amp", **TINY).expert.data.clips[0]
     wrong = Clip("walk", clip.qpos, clip.qvel, clip.fps / 2, loop=True)

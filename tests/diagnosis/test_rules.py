@@ -32,6 +32,7 @@ def warnings(env, updates, **options):
     return {one.kind: one for one in magail.train(env, slider_expert(), **options).warnings}
 
 
+@pytest.mark.slow
 def test_a_discriminator_that_wins_for_good_is_named_with_what_gives_the_policy_away(capsys):
     found = warnings(Stuck, 2 * LONG, lr_disc=1e-2, disc_grad_penalty=0.03, disc_penalty_min=0.03)
     assert "--disc-grad-penalty" in found["discriminator-wins"].remedy
@@ -48,6 +49,7 @@ def test_a_policy_that_stands_still():
     assert "of the expert's speed" in warnings(Stuck, LONG + 5)["standing-still"].evidence
 
 
+@pytest.mark.slow
 def test_falling_that_pays():
     class Costly(magail.MAGAIL):
         def rewards(self):
@@ -83,6 +85,7 @@ def test_a_widening_gap_between_fast_and_exact_physics(monkeypatch):
     assert warning.kind == "physics-gap" and "--physics exact" in warning.remedy
 
 
+@pytest.mark.slow
 def test_a_healthy_run_raises_none_and_watching_changes_nothing():
     assert warnings(Slider, 2 * LONG, check="warn") == {}
     warnings(Slider, 2 * LONG, diagnose=False, out="unwatched")

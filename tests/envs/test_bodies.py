@@ -110,6 +110,7 @@ def test_a_file_loads_steps_and_needs_its_folder_no_more(cli, name, content):
     assert isinstance(character_of(stored).model, mujoco.MjModel)
 
 
+@pytest.mark.slow
 def test_a_long_shin_is_no_foot(data):
     character = character_of(data / "robots/g1/with_meshes/g1_29dof_rev_1_0.xml")
     assert all("ankle" in character.model.body(link).name for link in character.ground)

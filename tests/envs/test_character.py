@@ -230,6 +230,7 @@ def test_a_bad_body_is_refused_before_training(cli, xml, config, message):
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_the_links_that_may_touch_the_floor_follow_from_the_clip_unless_they_are_named(cli):
     lying = np.tile(EnvSource("Character").character.stance, (30, 1))
     lying[:, 2:7] = (0.09, 0.5**0.5, 0, 0.5**0.5, 0)
@@ -263,6 +264,7 @@ def test_an_mjcf_may_have_any_ending():
     assert EnvSource("Character", {"body": "BODY.XML"}).model.nu == 28
 
 
+@pytest.mark.slow
 def test_the_shipped_characters_walk_from_standing():
     walk, composite = (
         magail.evaluate(ROOT / f"weights/character_{name}.pth", episodes=3)

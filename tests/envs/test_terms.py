@@ -102,6 +102,7 @@ def test_the_manuals_term_is_paid_and_logged(dog, monkeypatch):
     assert row["RewardTerm/level"] == pytest.approx(expected.mean(), abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_its_weights_and_its_log_has_the_terms(cli):
     options = ["--env", "HalfCheetah", "--algo", "ppo", "--reward-weights", '{"healthy": 7}']
     cli("train", *options, *TINY_FLAGS, "--steps", 1, "--out", "run")

@@ -29,6 +29,7 @@ EVERY = torch.ones(4, dtype=torch.bool)
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("name", "size"), [("Humanoid", 0.4), ("Character", 0.6)])
+@pytest.mark.slow
 def test_each_step_agrees_with_mujoco_batch(name, size, device):
     source, generator = EnvSource(name), torch.Generator().manual_seed(0)
     batch, warp = source.batched(4, threads=1), source.batched(4, physics="warp", device=device)
@@ -157,6 +158,7 @@ def assert_steps_agree(source, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_a_task_trains_on_warp_without_waiting_and_agrees_with_mujoco(task, device, monkeypatch):
     options = TINY | TASKS[task] | {"physics": "warp", "device": device, "rollout_steps": 3}
     with magail.Trainer(**options) as trainer:
@@ -174,6 +176,7 @@ def test_the_watch_sees_the_reads_of_the_cpus_physics(monkeypatch):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow
 def test_training_resumes_on_warp_and_then_on_the_cpus_physics(cli, device):
     options = TINY | {"physics": "warp", "device": device, "rollout_steps": 4}
     options["deterministic"] = True  # or a GPU adds in another order each time

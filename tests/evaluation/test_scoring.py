@@ -93,6 +93,7 @@ def test_collect_records_what_the_env_did_and_keeps_an_earlier_file(cli):
 
 
 @needs_egl
+@pytest.mark.slow
 def test_a_gif_follows_the_body_without_a_display():
     finish(
         start(
@@ -118,6 +119,7 @@ def test_a_gif_follows_the_body_without_a_display():
 
 
 @needs_egl
+@pytest.mark.slow
 def test_retarget_films_source_and_result_as_mp4():
     Path("a.bvh").write_text(mocap.bvh(seconds=0.4))
     finish(
@@ -149,6 +151,7 @@ def test_a_bad_video_name_or_a_missing_screen_is_refused(cli, monkeypatch):
 @pytest.mark.skipif(
     not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool"
 )
+@pytest.mark.slow
 def test_the_viewer_plays_until_it_is_closed():
     screen = subprocess.Popen(
         ["Xvfb", "-displayfd", "1", "-screen", "0", "480x360x24"], stdout=subprocess.PIPE, text=True

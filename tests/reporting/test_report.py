@@ -31,6 +31,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_runs_are_grouped_by_config_with_intervals_and_names_stay_text(cli):
     episodes = [
         {key: one[key] for key in ("obs", "next_obs")} for one in random_episodes("Hopper-v5")

@@ -43,6 +43,7 @@ print(len(os.listdir("/proc/self/task")) - before)
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_run_does_not_hang_whatever_a_preloaded_module_does():
     Path("launching.py").write_text(LAUNCH)
     Path("starts_a_pool.py").write_text(STARTS_A_POOL)
@@ -51,6 +52,7 @@ def test_a_run_does_not_hang_whatever_a_preloaded_module_does():
 
 
 @linux_only
+@pytest.mark.slow
 def test_our_preloaded_modules_start_no_thread():
     without_numpys_pool = {"OPENBLAS_NUM_THREADS": "1"}
     assert finish(start("-c", COUNT_THREADS, env=os.environ | without_numpys_pool)).strip() == "0"

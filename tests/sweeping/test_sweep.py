@@ -166,6 +166,7 @@ def test_a_fault_anywhere_in_the_grid_is_refused_before_any_run(cli, flags, word
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_trains_what_train_would_and_reports_it_and_then_has_nothing_to_do(cli):
     command = [*SMALL, "--env", "goals:Reach", "--expert", "Slider.pth", "--seed", 0, 1]
     assert "[4/4]" in cli(*command)
@@ -202,6 +203,7 @@ def test_failed_runs_leave_the_others_and_are_tried_again():
     assert magail.sweep("out", episodes=1, **options)["runs"] == 3
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_keeps_its_finished_runs_and_resumes_the_others(cli):
     command = [*SMALL, "--steps", 6400, "--algo", "ppo", "--jobs", 2]
     process = start("-m", "magail", *command)
@@ -215,6 +217,7 @@ def test_a_killed_sweep_keeps_its_finished_runs_and_resumes_the_others(cli):
     assert "stopped at step" in output.read_text() and "resumed at step" in output.read_text()
 
 
+@pytest.mark.slow
 def test_a_cluster_gets_the_runs_through_submitit(cli, monkeypatch):
     pytest.importorskip("submitit")
     monkeypatch.setenv(

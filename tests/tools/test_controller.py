@@ -101,6 +101,7 @@ def dog(tmp_path_factory):
 
 
 @pytest.mark.parametrize("ahead", [False, True])
+@pytest.mark.slow
 def test_the_file_alone_drives_plain_mujoco_as_the_policy_drives_the_env(dog, ahead):
     controller = Controller(dog / "dog.onnx", dog / "dog.xml", ahead)
     assert controller.joint_names == robots.NAMES and controller.stiffness == ["40.000"] * 12
@@ -132,6 +133,7 @@ def test_both_timings_give_the_same_actions_in_a_stand_and_past_the_end(dog):
     assert ahead.outputs["body_pos_w"][0, 0] == pytest.approx(0.4 * 0.4)
 
 
+@pytest.mark.slow
 def test_the_exports_check_catches_a_file_that_goes_by_time_step_alone(dog, monkeypatch):
     monkeypatch.setattr(
         robot_export.TrackingGraph, "_observed_frame", lambda self, obs, asked, before: asked
@@ -140,6 +142,7 @@ def test_the_exports_check_catches_a_file_that_goes_by_time_step_alone(dog, monk
         magail.export(dog / "run", "dog.onnx")
 
 
+@pytest.mark.slow
 def test_a_joysticks_file_cuts_its_targets_too(dog):
     with magail.Trainer("Robot", algo="ppo", body=dog / "dog.xml", **DOG) as trainer:
         trainer.algo.policy.linear.bias.data[:2] = torch.tensor([9.0, -9.0])
@@ -185,6 +188,7 @@ def test_a_comma_in_a_name_is_refused(name, words):
         robot_export.robot_metadata(EnvSource("Robot", {"body": "dog.xml"}), "run")
 
 
+@pytest.mark.slow
 def test_the_shipped_spin_kick_holds_in_beyondmimics_order_of_calls(data):
     g1 = data / "robots/g1"
     body = g1 / "g1_primitives.xml"

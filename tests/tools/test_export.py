@@ -35,6 +35,7 @@ def dict_slider():
     ],
     ids=["steered", "discrete", "dict", "window", "gru"],
 )
+@pytest.mark.slow
 def test_every_kind_of_policy_matches_in_batches_of_any_size(env, options):
     trainer = magail.Trainer(env, algo="ppo", **TINY | options)
     trainer.iterate()
@@ -64,6 +65,7 @@ def test_every_kind_of_policy_matches_in_batches_of_any_size(env, options):
     assert json.loads(about["observation_layout"])["shape"] == [rows.shape[1]]
 
 
+@pytest.mark.slow
 def test_the_example_runs_the_shipped_model_without_torch(cli):
     cli("export", "--model", ROOT / "weights/model.pth", "--out", "policy.onnx")
     code = (

@@ -45,6 +45,7 @@ def wave():
 
 
 @pytest.mark.parametrize("algo", ["track", "add"])
+@pytest.mark.slow
 def test_a_resumed_tracker_ends_as_one_left_alone(algo, wave):
     for out, counts in (("whole", [128]), ("parts", [64, 128])):
         for steps in counts:
@@ -52,6 +53,7 @@ def test_a_resumed_tracker_ends_as_one_left_alone(algo, wave):
     assert same_weights("whole/last.pth", "parts/last.pth", ("actor", "critic"))
 
 
+@pytest.mark.slow
 def test_a_tracker_holds_its_clip_and_plays_alike_batched_and_plain(cli, wave):
     cli("train", "--algo", "track", "--expert", wave, "--steps", 1, "--out", "run", *TINY_FLAGS)
     Path(wave).unlink()
@@ -152,6 +154,7 @@ def test_quick_steps_are_paid_for_and_the_clips_own_are_not():
     assert mean_penalty(2 / 3) == pytest.approx(0.6 / 3, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_run_with_a_cadence_resumes_exactly_and_one_without_steps_says_so(cli, wave):
     stride().save(Path("stride.npz"))
     options = SMALL | {"cadence_coef": 1, "log_std": 0, "resume": True}

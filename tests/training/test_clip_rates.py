@@ -62,6 +62,7 @@ def test_each_command_hears_the_rate(cli, command):
     assert "frame rate must lie between" in cli.refuses(*words, "--clip-fps", 0.5)
 
 
+@pytest.mark.slow
 def test_a_run_that_assumed_30_frames_a_second_still_evaluates_and_resumes():
     for path in Path("run").glob("*.pth"):
         saved = torch.load(path, weights_only=True)

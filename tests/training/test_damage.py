@@ -131,6 +131,7 @@ def test_the_distributed_back_end_is_quoted():
         raise RuntimeError("NCCL: Duplicate GPU")
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_mid_run_gives_one_line():
     code = (
         "import resource, signal, sys, magail.training.run as run; from magail.cli import main;"
@@ -253,6 +254,7 @@ def test_the_gru_works_whatever_precision_the_caller_chose(monkeypatch):
     assert WindowEncoder(3, 4)(torch.ones(2, 5, 3), torch.tensor([1, 5])).shape == (2, 4)
 
 
+@pytest.mark.slow
 def test_a_clone_without_symbolic_links_trains():
     for name in ("algo", "buffers", "envs", "magail"):
         shutil.copytree(ROOT / name, f"clone/{name}", symlinks=True)

@@ -18,6 +18,7 @@ STORED = ROOT / "tests/stored/v1"
 TRAIN = ["train", "--env", "Hopper", "--algo", "ppo", "--out", "run", *TINY_FLAGS]
 
 
+@pytest.mark.slow
 def test_twenty_kills_leave_a_run_that_ends_like_one_left_alone():
     steps = int(finish(start(ROOT / "tests/training/killed.py", 20)).split()[-1]) + 64
     assert steps > 10 * 64
@@ -32,6 +33,7 @@ def test_twenty_kills_leave_a_run_that_ends_like_one_left_alone():
 
 
 @pytest.mark.parametrize("room", [0, 15_000])
+@pytest.mark.slow
 def test_a_disk_without_room_gives_one_error_and_keeps_the_checkpoint(cli, room):
     def limit():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -58,6 +60,7 @@ def test_a_folder_that_cannot_be_written_is_refused(cli, monkeypatch):
     assert "Permission denied" in cli.refuses(*TRAIN)
 
 
+@pytest.mark.slow
 def test_of_two_runs_given_one_folder_one_is_refused_and_the_other_unharmed():
     both = [start("-m", "magail", *TRAIN, "--seed", seed, "--steps", 640) for seed in (1, 2)]
     errors = [process.communicate(timeout=200)[1] for process in both]

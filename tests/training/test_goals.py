@@ -60,8 +60,15 @@ def test_the_check_asks_for_absorbing_states_that_were_turned_off():
 
 
 def test_success_is_logged_and_selects_the_model(cli):
+    class Guided(Reach):
+        """Pays for each step towards the goal, as a short run may never stumble on it."""
+
+        def step(self, action):
+            obs, _, *rest = super().step(action)
+            return obs, float(action[0]), *rest
+
     options = {"steps": 1500, "eval_every": 128, "select": "success", "lr_actor": 2e-3}
-    magail.train(Reach, algo="ppo", out="run", **TINY | options | {"log_std": 0.5})
+    magail.train(Guided, algo="ppo", out="run", **TINY | options | {"log_std": 0.5})
     rows = log_of("run")
     rates = [float(row["Eval/success_rate"]) for row in rows if row["Eval/return"]]
     assert torch.load("run/model.pth")["evaluation"]["Eval/success_rate"] == max(rates) == 1
@@ -88,6 +95,7 @@ def test_several_choices_are_independent_categoricals():
 
 
 @pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.slow
 def test_several_choices_are_cloned_trained_and_exported(binary):
     where = {"env": Switches, "env_kwargs": {"binary": binary}}
     magail.collect(lambda obs: obs, episodes=20, **where).save("demos.pth")

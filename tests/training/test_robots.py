@@ -24,6 +24,7 @@ def files():
 
 
 @pytest.mark.parametrize("algo", ["track", "add", "amp"])
+@pytest.mark.slow
 def test_a_resumed_run_ends_as_one_left_alone(algo):
     for out, counts in (("whole", [192]), ("parts", [64, 192])):
         for steps in counts:
@@ -32,6 +33,7 @@ def test_a_resumed_run_ends_as_one_left_alone(algo):
 
 
 @pytest.mark.parametrize("algo", ["track", "add"])
+@pytest.mark.slow
 def test_tracking_is_learned(algo):
     options = {"body": "dog.xml", "num_envs": 64, "minibatch_size": 256, "hidden": 32, "threads": 1}
     options |= {"rollout_steps": 16}
@@ -47,6 +49,7 @@ def test_tracking_is_learned(algo):
     assert after["Eval/link_error"] < 0.7 * before["Eval/link_error"]
 
 
+@pytest.mark.slow
 def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
     cli(*TRACK, "--expert", "clips", "--out", "run")
     shutil.rmtree("clips"), Path("dog.xml").unlink()  # the model holds both
@@ -86,6 +89,7 @@ def test_options_that_cannot_work_are_refused(cli, flags, words):
     assert words in cli.refuses(*TRACK, *flags)
 
 
+@pytest.mark.slow
 def test_the_shipped_spin_kick_succeeds(cli, data):
     g1, model = data / "robots/g1", ROOT / "weights/g1_spinkick.pth"
     given = ["--body", g1 / "g1_primitives.xml", "--expert", g1 / "clips/g1_spinkick.pkl"]
@@ -102,6 +106,7 @@ def test_a_policy_that_always_falls_does_not_gain_by_having_no_trials():
     assert metrics["Eval/trial_return"] == 0 < metrics["Eval/return"]
 
 
+@pytest.mark.slow
 def test_a_joystick_gets_the_gait_at_lower_speeds_too():
     robots.write_mimickit("fast.pkl", robots.trot(speed=0.8)[0], loop=True)
     trainer = magail.Trainer("Robot", "fast.pkl", "amp", **DOG)
@@ -112,6 +117,7 @@ def test_a_joystick_gets_the_gait_at_lower_speeds_too():
     assert len(magail.Trainer("Robot", "fast.pkl", "track", **DOG).expert.data.clips) == 1
 
 
+@pytest.mark.slow
 def test_an_action_counts_for_less_on_a_tail_and_the_exported_file_agrees():
     pytest.importorskip("onnxruntime")
     tail = '<body pos="-0.25 0 0"><joint name="tail" range="-1 1"/><geom size="0.03"/></body>'

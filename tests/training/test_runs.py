@@ -55,6 +55,7 @@ def test_the_shortest_run_leaves_a_whole_folder(cli):
     assert not Path("weights").exists()
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_on_any_of_one_or_two_threads_and_from_its_config(cli):
     cli(*TRAIN, "--steps", 300, "--out", "a")
     cli("train", "--config", "a/config.yaml", "--out", "b", "--threads", 2)
@@ -63,6 +64,7 @@ def test_a_seed_repeats_on_any_of_one_or_two_threads_and_from_its_config(cli):
 
 
 @pytest.mark.parametrize("method", [[], ["--env", "HumanoidDirection", "--algo", "amp"]])
+@pytest.mark.slow
 def test_an_extended_run_equals_one_left_alone(cli, method):
     cli(*TRAIN, *method, "--steps", 640, "--out", "whole")
     cli(*TRAIN, *method, "--steps", 256, "--out", "parts", "--resume")
@@ -74,6 +76,7 @@ def test_an_extended_run_equals_one_left_alone(cli, method):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_signalled_run_resumes_to_the_same_weights(cli, number):
     process = start(
         ROOT / "train.py", *TRAIN[1:], "--steps", "1M", "--out", "cut", "--save-seconds", 0
@@ -132,6 +135,7 @@ def test_no_other_run_replaces_the_readmes_model(shipped_model):
     assert shipped_model.read_bytes() == b"earlier"
 
 
+@pytest.mark.slow
 def test_with_no_task_weight_the_envs_reward_reaches_nothing():
     for folder, pay in (("a", 1.0), ("b", -50.0), ("c", math.nan)):
         options = TINY | {"steps": 640, "eval_every": 64, "task_weight": 0, "out": folder}
@@ -209,6 +213,7 @@ def test_minutes_ends_a_run(cli):
     assert seconds[-1] >= 0.3 and all(earlier < 0.35 for earlier in seconds[:-2])
 
 
+@pytest.mark.slow
 def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(cli):
     lines = cli(*TRAIN, "--steps", 256, "--out", "a")
     assert all(word in lines for word in ("steps/s", "return", "left")) and "\r" not in lines

@@ -18,6 +18,7 @@ def test_one_fall_in_twenty_outweighs_a_slightly_better_gait(criterion):
     assert rank(BOLD | {"Eval/trial_fall_rate": 0.05}, 0) < rank(STEADY, 0) < rank(BOLD, 0)
 
 
+@pytest.mark.slow
 def test_the_trials_count_falls_as_the_plain_env_does():
     options = TINY | {"trial_episodes": 8, "trial_steps": 100, "hidden": None}
     trained = magail.Trainer("Humanoid", init=ROOT / "weights/model.pth", **options)

@@ -79,12 +79,14 @@ def test_like_agents_share_a_policy_unless_told_otherwise(cli):
     ],
     ids=["by team", "central", "cloned"],
 )
+@pytest.mark.slow
 def test_unlike_teams_learn_together(demos, options):
     run = magail.train(Mixed, demos, **QUICK | options)
     scores = magail.evaluate(run.model, env=Mixed, episodes=5)
     assert scores["score"] > 0.7 and scores["return_by_team"]["caller"] > 12
 
 
+@pytest.mark.slow
 def test_actions_are_inferred_from_states_alone(demos, monkeypatch):
     monkeypatch.setattr("magail.algo.pretrain.inverse_dynamics.STEPS", 150)
     monkeypatch.setattr("magail.algo.pretrain.cloning.EPOCHS", 32)
@@ -177,6 +179,7 @@ def test_a_run_resumes_and_starts_another(cli, demos, flags):
     )
 
 
+@pytest.mark.slow
 def test_a_model_is_loaded_collected_reported_and_exported(cli, demos):
     demos.save("team.pkl")
     cli(*MIXED, "--expert", "team.pkl", "--out", "run")
@@ -251,6 +254,7 @@ def test_an_actor_of_blocks_acts_alike_in_any_order_of_them(blocks):
     assert not torch.allclose(trunk(rows), trunk(rows[..., [0, 2, 1, *range(3, 9)]]), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_an_actor_of_blocks_is_resumed_loaded_exported_and_started_from(
     demos, tmp_path, monkeypatch
 ):

@@ -21,6 +21,7 @@ def filmed(monkeypatch):
     monkeypatch.setattr(trackers.Tracker, "_film", lambda *_: video.write_bytes(b"x") and [video])
 
 
+@pytest.mark.slow
 def test_mlflow_gets_everything_and_a_resumed_run_continues(monkeypatch, filmed):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path('store.db').resolve()}")
