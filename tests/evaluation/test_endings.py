@@ -61,3 +61,15 @@ def test_a_model_remembers_where_its_expert_ended():
         scores = magail.evaluate(trainer.save(way.__name__), env=Cliff, episodes=2)
         rates.append((scores["fall_rate"], trainer.evaluate()["Eval/fall_rate"]))
     assert rates == [(0, 0), (1, 1)]
+
+
+def test_a_goal_that_is_reached_at_another_speed_than_the_experts_is_no_fall():
+    def swing(obs):
+        return 2 * int(obs[1] >= 0)
+
+    def brake_at_the_top(obs):
+        return 0 if obs[0] > 0 and obs[1] > 0.02 else swing(obs)
+
+    expert = magail.collect(brake_at_the_top, env="MountainCar", episodes=4)
+    assert expert.terminating_share == 1
+    assert magail.evaluate(swing, env="MountainCar", expert=expert, episodes=4)["fall_rate"] == 0

@@ -14,7 +14,7 @@ from magail.experts.load import ExpertSet
 
 # The share of demonstrations that terminate, from which terminating is how the expert succeeds.
 MOSTLY = 0.5
-MARGIN = 0.5  # around the expert's last states, in standard deviations of all its states
+MARGIN = 1.5  # around the expert's last states, in standard deviations of all its states
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,15 @@ class ExpertEndings:
         """Those of each of a model's policies. A model without demonstrations has none."""
         return [cls(**one) for one in model.get("expert_endings", ())]
 
+    @property
+    def terminates(self) -> bool:
+        """Whether terminating is how the expert succeeds."""
+        return bool(self.low)
+
     def include(self, obs: np.ndarray) -> bool:
         """Whether a flat observation's state lies in the box."""
         state = obs[: len(self.low)]
-        return bool(self.low) and bool(np.all((self.low <= state) & (state <= self.high)))
+        return self.terminates and bool(np.all((self.low <= state) & (state <= self.high)))
 
 
 def with_arrival(
@@ -69,7 +74,9 @@ def _arrived(trajectory: Trajectory, endings: Sequence[ExpertEndings], by_reward
             return True
         if last < min(earlier) - usual_size:  # a fine
             return False
-    if endings:
-        return endings[trajectory.team].include(trajectory.obs[-1].numpy())
     # An env that charges for every step wants its episodes to end.
-    return by_reward and max(rewards) <= 0 and fmean(rewards) < 0
+    charges = by_reward and max(rewards) <= 0 and fmean(rewards) < 0
+    if not endings:
+        return charges
+    expert = endings[trajectory.team]
+    return expert.terminates and (charges or expert.include(trajectory.obs[-1].numpy()))
