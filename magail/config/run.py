@@ -25,6 +25,7 @@ from magail.base.errors import InputError
 from magail.base.migrations import current_env_name, options_of_its_release
 from magail.base.options import Option, Options, read_value
 from magail.base.text import Keyed
+from magail.config.aids import without_aids
 from magail.config.methods import declared_by
 from magail.config.parts import with_clips
 from magail.config.topics import (
@@ -178,6 +179,10 @@ def preset(
     values = inherited | defaults | _merged_sections(env_id, lineage[-1:])
     if size != "cpu":
         values |= defaults | _merged_sections(env_id, [size])
+    if size == "paper":
+        values |= without_aids() | _merged_sections(
+            env_id, [f"paper-{own}" for own in lineage[-1:]]
+        )
     return values
 
 

@@ -30,8 +30,9 @@ class RunOptions(Options):
     )
     preset: str = option(
         "cpu",
-        "The size of ICCGAN: small enough for a CPU, or as it was published.",
-        choices=("cpu", "published"),
+        "The settings to start from: cpu learns soonest, paper is MAGAIL, GAIL, AIRL or AMP with "
+        "no aids, and published is ICCGAN at its paper's size.",
+        choices=("cpu", "paper", "published"),
     )
     init: str = option("", "A model file whose policy the run starts from.")
     reward: str = option(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from magail.config.aids import aids_of
 from magail.reporting.runs import Run
 from magail.training.identity import MACHINE_OPTIONS
 
@@ -36,6 +37,11 @@ class Group:
     def label(self) -> str:
         """What tells it from every other group."""
         return f"{self.env} {self.method}"
+
+    @property
+    def aids(self) -> list[str]:
+        """What its runs add to their method as that was published."""
+        return aids_of(self.runs[0].config)
 
     @property
     def counted(self) -> list[Run]:

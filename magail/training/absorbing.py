@@ -13,6 +13,7 @@ def with_needed_absorbing(settings: Settings) -> Settings:
     config = settings.config
     disc = config.disc
     decided = disc.absorbing or settings.resumes or "absorbing" in settings.chosen
+    decided = decided or config.run.preset == "paper"
     if decided or "absorbing" not in settings.method.options or not disc.imitation_weight:
         return settings
     scenario = settings.scenario

@@ -18,6 +18,7 @@ from magail.algo.learner import Metrics, StateDict, read_model
 from magail.base import storage
 from magail.base.errors import InputError, TrainingError
 from magail.base.terminal import printable
+from magail.config.aids import aids_of
 from magail.config.parts import with_clips
 from magail.config.run import Config
 from magail.diagnosis.findings import Finding
@@ -251,6 +252,8 @@ class Run:
         several = f", with {ranks} ranks" if ranks > 1 else ""
         what = f"{self.options.algo} on {self.options.env}"
         self.progress.say(f"training {what} in {self.folder.path}{several}")
+        aids = aids_of(trainer.config.flat())
+        self.progress.say(f"aids: {', '.join(aids) or 'none'}")
         limit = 60 * self.options.minutes or math.inf
         self.progress.start(self.algo.steps, self.options.steps, limit - self.seconds)
 

@@ -9,6 +9,7 @@ import torch
 from magail.algo import distributed
 from magail.algo.config import LEARNER_OPTIONS
 from magail.algo.learner import Learner, StateDict
+from magail.algo.magail import MAGAIL
 from magail.base.errors import InputError, require
 from magail.base.options import flag, read_value
 from magail.base.plugins import qualified_name
@@ -165,7 +166,9 @@ def _imply_env_and_method(given: Keyed) -> None:
 
 def _suits_dac(scenario: Scenario, given: Keyed) -> bool:
     """Whether the env has no preset, and the user has set no option that DAC would ignore."""
-    return not scenario.has_preset and not given.keys() & unread_options(method_of("dac"))
+    if scenario.has_preset or given.get("preset", "cpu") != "cpu":
+        return False
+    return not given.keys() & unread_options(method_of("dac"))
 
 
 def _imply_options(given: Keyed) -> None:
@@ -293,7 +296,9 @@ def _check_method(config: Config, source: EnvSource, method: type[Learner]) -> N
             f"--algo {run.algo} runs the policy on single expert states, so it cannot have "
             "--history, --gru or --observe links. Leave them out."
         )
-    if "discriminators" not in method.options and (run.discriminators or run.preset != "cpu"):
+    if run.preset == "paper" and not issubclass(method, MAGAIL):
+        raise InputError(f"--preset paper is for magail, gail, airl and amp, not {run.algo}.")
+    if "discriminators" not in method.options and (run.discriminators or run.preset == "published"):
         option = "discriminators" if run.discriminators else "--preset"
         raise InputError(f"{run.algo} has no use for {option}. Use --algo iccgan.")
 

@@ -79,3 +79,35 @@ published:
   disc_gru: 256
   disc_hidden: [256, 128]
   terminate_reward: -1
+
+# For `--preset paper`, which also turns off every aid of ../aids.py. A method's own section of this
+# name has its discriminator as it was published.
+paper:
+  physics: exact
+  refine_from: 0
+  rehearse_coef: 0
+  excuse_pushes: false
+  overlap_disc: false
+  disc_optimizer: same
+  patience: 0
+
+paper-magail-alone:
+  disc_coef: 20
+  disc_grad_penalty: 0.1
+  disc_logit_reg: 0.25
+  disc_weight_decay: 5e-4
+  lr_disc: 1e-3
+  epoch_disc: 50
+  batch_size: 1000
+
+paper-gail: &plain_cross_entropy
+  disc_coef: 1
+  disc_grad_penalty: 0
+  disc_logit_reg: 0
+  disc_weight_decay: 0
+
+paper-airl: *plain_cross_entropy
+
+paper-amp:
+  epoch_disc: 8
+  batch_size: 512
