@@ -53,7 +53,7 @@ OVERSAMPLING = 4  # expert steps that are drawn for each one that is used, to fi
 
 SETTINGS: dict[str, Any] = {
     "steps": 500_000,
-    "patience": 100_000,
+    "patience": 200_000,
     "num_envs": 16,
     "rollout_steps": 32,
     "episode_steps": 0,

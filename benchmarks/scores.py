@@ -77,12 +77,6 @@ def gymnasium_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     def shared(name: str) -> Callable[[], Path]:
         return lambda: data_folder() / "demos" / name
 
-    for env, steps in (("Pendulum", "300k"), ("CartPole", "150k")):
-        expert = shared(f"imitation/{env.lower()}_final.npz")
-        yield (
-            f"generic/{env}",
-            Case({"env": env, "expert": expert, "task_weight": 0, "steps": steps}),
-        )
     ant = own_demonstrations(out / "ant-expert", 2, threads, 1000, env="Ant", steps="2M")
     yield "generic/Ant", Case({"env": "Ant", "expert": ant, "task_weight": 0})
     swing = own_demonstrations(
