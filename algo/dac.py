@@ -301,8 +301,8 @@ class DAC(Adversarial):
     def _train_critic_and_actor(
         self, batches: list[CriticBatch], examples: list[tuple[Tensor, Tensor]]
     ) -> Metrics:
-        target_weights = list(self.target_critic.parameters())
-        weights = list(self.critic.parameters())
+        target_weights: list[Tensor] = list(self.target_critic.parameters())
+        weights: list[Tensor] = list(self.critic.parameters())
         logs = []
         for index, batch in enumerate(batches):
             loss = self.critic_loss(batch)
