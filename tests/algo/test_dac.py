@@ -91,6 +91,7 @@ def test_an_ending_is_drawn_as_often_as_half_of_the_horizon():
     assert float(rows[:, -1].mean()) == pytest.approx(6 * share / (1 + 5 * share), abs=0.03)
 
 
+@pytest.mark.slow
 def test_it_learns_from_states_alone_and_logs_the_discriminators_accuracy():
     options = SMALL | {"replay_ratio": 8, "lr_actor": 5e-3, "task_weight": 0}
     run = magail.train(Slider, states_of(slider_expert()), steps=1000, out="run", **options)
@@ -108,6 +109,7 @@ def test_recorded_actions_are_cloned_and_need_no_inverse_model():
     assert (labels - (2 * (1 - states)).clamp(-1, 1)).abs().max() < 0.4
 
 
+@pytest.mark.slow
 def test_several_discrete_choices_are_learned():
     expert = magail.collect(lambda obs: obs, env=Switches, episodes=20)
     options = SMALL | {"replay_ratio": 16, "lr_actor": 2e-2, "hidden": 32}
@@ -126,6 +128,7 @@ def test_a_subclasss_loss_trains_its_discriminator():
 
 
 @pytest.mark.parametrize("cut", [64, 256], ids=["warming up", "learning"])
+@pytest.mark.slow
 def test_a_run_resumes_exactly_and_on_two_threads(cut):
     expert = magail.collect(lambda obs: np.zeros(3), env="Hopper", episodes=2)
     dataclasses.replace(expert, action=None).save("states.pth")
@@ -151,6 +154,7 @@ def test_teams_learn_with_it():
     assert "Loss/critic" in run.metrics
 
 
+@pytest.mark.slow
 def test_it_is_the_default_only_where_there_is_no_preset_and_no_option_of_ppo(cli):
     def method(env, expert=None, **options):
         return magail.Trainer(env, expert, num_envs=2, **options).config.run.algo

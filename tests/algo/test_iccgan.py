@@ -224,6 +224,7 @@ def test_the_rollout_sees_what_a_loaded_policy_would():
         memory = memory * ~(algo.buffer.terminated | algo.buffer.truncated)[t, :, None]
 
 
+@pytest.mark.slow
 def test_rehearsal_teaches_the_clips_targets(source):
     options = SMALL | {"num_envs": 32, "hidden": 64, "rehearse": 8192}
     algo = magail.Trainer("Character", "clips/arms.npz", "iccgan", **options).algo
@@ -246,6 +247,7 @@ def test_the_published_preset_has_the_papers_sizes():
 @pytest.mark.parametrize(
     "example", sorted((ROOT / "docs/examples").glob("*.yaml")), ids=lambda p: p.stem
 )
+@pytest.mark.slow
 def test_the_examples_train(cli, data, example):
     clips = data / "motion" / ("deepmimic/humanoid3d_run.txt" if example.stem == "steer" else "")
     assert "warning" not in cli.run([*TRAIN, "--config", example, "--expert", clips])[2]

@@ -59,6 +59,7 @@ def test_an_excused_step_has_no_advantage_and_passes_on_only_later_ones():
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=6))
+@pytest.mark.slow
 def test_normalizer_matches_numpy_however_the_rows_are_batched(sizes):
     rows = np.random.default_rng(0).normal(50, 3, (sum(sizes), 2))
     normalizer = Normalizer(2)

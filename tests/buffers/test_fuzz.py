@@ -107,6 +107,7 @@ def as_bytes(sample):
 @pytest.mark.parametrize("name", SAMPLES)
 @settings(max_examples=int(os.environ.get("MAGAIL_FUZZ", 60)))
 @given(edits=EDITS, keep=st.just(1.0) | st.floats(0, 1))
+@pytest.mark.slow
 def test_any_bytes_give_data_or_a_message(dog, name, edits, keep):
     for other in ("a.amc", "a.asf", "a.bvh"):
         Path(other).write_bytes(as_bytes(SAMPLES[other]))

@@ -181,6 +181,7 @@ def test_train_caches_its_retargeting_and_survives_a_damaged_cache(cli, monkeypa
     assert len(calls) == 2
 
 
+@pytest.mark.slow
 def test_one_bad_clip_stops_a_folder_unless_it_is_skipped(cli):
     os.mkdir("clips")
     Path("clips/good.bvh").write_text(mocap.bvh())
@@ -217,6 +218,7 @@ def test_one_bad_clip_stops_a_folder_unless_it_is_skipped(cli):
     ],
 )
 @pytest.mark.parametrize("body", ["gymnasium", "mimickit"])
+@pytest.mark.slow
 def test_real_clips_need_no_mapping(data, humanoid, path, body):
     rig = (
         humanoid.rig

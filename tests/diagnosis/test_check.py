@@ -122,6 +122,7 @@ def test_the_packaged_data_passes(env, algo):
     assert findings(env, None, algo) == {}
 
 
+@pytest.mark.slow
 def test_other_peoples_sound_files_pass(data):
     files = [
         (env, f"demos/berkeley/expert_data_{env}-v4.pkl", "gail")

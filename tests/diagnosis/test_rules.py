@@ -45,6 +45,7 @@ def test_a_flat_reward():
     assert "learns nothing" in found["flat-reward"].remedy
 
 
+@pytest.mark.slow
 def test_a_policy_that_stands_still():
     assert "of the expert's speed" in warnings(Stuck, LONG + 5)["standing-still"].evidence
 
@@ -66,6 +67,7 @@ def test_a_collapsed_deviation_is_reported_once_across_a_resume(capsys):
     assert capsys.readouterr().err.count("[collapsed-deviation]") == 1
 
 
+@pytest.mark.slow
 def test_a_widening_gap_between_fast_and_exact_physics(monkeypatch):
     def ever_lighter(model, count, threads):
         model.opt.gravity[2] = -0.3 / (1 + len(made))

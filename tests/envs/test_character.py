@@ -153,6 +153,7 @@ def test_the_arrow_keys_change_the_goal():
     assert target.target == pytest.approx([0, 4], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_model_embeds_its_body_with_meshes_and_ball_joints(cli):
     Path("body/meshes").mkdir(parents=True)
     Path("body/pot.xml").write_text(HOPPING_POT)
@@ -172,6 +173,7 @@ def test_a_model_embeds_its_body_with_meshes_and_ball_joints(cli):
     assert character.stance[2] == pytest.approx(0.32)
 
 
+@pytest.mark.slow
 def test_mimickits_humanoid_trains_as_it_is(cli, data):
     folder = data / "motion/mimickit"
     cli(
@@ -246,6 +248,7 @@ def test_the_links_that_may_touch_the_floor_follow_from_the_clip_unless_they_are
     assert scores["length_mean"] > 30
 
 
+@pytest.mark.slow
 def test_a_characters_recordings_serve_as_clips(cli):
     cli(
         "collect",

@@ -268,6 +268,7 @@ def test_a_foot_that_a_clip_drags_is_lifted_and_a_planted_one_is_not():
     assert front_left[26:32].min() > 0.01 and front_left[42:45].abs().max() < 0.004
 
 
+@pytest.mark.slow
 def test_a_long_clips_easy_stretches_get_fewer_starts():
     env = tracking(robots.trot(seconds=40)[0]).batched(512, threads=1)
     env.sampler.failures[300] = 1000

@@ -59,6 +59,7 @@ def test_noise_goes_by_each_columns_spread():
     assert (noisy - usual).std() == pytest.approx(0.5 * usual.std(), rel=0.15)
 
 
+@pytest.mark.slow
 def test_a_robots_shared_model_is_left_as_it_was(cli):
     Path("dog.xml").write_text(robots.mjcf())
     robots.write_mimickit("trot.pkl", robots.trot()[0])

@@ -31,6 +31,7 @@ needs_egl = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 def test_eval_is_plain_gymnasium_and_the_shipped_model_runs(cli):
     report = cli(
         "eval", "--model", MODEL, "--episodes", 1, "--seed", 7, "--expert-return", 10_106, "--json"
@@ -75,6 +76,7 @@ def test_a_policy_takes_one_observation_or_a_batch():
         policy(np.zeros(11))
 
 
+@pytest.mark.slow
 def test_collect_records_what_the_env_did_and_keeps_an_earlier_file(cli):
     cli("train", "--env", "Hopper", "--algo", "ppo", "--steps", 1, "--out", "run", "--threads", 1)
     Path("demos.pth").write_bytes(b"earlier")

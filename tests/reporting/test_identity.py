@@ -52,6 +52,7 @@ def test_starting_models_count_by_their_weights_and_not_by_their_names():
     assert seeds_by_method("runs/0", "runs/1") == wanted | {"ppo init=a/model.pth": [0]}
 
 
+@pytest.mark.slow
 def test_data_counts_by_its_content_and_a_replaced_file_scores_no_run():
     for seed, (name, episodes) in enumerate([("d.pth", 2), ("copy.pth", 2), ("d.pth", 3)]):
         magail.read_demonstrations(slider_expert(episodes)).save(name)

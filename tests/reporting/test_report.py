@@ -64,6 +64,7 @@ def test_runs_are_grouped_by_config_with_intervals_and_names_stay_text(cli):
     assert not {tag for tag, _ in page.tags} & {"script", "link", "a"}
 
 
+@pytest.mark.slow
 def test_a_run_whose_env_or_data_is_missing_is_reported_as_far_as_it_goes(cli):
     magail.train(Slider, slider_expert(), out="own", steps=1, **TINY)
     shutil.copytree(ROOT / "tests/stored/v1", "old")

@@ -116,6 +116,7 @@ def test_a_runs_own_config_is_a_sweep_and_null_is_the_presets_value():
     assert points("--config", "s.yaml") == [{}, {"gamma": 0.5}]
 
 
+@pytest.mark.slow
 def test_a_folder_goes_by_what_decides_the_result():
     (first,) = planned(lr_disc=0.1)
     first.mkdir(parents=True)
@@ -184,12 +185,14 @@ def test_a_sweep_trains_what_train_would_and_reports_it_and_then_has_nothing_to_
     assert sorted(Path("report.md").read_text()) == sorted(Path("runs/sweep/table.md").read_text())
 
 
+@pytest.mark.slow
 def test_a_run_with_four_threads_is_forked_and_ends(cli):
     command = ["sweep", "--env", "Pendulum", "--algo", "ppo", "--steps", 1, "--eval-episodes", 1]
     assert "[1/1]" in cli(*command, "--threads", 4, "--episodes", 1)
     assert can_fork() == (sys.platform == "linux")
 
 
+@pytest.mark.slow
 def test_failed_runs_leave_the_others_and_are_tried_again():
     Path("broken").touch()
     faults = [{"fault": fault} for fault in ("raises", "dies", "")]

@@ -98,6 +98,7 @@ def test_a_glb_has_every_shape_where_mujoco_has_it(moving):
         assert reach == pytest.approx(model.geom_rbound[geom], rel=0.25)
 
 
+@pytest.mark.slow
 def test_collect_writes_what_the_policy_did(cli):
     model = ROOT / "weights/character_walk.pth"
     Path("walk.bvh").write_text("earlier")

@@ -93,6 +93,7 @@ def test_a_busy_server_is_asked_again_and_the_file_gets_the_usual_mode(cli, monk
 
 
 @pytest.mark.parametrize("name", ["g1", "go2"])
+@pytest.mark.slow
 def test_a_downloaded_robot_has_its_makers_gains(cli, data, name, tmp_path):
     for part in ("clips", "with_meshes" if name == "g1" else ""):
         shutil.copytree(data / "robots" / name / part, f"mirror/{name}", dirs_exist_ok=True)

@@ -138,6 +138,7 @@ def test_only_whole_steps_count_wherever_an_episode_starts(start):
     assert len(whole) >= 4 and torch.allclose(whole, whole.new_tensor([0.5, 1.5]))
 
 
+@pytest.mark.slow
 def test_quick_steps_are_paid_for_and_the_clips_own_are_not():
     def mean_penalty(seconds):
         env, total = EnvSource("Character").batched(1, threads=1), 0.0
@@ -166,6 +167,7 @@ def test_a_run_with_a_cadence_resumes_exactly_and_one_without_steps_says_so(cli,
     assert "no clip takes several steps, so --cadence-coef does nothing." in notes
 
 
+@pytest.mark.slow
 def test_the_shipped_backflip_lands(data):
     clip = data / "motion/deepmimic/humanoid3d_backflip.txt"
     scores = magail.evaluate(ROOT / "weights/character_backflip.pth", expert=clip, episodes=2)

@@ -45,6 +45,7 @@ def steps_of(expert, **options):
     return scenario.source.reference.lengths[0] - 1
 
 
+@pytest.mark.slow
 def test_the_training_rate_is_for_the_training_file_alone():
     shutil.copy("own.csv", "renamed.csv")
     assert steps_of("renamed.csv") == 50

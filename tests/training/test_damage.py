@@ -175,6 +175,7 @@ def wrapped_humanoid():
     return gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make("Humanoid-v5"))
 
 
+@pytest.mark.slow
 def test_humanoid_with_keywords_or_wrappers_takes_the_stock_data_and_model():
     expert, kwargs = ROOT / "buffers/expert.pth", {"reset_noise_scale": 0.05}
     for steps in (64, 128):

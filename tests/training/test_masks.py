@@ -111,6 +111,7 @@ def test_a_run_that_resumes_at_new_episodes_says_so(capsys):
 
 @pytest.mark.parametrize("env", [Doors, SharedDoors])
 @pytest.mark.parametrize("place", PLACES[:2])
+@pytest.mark.slow
 def test_an_exported_policy_obeys_the_mask(env, place):
     runtime = pytest.importorskip("onnxruntime")
     where = {"env": env, "env_kwargs": {"place": place}}

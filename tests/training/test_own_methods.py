@@ -22,6 +22,7 @@ from magail.algo.magail import OBJECTIVES
 DEEP = ["train", "--algo", "goals:Deep", *TINY_FLAGS, "--steps", 1]
 
 
+@pytest.mark.slow
 def test_a_declared_option_is_a_flag_and_a_key_and_is_stored(cli):
     cli(*DEEP, "--env", "HalfCheetah", "--expert", short_demos(), "--width", 5, "--out", "run")
     saved = torch.load("run/model.pth")
@@ -57,6 +58,7 @@ def test_a_subclass_may_change_an_options_default_but_not_take_one_of_our_names(
         magail.Trainer(Slider, slider_expert(), Clashing)
 
 
+@pytest.mark.slow
 def test_an_own_actor_loads_and_exports_once_its_class_is_named(cli):
     run = magail.train(Slider, slider_expert(), Deep, out="run", steps=128, width=5, **TINY)
     obs, env = np.float32([[0.3], [-0.8]]), ["--env", "support:Slider"]

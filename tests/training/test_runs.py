@@ -126,6 +126,7 @@ def test_a_default_run_becomes_the_readmes_model_and_keeps_the_old_one(cli, ship
     assert Path("weights/model.previous-1.pth").read_bytes() == b"earlier"
 
 
+@pytest.mark.slow
 def test_no_other_run_replaces_the_readmes_model(shipped_model):
     magail.read_demonstrations(ROOT / "buffers/expert.pth").first(1).save("other.pth")
     magail.train(steps=1)
@@ -148,6 +149,7 @@ def test_with_no_task_weight_the_envs_reward_reaches_nothing():
     ("select", "key", "best"),
     [("return", "Eval/return", max), ("imitation", "Eval/distance", min), ("last", "steps", max)],
 )
+@pytest.mark.slow
 def test_periodic_evaluation_selects_the_model(cli, select, key, best):
     cli(
         *TRAIN,

@@ -164,6 +164,7 @@ def test_the_check_names_the_team(demos):
 
 
 @pytest.mark.parametrize("flags", [["--algo", "airl"], ["--central-disc", "--central-critic"]])
+@pytest.mark.slow
 def test_a_run_resumes_and_starts_another(cli, demos, flags):
     demos.save("team.pth")
     command = [*MIXED, "--expert", "team.pth", *flags]

@@ -37,6 +37,7 @@ def test_mlflow_gets_everything_and_a_resumed_run_continues(monkeypatch, filmed)
     assert files == {"config.yaml", "model.pth", "video.mp4"} and run.info.status == "FINISHED"
 
 
+@pytest.mark.slow
 def test_wandb_gets_everything_and_a_resumed_run_continues(monkeypatch, filmed, capsys):
     for name in ("DIR", "CACHE_DIR", "DATA_DIR", "CONFIG_DIR"):
         monkeypatch.setenv(f"WANDB_{name}", str(Path.cwd()))
