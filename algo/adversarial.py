@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from magail.base.errors import InputError
 from magail.buffers.replay import ReplayBuffer
 from magail.buffers.transitions import Expert, Transitions
+from magail.envs.features.heading import remove_heading
 from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from . import schedules
@@ -76,10 +77,21 @@ class Adversarial(RolloutLearner):
         optimizer = OPTIMIZERS.get(config.disc_optimizer, OPTIMIZERS[self.config.optimizer])
         self.optim_d = optimizer(disc.parameters(), config.lr_disc, config.disc_max_grad_norm)
 
-    def make_replay(self, width: int) -> ReplayBuffer:
-        """Room for the policy's recent rows: `replay_size` of them, and at least a rollout's."""
+    @property
+    def replay_capacity(self) -> int:
+        """The policy's recent steps that are kept: `replay_size`, and at least a rollout."""
         rollout = self.config.num_envs * self.config.rollout_steps
-        return ReplayBuffer(max(self.disc_config.replay_size, rollout), width, self.device)
+        return max(self.disc_config.replay_size, rollout)
+
+    def make_replay(self, width: int) -> ReplayBuffer:
+        """Room for the policy's recent rows, of `width` columns."""
+        return ReplayBuffer(self.replay_capacity, width, self.device)
+
+    def state_features(self, state: Tensor) -> Tensor:
+        """What the discriminator sees of one state. A steered body must be free to face any way."""
+        if not self.spec.turns:
+            return state
+        return remove_heading(state, self.spec.position_dim)[0]
 
     def configure(self, **changes: Any) -> None:
         """Change discriminator options from the next step on."""

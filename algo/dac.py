@@ -18,7 +18,6 @@ import torch
 from torch import Tensor
 
 from magail.buffers.transitions import Expert, Transitions
-from magail.envs.features.heading import remove_heading
 from magail.envs.protocol import EnvSpec
 
 from .adversarial import Adversarial
@@ -147,9 +146,7 @@ class DAC(Adversarial):
         self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.optim_critic = self.make_optimizer(self.critic.parameters(), self.config.lr_critic)
         self.optim_inverse = self.make_optimizer(self.inverse.parameters(), LEARNING_RATE)
-        rollout = self.config.num_envs * self.config.rollout_steps
-        capacity = max(self.disc_config.replay_size, rollout)
-        self.memory = StepMemory(capacity, self.config.num_envs, self.device)
+        self.memory = StepMemory(self.replay_capacity, self.config.num_envs, self.device)
         self.actor.distribution.requires_grad_(False)
         self.actor.distribution.set_noise(WARMUP_LOG_STD)
 
@@ -168,10 +165,9 @@ class DAC(Adversarial):
 
     def features(self, batch: Transitions) -> Tensor:
         """What the discriminator sees of steps, the expert's and the policy's alike: (s, s')."""
-        states = [batch.state, batch.next_state]
-        if self.spec.turns:
-            states = [remove_heading(state, self.spec.position_dim)[0] for state in states]
-        return torch.cat(states, dim=-1)
+        state = self.state_features(batch.state)
+        next_state = self.state_features(batch.next_state)
+        return torch.cat([state, next_state], dim=-1)
 
     def rows(self, batch: Transitions) -> Tensor:
         """`features`, and a last column that marks a termination.
@@ -183,12 +179,12 @@ class DAC(Adversarial):
 
     def disc_loss(self, policy: Tensor, expert: Tensor) -> tuple[Tensor, Losses]:
         """MAGAIL's loss, with the gradient penalty between the policy's rows and the expert's."""
-        scores_pi, scores_exp = self.disc(torch.cat([policy, expert])).split(
-            [len(policy), len(expert)]
-        )
+        scores = self.disc(torch.cat([policy, expert]))
+        scores_pi, scores_exp = scores.split([len(policy), len(expert)])
         pairs = min(len(policy), len(expert))
         shares = torch.rand(pairs, 1, generator=self.generator).to(self.device)
-        _, penalty = gradient_penalty(self.disc, policy[:pairs].lerp(expert[:pairs], shares))
+        blends = policy[:pairs].lerp(expert[:pairs], shares)
+        _, penalty = gradient_penalty(self.disc, blends)
         loss = discriminator_loss(self.disc, scores_pi, scores_exp, self.penalty_weight * penalty)
         metrics = self.score_metrics(scores_pi.detach(), scores_exp.detach())
         return loss, metrics | {"Loss/grad_penalty": penalty}
@@ -227,9 +223,9 @@ class DAC(Adversarial):
         repeats = steps.ended * self.config.gamma / (1 - self.config.gamma)
         rewards = rewards + self.disc_config.imitation_weight * rewards_i * repeats
         rewards = rewards - self.memory["penalty"][rows]
-        return rewards, reward_parts(rewards_t, rewards_i) | {
-            "Reward/rewards": float(rewards.mean())
-        }
+        metrics = reward_parts(rewards_t, rewards_i)
+        metrics["Reward/rewards"] = float(rewards.mean())
+        return rewards, metrics
 
     # The critic and the actor
 

@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from magail.buffers.transitions import Expert, Spaceable, Transitions
-from magail.envs.features.heading import remove_heading
 from magail.envs.protocol import EnvSpec, Stage
 
 from . import objectives
@@ -251,12 +250,6 @@ class MAGAIL(AdversarialPPO):
     def normalizer(self) -> Normalizer:
         """The running statistics of the discriminator's input."""
         return self.disc.normalizer
-
-    def state_features(self, state: Tensor) -> Tensor:
-        """What the discriminator sees of one state. A steered body must be free to face any way."""
-        if not self.spec.turns:
-            return state
-        return remove_heading(state, self.spec.position_dim)[0]
 
     def rows(self, batch: Transitions) -> Tensor:
         """`features`, with a last column that marks the absorbing state if that is on."""

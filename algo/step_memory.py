@@ -54,7 +54,7 @@ class StepMemory:
 
     def recent(self, count: int) -> Tensor:
         """The rows of the valid steps among the newest `count`, or else among all."""
-        rows = torch.arange(self.added - min(count, len(self)), self.added) % self.capacity
+        rows = self._newest(count)
         rows = rows[self["valid"][rows].cpu()]
         if not len(rows) and count < len(self):
             return self.recent(len(self))
@@ -82,17 +82,22 @@ class StepMemory:
         next_legal = self["legal"][following] | ~continues[:, None]
         return Chains(torch.stack(rows), torch.stack(counts), next_legal)
 
+    def _newest(self, count: int) -> Tensor:
+        """The rows of the newest `count` steps at most, oldest first."""
+        return torch.arange(self.added - min(count, len(self)), self.added) % self.capacity
+
     def _successors(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The row of each one's next step, or its own if it has none, and whether it has one."""
-        age = (self.added - 1 - rows) % self.capacity
+        added_since = (self.added - 1 - rows) % self.capacity
+        has_successor = added_since >= self.num_envs
         following = (rows + self.num_envs) % self.capacity
-        continues = ~self["done"][rows] & (age >= self.num_envs) & self["valid"][following]
+        continues = ~self["done"][rows] & has_successor & self["valid"][following]
         # A resumed run may begin new episodes, whose first steps continue nothing.
         continues &= self["age"][following] > 0
         return torch.where(continues, following, rows), continues
 
     def state_dict(self) -> StateDict:
-        order = torch.arange(self.added - len(self), self.added) % self.capacity
+        order = self._newest(len(self))
         fields = {name: field[order] for name, field in self.fields.items()}
         return {"fields": fields, "added": self.added, "num_envs": self.num_envs}
 
