@@ -16,33 +16,39 @@ class NetworkOptions(Options):
 
     hidden: tuple[int, ...] = option(
         (256, 128),
-        "Widths of the hidden layers of the actor and of the critic.",
+        "Number of units in each hidden layer of the actor and of the critic.",
         low=1,
         high=limits.LAYER_WIDTH,
     )
     observe: str = option(
         "state",
-        "What a character's policy observes: the env's state, or the poses and velocities of its "
-        "links.",
+        "What the policy of a Character env observes: the env's own state vector, or the pose and "
+        "velocity of each link.",
         choices=("state", "links"),
     )
     history: int = option(
-        1, "Number of recent observations that the actor and the critic see.", low=1, high=64
+        1,
+        "Number of consecutive observations, the newest included, that the actor and the critic "
+        "see.",
+        low=1,
+        high=64,
     )
     gru: int = option(
         0,
-        "Width of a GRU that reads the observation history. With 0, the observations are "
-        "concatenated.",
+        "Width of a GRU that reads the observations of --history. With 0, there is no GRU, and "
+        "they are concatenated.",
         low=0,
         high=limits.LAYER_WIDTH,
     )
     log_std: float = option(
-        -0.7, "Initial log standard deviation of the policy, for actions scaled to [-1, 1]."
+        -0.7,
+        "Natural logarithm of the initial standard deviation of the policy's action noise, for "
+        "actions scaled to [-1, 1].",
     )
     policy_average: float = option(
         0.9,
-        "Decay per update of the moving average of the actor's weights, which is the policy that "
-        "is evaluated and saved. With 0, the actor itself is.",
+        "Decay per update of the moving average of the actor's weights. That average is the "
+        "policy that is evaluated and saved. With 0, the actor's own weights are used.",
         low=0,
         high=0.999,
     )
@@ -52,70 +58,106 @@ class NetworkOptions(Options):
 class UpdateOptions(Options):
     """The rollouts, and the update of the actor and the critic."""
 
-    seed: int = option(0, "Seed of the networks, the envs and all sampling.", low=0, high=2**32 - 1)
-    num_envs: int = option(16, "Number of envs that are stepped together.", low=1, high=limits.ENVS)
+    seed: int = option(
+        0, "Random seed of the networks, the envs and all sampling.", low=0, high=2**32 - 1
+    )
+    num_envs: int = option(
+        16,
+        "Number of copies of the env that are stepped together during training.",
+        low=1,
+        high=limits.ENVS,
+    )
     rollout_steps: int = option(
-        128, "Steps that each env takes between two updates.", low=1, high=limits.ROLLOUT_STEPS
+        128,
+        "Number of steps that each copy of the env takes between two updates.",
+        low=1,
+        high=limits.ROLLOUT_STEPS,
     )
     episode_steps: int = option(
         0,
-        "Length of a training episode, in steps. With 0, the env's own time limit applies.",
+        "Greatest length of a training episode, in env steps. With 0, only the env's own time "
+        "limit applies.",
         low=0,
     )
     expert_start_prob: float = option(
         0.0,
-        "Share of the training episodes that start from one of the expert's states.",
+        "Probability that a training episode starts from one of the expert's states. It needs one "
+        "of the batched MuJoCo envs.",
         low=0,
         high=1,
     )
-    gamma: float = option(0.99, "Discount factor, per env step.", low=0, high=0.9999)
-    gae_lambda: float = option(
-        0.95, "Trace decay of generalised advantage estimation, per env step.", low=0, high=1
+    gamma: float = option(
+        0.99, "Discount factor of future rewards, per env step.", low=0, high=0.9999
     )
-    epoch_ppo: int = option(4, "Number of passes over each rollout.", low=1, high=limits.EPOCHS)
+    gae_lambda: float = option(
+        0.95,
+        "Trace decay (lambda) of generalised advantage estimation, per env step.",
+        low=0,
+        high=1,
+    )
+    epoch_ppo: int = option(
+        4, "Number of passes that PPO makes over each rollout.", low=1, high=limits.EPOCHS
+    )
     minibatch_size: int = option(
-        1024, "Samples in each gradient step of the actor and the critic.", low=1
+        1024, "Number of samples in each gradient step of the actor and the critic.", low=1
     )
     clip_eps: float = option(
         0.2,
-        "How far from 1 the probability ratio may move before PPO's surrogate clips it.",
+        "PPO's clip range: how far the ratio of new to old action probability may move from 1.",
         positive=True,
     )
     optimizer: str = option(
         "adam",
-        "Optimiser of the actor, the critic and, by default, the discriminator.",
+        "Optimiser of the actor and the critic, and of the discriminator unless --disc-optimizer "
+        "names another. SOAP costs more for each gradient step than Adam, and needs fewer.",
         choices=("adam", "soap"),
     )
-    lr_actor: float = option(3e-4, "Initial learning rate of the actor.", positive=True)
+    lr_actor: float = option(
+        3e-4,
+        "Learning rate with which the actor starts. --kl-target then adapts it.",
+        positive=True,
+    )
     lr_actor_max: float = option(
-        2e-3, "Highest learning rate to which --kl-target may raise the actor's.", positive=True
+        2e-3,
+        "Highest value to which --kl-target may raise the actor's learning rate.",
+        positive=True,
     )
     lr_critic: float = option(1e-3, "Learning rate of the critic.", positive=True)
     kl_target: float = option(
         0.03,
-        "KL divergence per update to which the actor's learning rate adapts. With 0, the rate is "
-        "fixed.",
+        "KL divergence by which each update should change the policy. The actor's learning rate "
+        "adapts to reach it. With 0, the learning rate stays fixed.",
         low=0,
     )
-    entropy_coef: float = option(0.0, "Weight of the bonus on the policy's entropy.")
-    bounds_coef: float = option(
-        1.0, "Weight of the loss on mean actions that lie outside the action bounds.", low=0
+    entropy_coef: float = option(
+        0.0, "Weight of the entropy bonus in the actor's loss, which keeps the policy exploring."
     )
-    effort_coef: float = option(0.0, "Weight of the loss on the squared mean actions.", low=0)
+    bounds_coef: float = option(
+        1.0,
+        "Weight of the actor's loss on mean actions that lie outside the env's action bounds.",
+        low=0,
+    )
+    effort_coef: float = option(
+        0.0,
+        "Weight of the actor's loss on its squared mean actions, which makes it use less force.",
+        low=0,
+    )
     max_grad_norm: float = option(
         1.0,
         "Norm to which the gradients of the actor and the critic are clipped. With 0, they are "
-        "not.",
+        "not clipped.",
         low=0,
     )
     replay_ratio: float = option(
         16.0,
-        "Number of remembered steps that DAC learns from for each new env step.",
+        "Number of stored steps that DAC samples and learns from for each new env step.",
         positive=True,
         high=1000,
     )
     method_options: Keyed = option(
-        {}, "Values of the options that your own --algo declares, as JSON."
+        {},
+        "Values for the options that your own --algo class declares, as JSON. Each of those "
+        "options is also a flag.",
     )
 
 
@@ -125,16 +167,22 @@ class PretrainingOptions(Options):
 
     rehearse: int = option(
         0,
-        "Number of expert steps on which the actor is pretrained by behaviour cloning. Actions "
-        "that the data lacks are inferred.",
+        "Number of expert samples on which the actor is pretrained by behaviour cloning. If the "
+        "data has no actions, they are inferred. With 0, there is no pretraining.",
         low=0,
         high=limits.BATCH,
     )
     rehearse_coef: float = option(
-        0.0, "Weight with which the behaviour-cloning loss stays on during PPO.", low=0
+        0.0,
+        "Initial weight of the behaviour-cloning loss on the samples of --rehearse, once PPO has "
+        "begun. With 0, cloning ends with the pretraining.",
+        low=0,
     )
     rehearse_half_life: int = option(
-        400_000, "Env steps in which the weight of the behaviour-cloning loss halves.", low=1
+        400_000,
+        "Number of env steps in which the weight --rehearse-coef halves. After four halvings the "
+        "cloning loss is dropped.",
+        low=1,
     )
 
 
@@ -144,42 +192,56 @@ class CurriculumOptions(Options):
 
     hold_actions: int = option(
         1,
-        "Env steps for which each action is repeated, until the step --hold-until.",
+        "Number of env steps for which each action is repeated early in training, until "
+        "--hold-until. With 1, no action is repeated.",
         low=1,
         high=16,
     )
-    hold_until: int = option(1_000_000, "Env step at which the action repeat ends.", low=0)
+    hold_until: int = option(
+        1_000_000, "Env step at which the action repeat of --hold-actions ends.", low=0
+    )
     std_half_life: int = option(
         0,
-        "Env steps in which a cap on the policy's standard deviation halves, which it does at "
-        "most twice. With 0, there is no cap.",
+        "Number of env steps in which the cap on the policy's action noise halves. The cap starts "
+        "at the standard deviation of --log-std, and halves at most twice. With 0, there is no "
+        "cap.",
         low=0,
     )
     std_floor: float = option(
-        0.0, "Lowest value to which the cap on the policy's standard deviation falls.", low=0
+        0.0,
+        "Lowest standard deviation to which --std-half-life may lower the cap on the policy's "
+        "action noise.",
+        low=0,
     )
     refine_from: int = option(
         0,
-        "Env step from which fast physics gives way to more accurate physics. With 0, it never "
-        "does.",
+        "Env step at which a run with --physics fast changes to more accurate physics. With 0, it "
+        "never changes.",
         low=0,
     )
     fall_penalty: float = option(
-        0.0, "Reward that a terminated episode loses, once the action repeat has ended.", low=0
+        0.0,
+        "Amount that is taken off the reward of a step that terminates its episode. It applies "
+        "once --hold-actions no longer repeats actions.",
+        low=0,
     )
     push_speed: float = option(
         0.0,
-        "Largest velocity change of the random pushes, in m/s. They begin once the action repeat "
-        "has ended.",
+        "Largest velocity change of the random pushes during training, in m/s. They come about "
+        "once a second, once --hold-actions no longer repeats actions.",
         low=0,
     )
     start_noise: float = option(
-        0.0, "Extra noise on the starting pose once the action repeat has ended, in radians.", low=0
+        0.0,
+        "Largest random offset of each joint at the start of a training episode, in radians. "
+        "Velocities get five times as much, in rad/s or m/s. It applies once --hold-actions no "
+        "longer repeats actions.",
+        low=0,
     )
     excuse_pushes: bool = option(
         False,
-        "Mask pushed steps, so that what a push costs does not lower the advantages of the "
-        "actions.",
+        "Do not blame the policy's actions for what a random push costs: a pushed step gets no "
+        "advantage.",
     )
 
 
@@ -193,45 +255,64 @@ class DiscConfig(Options):
     """The discriminator, and how its reward is merged with the env's."""
 
     task_weight: float = option(
-        0.5, "Weight of the env's reward. With 0, the policy learns by imitation alone.", low=0
+        0.5,
+        "Weight of the env's own reward in what the policy is paid. With 0, the policy learns by "
+        "imitation alone.",
+        low=0,
     )
-    imitation_weight: float = option(0.5, "Weight of the discriminator's reward.", low=0)
+    imitation_weight: float = option(
+        0.5, "Weight of the discriminator's reward in what the policy is paid.", low=0
+    )
     balance_rewards: bool = option(
         True,
-        "Scale the env's reward to the size of the imitation reward before the two are weighted.",
+        "Scale the env's reward to the size of the discriminator's reward before the two are "
+        "weighted, so that neither swamps the other.",
     )
     objective: str = option(
         "auto",
-        "The discriminator's loss and reward. With auto, they are the method's own.",
+        "Loss of the discriminator, and the reward that goes with it. With auto, the method uses "
+        "its own.",
         choices=("auto", "logistic", "logit", "fairl", "least-squares", "hinge"),
     )
     absorbing: bool = option(
         False,
-        "Add absorbing states, so that the discriminator learns what ending an episode is worth.",
+        "Add absorbing states, so that the discriminator learns what ending an episode is worth. "
+        "Unless you set this, a run turns it on where its data or its objective needs it.",
     )
     disc_hidden: tuple[int, ...] = option(
-        (256, 128), "Widths of the discriminator's hidden layers.", low=1, high=limits.LAYER_WIDTH
+        (256, 128),
+        "Number of units in each hidden layer of the discriminator.",
+        low=1,
+        high=limits.LAYER_WIDTH,
     )
     use_gail_norm: bool = option(
         True, "Normalise the discriminator's input by its running mean and variance."
     )
     disc_speed_gain: float = option(
         1.0,
-        "Factor on a body's forward speed in the discriminator's normalised input.",
+        "Factor on the body's forward speed in the discriminator's normalised input. Above 1, the "
+        "policy is held more closely to the expert's speed.",
         positive=True,
         high=100,
     )
     disc_coef: float = option(20.0, "Weight of the discriminator's classification loss.", low=0)
     disc_grad_penalty: float = option(
-        0.1, "Weight of the penalty on the discriminator's gradient at expert samples.", low=0
+        0.1,
+        "Weight of the gradient penalty, which keeps the discriminator smooth around the expert's "
+        "samples.",
+        low=0,
     )
     disc_penalty_half_life: int = option(
         0,
-        "Env steps in which the weight of the gradient penalty halves. With 0, it is constant.",
+        "Number of env steps in which the weight --disc-grad-penalty halves. With 0, it stays "
+        "constant.",
         low=0,
     )
     disc_penalty_min: float = option(
-        0.0, "Lowest value to which the weight of the gradient penalty falls.", low=0
+        0.0,
+        "Lowest value to which --disc-penalty-half-life may lower the weight of the gradient "
+        "penalty.",
+        low=0,
     )
     disc_logit_reg: float = option(
         0.25,
@@ -244,40 +325,46 @@ class DiscConfig(Options):
         low=0,
     )
     disc_score_reg: float = option(
-        0.0, "Weight of the penalty on the discriminator's squared scores.", low=0
+        0.0, "Weight of the penalty on the squares of the discriminator's outputs.", low=0
     )
     disc_optimizer: str = option(
         "same",
-        "Optimiser of the discriminator. With same, it is that of --optimizer.",
+        "Optimiser of the discriminator. With same, it is the one that --optimizer names.",
         choices=("same", "adam", "soap"),
     )
     lr_disc: float = option(1e-3, "Learning rate of the discriminator.", positive=True)
     disc_max_grad_norm: float = option(
-        0.0, "Norm to which the discriminator's gradient is clipped. With 0, it is not.", low=0
+        0.0,
+        "Norm to which the discriminator's gradient is clipped. With 0, it is not clipped.",
+        low=0,
     )
     epoch_disc: int = option(
-        50, "Gradient steps of the discriminator in each update.", low=1, high=limits.EPOCHS
+        50,
+        "Number of gradient steps that the discriminator takes in each update.",
+        low=1,
+        high=limits.EPOCHS,
     )
     batch_size: int = option(
         1000,
-        "Policy samples in each gradient step of the discriminator. It sees as many expert "
-        "samples.",
+        "Number of policy samples in each gradient step of the discriminator, which sees as many "
+        "expert samples beside them.",
         low=1,
         high=limits.BATCH,
     )
     replay_size: int = option(
         0,
-        "Policy samples that are kept to train the discriminator on. With 0, one rollout is kept.",
+        "Number of the policy's latest steps that are kept to train on: for the discriminator, "
+        "and in DAC for the critic too. At least one rollout is always kept.",
         low=0,
         high=limits.REPLAY,
     )
     overlap_disc: bool = option(
         False,
-        "Train the discriminator at the same time as the actor. Its rewards then lag by one "
-        "update.",
+        "Train the discriminator in parallel with the actor, to save time. Its rewards then lag "
+        "by one update.",
     )
     state_only_reward: bool = option(
-        False, "Make AIRL's learned reward a function of the state alone."
+        False, "Make AIRL's learned reward a function of the state alone, without the action."
     )
     disc_gru: int = option(
         256, "Width of the GRU in each of ICCGAN's discriminators.", low=1, high=limits.LAYER_WIDTH
@@ -286,7 +373,8 @@ class DiscConfig(Options):
         -1.0, "Value that each of ICCGAN's rewards takes in a step that ends in a fall."
     )
     critic_heads: bool = option(
-        True, "Give ICCGAN's critic a head for each reward, in place of one for their sum."
+        True,
+        "Give ICCGAN's critic one output for each reward, in place of one for their weighted sum.",
     )
 
 

@@ -141,7 +141,7 @@ def _add_run_options(parser: Parser, own: Mapping[str, Option], swept: bool) -> 
 
 
 def _add_robustness(parser: Parser) -> None:
-    about = SHARED["robustness"].metadata["help"] + ' Or these: {"mass": [1.1, 1.2]}.'
+    about = SHARED["robustness"].metadata["help"]
     parser.add_argument("--robustness", nargs="?", const=True, metavar="JSON", help=about)
 
 

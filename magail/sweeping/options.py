@@ -11,14 +11,35 @@ from magail.base.options import TRUTH, option, read_value
 
 @dataclass(frozen=True)
 class _Declared:
-    episodes: int = option(20, "How many episodes to play.", low=1, high=limits.EPISODES)
-    expert_return: float = option(0.0, "The return that scores 1; by default the training data's.")
-    robustness: dict[str, Any] = option({}, "Also try pushes, mass, friction, noise and delay.")
-    jobs: int = option(
-        0, "Runs at once; by default they fill the cores.", low=0, high=limits.THREADS
+    episodes: int = option(
+        20, "Number of episodes over which each model is scored.", low=1, high=limits.EPISODES
     )
-    cluster: str = option("local", "Submit the runs with submitit.", choices=("slurm", "local"))
-    cluster_options: dict[str, Any] = option({}, 'For submitit, such as {"timeout_min": 600}.')
+    expert_return: float = option(
+        0.0,
+        "The return that counts as a score of 1. By default it is the mean return of the expert's "
+        "data.",
+    )
+    robustness: dict[str, Any] = option(
+        {},
+        "Also score under pushes, other masses and friction, observation noise and delayed "
+        'actions. Give no value for all of these, or choose as JSON, such as {"mass": [1.1, '
+        "1.2]}.",
+    )
+    jobs: int = option(
+        0,
+        "Number of runs that train at once. With 0, they fill the CPU cores.",
+        low=0,
+        high=limits.THREADS,
+    )
+    cluster: str = option(
+        "local",
+        "Submit the runs through submitit: to slurm, or to local for a trial on this machine. By "
+        "default they are plain processes here.",
+        choices=("slurm", "local"),
+    )
+    cluster_options: dict[str, Any] = option(
+        {}, 'Options that are passed to submitit, as JSON such as {"timeout_min": 600}.'
+    )
 
 
 SWEEP_FIELDS = {field.name: field for field in dataclasses.fields(_Declared)}
