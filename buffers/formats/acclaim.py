@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from magail.base import storage
 from magail.base.errors import InputError
 
+from ..motion.bones import bones_of, end_site
 from ..motion.skeleton import Motion, check_finite, check_size, frame_rate, numbers, world_positions
 from .asf import Bone, find_skeleton, read_asf, words_by_line
 from .mapping import JointMapping
@@ -71,7 +72,12 @@ def read_amc(text: str, path: Path, mapping: JointMapping) -> Motion:
     clock = _clock(text, path, mapping)
     times = clock.times(frames)
     notes = clock.notes_on(name)
-    return Motion(name, "ASF/AMC", joints, skeleton.parents, positions, times, notes=notes)
+    tree = bones_of([bone.spelling for bone in bones], skeleton.parents, offsets, rotations)
+    for index, bone in enumerate(bones):
+        if index not in skeleton.parents:
+            tree += (end_site(tree, index, bone.direction * bone.length),)
+    parents = skeleton.parents
+    return Motion(name, "ASF/AMC", joints, parents, positions, times, notes=notes, bones=tree)
 
 
 def _read_frames(text: str, name: str, bones: dict[str, Bone]) -> dict[str, np.ndarray]:

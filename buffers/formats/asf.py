@@ -13,12 +13,15 @@ from magail.base.text import read_text
 
 from ..motion.skeleton import MAX_DEPTH, check_size, numbers
 
+BONE_NAME = re.compile(r"^[ \t]*name[ \t]+([^\s#]+)", re.IGNORECASE | re.MULTILINE)
+
 
 @dataclass
 class Bone:
     """One bone, in the file's units."""
 
-    name: str = "root"
+    name: str = "root"  # in lower case
+    spelling: str = "root"  # of that name in the file
     direction: np.ndarray = field(default_factory=lambda: np.zeros(3))  # in the rest pose
     length: float = 0.0
     # The Euler angles about x, y and z of the frame that the bone rotates in, and their order.
@@ -75,7 +78,8 @@ def read_asf(path: Path) -> Skeleton:
     section = ""
     in_degrees = True
     hierarchy_ended = False
-    for number, (keyword, *words) in words_by_line(read_text(path, limits.MOTION_BYTES)):
+    text = read_text(path, limits.MOTION_BYTES)
+    for number, (keyword, *words) in words_by_line(text):
         where = f"{name}, line {number}"
         if keyword.startswith(":"):
             section = keyword
@@ -95,6 +99,9 @@ def read_asf(path: Path) -> Skeleton:
         raise InputError(
             f"{name} is cut short or not an ASF skeleton: it lacks a whole :root or :hierarchy."
         )
+    spellings = {word.lower(): word for word in BONE_NAME.findall(text)}
+    for bone in bones:
+        bone.spelling = spellings.get(bone.name, bone.name)
     return _from_the_root_down(bones, children, in_degrees, name)
 
 

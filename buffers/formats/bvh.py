@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError
 
+from ..motion.bones import Bone
 from ..motion.skeleton import MAX_DEPTH, Motion, check_finite, check_size, numbers, world_positions
 
 CHANNEL = re.compile(r"([xyz])(position|rotation|scale)")
@@ -28,6 +29,7 @@ class Joint:
     parent: int  # -1 for the root
     offset: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
     channels: list[str] = field(default_factory=list)  # such as xrotation, in the file's order
+    is_end_site: bool = False
 
 
 def read_bvh(text: str, name: str) -> Motion:
@@ -62,7 +64,15 @@ def read_bvh(text: str, name: str) -> Motion:
     positions = world_positions(parents, offsets, rotations, len(values))
     times = np.arange(len(values)) * _exact(seconds_a_frame)
     names = tuple(joint.name for joint in joints)
-    return Motion(name, "BVH", names, parents, positions, times, notes=notes)
+    bones = tuple(map(_bone, joints, offsets, rotations))
+    return Motion(name, "BVH", names, parents, positions, times, notes=notes, bones=bones)
+
+
+def _bone(joint: Joint, offsets: np.ndarray, rotations: Rotation | None) -> Bone:
+    positions = offsets if (offsets != joint.offset).any() else None
+    offset = np.array(joint.offset)
+    channels = tuple(joint.channels)
+    return Bone(joint.name, joint.parent, offset, positions, rotations, channels, joint.is_end_site)
 
 
 def _offsets(joint: Joint, channels: np.ndarray) -> np.ndarray:
@@ -109,7 +119,7 @@ def _hierarchy(text: str, name: str) -> list[Joint]:
     """The joints, with parents before their children."""
     joints: list[Joint] = []
     stack: list[int] = []  # the joints whose braces are open
-    announced = None  # the name of the joint whose brace comes next
+    announced = None  # the joint whose brace comes next
     for statement, where in _statements(text, name):
         keyword, *words = statement.split()
         keyword = keyword.upper()
@@ -120,11 +130,11 @@ def _hierarchy(text: str, name: str) -> list[Joint]:
                 raise InputError(
                     f"{where}: {keyword} is out of place. A file must hold one skeleton."
                 )
-            announced = " ".join(words)
+            announced = Joint(" ".join(words), parent=stack[-1] if stack else -1)
             if keyword == "END":
-                announced = f"{joints[stack[-1]].name} tip"
+                announced = Joint(f"{joints[stack[-1]].name} tip", stack[-1], is_end_site=True)
         elif keyword == "{" and announced is not None:
-            joints.append(Joint(announced, parent=stack[-1] if stack else -1))
+            joints.append(announced)
             stack.append(len(joints) - 1)
             announced = None
             check_size(name, 0, len(joints))

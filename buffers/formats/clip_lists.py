@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from magail.base.errors import InputError
+from magail.base.spans import file_of
 from magail.base.text import keyed, read_yaml, typed_path
 
 CLIP_LIST_VERSION = 1
@@ -15,7 +16,7 @@ CLIP_LIST_VERSION = 1
 class ListedClip(NamedTuple):
     """One line of a clip list."""
 
-    file: Path
+    file: Path  # perhaps with a span after its name
     weight: float | None  # None where it goes by the clip's length
 
 
@@ -61,4 +62,4 @@ def _located(file: object, path: Path) -> Path:
     """Beside the list, or else above it: MimicKit's and DeepMimic's give paths from their root."""
     folders = (path.parent, *path.resolve().parents)
     candidates = [folder / typed_path(file) for folder in folders]
-    return next(filter(os.path.exists, candidates), candidates[0])
+    return next((one for one in candidates if os.path.exists(file_of(one))), candidates[0])

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from magail.base.errors import InputError, suggest
 
 from ..demos.values import Arrays, Raw
+from ..motion.bones import bones_of
 from ..motion.skeleton import (
     Motion,
     check_finite,
@@ -191,7 +192,8 @@ def _motion(
     positions = world_positions(parents, list(offsets.values()), in_order, len(root))
     times = clock.times(len(root))
     notes = clock.notes_on(name)
-    return Motion(name, format, joints, parents, positions, times, up="z", loop=loop, notes=notes)
+    bones = bones_of(joints, parents, list(offsets.values()), in_order)
+    return Motion(name, format, joints, parents, positions, times, "z", loop, notes, bones=bones)
 
 
 def _columns(

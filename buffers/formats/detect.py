@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from magail.base import spans
 from magail.base.errors import InputError
 from magail.envs.source import EnvSource
 
@@ -15,6 +16,7 @@ from ..demos.demonstrations import Demonstrations
 from ..demos.values import Raw
 from ..motion.clip import Clip
 from ..motion.skeleton import Motion
+from ..motion.trimming import trimmed_clip, trimmed_episodes, trimmed_motion
 from . import folders, robot_tables, steps, table
 from .clip_lists import read_clip_list
 from .clips import clips_in, read_motion_text, text_kind
@@ -37,9 +39,16 @@ class Entry:
 
 
 def path_of(source: Source) -> Path | None:
-    """The source as a path, or None if it is data in memory."""
+    """The source's file or folder, without any span, or None if it is data in memory."""
     if isinstance(source, str | os.PathLike):
-        return Path(source)
+        return spans.file_of(Path(source))
+    return None
+
+
+def span_of(source: Source) -> spans.Span | None:
+    """The seconds to which the source's name trims it, if it does."""
+    if isinstance(source, str | os.PathLike):
+        return spans.span_of(Path(source))
     return None
 
 
@@ -56,8 +65,10 @@ def expand(sources: Sequence[Source], notes: list[str] | None = None) -> list[En
         if path is None:
             entries.append(Entry(source))
         elif folders.is_plain_folder(path):
+            spans.refuse_span(source, "a folder. Name its clips, each with its own span")
             entries += [Entry(file) for file in folders.data_in(path, notes)]
         elif folders.kind_if_readable(path) == "clip list":
+            spans.refuse_span(source, "a clip list. Put the spans after the names in it")
             entries += [Entry(file, weight) for file, weight in read_clip_list(path)]
         elif folders.kind_if_readable(path) != "skeleton":  # clips find their own skeletons
             entries.append(Entry(source))
@@ -70,16 +81,29 @@ def read_all(
     """What a path, or data in memory, holds: one set of demonstrations, or one or more clips.
 
     `env` settles the cases that the content does not. Without one, `for_a_body` says that the data
-    is to move a body, so that a table is sooner taken for a clip.
+    is to move a body, so that a table is sooner taken for a clip. A span after the path's name
+    trims each clip or episode.
     """
     if isinstance(source, Motion | Clip | Demonstrations):
         return [source]
+    span = span_of(source)
     found: list[Found] = []
     for one in _read_source(source, mapping, env, for_a_body):
         if not isinstance(one, Demonstrations):
             one = with_rate_note(one, mapping)
+        if span:
+            one = _trimmed(one, span, env)
         found.append(one)
     return found
+
+
+def _trimmed(found: Found, span: spans.Span, env: EnvSource | None) -> Found:
+    if isinstance(found, Motion):
+        return trimmed_motion(found, span)
+    if isinstance(found, Clip):
+        return trimmed_clip(found, span)
+    env_dt = env.spec.dt if env else 0.0
+    return trimmed_episodes(found, span, found.dt or env_dt)
 
 
 def read_any(source: Source, mapping: JointMapping, env: EnvSource | None = None) -> Found:

@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 from magail.base.errors import InputError
 
 from ..demos.values import Arrays
+from ..motion.bones import bones_of
 from ..motion.skeleton import Motion, check_finite, check_size, unit_quaternions, world_positions
 from .mapping import JointMapping
 from .rates import clock_of
@@ -35,11 +36,14 @@ def read_poselib(content: Arrays, name: str, mapping: JointMapping) -> Motion:
     ]
     if not content["is_local"]:
         rotations = _relative_to_parents(rotations, parents)
-    positions = world_positions(parents, [travel, *rest_offsets[1:]], rotations, frames)
+    offsets = [travel, *rest_offsets[1:]]
+    positions = world_positions(parents, offsets, rotations, frames)
+    bones = bones_of(joints, parents, offsets, rotations)
     clock = clock_of(content, frames, name, mapping)
     times = clock.times(frames)
     notes = clock.notes_on(name)
-    return mostly_z_up(Motion(name, "poselib", joints, parents, positions, times, notes=notes))
+    motion = Motion(name, "poselib", joints, parents, positions, times, notes=notes, bones=bones)
+    return mostly_z_up(motion)
 
 
 def _relative_to_parents(in_world: list[Rotation], parents: tuple[int, ...]) -> list[Rotation]:

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from magail.base.errors import InputError
 
 from ..demos.values import Arrays
+from ..motion.bones import bones_of
 from ..motion.skeleton import (
     Motion,
     check_finite,
@@ -117,7 +118,9 @@ def _smpl_motion(
 
     clock = clock_of(content, frames, name, mapping, format_fps)
     notes = clock.notes_on(name)
-    motion = Motion(name, model, joints, parents, positions, clock.times(frames), notes=notes)
+    times = clock.times(frames)
+    bones = bones_of(joints, parents, offsets, rotations)
+    motion = Motion(name, model, joints, parents, positions, times, notes=notes, bones=bones)
     if not mapping.legacy:
         _check_metres(motion, travel_key)
     return motion

@@ -10,6 +10,8 @@ from scipy.spatial.transform import Rotation
 from magail.base import limits
 from magail.base.errors import InputError
 
+from .bones import Bone
+
 MAX_DEPTH = limits.JOINT_DEPTH
 LARGEST_VALUE = 1e30  # a larger one counts as infinite
 # What files say of a clip, and whether that makes it a loop.
@@ -32,6 +34,7 @@ class Motion:
     up: str = ""  # the axis, where the format settles it
     loop: bool = False  # whether the last frame is the first again, one cycle on
     notes: tuple[str, ...] = ()
+    bones: tuple[Bone, ...] = ()  # the `joints` as the file has them, and then any more end sites
 
     def __post_init__(self) -> None:
         check_timing(self.name, self.frames, self.duration)

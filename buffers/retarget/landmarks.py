@@ -35,7 +35,7 @@ class Landmarks:
 
 def landmarks_of(motion: Motion, mapping: JointMapping) -> Landmarks:
     """Find a motion's limbs and its up axis, drop an opening T-pose, and resample it."""
-    roles = _roles(motion, mapping)
+    roles = roles_of(motion, mapping)
     notes: list[str] = []
     up = mapping.up or motion.up
     if not up:
@@ -88,7 +88,7 @@ def _three_cycles(
     return np.concatenate([first, second, third]), np.concatenate(all_times)
 
 
-def _roles(motion: Motion, mapping: JointMapping) -> dict[str, int]:
+def roles_of(motion: Motion, mapping: JointMapping) -> dict[str, int]:
     """The index of the joint that has each role."""
     # One mapping may serve a folder of several skeletons, so it applies where any name is known.
     given = mapping.joints if set(mapping.joints.values()) & set(motion.joints) else {}

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from magail.base.errors import InputError, suggest
 from magail.base.progress import with_progress
+from magail.base.spans import stem_of
 
 from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
@@ -74,7 +75,7 @@ class Reference:
 
     def index(self, clip: str | None) -> int:
         """By name, with or without its ending. Of one clip there is no need to say."""
-        stems = [name.rsplit(".", 1)[0] for name in self.names]
+        stems = [stem_of(name) for name in self.names]
         for known in (self.names, stems):
             if clip is not None and clip in known:
                 return known.index(clip)

@@ -20,7 +20,7 @@ from magail.algo.config import (
     PretrainingOptions,
     UpdateOptions,
 )
-from magail.base import text
+from magail.base import spans, text
 from magail.base.errors import InputError
 from magail.base.migrations import current_env_name, options_of_its_release
 from magail.base.options import Option, Options, read_value
@@ -158,7 +158,7 @@ def file_options(content: object, path: Path, *methods: object) -> Keyed:
 def found_beside(file: Path, name: str) -> str:
     """The path `name` taken from the folder of `file` if something is there, and else as it is."""
     found = file.parent / text.typed_path(name)
-    if name and os.path.exists(found):
+    if name and os.path.exists(spans.file_of(found)):
         return str(found)
     return name
 

@@ -8,6 +8,7 @@ import torch
 
 from magail.base import storage
 from magail.base.errors import InputError, each_usable
+from magail.base.spans import refuse_span
 from magail.buffers import Demonstrations
 from magail.buffers.formats.detect import Entry, Source, expand, path_of
 from magail.buffers.formats.tracks import read_scene
@@ -42,6 +43,7 @@ def crowd_of(
 
     def read(entry: Entry) -> Scene:
         path = Path(entry.source)
+        refuse_span(path, "a crowd's tracks. Leave the span out")
         fps = run.clip_fps
         if not fps and hashes.get(path) in earlier_hashes:
             fps = earlier_fps

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from magail.base.errors import InputError
+from magail.base.spans import MARK, file_of, with_span
 from magail.buffers.formats.detect import Source, path_of
 from magail.buffers.formats.folders import is_plain_folder
 from magail.buffers.motion.composition import WHOLE_BODY, Composition, MotionPart
@@ -72,15 +73,21 @@ def load_composition(
 
 def _find(clip: str, sources: list[Source], part: str) -> str:
     """The clip's own path if that exists, and else the first file of its name in the sources."""
-    if Path(clip).exists():
+    if file_of(clip).exists():
         return clip
-    for source in filter(None, map(path_of, sources)):
-        candidates = [source]
-        if is_plain_folder(source):
-            candidates = sorted(source.rglob("*"))
-        for path in candidates:
-            if path.name == Path(clip).name:
-                return str(path)
+    by_name: dict[str, Source] = {}
+    for source in sources:
+        path = path_of(source)
+        if path is not None and is_plain_folder(path):
+            by_name = {file.name: file for file in sorted(path.rglob("*"), reverse=True)} | by_name
+        elif path is not None:
+            by_name.setdefault(path.name, source)
+    name = Path(clip).name
+    if name in by_name:
+        return str(by_name[name])
+    name, _, span = name.rpartition(MARK)
+    if name in by_name:
+        return with_span(file_of(by_name[name]), span)
     raise InputError(
         f"{clip}, a clip of the discriminator {part}, does not exist. Check the path, or pass a "
         "folder that holds it as --expert. `magail data` downloads the examples' clips."

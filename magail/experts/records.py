@@ -8,8 +8,9 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from magail.base import storage
+from magail.base.spans import with_span
 from magail.buffers import Demonstrations
-from magail.buffers.formats.detect import Entry, Source, path_of
+from magail.buffers.formats.detect import Entry, Source, path_of, span_of
 from magail.buffers.formats.folders import is_plain_folder
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.walk import NAME as WALK
@@ -23,7 +24,8 @@ class HasArrays(Protocol):
         """The numbers that were read, to be hashed. Those that are None are left out."""
 
 
-Record = dict[str, str]  # a file's `name` and `sha256`, the hash of its `content`, and any `weight`
+# A file's `name` and `sha256`, the hash of its `content`, and any `weight` and `span`.
+Record = dict[str, str]
 Data = Demonstrations | Clip | HasArrays
 AnyData = TypeVar("AnyData", bound=Data)
 
@@ -40,11 +42,14 @@ def _record(entry: Entry, data: Data) -> Record:
     path = path_of(entry.source)
     if path is None:
         return _record_in_memory(data)
+    span = span_of(entry.source)
     record = {
-        "name": path.resolve().name,
+        "name": with_span(path.resolve().name, span),
         "sha256": storage.sha256(path),
         "content": _content(data),
     }
+    if span:
+        record["span"] = str(span)
     if entry.weight is not None:
         record["weight"] = repr(entry.weight)
     return record
@@ -105,7 +110,8 @@ def _matching(entry: Entry, record: Record, earlier: dict[int, Record]) -> int |
         return None
     known = _hashes(entry, record)
     for position, other in earlier.items():
-        if known & {other["sha256"], other.get("content")}:
+        same_span = record.get("span") == other.get("span")
+        if same_span and known & {other["sha256"], other.get("content")}:
             return position
     return None
 
@@ -114,7 +120,7 @@ def same_data(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
     """Whether a run may resume on `ours`, as `as_recorded` gave them, after `theirs`."""
 
     def identity(file: Record) -> tuple[str | None, ...]:
-        return file["sha256"], file.get("weight"), file.get("part")
+        return file["sha256"], file.get("span"), file.get("weight"), file.get("part")
 
     return list(map(identity, ours)) == list(map(identity, theirs))
 
@@ -148,9 +154,13 @@ def training_data(
     return sources
 
 
-def _files_with_hashes(roots: list[Path], recorded: Sequence[Record]) -> list[Path]:
-    """The recorded files among those paths and under them, or none unless all are there."""
-    names = {file["name"] for file in recorded}
+def _files_with_hashes(roots: list[Path], recorded: Sequence[Record]) -> list[Source]:
+    """The recorded files among those paths and under them, or none unless all are there.
+
+    Each has the span that it had then.
+    """
+    names = {file["name"].removesuffix(with_span("", file.get("span"))) for file in recorded}
+    parts = dict.fromkeys((file["sha256"], file.get("span")) for file in recorded)
     wanted = {file["sha256"] for file in recorded}
     everything = [path for root in roots for path in (root, *sorted(root.rglob("*")))]
     found = {}
@@ -161,5 +171,10 @@ def _files_with_hashes(roots: list[Path], recorded: Sequence[Record]) -> list[Pa
         if digest in wanted:
             found[digest] = path
         if len(found) == len(wanted):
-            return list(found.values())
+            return [
+                Path(with_span(file, span))
+                for digest, file in found.items()
+                for recorded_digest, span in parts
+                if recorded_digest == digest
+            ]
     return []

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from magail.base import limits, memory
+from magail.base.spans import renamed
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.names import listed
@@ -93,4 +94,4 @@ def _clip_name(library: MotionLibrary, index: int) -> str:
     path = Path(library.clips[index % len(library.clips)].name)
     if index < len(library.clips):
         return path.name
-    return f"{path.stem}-mirrored{path.suffix}"
+    return renamed(path.name, "-mirrored")

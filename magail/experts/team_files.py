@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from magail.base import storage
+from magail.base.spans import refuse_span
 from magail.buffers.demos.demonstrations import Demonstrations, Track
 from magail.buffers.demos.episodes import episodes_by_agent
 from magail.buffers.demos.layouts import along_episodes
@@ -21,6 +22,7 @@ def tracks_in(source: Source, name: str, env: TeamSource) -> tuple[list[Track], 
     path = path_of(source)
     if path is None:
         return _tracks_of(source, name, "arrays", env)
+    refuse_span(source, "a recording of several agents. Leave the span out")
     if path.is_dir():
         return [Track(0, "", read_demonstrations(path))], []
     container = load_container(path)

@@ -1,13 +1,12 @@
 """How a model's own clips were read, so that they are read alike later, and no other file is."""
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from magail.base import storage
+from magail.buffers.formats.detect import path_of
 from magail.buffers.formats.mapping import JointMapping
 
 SavedModel: TypeAlias = Mapping[str, Any]  # the contents of a model file
@@ -40,8 +39,9 @@ class TrainedOn:
         return dataclasses.replace(given, fps=fps, legacy=RATE_KEY not in record)
 
     def _record_of(self, source: object) -> Mapping[str, str] | None:
-        if not (self.records and isinstance(source, str | os.PathLike) and os.path.isfile(source)):
+        path = path_of(source)
+        if not (self.records and path and path.is_file()):
             return None
-        storage.read_head(Path(source))  # refuses what cannot be read, before it is hashed
-        digest = storage.sha256(Path(source))
+        storage.read_head(path)  # refuses what cannot be read, before it is hashed
+        digest = storage.sha256(path)
         return next((record for record in self.records if record["sha256"] == digest), None)

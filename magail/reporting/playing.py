@@ -6,6 +6,7 @@ from typing import Any
 
 from magail.base.errors import InputError
 from magail.base.plugins import qualified_name
+from magail.base.spans import file_of
 from magail.envs.source import env_name
 from magail.experts.records import holds_same_files
 from magail.policy import Model
@@ -94,7 +95,7 @@ def _own_data(run: Run) -> Keywords:
     for part in run.config.get("discriminators", {}).values():
         paths += part["clips"]
     return {
-        "expert": [path for path in paths if Path(path).exists()] or None,
+        "expert": [path for path in paths if file_of(path).exists()] or None,
         "mapping": run.config.get("mapping"),
         "skip_bad": run.config.get("skip_bad", False),
     }

@@ -13,6 +13,7 @@ import torch
 
 from magail.base.errors import InputError, each_usable
 from magail.base.progress import reporting
+from magail.base.spans import file_of, renamed, span_of, stem_of, with_span
 from magail.base.storage import check_ending, keep_aside
 from magail.buffers import Demonstrations, fit
 from magail.buffers.formats.detect import Found, expand, read_all
@@ -145,8 +146,8 @@ def _path_of(found: Found, path: Path, clips_in_file: int) -> Path:
     """The path that a clip's file is named after. One of several in a file also has its key."""
     if clips_in_file == 1:
         return path
-    key = re.sub(r"[^\w.-]+", "_", found.name.removeprefix(f"{path}/"))
-    return path.with_stem(f"{path.stem}-{key}")
+    key = found.name.removeprefix(f"{file_of(path)}/").removesuffix(with_span("", span_of(path)))
+    return path.with_name(renamed(path.name, "-" + re.sub(r"[^\w.-]+", "_", key)))
 
 
 def _destinations(paths: list[Path], out: Path) -> list[Path]:
@@ -158,7 +159,7 @@ def _destinations(paths: list[Path], out: Path) -> list[Path]:
         return [out]
     names: dict[str, Path] = {}
     for path in paths:
-        name = path.stem
+        name = stem_of(path.name)
         if name in names:
             name = f"{path.parent.name}-{path.name}"
         if name in names:
