@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 import math
 import numbers
 import os
@@ -102,6 +103,32 @@ def declared_options(owner: type) -> dict[str, Option]:
 def flag(name: str) -> str:
     """An option's spelling on the command line: `task_weight` is `--task-weight`."""
     return "--" + name.replace("_", "-")
+
+
+def as_words(value: object) -> str:
+    """An option's value as a user would type it after its flag, or `none` if it is empty."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int):
+        return _short_count(value)
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    if not value:
+        return "none"
+    if isinstance(value, tuple):
+        return " ".join(map(as_words, value))
+    if isinstance(value, dict):
+        return json.dumps(value, default=repr, ensure_ascii=False, skipkeys=True)
+    return str(value)
+
+
+def _short_count(count: int) -> str:
+    """Such as 500k or 4.99M, where that is exact."""
+    if count >= 1_000_000 and count % 10_000 == 0:
+        return f"{count / 1_000_000:.12g}M"
+    if count >= 10_000 and count % 1000 == 0:
+        return f"{count // 1000}k"
+    return str(count)
 
 
 def read_value(field: Option, value: object) -> Parsed:

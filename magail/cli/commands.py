@@ -68,13 +68,21 @@ def _message(error: Exception) -> str:
     return str(error)
 
 
-def _train(**options: Option) -> None:
+def _train(dry_run: bool = False, **options: Option) -> None:
+    from magail.training.dry_run import preview_run
     from magail.training.run import train
 
-    train(**options)
+    if dry_run:
+        preview_run(**options)
+    else:
+        train(**options)
 
 
-def _sweep(**options: Option) -> Result:
+def _sweep(dry_run: bool = False, **options: Option) -> Result:
+    if dry_run:
+        from magail.sweeping.dry_run import preview_sweep
+
+        return preview_sweep(**options)
     from magail.sweeping import sweep
 
     return sweep(**options)

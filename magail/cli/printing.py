@@ -6,10 +6,9 @@ import re
 import sys
 from collections.abc import Mapping
 
-from magail.base.terminal import printable
+from magail.base.terminal import GAP, columns, printable
 
 Result = Mapping[str, object]
-GAP = "  "  # between columns
 
 
 def as_json(result: Result) -> str:
@@ -68,5 +67,4 @@ def _are_rows(values: list[object]) -> bool:
 
 def _columns(rows: list[list[str]]) -> str:
     rows = [[printable(cell, sys.stdout) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(GAP + GAP.join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(columns(rows))

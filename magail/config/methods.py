@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 CLASS_NAMES = ("PPO", "MAGAIL", "GAIL", "AIRL", "DAC", "BC", "AMP", "ICCGAN", "Track", "ADD")
 METHODS = {name.lower(): name for name in CLASS_NAMES}
-RESERVED_NAMES = ("config", "version", "callback")  # no options, but keys or keywords beside them
+# These are no options, but keys, keywords or flags beside them.
+RESERVED_NAMES = ("config", "version", "callback", "dry_run", "help_all")
 
 
 def method_of(name: object) -> "type[Learner]":

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import yaml
 
@@ -163,10 +163,27 @@ def found_beside(file: Path, name: str) -> str:
     return name
 
 
+class Layer(NamedTuple):
+    """Values of options, and a name for where they were set."""
+
+    origin: str
+    values: Keyed
+
+
 def preset(
     env_id: str, lineage: list[str], size: str = "cpu", defaults: Mapping[str, object] | None = None
 ) -> Keyed:
-    """The settings for an env and a method, in the order that presets/any.yaml explains.
+    """The settings for an env and a method: their `preset_layers`, each laid over the last."""
+    values: Keyed = {}
+    for layer in preset_layers(env_id, lineage, size, defaults):
+        values |= layer.values
+    return values
+
+
+def preset_layers(
+    env_id: str, lineage: list[str], size: str = "cpu", defaults: Mapping[str, object] | None = None
+) -> list[Layer]:
+    """All that sets options for an env and a method, in the order that presets/any.yaml explains.
 
     Args:
         env_id: The name of the env's file in presets/. It need not have one.
@@ -174,24 +191,23 @@ def preset(
         size: The value of `--preset`. Any but "cpu" names a section that applies last.
         defaults: The method's own, which apply just before its own section and that of `size`.
     """
-    defaults = dict(defaults or {})
-    inherited = _merged_sections(env_id, ["all", *lineage[:-1]])
-    values = inherited | defaults | _merged_sections(env_id, lineage[-1:])
+    of_method = Layer("method", dict(defaults or {}))
+    layers = _sections(env_id, ["all", *lineage[:-1]])
+    layers += [of_method, *_sections(env_id, lineage[-1:])]
     if size != "cpu":
-        values |= defaults | _merged_sections(env_id, [size])
+        layers += [of_method, *_sections(env_id, [size])]
     if size == "paper":
-        values |= without_aids() | _merged_sections(
-            env_id, [f"paper-{own}" for own in lineage[-1:]]
-        )
-    return values
+        layers.append(Layer("preset paper (no aids)", without_aids()))
+        layers += _sections(env_id, [f"paper-{own}" for own in lineage[-1:]])
+    return layers
 
 
-def _merged_sections(env_id: str, sections: list[str]) -> Keyed:
-    values: Keyed = {}
-    for section in sections:
-        values |= preset_section("any", section)
-        values |= preset_section(env_id, section)
-    return values
+def _sections(env_id: str, sections: list[str]) -> list[Layer]:
+    return [
+        Layer(f"preset {name} ({section})", preset_section(name, section))
+        for section in sections
+        for name in ("any", env_id)
+    ]
 
 
 def preset_section(env_id: str, section: str) -> Keyed:

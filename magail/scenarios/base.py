@@ -21,7 +21,7 @@ from magail.config.run import TEAM_OPTIONS, Config, RunConfig
 from magail.deployment.graph import Graph
 from magail.diagnosis.findings import Finding
 from magail.diagnosis.measurements import Measurements, TeamMeasurements
-from magail.envs.protocol import BatchedEnv, TeamBatch
+from magail.envs.protocol import BatchedEnv, EnvSpec, TeamBatch
 from magail.envs.source import EnvSource
 from magail.evaluation.foreign import ForeignPolicy
 from magail.evaluation.metrics.endings import ExpertEndings
@@ -155,6 +155,11 @@ class Scenario(abc.ABC):
     selects_by_reward: ClassVar[bool] = True  # whether the best return marks the best policy
     policy_ends_episodes: ClassVar[bool] = True  # whether actions can put off a termination
     trains_in_rounds: ClassVar[bool] = True  # whether `train_gen` and `train_disc` work
+
+    @property
+    def specs(self) -> Sequence[EnvSpec]:
+        """The sizes of the env for each policy."""
+        return [self.source.spec]
 
     # Options
 

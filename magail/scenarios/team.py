@@ -30,7 +30,7 @@ from magail.diagnosis.findings import Finding
 from magail.diagnosis.measurements import Measurements, TeamMeasurements
 from magail.envs.columns import column_names
 from magail.envs.gym.masks import legal_actions
-from magail.envs.protocol import TeamBatch
+from magail.envs.protocol import EnvSpec, TeamBatch
 from magail.envs.teams.roster import Team
 from magail.envs.teams.source import TeamSource
 from magail.evaluation.foreign import ForeignPolicy
@@ -150,6 +150,10 @@ class TeamScenario(Scenario):
 
     def _needs_expert(self, plan: RunPlan) -> bool:
         return plan.method.expert_kind != "none" or bool(plan.expert)
+
+    @property
+    def specs(self) -> Sequence[EnvSpec]:
+        return [team.spec for team in self.source.roster]
 
     @property
     def expert_sets(self) -> Sequence[Demonstrations]:

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import time
+from collections.abc import Iterable
 
 from tqdm import tqdm
 
@@ -43,6 +44,11 @@ class Progress:
             tqdm.write(printable(message, sys.stdout), file=sys.stdout)
             sys.stdout.flush()
 
+    def say_all(self, lines: Iterable[str]) -> None:
+        """Print several lines above the bar."""
+        for line in lines:
+            self.say(line)
+
     def update(self, row: dict[str, float]) -> None:
         """Take a row of the log."""
         self._latest |= row
@@ -55,7 +61,7 @@ class Progress:
         parts = [f"{steps:,} steps", f"{rate:,.0f} steps/s"]
         for key, label in SHOWN.items():
             if key in self._latest:
-                parts.append(f"{label} {_rounded(self._latest[key])}")
+                parts.append(f"{label} {rounded(self._latest[key])}")
         line = ", ".join([*parts, f"{tqdm.format_interval(left)} left"])
         if self._bar is not None:
             self._bar.n = elapsed / (elapsed + left)
@@ -68,7 +74,9 @@ class Progress:
         """Leave the bar as it stands."""
         if self._bar is not None:
             self._bar.close()
+            self._bar = None
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
+    """A figure with as many digits as a reader needs."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -18,17 +18,17 @@ from magail.algo.learner import Metrics, StateDict, read_model
 from magail.base import storage
 from magail.base.errors import InputError, TrainingError
 from magail.base.terminal import printable
-from magail.config.aids import aids_of
 from magail.config.parts import with_clips
 from magail.config.run import Config
 from magail.diagnosis.findings import Finding
 from magail.envs.source import EnvLike
 from magail.experts.records import same_data
 from magail.policy import Policy, TeamPolicy
-from magail.training import parallel
+from magail.training import parallel, summary
 from magail.training.default_run import PUBLISHED, is_default_run
 from magail.training.folder import RunFolder
 from magail.training.logger import Logger
+from magail.training.origins import resolved_options
 from magail.training.progress import Progress
 from magail.training.selection import Selection, criterion_of
 from magail.training.settings import Request, resolve
@@ -73,11 +73,9 @@ def train(
     log row, and ends the run by returning False.
     """
     distributed.join()
-    request = fail_together(lambda: Request(env=env, expert=expert, algo=algo, **options))
-    out = request.values.get("out")
-    resume = request.values.get("resume", False)
-    if resume and not out:
-        raise InputError("--resume needs the run's folder. Pass it as --out.")
+    options |= {"env": env, "expert": expert, "algo": algo}
+    request = fail_together(lambda: Request(**options))
+    out, resume = destination(request)
     with contextlib.ExitStack() as stack:
         claim = _Claim(stack, out, resume)
         saved = broadcast(fail_together(claim.existing_run))
@@ -90,7 +88,28 @@ def train(
         callbacks = [callback] if callable(callback) else list(callback)
         run = Run(trainer, claim.folder or RunFolder(path), criterion, callbacks)
         stack.callback(run.progress.close)
+        resolved = resolved_options(trainer.config, settings, request, options, saved)
+        run.progress.say_all(summary.opening(trainer, resolved, criterion, run.folder.path))
         return run.complete(saved)
+
+
+def destination(request: Request) -> tuple[str | None, bool]:
+    """The folder that the user named, if any, and whether they resume the run in it."""
+    out = request.values.get("out")
+    resume = request.values.get("resume", False)
+    if resume and not out:
+        raise InputError("--resume needs the run's folder. Pass it as --out.")
+    return out, resume
+
+
+def require_same_data(saved: StateDict, trainer: Trainer, folder: Path) -> None:
+    """Refuse to resume the checkpoint `saved` in `folder` with other data than it had."""
+    if not same_data(saved["data"], trainer.description()["data"]):
+        names = ", ".join(file["name"] for file in saved["data"]) or "no data"
+        raise InputError(
+            f"The run in {folder} learned from other demonstrations ({names}). "
+            "Pass those as --expert, or start a new run from its model with --init."
+        )
 
 
 @dataclass
@@ -171,8 +190,9 @@ class Run:
                     raise
                 advice = f"The last good checkpoint is {self.folder.last}."
                 raise TrainingError(f"{error} {advice}") from error
+        self.progress.close()
         if signals.received and not self._finished():
-            advice = f"Continue with: --out {self.folder.path} --resume"
+            advice = summary.how_to_resume(self.options, self.folder.path)
             self.progress.say(f"stopped at step {self.algo.steps}. {advice}")
         signals.raise_if_received()
         if self.stalled:
@@ -182,20 +202,23 @@ class Run:
             )
         if self.selection.criterion == "success" and self.selection.rank <= 0 and self.writes:
             print(NO_SUCCESS, file=sys.stderr)
-        self.progress.say(f"the selected policy is {self.folder.model}")
         if trained and self.writes and self._finished() and is_default_run(self.trainer):
             self._publish()
+        model: StateDict = {}
+        if self.writes:
+            model = read_model(self.folder.model)
+            self.progress.say_all(summary.closing(self.options, self.folder.model, model))
         return Result(
             folder=self.folder.path,
             model=self.folder.model,
-            policy=self._selected_policy(),
+            policy=self._policy_with(model.get("policy", {})),
             steps=self.algo.steps,
             metrics=self.row,
             warnings=tuple(self.watchdog.findings) if self.watchdog else (),
         )
 
-    def _selected_policy(self) -> Policy | TeamPolicy:
-        weights = read_model(self.folder.model)["policy"] if self.writes else {}
+    def _policy_with(self, weights: StateDict) -> Policy | TeamPolicy:
+        """A policy with the `weights` of rank 0."""
         network = copy.deepcopy(self.algo.policy).cpu()  # with a subclass's own layers
         network.load_state_dict(broadcast(weights))
         return self.trainer.scenario.policy_of(network)
@@ -209,14 +232,9 @@ class Run:
             failed = False
         finally:
             if self.tracker and self._finished() and not failed:
-                self.tracker.close(failed, film_with=self._flags_to_import())
+                self.tracker.close(failed, film_with=summary.flags_to_import(self.options))
             elif self.tracker:
                 self.tracker.close(failed)
-
-    def _flags_to_import(self) -> list[str]:
-        """What `eval` must be told, as a model never causes an import."""
-        names = {"env": self.options.env, "algo": self.options.algo}
-        return [f"--{key}={name}" for key, name in names.items() if ":" in name]
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -229,8 +247,6 @@ class Run:
 
     def _open(self, saved: StateDict | None) -> None:
         trainer = self.trainer
-        for note in trainer.notes:
-            self.progress.say(f"note: {note}")
         if self.writes:
             for message in trainer.ignored:
                 print(printable(f"warning: {message}", sys.stderr), file=sys.stderr)
@@ -248,12 +264,6 @@ class Run:
                 self.watchdog = Watchdog(trainer, self.folder.path)
         if self.writes and self.options.tracker != "none":
             self.tracker = self._new_tracker()
-        ranks = distributed.world_size()
-        several = f", with {ranks} ranks" if ranks > 1 else ""
-        what = f"{self.options.algo} on {self.options.env}"
-        self.progress.say(f"training {what} in {self.folder.path}{several}")
-        aids = aids_of(trainer.config.flat())
-        self.progress.say(f"aids: {', '.join(aids) or 'none'}")
         limit = 60 * self.options.minutes or math.inf
         self.progress.start(self.algo.steps, self.options.steps, limit - self.seconds)
 
@@ -377,12 +387,7 @@ class Run:
         self._saved = time.monotonic()
 
     def _restore(self, saved: StateDict) -> None:
-        if not same_data(saved["data"], self.trainer.description()["data"]):
-            names = ", ".join(file["name"] for file in saved["data"]) or "no data"
-            raise InputError(
-                f"The run in {self.folder.path} learned from other demonstrations ({names}). "
-                "Pass those as --expert, or start a new run from its model with --init."
-            )
+        require_same_data(saved, self.trainer, self.folder.path)
         with storage.reading(self.folder.last, "a checkpoint"):
             parallel.restore(self.algo, saved)
         self._started = time.monotonic() - saved["seconds"]
@@ -402,7 +407,7 @@ class Run:
         kept = storage.keep_aside(PUBLISHED)
         storage.write_atomically(PUBLISHED, self.folder.model.read_bytes())
         aside = f"; the file that was there is kept as {kept}" if kept else ""
-        self.progress.say(f"copied it to {PUBLISHED}{aside}", always=True)
+        self.progress.say(f"copied the selected policy to {PUBLISHED}{aside}", always=True)
 
 
 def _is_finite(module: torch.nn.Module) -> bool:
