@@ -40,7 +40,7 @@ class CrowdEnv(ParallelEnv):
         return Crowd(self.scene, self.scene.most_at_once, self.replay, copies=1)
 
     def observation_space(self, agent: str) -> spaces.Box:
-        """What a person sees, which docs/teams.md lists."""
+        """What a person sees, which docs/crowds.md lists."""
         return self._observed
 
     def action_space(self, agent: str) -> spaces.Box:

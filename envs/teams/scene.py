@@ -259,7 +259,7 @@ def own_columns(
     steps_left: np.ndarray,
     due: np.ndarray,
 ) -> np.ndarray:
-    """What people know of themselves [people, OWN_COLUMNS], which docs/teams.md lists.
+    """What people know of themselves [people, OWN_COLUMNS], which docs/crowds.md lists.
 
     All arrays are [people], and vectors are in the world's frame. `due` is where a straight walk
     would have them now.

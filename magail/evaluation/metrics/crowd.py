@@ -1,4 +1,4 @@
-"""A crowd's played scene, compared with its recording. docs/teams.md defines the figures."""
+"""A crowd's played scene, compared with its recording. docs/crowds.md defines the figures."""
 
 from collections.abc import Mapping
 
