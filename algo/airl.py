@@ -60,7 +60,10 @@ class AIRLDiscrim(GAILDiscrim):
 
 
 class AIRL(MAGAIL):
-    """The policy is paid the logit itself, so it maximises the learned reward plus its entropy."""
+    """Adversarial inverse reinforcement learning, which recovers a reward from states and actions.
+
+    The policy is paid the logit itself, so it maximises the learned reward plus its entropy.
+    """
 
     preset_sections = "magail airl"
     # Its reward is for one step, and must mean the same when it is loaded alone.

@@ -26,9 +26,11 @@ PAPER_SETTINGS: dict[str, Any] = LOSS_SETTINGS | {"epoch_disc": 8, "batch_size":
 
 
 class AMP(MAGAIL):
-    """MAGAIL with a least-squares discriminator, which sees `style(state)` of each frame.
+    """Adversarial motion priors: MAGAIL with a least-squares discriminator of a motion's style.
 
-    `style` is an env's `StyleFeatures`. Without it the discriminator sees the states themselves.
+    Args:
+        style: A function from states to the features that the discriminator sees of each frame,
+            such as an env's `StyleFeatures`. Without it the discriminator sees the states.
     """
 
     preset_sections = "magail amp"

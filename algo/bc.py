@@ -14,7 +14,10 @@ from .learner import Inputs, Learner, Metrics, mean_metrics
 
 
 class BC(Learner):
-    """Maximum likelihood of the expert's actions. Its steps are samples: it uses no env."""
+    """Behaviour cloning, by maximum likelihood of the expert's actions.
+
+    It uses no env, so its `steps` count the expert's samples.
+    """
 
     preset_sections = "bc"
     options = frozenset(

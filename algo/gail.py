@@ -17,7 +17,7 @@ def actions_of(batch: Transitions) -> Tensor:
 
 
 class GAIL(MAGAIL):
-    """The discriminator sees the state and the action that was executed."""
+    """Generative adversarial imitation: the discriminator sees a state and the executed action."""
 
     preset_sections = "magail gail"
     needs_actions = True

@@ -48,7 +48,7 @@ class PartReward:
 
 
 class ICCGAN(AdversarialPPO):
-    """A discriminator, a reward and a critic head for each body part.
+    """Imitation by body part, with a discriminator, a reward and a critic head for each part.
 
     Args:
         buffer_exp: The parts, with the clips of each.
@@ -133,7 +133,7 @@ class ICCGAN(AdversarialPPO):
 
     @torch.no_grad()
     def rewards(self) -> tuple[Tensor, Metrics]:
-        """[T, N, K]: each part's, and then the goal's."""
+        """The rewards [T, N, K] of each part and then of the goal, and what to log."""
         buffer = self.buffer
         columns = [one.rewards() for one in self.part_rewards]
         if self.has_goal:

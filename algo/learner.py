@@ -110,10 +110,22 @@ def _declared_by(owner: type) -> dict[str, Field[Any]]:
 
 
 class Learner(abc.ABC):
-    """The base of every method. Its class attributes are all that the application knows of one.
+    """The base of every method. A subclass tells a run what it needs by its class attributes.
 
-    `spec` describes the env, `config` holds the options, and `device` is where the networks run.
     A subclass declares an option of its own as `name: float = option(...)`, and reads `self.name`.
+
+    Args:
+        spec: The env's sizes and units.
+        config: The options of the networks and of their updates.
+        device: Where the networks run.
+
+    Attributes:
+        defaults: Set in a subclass, it gives options other defaults, by their names.
+        needs_actions: Set in a subclass, it makes a run refuse data that has no actions.
+        uses_env: Set in a subclass, it makes a run give it a batched `env`.
+        expert: The expert's data, from the first update on.
+        env: The batched env, if the class sets `uses_env`.
+        make_env: A function that makes a new plain Gymnasium env.
     """
 
     preset_sections = ""  # of the preset files, in the order that they apply, parted by spaces
@@ -193,7 +205,10 @@ class Learner(abc.ABC):
         return type(self).make_actor is not Learner.make_actor
 
     def make_actor(self) -> Actor:
-        """It also rebuilds a saved policy, so it may read only `spec`, `config` and options."""
+        """Build the actor. Override it for a network of your own.
+
+        It also rebuilds a saved policy, so it may read only `spec`, `config` and declared options.
+        """
         return Actor.of(self.spec, self.config)
 
     @classmethod

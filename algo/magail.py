@@ -149,7 +149,9 @@ def reward_parts(rewards_t: Tensor, rewards_i: Tensor) -> Metrics:
 
 
 class MAGAIL(AdversarialPPO):
-    """Many simulated agents share one policy and one discriminator, which sees no actions.
+    """Adversarial imitation from states alone: the discriminator sees a state and the next one.
+
+    Many simulated agents share one policy and one discriminator.
 
     Args:
         buffer_exp: The expert's data.

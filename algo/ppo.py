@@ -90,7 +90,7 @@ class ActorBatch:
 
 
 class PPO(RolloutLearner):
-    """Learns from the rewards that `rewards` gives, which are by default the env's.
+    """Proximal policy optimisation, on what `rewards` returns: by default the env's rewards.
 
     Args:
         spec: The env's sizes and units.

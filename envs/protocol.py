@@ -171,7 +171,7 @@ class Stage:
 class BatchedEnv(Protocol):
     """N simulations as tensors. `step` never resets: the caller does, with `reset`.
 
-    The protocols further down are what it may do besides.
+    The other protocols of its module declare what an env may do besides.
     """
 
     spec: EnvSpec

@@ -33,10 +33,13 @@ TEAM_SEED_STRIDE = 2**40  # between the teams' seeds for sampling
 
 
 class Policy:
-    """Takes one NumPy observation or a batch, and answers in the env's units.
+    """A trained policy. Call it with one NumPy observation, or a batch, to get the env's action.
 
-    A call gives the most likely action, unless it is not `deterministic`. `seed` is for samples.
-    One with a history remembers what it was given, so call `reset` when an episode begins.
+    A policy with a history remembers what it was given, so call `reset` when an episode begins.
+
+    Args:
+        deterministic: Whether a call gives the most likely action, and not a sampled one.
+        seed: The random seed of sampled actions.
     """
 
     def __init__(self, actor: Actor, deterministic: bool = True, seed: int | None = None) -> None:
@@ -97,10 +100,12 @@ class Policy:
 
 
 class TeamPolicy:
-    """Takes a dict of observations by agent, and answers with a dict of actions.
+    """The trained policies of several agents.
+
+    Call it with a dict of observations by agent, to get a dict of their actions.
 
     Args:
-        actor: The actor of each team of the `roster`. The rest is as for `Policy`.
+        actor: The actor of each team of the `roster`. The other arguments are those of `Policy`.
     """
 
     def __init__(
@@ -125,7 +130,7 @@ class TeamPolicy:
         return TeamPolicy(self.actor, self.roster, deterministic, seed)
 
     def reset(self) -> None:
-        """It remembers nothing. This is so that any policy can be reset."""
+        """Do nothing, as teams have no history. It exists so that any policy can be reset."""
 
     def _team_of(self, key: Hashable, obs: Observation) -> int | None:
         """The team of the agent under `key`, or None if that entry is no agent's."""
@@ -301,5 +306,15 @@ def load_policy(
     deterministic: bool = True,
     seed: int | None = None,
 ) -> Any:
-    """The policy of a model file, or of a run folder's model.pth. See `Model.new_policy`."""
+    """Load a trained policy, as a function from the env's observation to its action.
+
+    Args:
+        path: A model file, or a run folder, whose model.pth is then read.
+        algo: Your method's class, if it builds an actor of its own.
+        deterministic: Whether a call gives the most likely action, and not a sampled one.
+        seed: The random seed of sampled actions.
+
+    Returns:
+        A `Policy`, or for several agents a `TeamPolicy`.
+    """
     return Model(path, algo).new_policy(deterministic, seed)

@@ -59,7 +59,12 @@ def is_table(path: Path) -> bool:
 
 
 def read_demonstrations(source: Raw) -> Demonstrations:
-    """Read a path, a mapping of arrays, an array of states or a list of episodes, as recorded."""
+    """Read demonstrations as they were recorded, without fitting them to an env.
+
+    Args:
+        source: The path of a file or a dataset, a mapping of arrays, an array of states, or a list
+            of episodes.
+    """
     if isinstance(source, Demonstrations):
         return source
     if not isinstance(source, str | os.PathLike):

@@ -110,11 +110,12 @@ def load_crowd(
 
 
 def crowd_env(*files: Path | str, clip_fps: float = 0.0, **options: object) -> "ParallelEnv":
-    """Tables of frame, id, x and y as a PettingZoo `ParallelEnv`.
+    """Make the Crowd env from recorded pedestrian tracks, as a PettingZoo `ParallelEnv`.
 
     Args:
-        clip_fps: The frames a second of tables that do not state them.
-        options: The Crowd's `replay` and `scale`.
+        files: Tables with the columns frame, id, x and y.
+        clip_fps: The frame rate of tables that state none.
+        options: The Crowd env's keyword arguments, `replay` and `scale`.
     """
     env, _ = load_crowd(list(files), CrowdSource(options), RunConfig(clip_fps=clip_fps))
     return env.parallel()

@@ -35,13 +35,17 @@ def collect(
     sample: bool = False,
     clip_fps: float = 0.0,
 ) -> Any:
-    """`Demonstrations` of a policy, or for several agents `TeamDemonstrations`.
+    """Play a policy and record its episodes as demonstrations, as `magail collect` does.
+
+    The arguments that are not listed here are those of `evaluate`.
 
     Args:
-        min_return: Only episodes that earn this much are kept.
-        full_observation: Whether all of the observation is kept, and not only the state.
+        episodes: The number of episodes to keep.
+        min_return: Only episodes whose return is at least this are kept.
+        full_observation: Whether the whole observation is recorded, and not only the state.
 
-    The other arguments are those of `evaluate`.
+    Returns:
+        `Demonstrations`, or for several agents `TeamDemonstrations`. Each has `save(path)`.
     """
     scenario, kept = _record(
         model,

@@ -25,7 +25,9 @@ def export(
     algo: type | str | None = None,
     clip_fps: float = 0.0,
 ) -> dict[str, str]:
-    """Write the file, once it has given the model's own actions in the model's env.
+    """Write a model's policy as one ONNX file, as `magail export` does.
+
+    The file is written only once it has given the model's own actions in the model's env.
 
     Args:
         env: With `env_kwargs`, for an env that the model cannot make by itself.

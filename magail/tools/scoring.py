@@ -32,22 +32,30 @@ def evaluate(
     robustness: bool | Mapping[str, object] = False,
     clip_fps: float = 0.0,
 ) -> Scores:
-    """What `eval --json` prints.
+    """Score a policy in its plain env, as `magail eval` does.
 
     Args:
         model: A model's path or one of our policies. With `env`, it may also be any function from
             an observation to an action, or a Stable-Baselines3 model.
+        episodes: The number of episodes to play.
         seed: Episode i is reset with `seed + i`.
-        env: Replaces the model's own, as do `body` and each of `env_kwargs`.
+        env: An env to play in, in place of the model's own.
+        env_kwargs: Keyword arguments of the env. Each replaces the one that the model has.
         expert: The data to compare with, the clips to track, or a crowd's scene. It is read with
             `mapping` and `skip_bad` as in training.
-        expert_return: The return that scores 1.
+        expert_return: The return that counts as a score of 1. By default it is the expert's.
+        threads: The number of CPU threads. With 0, there is one for each usable core.
         clip: The name of the one clip to track.
-        algo: The class of a model that has its own actor.
-        sample: Whether actions have their noise.
-        robustness: Adds a table, for the usual changes or for a mapping of amounts.
-        clip_fps: The frames a second of files that do not say. The files that the model was
-            trained on keep their rate without it.
+        body: A body to use in place of the model's own.
+        algo: Your method's class, if it builds an actor of its own.
+        sample: Whether to act with the random noise that the policy had in training.
+        robustness: Whether to also score under pushes and other changes. A mapping such as
+            `{"mass": [1.1, 1.2]}` chooses the changes and their amounts.
+        clip_fps: The frame rate of files that state none. The files that the model was trained on
+            keep their rate without it.
+
+    Returns:
+        The scores by name, as `magail eval --json` prints them.
     """
     scenario, policy = open_policy(
         model, algo=algo, sample=sample, env=env, env_kwargs=env_kwargs, body=body

@@ -51,12 +51,12 @@ FRESH_EPISODES = (
 class Result:
     """What `train` returns."""
 
-    folder: Path
-    model: Path  # the selected policy's file
-    policy: Policy | TeamPolicy  # and that policy
-    steps: int
+    folder: Path  # the run's folder
+    model: Path  # the file of the selected policy
+    policy: Policy | TeamPolicy  # the selected policy, ready to be called
+    steps: int  # the env steps that were trained for
     metrics: Metrics  # the last row of the log
-    warnings: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()  # from the check of the data and the diagnosis
 
 
 def train(
@@ -67,10 +67,23 @@ def train(
     callback: Callback | Sequence[Callback] = (),
     **options: object,
 ) -> Result:
-    """`train.py` as a function: each flag is a keyword, and the presets are the same.
+    """Train a policy in a run folder, as `magail train` does and with the same presets.
 
-    `env` may also be a factory, `expert` arrays in memory and `algo` a class. A callback gets each
-    log row, and ends the run by returning False.
+    Args:
+        env: An env's name, or a function that makes the env.
+        expert: The data to imitate: paths, a dict of arrays, an array of states or a list of
+            episodes. By default it is the data that ships for the env.
+        algo: A method's name, or your own subclass of one.
+        callback: One function or several. Each gets every row of the log, and ends the run by
+            returning False.
+        options: Any option of a run, with `_` for `-`, and `config` for a file of them.
+
+    Returns:
+        The run's folder, its selected policy and its last metrics.
+
+    Raises:
+        InputError: An option or a file is refused.
+        TrainingError: The run cannot go on, as when a loss is not finite.
     """
     distributed.join()
     options |= {"env": env, "expert": expert, "algo": algo}

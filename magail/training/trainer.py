@@ -48,15 +48,17 @@ HISTOGRAM_EVERY = 20  # optimiser rounds
 
 
 class Trainer:
-    """Takes the arguments and options of `magail.train`, and writes no model until `save`.
+    """A method in its env with its data, for a training loop of your own.
+
+    It takes the arguments and options of `magail.train`, and writes no model until `save`.
 
     Attributes:
         algo: The learner.
         env: Its batched env, if it uses one.
         scenario: The env and the expert's data.
         config: Every option's value.
-        findings: Those of the check before training.
-        logger: With `out`, it writes into that folder.
+        findings: What the check of the data found before training.
+        logger: The log. With `out`, it writes into that folder.
     """
 
     def __init__(
@@ -225,7 +227,7 @@ class Trainer:
         return self.logger.dump(self.algo.steps)
 
     def evaluate(self, promising: Promising | None = None) -> Metrics:
-        """Score the policy on the seeds that are kept for choosing the model. See `Validator`."""
+        """Score the policy on the seeds that are kept for choosing the model."""
         validator = Validator(self.scenario, self.algo, self.config.run, self.threads)
         with torch.random.fork_rng(devices=[]):
             return validator.evaluate(promising)
