@@ -38,6 +38,7 @@ from magail.config.topics import (
 )
 
 CONFIG_VERSION = 1
+PRESETS = resources.files("magail.config") / "presets"
 
 # In the order of `--help` and of a run's config.yaml.
 TOPICS: dict[str, type[Options]] = {
@@ -212,13 +213,22 @@ def _sections(env_id: str, sections: list[str]) -> list[Layer]:
 
 def preset_section(env_id: str, section: str) -> Keyed:
     """One section of an env's preset, laid over the one that it `extends`. It may be empty."""
-    # An env's id is looked up and never made a path, as it may hold a slash or a colon.
-    files = {file.name: file for file in (resources.files(__package__) / "presets").iterdir()}
-    file = files.get(f"{env_id}.yaml")
-    if file is None:
+    if env_id not in preset_names():  # an id may hold a slash or a colon, and so is no safe path
         return {}
-    values = yaml.safe_load(file.read_bytes()).get(section, {})
+    values = dict(_preset_file(env_id).get(section, {}))
     if "extends" in values:
         base = preset_section(values.pop("extends"), section)
         return base | values
     return values
+
+
+@functools.cache
+def preset_names() -> tuple[str, ...]:
+    """The ids of the envs that have a preset, and `any`."""
+    files = [file.name for file in PRESETS.iterdir() if file.name.endswith(".yaml")]
+    return tuple(sorted(name.removesuffix(".yaml") for name in files))
+
+
+@functools.cache
+def _preset_file(name: str) -> Mapping[str, Keyed]:
+    return yaml.safe_load((PRESETS / f"{name}.yaml").read_bytes())
