@@ -64,23 +64,39 @@ def read_bvh(text: str, name: str) -> Motion:
     positions = world_positions(parents, offsets, rotations, len(values))
     times = np.arange(len(values)) * _exact(seconds_a_frame)
     names = tuple(joint.name for joint in joints)
-    bones = tuple(map(_bone, joints, offsets, rotations))
+    bones = tuple(map(_bone, joints, np.split(values, bounds, axis=1), offsets, rotations))
     return Motion(name, "BVH", names, parents, positions, times, notes=notes, bones=bones)
 
 
-def _bone(joint: Joint, offsets: np.ndarray, rotations: Rotation | None) -> Bone:
-    positions = offsets if (offsets != joint.offset).any() else None
-    offset = np.array(joint.offset)
-    channels = tuple(joint.channels)
-    return Bone(joint.name, joint.parent, offset, positions, rotations, channels, joint.is_end_site)
+def _bone(
+    joint: Joint, channels: np.ndarray, offsets: np.ndarray, rotations: Rotation | None
+) -> Bone:
+    return Bone(
+        name=joint.name,
+        parent=joint.parent,
+        offset=np.array(joint.offset),
+        positions=offsets if (offsets != joint.offset).any() else None,
+        rotations=rotations,
+        channels=tuple(joint.channels),
+        is_end_site=joint.is_end_site,
+        zeroed=_zeroed(joint, channels),
+    )
+
+
+def _zeroed(joint: Joint, channels: np.ndarray) -> tuple[str, ...]:
+    """The position channels that are not used, which some exporters leave at zero."""
+    if joint.parent < 0:
+        return ()
+    columns = zip(joint.channels, channels.T, strict=True)
+    return tuple(name for name, column in columns if name.endswith("position") and not column.any())
 
 
 def _offsets(joint: Joint, channels: np.ndarray) -> np.ndarray:
     """A joint's offsets [frames, 3] from its parent, given its channels [frames, channels]."""
     offsets = np.tile(joint.offset, (len(channels), 1))
+    zeroed = _zeroed(joint, channels)
     for channel, column in zip(joint.channels, channels.T, strict=True):
-        # A position channel replaces the offset. Some exporters leave unused ones at zero.
-        if channel.endswith("position") and (joint.parent < 0 or column.any()):
+        if channel.endswith("position") and channel not in zeroed:  # it replaces the offset
             offsets[:, "xyz".index(channel[0])] = column
     return offsets
 

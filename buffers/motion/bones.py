@@ -22,6 +22,7 @@ class Bone:
     rotations: Rotation | None = None  # [frames], unless it never rotates
     channels: tuple[str, ...] = ROTATION_CHANNELS  # as a BVH lists them, in lower case
     is_end_site: bool = False  # whether it only marks where its parent ends
+    zeroed: tuple[str, ...] = ()  # position channels that its file leaves at 0 to mean `offset`
 
     def during(self, frames: slice) -> "Bone":
         """The same bone with only those frames."""

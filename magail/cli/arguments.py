@@ -30,6 +30,7 @@ PATHS = {
     "expert",
     "video",
     "mapping",
+    "skeleton",
     "body",
     "file",
     "files",
@@ -47,7 +48,7 @@ PLACEHOLDERS = {
     "expert": "PATH",
     "out": "DIR",
     "device": "DEVICE",
-    **dict.fromkeys(("body", "init", "reward", "mapping"), "FILE"),
+    **dict.fromkeys(("body", "init", "reward", "mapping", "skeleton"), "FILE"),
 }
 TYPE_PLACEHOLDERS: dict[object, str] = {int: "N", float: "X", dict: "JSON"}
 SWITCH = "BOOL"  # the help shows no value for a switch, as it needs none
@@ -65,6 +66,11 @@ class _Shared:
     )
     full_observation: bool = option(
         False, "Record the env's whole observation, and not only the state that magail learns from."
+    )
+    skeleton: str = option(
+        "",
+        "Write the animation on the skeleton of this clip, such as a BVH file, and at its frame "
+        "rate. By default the animation has a bone for each link of the body.",
     )
     video_seconds: float = option(
         0.0,
@@ -335,7 +341,7 @@ def _collect_flags(parser: Parser) -> None:
         required=True,
         help="The file to write: .pth for demonstrations, or .bvh or .glb for an animation.",
     )
-    parser.add_shared("min_return", "full_observation")
+    parser.add_shared("skeleton", "mapping", "min_return", "full_observation")
 
 
 def _inspect_flags(parser: Parser) -> None:
@@ -370,7 +376,7 @@ def _retarget_flags(parser: Parser) -> None:
         metavar="FILE",
         help="Write a video of the source beside the result to this .mp4 or .gif file.",
     )
-    parser.add_shared("mapping", "clip_fps", "skip_bad", "video_width")
+    parser.add_shared("skeleton", "mapping", "clip_fps", "skip_bad", "video_width")
     _add_json(parser)
 
 

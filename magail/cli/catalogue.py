@@ -37,8 +37,9 @@ COMMANDS = {
         examples=(
             "--model weights/model.pth --episodes 10 --out demos.pth",
             "--model weights/character_walk.pth --out walk.glb",
+            "--model runs/walk/model.pth --skeleton my_clip.bvh --out simulated.bvh",
         ),
-        common="model out episodes seed min_return sample env",
+        common="model out skeleton episodes seed min_return sample env",
     ),
     "retarget": Command(
         summary="Put motion clips onto another body, as clips or an animation.",
@@ -47,7 +48,7 @@ COMMANDS = {
             "my_clip.bvh --out clip.npz --video side_by_side.mp4",
             "my_clips/ --env my_robot.xml --out robot_clips/",
         ),
-        common="files out env video mapping clip_fps skip_bad",
+        common="files out env skeleton video mapping clip_fps skip_bad",
     ),
     "export": Command(
         summary="Write a model's policy as one ONNX file.",

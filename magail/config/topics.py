@@ -110,8 +110,9 @@ class DataOptions(Options):
 
     expert: tuple[str, ...] = option(
         (),
-        "The demonstrations or motion clips to imitate: files, folders or clip lists. By default "
-        "the run uses the data that ships for its env.",
+        "The demonstrations or motion clips to imitate: files, folders or clip lists. A name such "
+        "as walk.bvh@1.5-4 takes only those seconds. By default the run uses the data that ships "
+        "for its env.",
     )
     expert_episodes: int = option(
         0,

@@ -38,6 +38,7 @@ class Trajectory:
         actions: [T, action], in the env's units. A discrete one counts from 0.
         qpos: [poses, nq], of a body with a free root, after each step. The batched driver also
             records the pose before the first.
+        start_qpos: [nq], that pose from the Gymnasium driver.
         signals: What else was measured, by name, with a row for each step that had it. Each
             driver lists its own.
         team: The agent's index in the roster.
@@ -50,6 +51,7 @@ class Trajectory:
     obs: Tensor = field(default_factory=_not_recorded)
     actions: Tensor = field(default_factory=_not_recorded)
     qpos: Tensor = field(default_factory=_not_recorded)
+    start_qpos: Tensor = field(default_factory=_not_recorded)
     signals: Mapping[str, Tensor] = field(default_factory=dict)
     team: int = 0
     clip: int = 0
@@ -87,6 +89,7 @@ class Recorder:
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []
         self.poses: list[np.ndarray] = []
+        self.start_pose = np.empty(0)
         self.signals: dict[str, list[float]] = defaultdict(list)
         self.terminated = False
 
@@ -114,6 +117,7 @@ class Recorder:
             obs=_stacked(self.obs),
             actions=_stacked(self.actions),
             qpos=_stacked(self.poses),
+            start_qpos=torch.from_numpy(self.start_pose),
             signals={name: _numbers(values) for name, values in self.signals.items()},
             team=self.team,
         )

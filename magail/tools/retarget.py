@@ -29,7 +29,7 @@ from magail.envs.body.servos import Character
 from magail.envs.source import EnvSource
 from magail.evaluation.metrics.motion import foot_sliding
 from magail.experts.clips import rig_with
-from magail.tools.animation import WRITERS, is_animation, write_animation
+from magail.tools.animation import ENDINGS, Figure, figure_for, is_animation, write_animation
 
 BONE_COLOUR = (0.2, 0.45, 0.85, 1.0)
 Report = dict[str, Any]  # on one clip, as the command prints it
@@ -81,6 +81,7 @@ def retarget_files(
     video: Path | str | None = None,
     video_width: int | None = None,
     clip_fps: float = 0.0,
+    skeleton: Path | str | None = None,
 ) -> list[Report]:
     """Put motion files onto a body, and report on each clip.
 
@@ -93,10 +94,12 @@ def retarget_files(
         video: Where to write a video of the clips beside their sources.
         video_width: In pixels.
         clip_fps: The frame rate of files that state none.
+        skeleton: A clip on whose skeleton an animation is written.
     """
     if not os.path.isdir(out):
-        check_ending(out, (".npz", *WRITERS), "a clip of ours, an animation or a folder")
+        check_ending(out, (".npz", *ENDINGS), "a clip of ours, an animation or a folder")
     joints = read_mapping(mapping, clip_fps)
+    figure = figure_for(out, skeleton, joints)
     rig, source = rig_of(env, joints)
     passed_over: list[str] = []
     paths = [Path(entry.source) for entry in expand(files, passed_over)]
@@ -114,7 +117,7 @@ def retarget_files(
     done, refusals = each_usable(jobs, with_progress, skip_bad)
     reports: list[Report] = [{"skipped": refusal} for refusal in unread + refusals]
     for job, (clip, _, differences) in done:
-        _write(clip, rig, job.destination)
+        _write(clip, rig, job.destination, figure)
         measured = measure(clip, rig) | differences
         reports.append({"wrote": str(job.destination), **measured, "notes": list(clip.notes)})
     reports[-1]["notes"] += passed_over
@@ -123,10 +126,10 @@ def retarget_files(
     return reports
 
 
-def _write(clip: Clip, rig: Rig, path: Path) -> None:
+def _write(clip: Clip, rig: Rig, path: Path, figure: Figure | None) -> None:
     keep_aside(path)
     if is_animation(path):
-        write_animation(path, rig, clip.qpos, clip.fps)
+        write_animation(path, rig, clip.qpos, clip.fps, figure)
     else:
         clip.save(path)
 

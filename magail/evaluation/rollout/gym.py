@@ -89,6 +89,8 @@ class _RecordedEpisode(LiveEpisode):
         super().__init__(env, source.spec, seed, starts)
         self.recorder = Recorder(self.flat_obs)
         self.has_poses = source.rig is not None
+        if self.has_poses:
+            self.recorder.start_pose = env.get_wrapper_attr("data").qpos.copy()
 
     def advance(self, action: np.ndarray) -> None:
         self.step(env_action(self.spec, action))
