@@ -68,6 +68,7 @@ def person_bvh(
     unit=1.0,
     above=None,
     six=False,
+    biped=False,
 ):
     """One walk, as files of different habits hold it.
 
@@ -75,8 +76,15 @@ def person_bvh(
         heap: Whether each bone has random axes, so that the rest pose is a heap.
         axes: The rotation vector of the whole scene, in degrees.
         above: A further root, that "stays" at the origin or "follows" along the floor.
+        biped: Whether the legs hang from the spine and the arms from the neck, as in 3ds Max.
     """
     root, joints = person(fps, extras)
+    if biped:
+        for side in ("Left", "Right"):
+            for name, parent in ((f"{side}UpLeg", "Spine"), (f"{side}Shoulder", "Neck")):
+                _, offset, turns = joints[name]
+                inherited = joints[parent][2]
+                joints[name] = (parent, np.subtract(offset, joints[parent][1]), turns - inherited)
     scene = Rotation.from_rotvec(axes, degrees=True)
     places = {"Hips": root + np.array([30, 0, -70])}
     if above:
@@ -132,12 +140,12 @@ def written(out, skeleton, rig, clip):
     return out
 
 
-def gaps_about_the_root(source, result, ends=ENDS, root="Hips"):
-    """[ends, frames], in the file's units. The source may have more frames at its start."""
+def gaps_about_the_root(source, result):
+    """[ends, frames], in the file's units."""
     theirs, ours = (
-        np.stack([one.at(end) - one.at(root) for end in ends]) for one in (source, result)
+        np.stack([one.at(end) - one.at("Hips") for end in ENDS]) for one in (source, result)
     )
-    return np.linalg.norm(theirs[:, -ours.shape[1] :] - ours, axis=2)
+    return np.linalg.norm(theirs - ours, axis=2)
 
 
 HABITS = {
@@ -147,6 +155,7 @@ HABITS = {
     "z up in metres": {"axes": (90, 0, 0), "unit": 0.01, "orders": ("XYZ",), "fps": 24},
     "x up in inches": {"axes": (0, 0, -90), "unit": 1 / 2.54, "fps": 100},
     "facing back": {"axes": (0, 160, 0), "six": True},
+    "a biped": {"biped": True, "heap": True},
     "a root at the origin": {"above": "stays", "heap": True},
     "a root on the floor": {"above": "follows", "unit": 10},
 }
@@ -186,6 +195,32 @@ def test_the_skeleton_does_what_the_body_does_and_not_what_its_clip_did(rig, wal
     assert result.at("LeftFoot")[:, 1] == pytest.approx(
         play("plain.bvh").at("LeftFoot")[:, 1].min(), abs=2
     )
+
+
+def test_a_skeleton_that_never_moves_bends_as_a_person_does(rig, walk):
+    """Its knees are straight and its arms hang, so the file does not show how they bend."""
+    head, _, _ = person_bvh().partition("MOTION")
+    still = " ".join(["0 90 0"] + ["0"] * (play("plain.bvh").values.shape[1] - 3))
+    Path("in.bvh").write_text(f"{head}MOTION\nFrames: 2\nFrame Time: 0.0333333\n{still}\n{still}")
+    source, result = play("plain.bvh"), play(written("out.bvh", "in.bvh", rig, walk))
+    assert gaps_about_the_root(source, result).max() < 5
+    for name in ("LeftUpLeg", "RightLeg", "RightFoot", "LeftArm", "RightForeArm"):
+        sideways = (source.matrices[name][:, :3, 0] * result.matrices[name][:, :3, 0]).sum(axis=1)
+        assert sideways.min() > 0.9, name
+
+
+def test_smpl_and_asf_skeletons_keep_their_names(rig, walk):
+    poses = np.zeros((3, 72))
+    poses[:, 0] = np.pi / 2  # AMASS has z up
+    np.savez("in.npz", poses=poses, trans=np.tile([0, 0, 1.0], (3, 1)), mocap_framerate=60)
+    result = play(written("out.bvh", "in.npz", rig, walk))
+    assert len(result.values) == 61 and "left_wrist end" in result.matrices
+    assert (result.at("head") - result.at("left_ankle"))[:, 2].min() > 1.3
+
+    Path("a.asf").write_text(mocap.ASF.replace("lower", "LowerLeg"))
+    Path("a.amc").write_text(mocap.AMC)
+    bones = read_any("a.amc", JointMapping()).bones
+    assert [bone.name for bone in bones] == ["root", "upper", "LowerLeg", "LowerLeg tip"]
 
 
 def test_the_joints_of_a_skin_are_where_the_bvh_has_them(rig, walk):

@@ -8,12 +8,13 @@ from scipy.spatial.transform import Rotation
 from magail.buffers.motion.skeleton import unit
 from magail.envs.body.roles import SIDES
 
-from .posture import UP, axes_along
+from .posture import axes_along
 
 Paths = dict[str, np.ndarray]  # by role, such as `left_knee`, each [frames, 3] with z up
 
-# How much the usual way of bending counts, against the mean squared sine of a limb's own bend.
-USUAL_BEND = 0.01
+# Sines of a limb's bend.
+CROOKED = 0.25  # a straight limb may have this much in any direction, as a rig's elbow often does
+USUAL_BEND = 0.005  # what the usual way of bending counts for, against the mean of any more
 
 
 class Limb(NamedTuple):
@@ -50,11 +51,8 @@ def between(paths: Paths, joint: str) -> np.ndarray:
 
 
 def trunk_line(paths: Paths) -> np.ndarray:
-    """The vector [frames, 3] from the hips to the shoulders. Without those, it is straight up."""
-    hips = between(paths, "hip")
-    if "left_shoulder" not in paths:
-        return np.tile(UP, (len(hips), 1))
-    return between(paths, "shoulder") - hips
+    """The vector [frames, 3] from the hips to the shoulders."""
+    return between(paths, "shoulder") - between(paths, "hip")
 
 
 def trunk_axes(paths: Paths, joint: str) -> Rotation:
@@ -76,7 +74,8 @@ def hinge_axis(paths: Paths, limb: Limb, upper: Rotation, standing: np.ndarray) 
     """
     first, second = map(unit, bones_in(paths, limb))
     bend = np.cross(first, second)
-    shown = upper.inv().apply(bend * np.linalg.norm(bend, axis=1, keepdims=True))
+    weights = (np.linalg.norm(bend, axis=1, keepdims=True) - CROOKED).clip(min=0)
+    shown = upper.inv().apply(unit(bend) * weights)
     folds_towards = trunk_axes(paths, "hip").apply([-1 if limb.points_ahead else 1, 0, 0])
     usual = upper.inv().apply(np.cross(first, folds_towards))
     return unit(shown.mean(axis=0) + USUAL_BEND * usual[standing].mean(axis=0))

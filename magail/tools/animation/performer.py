@@ -7,13 +7,12 @@ import torch
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
-from magail.base.errors import InputError
 from magail.buffers.motion.clip import without_sign_flips
 from magail.envs.body.kinematics import quat_columns
 from magail.envs.body.rig import Rig
 from magail.envs.body.roles import SIDES
 
-from .limbs import LEGS, Limb, hinge_axis, leg_length, trunk_axes
+from .limbs import Limb, hinge_axis, leg_length, trunk_axes
 from .posture import common_ancestor, heading, neck_of
 
 
@@ -28,11 +27,6 @@ class Performer:
     def __init__(self, rig: Rig, qpos: np.ndarray) -> None:
         points = rig.landmarks
         self._links = {role: point.body for role, point in points.items()}
-        if not all(self.has(leg) for leg in LEGS):
-            raise InputError(
-                f"{rig.name} does not stand on two legs, so a person's skeleton cannot take its "
-                "motion. Leave --skeleton out for the body's own links."
-            )
         poses = torch.from_numpy(np.vstack([rig.upright, qpos]))  # the rest is frame 0
         pose = rig.pose(poses)
         located = pose.locate(list(points.values())).numpy().swapaxes(0, 1)

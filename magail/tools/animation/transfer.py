@@ -91,15 +91,13 @@ class _Transfer:
         figure = self.figure
         body = self.body
         posture = self.posture
-        pelvis = body.trunk("hip")
-        posture.rotate(figure.base, pelvis)
-        if "left_shoulder" in body.paths:
-            chest = trunk_axes(figure.paths_in(posture), "shoulder")
-            posture.bend(figure.spine(), body.trunk("shoulder") * chest.inv())
-            posture.bend(figure.neck(), body.head())
-            # The two spines bend in different places, which would leave the shoulders apart.
-            lean = swing(trunk_line(figure.paths_in(posture)), trunk_line(body.paths))
-            posture.rotate(figure.base, lean)
+        posture.rotate(figure.base, body.trunk("hip"))
+        chest = trunk_axes(figure.paths_in(posture), "shoulder")
+        posture.bend(figure.spine(), body.trunk("shoulder") * chest.inv())
+        posture.bend(figure.neck(), body.head())
+        # The two spines bend in different places, which would leave the shoulders apart.
+        lean = swing(trunk_line(figure.paths_in(posture)), trunk_line(body.paths))
+        posture.rotate(figure.base, lean)
         posture.move(figure.carrier(), self._scaled(between(body.paths, "hip")) - self._hips())
 
     def _pose_leg(self, side: str, leg: Limb) -> None:
