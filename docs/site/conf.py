@@ -6,7 +6,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent))
 
 project = "magail"
-extensions = ["myst_parser", "sphinxcontrib.mermaid", "navigation", "source_pages"]
+extensions = ["myst_parser", "navigation", "source_pages"]
 
 root_doc = "README"
 include_patterns = ["*.md", "docs/**.md"]
@@ -16,7 +16,7 @@ exclude_patterns = [".*", "build", "data", "runs"]
 myst_enable_extensions = ["dollarmath"]
 myst_dmath_allow_digits = False
 myst_dmath_allow_space = False
-myst_fence_as_directive = ["math", "mermaid"]
+myst_fence_as_directive = ["math"]
 myst_heading_anchors = 6
 myst_url_schemes = ["http", "https", "mailto", "source"]  # see source_pages.py for the last
 smartquotes = False
