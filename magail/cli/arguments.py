@@ -12,11 +12,11 @@ from typing import NoReturn
 import magail
 from magail.base import limits
 from magail.base.errors import InputError, suggest
-from magail.base.options import Option, as_words, flag, option, read_value
+from magail.base.options import TRUTH, Option, as_words, flag, option, read_value
 from magail.base.parsing import Parsed
 from magail.base.text import Keyed, entry, read_yaml
 from magail.cli.catalogue import COMMANDS
-from magail.cli.help import Entry, Topic, full_help, overview, short_help
+from magail.cli.help import OWN_TOPIC, Entry, Topic, full_help, overview, short_help
 from magail.config.methods import declared_by
 from magail.config.run import FIELDS, TOPICS
 from magail.sweeping.grid import split_values
@@ -54,6 +54,7 @@ TYPE_PLACEHOLDERS: dict[object, str] = {int: "N", float: "X", dict: "JSON"}
 SWITCH = "BOOL"  # the help shows no value for a switch, as it needs none
 SWEEP_TEXTS = {"out": "Folder for all the runs and their report. By default it is runs/sweep."}
 HELP_FLAGS = {"-h": short_help, "--help": short_help, "--help-all": full_help}
+MOST_SUGGESTIONS = 4  # of the flags that begin with an unknown one
 TOLD_DEFAULT = "By default"  # a help text with these words needs no default after it
 
 
@@ -117,14 +118,16 @@ class Parser(argparse.ArgumentParser):
         if extra and extra[0].startswith("-"):
             self._refuse(extra[0])
         if extra:
-            message = f"{' '.join(extra)} follows no option that takes it"
-            if self.command == "train":
-                message += (
-                    ". Name an env as --env ENV, and for several values of an option, use "
-                    "magail sweep"
-                )
-            self.error(message)
+            self.error(f"{' '.join(extra)} follows no option that takes it{self._advice(argv)}")
         return vars(given)
+
+    def _advice(self, argv: list[str]) -> str:
+        """What a word that belongs to no option may have been meant as."""
+        if self.command != "train":
+            return ""
+        if argv[0].startswith("-"):
+            return ". For several values of an option, use magail sweep"
+        return ". Name an env as --env ENV"
 
     @property
     def flags(self) -> list[str]:
@@ -147,8 +150,10 @@ class Parser(argparse.ArgumentParser):
         begun = [known for known in self.flags if known.startswith(name)]
         if owners:
             hint = f" It belongs to magail {owners[0]}."
+        elif begun:
+            hint = f" Did you mean {' or '.join(begun[:MOST_SUGGESTIONS])}?"
         else:
-            hint = suggest(name, begun) or suggest(name, self.flags)
+            hint = suggest(name, self.flags)
         raise InputError(
             f"{name} is not an option of {self.prog}.{hint} {self.prog} --help-all lists them."
         )
@@ -238,7 +243,7 @@ def _add_run_options(parser: Parser, own: Mapping[str, Option], swept: bool) -> 
         help="A YAML, JSON or TOML file of options. Flags take precedence over it.",
     )
     groups = [(title, topic.__doc__, dataclasses.fields(topic)) for title, topic in TOPICS.items()]
-    groups.append(("Your method", "The options that its class declares.", tuple(own.values())))
+    groups.append((OWN_TOPIC, "The options that its class declares.", tuple(own.values())))
     for title, description, fields in groups:
         group = parser.add_argument_group(title, description)
         for field in fields:
@@ -474,6 +479,8 @@ def parse(argv: list[str]) -> tuple[str, Keyed]:
         if write_help:
             _exit_with(write_help(command, COMMANDS[command], parser.topics()))
     given = parser.parse(words)
+    if str(given.get("resume", True)).lower() not in TRUTH:
+        raise InputError("--resume takes no folder. Name the run's folder as --out DIR.")
     for key in given.keys() & PATHS:
         given[key] = _expanded(given[key])
     fields = SHARED | own

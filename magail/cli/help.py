@@ -10,6 +10,7 @@ WIDEST = 100  # characters, however wide the terminal is
 NARROWEST = 60
 TEXT_COLUMN = 23  # where the text beside a flag begins
 SENTENCE_END = re.compile(r"(?<=\.) ")
+OWN_TOPIC = "Your method"  # the options that a user's class declares, which `--help` shows too
 SYNTAX = (
     "A switch is turned on by --NAME and off by --no-NAME. A whole number may be written as 500k "
     "or 2M."
@@ -83,6 +84,7 @@ def short_help(name: str, command: Command, topics: Sequence[Topic]) -> str:
     """Examples, and the options that most people need."""
     entries = {entry.name: entry for topic in topics for entry in topic.entries}
     common = [entries[key] for key in command.common.split()]
+    common += [entry for topic in topics if topic.title == OWN_TOPIC for entry in topic.entries]
     more = len(entries) - len(common)
     pointer = f"magail {name} --help-all explains these in full"
     if more:

@@ -40,8 +40,6 @@ def sweep(
     """
     grid = Grid(options, cases, config)
     own = grid.own
-    if own.cluster_options and not own.cluster:
-        raise InputError("--cluster-options needs --cluster slurm, or local to try them here.")
     out = Path(out or grid.out or "runs/sweep")
     launcher = Cluster(own.cluster, own.cluster_options, out) if own.cluster else Cores(own.jobs)
     require("matplotlib", "report", "magail sweep")

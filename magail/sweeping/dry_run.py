@@ -16,4 +16,4 @@ def preview_sweep(
     runs = [
         {"folder": str(job.folder), "finished": job.stored_scores() is not None} for job in jobs
     ]
-    return {"count": len(runs), "runs": runs, "warnings": warnings}
+    return {"runs": len(runs), "folders": runs, "warnings": warnings}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from magail.base import limits
+from magail.base.errors import InputError
 from magail.base.options import TRUTH, option, read_value
 
 
@@ -55,6 +56,10 @@ class SweepOptions:
     episodes: int = 20
     expert_return: float | None = None
     robustness: bool | Mapping[str, Any] = False
+
+    def __post_init__(self) -> None:
+        if self.cluster_options and not self.cluster:
+            raise InputError("--cluster-options needs --cluster slurm, or local to try them here.")
 
     @property
     def scoring(self) -> dict[str, Any]:

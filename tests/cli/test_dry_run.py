@@ -115,6 +115,7 @@ def test_a_sweep_lists_its_runs(cli):
     output = cli("sweep", *PENDULUM, "--seed", 0, 1, "--gamma", 0.5, 0.9, "--dry-run")
     assert len(set(re.findall(r"runs/sweep/\S+/seed-\d", output))) == 4
     assert not files()
+    assert "needs --cluster" in cli.refuses("sweep", "--cluster-options", '{"a": 1}', "--dry-run")
 
 
 @pytest.mark.parametrize("folder", ["it's a $run; *", "-run"])

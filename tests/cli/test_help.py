@@ -69,6 +69,12 @@ def test_a_stated_default_is_that_of_the_function(command, function):
         assert re.search(rf"By default it is {default}\b", entries[name].text)
 
 
+def test_the_help_shows_the_options_of_ones_own_method(help_of):
+    words = ["train", "--algo", "test_dry_run:Wide"]
+    assert re.search(r"--margin X +A margin\.\n", help_of(*words, "--help"))
+    assert "A depth. Default: 3." in help_of(*words, "--help-all")
+
+
 def test_every_way_of_asking_for_help(help_of):
     assert help_of() == help_of("-h") == help_of("help")
     assert help_of("help", "eval") == help_of("eval", "--episodes", "many", "-h")
@@ -84,6 +90,9 @@ def test_every_way_of_asking_for_help(help_of):
         ("train --dry", "Did you mean --dry-run?"),
         ("train --video a.mp4", "It belongs to magail eval."),
         ("train Hopper", "Name an env as --env ENV"),
+        ("train --seed 0 1", "use magail sweep"),
+        ("train --lr 1", "Did you mean --lr-actor or --lr-actor-max or --lr-critic or --lr-disc?"),
+        ("train --resume runs/first", "as --out DIR"),
         ("train --steps", "--steps: expected one argument"),
         ("eval", "needs --model. For example: magail eval --model "),
         ("eval model.pth", "needs --model."),
