@@ -102,8 +102,7 @@ def train(
         run = Run(trainer, claim.folder or RunFolder(path), criterion, callbacks)
         stack.callback(run.progress.close)
         resolved = resolved_options(trainer.config, settings, request, options, saved)
-        run.progress.say_all(summary.opening(trainer, resolved, criterion, run.folder.path))
-        return run.complete(saved)
+        return run.complete(saved, summary.opening(trainer, resolved, criterion, run.folder.path))
 
 
 def destination(request: Request) -> tuple[str | None, bool]:
@@ -192,11 +191,11 @@ class Run:
         """How long it has trained, over all of its resumptions."""
         return time.monotonic() - self._started
 
-    def complete(self, saved: StateDict | None) -> Result:
-        """Train to the end, from the checkpoint `saved` if there is one."""
+    def complete(self, saved: StateDict | None, opening: list[str]) -> Result:
+        """Print `opening` and train to the end, from the checkpoint `saved` if there is one."""
         with self._tracked(), DeferredSignals() as signals:
             try:
-                self._open(saved)
+                self._open(saved, opening)
                 trained = self._loop(signals)
             except TrainingError as error:
                 if not self.folder.last.exists():
@@ -258,15 +257,17 @@ class Run:
             file = error.filename or self.folder.path
             raise TrainingError(f"{file} cannot be written: {error.strerror}.") from error
 
-    def _open(self, saved: StateDict | None) -> None:
+    def _open(self, saved: StateDict | None, opening: list[str]) -> None:
         trainer = self.trainer
-        if self.writes:
-            for message in trainer.ignored:
-                print(printable(f"warning: {message}", sys.stderr), file=sys.stderr)
         if saved is None:
             self._save()  # first of all, so that a run killed at any moment can be resumed
         else:
             self._restore(saved)
+        self.progress.say_all(opening)
+        if self.writes:
+            for message in trainer.ignored:
+                print(printable(f"warning: {message}", sys.stderr), file=sys.stderr)
+        if saved is not None:
             self.progress.say(f"resumed at step {self.algo.steps}", always=self.writes)
             if self.algo.uses_env and not trainer.source.resumes_exactly:
                 self.progress.say(f"note: {FRESH_EPISODES}", always=self.writes)
