@@ -17,6 +17,7 @@ from PIL import Image
 from magail.base import storage
 from magail.base.errors import InputError, first_line
 from magail.base.storage import keep_aside
+from magail.viewer.opengl import prepare_renderer
 
 GIF_FPS = 25
 MP4_FPS = 50
@@ -106,6 +107,7 @@ class Stage:
         self.data = mujoco.MjData(self.model)
         self.camera: mujoco.MjvCamera | None = None
         try:
+            prepare_renderer()
             self.renderer = mujoco.Renderer(self.model, height, width)
         except Exception as error:  # each OpenGL back end has errors of its own
             raise InputError(

@@ -21,6 +21,7 @@ from magail.base import storage
 from magail.config.run import RunConfig
 from magail.evaluation.metrics import motion as motion_metrics
 from magail.experts.load import load_expert
+from magail.viewer.video import Stage
 
 MODEL, EXPERT = ROOT / "weights/model.pth", ROOT / "buffers/expert.pth"
 HEADLESS = {
@@ -142,6 +143,29 @@ def test_retarget_films_source_and_result_as_mp4():
     _, *frames = imageio_ffmpeg.read_frames("a.mp4")
     red, _, blue = np.frombuffer(frames[-1], np.uint8).reshape(192, 256, 3)[60:].astype(int).T
     assert len(frames) == 20 and (blue > red + 50)[:128].sum() > 50 < (red > blue + 50)[128:].sum()
+
+
+REPORT_AFTER_TRAINING = """
+import magail, support
+magail.train("Hopper", algo="ppo", steps=1, out="run", **support.TINY)
+magail.report(["run"], "filmed.html", episodes=1)
+"""
+
+
+@needs_egl
+@pytest.mark.slow
+def test_a_report_is_filmed_without_a_screen_in_the_process_that_trained():
+    pytest.importorskip("matplotlib")
+    finish(start("-c", REPORT_AFTER_TRAINING, env=HEADLESS))
+    assert "<video" in Path("filmed.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("back_end", ["glfw", "disable"])
+def test_a_back_end_that_would_abort_the_process_is_refused(back_end, monkeypatch, humanoid):
+    monkeypatch.setattr("magail.viewer.opengl._has_screen", lambda: False)
+    monkeypatch.setenv("MUJOCO_GL", back_end)
+    with pytest.raises(magail.InputError, match=f"MUJOCO_GL is {back_end}"):
+        Stage(humanoid.model, 32, 32)
 
 
 def test_a_bad_video_name_or_a_missing_screen_is_refused(cli, monkeypatch):
