@@ -102,6 +102,28 @@ def test_version_3_of_one_agent_and_of_a_crowd_acts_and_resumes(cli):
         )
 
 
+def test_a_run_on_a_table_that_is_now_refused_resumes_on_the_numbers_that_it_had(cli):
+    """The table has a wall clock with a gap, degrees, an unknown unit and a column `seconds`."""
+    table = STORED.with_name("v3") / "table.csv"
+    Path("run").mkdir()
+    shutil.copy(table.with_suffix(".pth"), "run/last.pth")
+    (stored,) = torch.load("run/last.pth")["data"]
+    for steps in (16, 24):
+        cli("train", "--out", "run", "--resume", "--steps", steps, "--expert", table)
+        assert torch.load("run/last.pth")["data"] == [stored]  # with the hash of those numbers
+    assert cli("eval", "--model", "run", "--expert", table, "--episodes", 1, "--json")
+    assert "no unit that" in cli.refuses("train", "--env", "Pendulum", "--expert", table)
+
+
+def test_a_run_of_today_resumes_with_its_tables_units():
+    Path("t.csv").write_text("cos,sin,speed (deg/s)\n1,0,180\n1,0,90\n1,0,45\n")
+    options = TINY | {"algo": "magail", "out": "run", "resume": True, "check": "off"}
+    magail.train("Pendulum", "t.csv", steps=64, **options)
+    before = torch.load("run/last.pth")["data"]
+    magail.train("Pendulum", "t.csv", steps=128, **options)
+    assert torch.load("run/last.pth")["data"] == before
+
+
 def test_a_teams_demonstrations_open(cli):
     found = cli("inspect", STORED.with_name("v3") / "team.pkl", "--env", "agents:Mixed", "--json")
     assert found["return_mean"] == pytest.approx(1.215017, abs=1e-5)

@@ -155,10 +155,10 @@ def _from_table(
 ) -> Found:
     """A robot's clip if it has the columns of one, unless they are the env's own states."""
     if env is not None and env.rig is None:
-        return steps.demonstrations(rows)
+        return steps.demonstrations(rows, mapping.legacy)
     columns = robot_tables.clip_columns(rows, mapping)
     if columns is None:
-        return steps.demonstrations(rows)
+        return steps.demonstrations(rows, mapping.legacy)
     wants_clips = for_a_body
     fits_states = False
     if env is not None:
@@ -167,7 +167,7 @@ def _from_table(
     is_plain = columns.has_quaternion and steps.has_only_states(rows) and not fits_states
     if is_plain or (columns.root_is_named and wants_clips):
         return robot_tables.read_robot_table(rows, columns, mapping)
-    return steps.demonstrations(rows)
+    return steps.demonstrations(rows, mapping.legacy)
 
 
 def _refuse_bare_motion(shape: tuple[int, ...], path: Path, env: EnvSource) -> None:

@@ -21,13 +21,13 @@ MARGIN = 0.25  # of a column's range over those, by which a first state may lie 
 MOST_MISFITS = 0.1  # the share of columns that may lie farther out
 
 
-def in_env_order(demos: Demonstrations, env: EnvSource, resumes: bool = False) -> Demonstrations:
+def in_env_order(demos: Demonstrations, env: EnvSource) -> Demonstrations:
     """Flat states with their entries in the order of the env's space.
 
     Gymnasium flattens in the order of the space, which it sorts. Others, such as dm_control, go by
     the order of the env's own dicts. Where the two differ, a table's headings decide, or else the
     order in which the episodes' first states are like the env's. If neither tells, the data is
-    refused, unless a run that was trained on it `resumes`.
+    refused.
     """
     parts = env.spec.obs_parts
     is_ours = demos.format.startswith("magail")
@@ -56,8 +56,6 @@ def in_env_order(demos: Demonstrations, env: EnvSource, resumes: bool = False) -
             f"read its columns as {_listed(own)}, as only so do its episodes begin like the env's."
         )
         return _reordered(demos, columns, note)
-    if resumes:
-        return demos
     raise InputError(
         f"{demos.name} has flat states, which may hold the entries of {env.name} as "
         f"{_listed(list(parts))} or as {_listed(own)}, and its first states do not tell which. "

@@ -23,7 +23,7 @@ class JointMapping:
     skeleton: Path | None = None  # an ASF for AMC clips, or an MJCF for state and GMR clips
     fps: float = 0.0  # of clips that do not state it
     # No entry of the file: read as for a model whose records have no `clip_fps`. Such a model saw
-    # no joint's name and few clocks, and assumed a rate where it found none.
+    # no joint's name, no column's unit and few clocks, and assumed a rate where it found none.
     legacy: bool = False
 
 

@@ -15,6 +15,7 @@ from ..demos.arrays import from_arrays
 from ..demos.demonstrations import Demonstrations, Heading, Track
 from ..demos.roles import ALIASES, VECTORS
 from .columns import numbered_order, role_of
+from .legacy_columns import legacy_role_of
 from .table import Column, Table
 
 COUNTERS = ("time", "frame", "index")
@@ -29,12 +30,12 @@ class _Episode(NamedTuple):
     rows: np.ndarray
 
 
-def _role(column: Column) -> str:
+def _role(column: Column, legacy: bool) -> str:
     if not column.table.has_header:
         if column.is_text:
             return "text"
         return "state"
-    role = role_of(column.heading)
+    role = legacy_role_of(column.heading) if legacy else role_of(column.heading)
     if role in ("agent", "scene") and (np.nan_to_num(column.values, posinf=0, neginf=0) % 1).any():
         return "state"  # a measurement, not an id
     if role in ("state", *COUNTERS) and column.is_text:
@@ -50,10 +51,10 @@ def _heading(column: Column) -> Heading:
     return Heading(column.name, column.unit)
 
 
-def _by_role(table: Table) -> dict[str, list[Column]]:
+def _by_role(table: Table, legacy: bool = False) -> dict[str, list[Column]]:
     columns: dict[str, list[Column]] = {}
     for column in table.columns:
-        columns.setdefault(_role(column), []).append(column)
+        columns.setdefault(_role(column, legacy), []).append(column)
     return columns
 
 
@@ -67,9 +68,13 @@ def has_only_states(table: Table) -> bool:
     return set(_by_role(table)) <= {"state", "text", *COUNTERS}
 
 
-def demonstrations(table: Table) -> Demonstrations:
-    """The table's episodes. Where it has several agents, each one's steps are episodes."""
-    steps = _Steps(table)
+def demonstrations(table: Table, legacy: bool = False) -> Demonstrations:
+    """The table's episodes. Where it has several agents, each one's steps are episodes.
+
+    Args:
+        legacy: As in `JointMapping`. The table's clock, units and agents are not read.
+    """
+    steps = _Steps(table, legacy)
     rows = np.concatenate([episode.rows for episode in steps.episodes])
     demos = steps.of_rows(rows, table.name)
     for note in steps.notes():
@@ -102,9 +107,10 @@ def has_agents(table: Table) -> bool:
 class _Steps:
     """A table's columns by role, and its rows by episode and agent."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, legacy: bool = False) -> None:
         self.table = table
-        self.columns = _by_role(table)
+        self.legacy = legacy
+        self.columns = _by_role(table, legacy)
         for role, columns in self.columns.items():
             if role in VECTORS:
                 order = numbered_order([column.name for column in columns])
@@ -147,6 +153,8 @@ class _Steps:
         if "episode" in self.columns or len(self.episodes) > 1:
             arrays["episode"] = self.episode_index[rows]
         demos = from_arrays(arrays, name, "CSV")
+        if self.legacy:
+            return demos
         headings: dict[str, tuple[Heading, ...]] = {
             role: tuple(map(_heading, self.columns[role]))
             for role in ("state", "next_state")

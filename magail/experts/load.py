@@ -89,7 +89,6 @@ def load_expert(
         trained_on=trained_on or TrainedOn(earlier, run.clip_fps, is_all=True),
         use_actions=use_actions,
         actions_if_any=actions_if_any and not wants_clips,
-        resumes=bool(earlier),
     )
     notes = reader.notes
 
@@ -148,7 +147,6 @@ class _Reader:
     trained_on: TrainedOn
     use_actions: bool
     actions_if_any: bool
-    resumes: bool
     notes: list[str] = dataclasses.field(default_factory=list)
 
     def read(self, sources: list[Source]) -> list[_Loaded]:
@@ -173,7 +171,7 @@ class _Reader:
 
     def _read_entry(self, entry: Entry) -> list[_Loaded]:
         mapping = self.trained_on.mapping_for(entry.source, self.mapping)
-        usable = [self._usable(one) for one in read_all(entry.source, mapping, self.env)]
+        usable = [self._usable(one, mapping) for one in read_all(entry.source, mapping, self.env)]
         durations = [one.duration for one in usable if not isinstance(one, Demonstrations)]
         if len(durations) < 2 or entry.weight is None:
             return [_Loaded(entry, one, mapping) for one in usable]
@@ -184,11 +182,11 @@ class _Reader:
             loaded.append(_Loaded(share, clip, mapping))
         return loaded
 
-    def _usable(self, found: Found) -> Found:
+    def _usable(self, found: Found, mapping: JointMapping) -> Found:
         """Demonstrations fitted to the env, or a clip as it is, if env and method take one."""
         if isinstance(found, Demonstrations):
             return fit(
-                in_env_order(found, self.env, resumes=self.resumes),
+                found if mapping.legacy else in_env_order(found, self.env),
                 self.env.spec,
                 use_actions=self.use_actions,
                 actions_if_any=self.actions_if_any,
@@ -250,12 +248,12 @@ def _shipped_data(env: EnvSource, as_motion: bool) -> Source:
 def _with_records(
     fitted: list[tuple[_Loaded, Part]], earlier: Sequence[Record]
 ) -> tuple[list[tuple[Entry, Part]], list[Record]]:
-    """As `as_recorded`, and each clip's record also has the rate that the user gave for it."""
+    """As `as_recorded`, and each record also has the rate that the user gave for it."""
     parts, records = as_recorded([(loaded.entry, part) for loaded, part in fitted], earlier)
     mappings = {id(part): loaded.mapping for loaded, part in fitted}
     for (_, part), record in zip(parts, records, strict=True):
         mapping = mappings[id(part)]
-        if isinstance(part, Clip) and not mapping.legacy:
+        if not mapping.legacy:
             record[RATE_KEY] = repr(mapping.fps)
     return parts, records
 

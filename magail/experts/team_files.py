@@ -17,8 +17,13 @@ from magail.buffers.formats.table import read_table
 from magail.envs.teams.source import TeamSource
 
 
-def tracks_in(source: Source, name: str, env: TeamSource) -> tuple[list[Track], list[str]]:
-    """Each agent's steps in each episode of a path or of data in memory, and notes."""
+def tracks_in(
+    source: Source, name: str, env: TeamSource, legacy: bool = False
+) -> tuple[list[Track], list[str]]:
+    """Each agent's steps in each episode of a path or of data in memory, and notes.
+
+    `legacy` is as in `JointMapping`.
+    """
     path = path_of(source)
     if path is None:
         return _tracks_of(source, name, "arrays", env)
@@ -31,8 +36,8 @@ def tracks_in(source: Source, name: str, env: TeamSource) -> tuple[list[Track], 
     if not is_table(path):
         return [Track(0, "", read_demonstrations(path))], []
     table = read_table(path)
-    if not steps.has_agents(table):
-        return [Track(0, "", steps.demonstrations(table))], []
+    if legacy or not steps.has_agents(table):
+        return [Track(0, "", steps.demonstrations(table, legacy))], []
     tracks, notes = steps.agent_tracks(table)
     return _with_env_names(tracks, env), notes
 

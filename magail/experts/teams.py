@@ -21,6 +21,7 @@ from magail.envs.teams.source import CrowdSource, TeamSource
 from magail.experts.crowds import crowd_of, crowd_steps
 from magail.experts.records import Record, as_recorded
 from magail.experts.team_files import tracks_in
+from magail.experts.trained import RATE_KEY
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
@@ -57,14 +58,17 @@ def load_teams(
             "reward with --algo ppo."
         )
     notes: list[str] = []
+    legacy = any(RATE_KEY not in record for record in earlier)
 
     def read(entry: Entry) -> _Recording:
-        return _read_recording(entry.source, env, run, use_actions, actions_if_any, notes)
+        return _read_recording(entry.source, env, run, use_actions, actions_if_any, legacy, notes)
 
     recordings, refusals = each_usable(expand(sources, notes), read, run.skip_bad)
     notes += [f"skipped a file: {refusal}" for refusal in refusals]
     recordings = _with_all_actions_or_none(recordings, notes)
     recordings, files = as_recorded(recordings, earlier)
+    if not legacy:
+        files = [record | {RATE_KEY: repr(run.clip_fps)} for record in files]
     episodes = [episode for _, recording in recordings for episode in recording.episodes]
     if run.expert_episodes > len(episodes):
         raise InputError(
@@ -176,13 +180,14 @@ def _read_recording(
     run: RunConfig,
     use_actions: bool,
     actions_if_any: bool,
+    legacy: bool,
     notes: list[str],
 ) -> _Recording:
     """One file's tracks, each fitted to its team."""
     name = IN_MEMORY
     if path_of(source) is not None:
         name = str(source)
-    tracks, own_notes = tracks_in(source, name, env)
+    tracks, own_notes = tracks_in(source, name, env, legacy)
     notes += own_notes
     action_units = run.expert_actions
     if action_units == "auto":  # a short track cannot show that its actions are scaled

@@ -1,4 +1,4 @@
-"""How a model's own clips were read, so that they are read alike later, and no other file is."""
+"""How a model's own data was read, so that it is read alike later, and no other file is."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from magail.buffers.formats.mapping import JointMapping
 
 SavedModel: TypeAlias = Mapping[str, Any]  # the contents of a model file
 
-# In a clip's record: the rate that the user gave, or 0. Models that lack it assumed a rate.
+# In a file's record: the rate that the user gave, or 0. Without it, the file is read as `legacy`.
 RATE_KEY = "clip_fps"
 
 

@@ -46,7 +46,6 @@ def test_where_it_does_not_tell_both_orders_are_named():
     demos = read_demonstrations(OWN / 2)
     with pytest.raises(InputError, match=r"\(height, orientations\) or as \(orientations, height"):
         in_env_order(demos, EnvSource(ALIKE))
-    assert in_env_order(demos, EnvSource(ALIKE), resumes=True) is demos
 
 
 def test_headings_tell_it():
