@@ -28,6 +28,13 @@ PAST_LIMIT = 0.75  # radians: MuJoCo's limits are soft, and a strong expert lean
 UNDER_FLOOR = 0.1  # metres
 OUT_OF_SCALE = 30  # times the largest value that the env itself reaches
 UNEXPLAINED = 0.6  # of a column's change in a step, when the expert's action is played
+FEWEST_STEPS = 20  # of the env's own, from which anything is concluded
+STANDARDISED = 0.15  # how far from 0 and 1 the means and standard deviations of such data lie
+# Correlations of a column with its next value: above the first it is smooth, and below the second
+# it is not.
+SMOOTH = 0.9
+UNRELATED = 0.3
+JUMP = 3  # times the env's own change in a step
 
 
 def check_expert(
@@ -72,9 +79,11 @@ def check_by_play(
     names = column_names(source)
     findings = _check_range(source, steps, own, names, box)
     findings += _check_constants(steps, own, names)
-    if len(own) > 20 and len(names) < WIDEST:
+    if len(own) <= FEWEST_STEPS:
+        return findings
+    if len(names) < WIDEST:
         findings += check_rates(steps, discover(own), names, source.spec.dt)
-    return findings
+    return findings or _check_standardised(steps, own) or _check_continuity(steps, own, names)
 
 
 def check_endings(terminating_share: float) -> list[Finding]:
@@ -239,6 +248,47 @@ def _check_range(
     evidence = f"The expert's {'; '.join(found[:4])}, which {source.name} does not reach."
     remedy = "Check the columns' order and units, and that the data is not normalised."
     return [Finding("out-of-range", evidence, remedy)]
+
+
+def _check_standardised(steps: Transitions, own: Transitions) -> list[Finding]:
+    """As by `VecNormalize`. Two columns could look so by chance, and an env may do it itself."""
+    std, mean = torch.std_mean(steps.state, dim=0)
+    varies = std > 0
+    offsets = torch.maximum(mean.abs(), (std - 1).abs())[varies]
+    if len(offsets) < 3 or offsets.max() > STANDARDISED:
+        return []
+    own_std = own.state.std(dim=0)[varies]
+    if own_std.min() > 1 / 3 and own_std.max() < 3:
+        return []
+    evidence = (
+        "Each column of the expert's states has a mean near 0 and a standard deviation near 1, "
+        f"where the env's own have {own_std.min():.2g} to {own_std.max():.2g}."
+    )
+    remedy = "Record the observations before they are normalised."
+    return [Finding("normalised", evidence, remedy)]
+
+
+def _check_continuity(steps: Transitions, own: Transitions, names: list[str]) -> list[Finding]:
+    """Columns that change smoothly in the env. An expert may hold one still, but for a jitter."""
+    smooth = _step_correlation(own) > SMOOTH
+    own_change = (own.next_state - own.state).abs().mean(dim=0)
+    leaps = _typical(steps.next_state - steps.state) > JUMP * own_change
+    columns = (smooth & leaps & (_step_correlation(steps) < UNRELATED)).nonzero()[:, 0].tolist()
+    if 2 * len(columns) <= smooth.sum():
+        return []
+    evidence = (
+        f"The env changes {', '.join(names[j] for j in columns[:4])} little in a step, but in "
+        "the expert's data each next value has nothing to do with the last."
+    )
+    remedy = "Check that the rows are in the order of time, and are of this env."
+    return [Finding("discontinuous", evidence, remedy)]
+
+
+def _step_correlation(steps: Transitions) -> Tensor:
+    """Of each column with its next value. It is 0 for a constant one."""
+    state = steps.state - steps.state.mean(dim=0)
+    next_state = steps.next_state - steps.next_state.mean(dim=0)
+    return torch.cosine_similarity(state, next_state, dim=0)
 
 
 def _check_constants(

@@ -148,3 +148,18 @@ def test_it_warns_by_default_and_refuses_when_strict(cli, runner):
     assert json.loads(Path("run/warnings.json").read_text())["warnings"][0]["kind"] == "velocities"
     assert cli.run([*train, "off", "--check", "off"])[2] == ""
     assert "right_knee" in cli("inspect", "bad.pth", "--env", "Humanoid", "--json")["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("change", "kinds"),
+    [
+        (lambda obs: obs, []),
+        (lambda obs: (obs - obs.mean(axis=0)) / obs.std(axis=0), ["normalised"]),
+        (np.random.default_rng(0).permutation, ["discontinuous"]),
+    ],
+)
+def test_data_that_an_env_without_bounds_cannot_show_is_named(change, kinds):
+    states = np.concatenate([episode["obs"] for episode in random_episodes("Reacher-v5", 6)])
+    expert = [{"obs": obs} for obs in np.split(change(states), 6)]
+    trainer = magail.Trainer("Reacher", expert, num_envs=1)
+    assert [finding.kind for finding in trainer.findings] == kinds
