@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
+from magail.base.cores import usable_cores
 from magail.base.errors import InputError, first_line, suggest
 from magail.base.plugins import import_module, qualified_name
 
@@ -23,6 +24,7 @@ from .body.servos import Character
 from .features.reference import Reference
 from .gym.batch import GymBatch
 from .gym.masks import MaskInInfo
+from .gym.pool import Sharing
 from .gym.spaces import describe, flatten
 from .physics.cpu import CpuPhysics
 from .physics.engine import Physics, quiet_mujoco
@@ -48,6 +50,7 @@ class EnvSource:
 
     Attributes:
         name: Its full id, or the factory's `module:name`.
+        sharing: Whether its copies can be sent to other processes, as far as is known.
         task: What makes its batched form. Without one, the attributes below are None too.
         body: The rules of a stock locomotion env.
         character: The body of a Character env.
@@ -65,6 +68,7 @@ class EnvSource:
     def __init__(self, env: EnvLike, kwargs: EnvKwargs | None = None) -> None:
         self.kwargs = kwargs or {}
         self.name, self._factory = _resolve(env)
+        self.sharing = Sharing(self.name)
         self._state_dim = 0  # see `narrowed`
         self.task = task_factory(self.name, self.kwargs)
         if self.task is not None:
@@ -229,7 +233,15 @@ class EnvSource:
                     f"--physics warp runs the batched MuJoCo envs, and {self.name}{given} is not "
                     "one. Leave it out."
                 )
-            return GymBatch(lambda: self.plain(episode_steps), self.spec, num_envs, seed, device)
+            return GymBatch(
+                functools.partial(self.plain, episode_steps),
+                self.spec,
+                num_envs,
+                seed=seed,
+                device=device,
+                sharing=self.sharing,
+                threads=threads or usable_cores(),
+            )
         model = self.task.training_model(self.model, self.spec.dt, physics)
         if physics == "warp":
             engine: Physics = WarpPhysics(model, num_envs, device, warp_contacts, deterministic)

@@ -1,7 +1,8 @@
-"""Any Gymnasium env as a batched env, stepped in a Python loop."""
+"""Any Gymnasium env as a batched env, whose copies step in one process or in several."""
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -11,8 +12,10 @@ from torch import Tensor
 
 from magail.base.errors import in_env
 
+from .. import interactions
 from ..protocol import EnvSpec, Stage, Step
 from .masks import allows, legal_actions, stack_masks
+from .pool import EnvPool, Sharing
 from .spaces import env_action, flatten, success_of, width
 
 Env = gymnasium.Env[Any, Any]
@@ -21,46 +24,107 @@ TRAINING_SEEDS = (2**31 + 2**24, 2**32)
 
 
 class _Outcome(NamedTuple):
-    """What one decision led to in one env."""
+    """What a reset or one decision led to in one env."""
 
-    obs: object
+    obs: np.ndarray  # flat
     legal: np.ndarray | None
-    reward: float
-    terminated: bool
-    truncated: bool
-    success: bool | None  # None if the env does not say
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+    success: bool | None = None  # None if the env does not say
+
+
+class _Order(NamedTuple):
+    """What one env is to do in a step."""
+
+    action: object  # as the env takes it
+    repeat: int
+
+
+@dataclass
+class _Copy:
+    """One env of the batch. Its methods run in whichever process has it."""
+
+    env: Env
+    spec: EnvSpec
+
+    def reset(self, seed: int | None) -> _Outcome:
+        with in_env(self.spec.id):
+            obs, info = self.env.reset(seed=seed)
+        return _Outcome(flatten(self.spec.obs_parts, obs), legal_actions(self.spec, obs, info))
+
+    def step(self, order: _Order) -> _Outcome:
+        """Take an action for as long as the order says, the episode lasts and the env allows it."""
+        total = 0.0
+        success = None
+        for _ in range(order.repeat):
+            result = interactions.step_once(self.env.step, order.action)
+            obs, reward, terminated, truncated, info = result
+            total += float(np.asarray(reward).item())
+            reported = success_of(info)
+            if reported is not None:
+                success = success or reported
+            legal = legal_actions(self.spec, obs, info)
+            if terminated or truncated or not allows(self.spec, legal, order.action):
+                break
+        flat = flatten(self.spec.obs_parts, obs)
+        return _Outcome(flat, legal, total, bool(terminated), bool(truncated), success)
 
 
 class GymBatch:
-    """A `BatchedEnv` of `num_envs` envs from `make`. A resumed run starts fresh episodes."""
+    """A `BatchedEnv` of `num_envs` envs from `make`. A resumed run starts fresh episodes.
+
+    Args:
+        threads: The most processes that share the envs, if they prove slow. It changes no result.
+    """
 
     def __init__(
-        self, make: Callable[[], Env], spec: EnvSpec, num_envs: int, seed: int, device: torch.device
+        self,
+        make: Callable[[], Env],
+        spec: EnvSpec,
+        num_envs: int,
+        *,
+        seed: int,
+        device: torch.device,
+        sharing: Sharing,
+        threads: int,
     ) -> None:
         self.spec = spec
         self.num_envs = num_envs
         self.device = device
-        self.envs = [make() for _ in range(num_envs)]
         self.seconds_simulating = 0.0
+        self._pool = EnvPool(lambda _: _Copy(make(), spec), num_envs, sharing, threads)
         self._action_repeat = 1
         self._seeds = np.random.default_rng(seed)
         self._seeded = [False] * num_envs
         self._obs = np.zeros((num_envs, width(spec.obs_parts)), np.float32)
         self._legal: list[np.ndarray | None] = [None] * num_envs
 
+    @property
+    def envs(self) -> list[Env]:
+        """Those of the envs that are in this process, among which is the first."""
+        return [copy.env for copy in self._pool.own.values()]
+
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Start new episodes where `mask` [N] is set. Returns all observations and states."""
         if state is not None:
             raise ValueError(f"{self.spec.id} cannot be put into a given state.")
-        for index in mask.nonzero()[:, 0].tolist():
-            seed = None if self._seeded[index] else int(self._seeds.integers(*TRAINING_SEEDS))
-            self._seeded[index] = True
-            with in_env(self.spec.id):
-                first, info = self.envs[index].reset(seed=seed)
-            self._obs[index] = flatten(self.spec.obs_parts, first)
-            self._legal[index] = legal_actions(self.spec, first, info)
-        obs = torch.tensor(self._obs, device=self.device)
+        seeds = {index: self._next_seed(index) for index in mask.nonzero()[:, 0].tolist()}
+        obs = self._observe(self._pool.call(_Copy.reset, seeds))
         return obs, obs[:, : self.spec.state_dim]
+
+    def _next_seed(self, index: int) -> int | None:
+        """An env is seeded for its first episode, and then goes on with its own generator."""
+        if self._seeded[index]:
+            return None
+        self._seeded[index] = True
+        return int(self._seeds.integers(*TRAINING_SEEDS))
+
+    def _observe(self, outcomes: dict[int, _Outcome]) -> Tensor:
+        for index, outcome in outcomes.items():
+            self._obs[index] = outcome.obs
+            self._legal[index] = outcome.legal
+        return torch.tensor(self._obs, device=self.device)
 
     def legal_actions(self) -> Tensor | None:
         """Booleans [N, choices] for the next step, or None if every action is allowed."""
@@ -74,15 +138,14 @@ class GymBatch:
     def step(self, action: Tensor) -> Step:
         """Apply `action` [N, action], in the env's units."""
         actions = env_action(self.spec, action.cpu().numpy())
+        orders = {index: _Order(own, self._action_repeat) for index, own in enumerate(actions)}
         started = time.perf_counter()
         with in_env(self.spec.id):
-            outcomes = [self._repeat(env, own) for env, own in zip(self.envs, actions, strict=True)]
+            by_index = self._pool.step(_Copy.step, orders)
         self.seconds_simulating += time.perf_counter() - started
 
-        for index, outcome in enumerate(outcomes):
-            self._obs[index] = flatten(self.spec.obs_parts, outcome.obs)
-            self._legal[index] = outcome.legal
-        obs = torch.tensor(self._obs, device=self.device)
+        obs = self._observe(by_index)
+        outcomes = by_index.values()
         success = None
         if any(one.success is not None for one in outcomes):
             success = torch.tensor([bool(one.success) for one in outcomes], device=self.device)
@@ -96,21 +159,6 @@ class GymBatch:
             success=success,
         )
 
-    def _repeat(self, env: Env, action: object) -> _Outcome:
-        """Take an action for as long as the stage says, the episode lasts and the env allows it."""
-        total = 0.0
-        success = None
-        for _ in range(self._action_repeat):
-            obs, reward, terminated, truncated, info = env.step(action)
-            total += float(np.asarray(reward).item())
-            reported = success_of(info)
-            if reported is not None:
-                success = success or reported
-            legal = legal_actions(self.spec, obs, info)
-            if terminated or truncated or not allows(self.spec, legal, action):
-                break
-        return _Outcome(obs, legal, total, bool(terminated), bool(truncated), success)
-
     def state_dict(self) -> dict[str, Any]:
         return {"seed": int(np.random.default_rng(self._seeds.spawn(1)[0]).integers(2**62))}
 
@@ -121,5 +169,4 @@ class GymBatch:
 
     def close(self) -> None:
         """Close every env."""
-        for env in self.envs:
-            env.close()
+        self._pool.close()

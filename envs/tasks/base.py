@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .. import interactions
 from ..body.rig import Rig
 from ..features.cadence import Cadence
 from ..physics.engine import Physics
@@ -214,6 +215,7 @@ class Task(abc.ABC):
         arriving = self.delay(ctrl, self.last_ctrl, self.age, self.substeps, dt)
         diverged = self.physics.step(arriving, self.substeps)
         self.seconds_simulating += time.perf_counter() - started
+        interactions.count(repeat * self.num_envs)
         self._advance()
 
         outcome = Outcome(

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .. import interactions
 from ..protocol import EnvSpec, ObsPart, Step
 from ..source import CROWD
 from .corrections import corrections
@@ -186,7 +187,9 @@ class Crowd:
         self.moved = (self.row[acting], self.position[acting])
         arrived = acting & (self.scene.left[self.row] == 0)
         next_obs, nearest = self._observe_and_refill()
-        self.steps += int(acting.sum())
+        people = int(acting.sum())
+        self.steps += people
+        interactions.count(people)
         self.seconds_simulating += time.perf_counter() - started
 
         obs = self._tensor(next_obs)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from magail.base.errors import InputError, in_env
 
+from .. import interactions
 from ..gym.batch import TRAINING_SEEDS
 from ..gym.masks import legal_actions, stack_masks
 from ..gym.spaces import env_action, flatten, success_of
@@ -232,7 +233,8 @@ class ParallelBatch:
         given = {agent: actions[team][row] for agent, (team, row) in episode.seats.items()}
         started = time.perf_counter()
         with in_env(self.name):
-            observations, rewards, terminated, truncated, infos = env.step(given)
+            result = interactions.step_once(env.step, given)
+            observations, rewards, terminated, truncated, infos = result
         self.seconds_simulating += time.perf_counter() - started
         episode.observations = observations
         episode.infos = infos

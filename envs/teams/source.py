@@ -14,6 +14,7 @@ import torch
 from magail.base.errors import InputError, in_env, require
 from magail.base.text import keyed
 
+from .. import interactions
 from ..gym.masks import legal_actions, random_action
 from ..gym.spaces import spec_of
 from ..protocol import EnvSpec, TeamBatch
@@ -182,7 +183,9 @@ class TeamSource(EnvSource):
             acting = {agent: specs[str(agent)] for agent in agents}
             action_seed = None if counts else seed
             actions = random_actions(env, acting, observations, infos, action_seed)
-            observations, _, terminated, truncated, infos = env.step(actions)
+            observations, _, terminated, truncated, infos = interactions.step_once(
+                env.step, actions
+            )
             counts.append(len(agents))
             agents = living(env, terminated, truncated)
         return counts, any(truncated.values()) and not agents

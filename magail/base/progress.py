@@ -8,12 +8,20 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from magail.base.terminal import printable
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 QUIET = ContextVar("QUIET", default=False)  # set by a run with --quiet
 FIRST_SECONDS = 5.0  # of work, before the first line
 LINE_SECONDS = 10.0  # between later ones
+
+
+def note(message: str) -> None:
+    """Tell the user something on standard error, above any bar, unless the run is quiet."""
+    if not QUIET.get():
+        tqdm.write(printable(f"note: {message}", sys.stderr), file=sys.stderr)
 
 
 def with_progress(items: Collection[T], doing: str, unit: str) -> Iterator[T]:

@@ -364,9 +364,7 @@ class GymScenario(Scenario):
         self, policy: AnyPolicy, seeds: Sequence[int], threads: int, wrap: Wrap = unchanged
     ) -> list[Trajectory]:
         assert isinstance(policy, Policy | ForeignPolicy)
-        # MuJoCo lets other threads run while it steps. Nothing is known of other envs' safety.
-        threads = (threads or usable_cores()) if self.source.body else 1
-        return play(self.source, policy, seeds, threads, self._starts, wrap)
+        return play(self.source, policy, seeds, threads or usable_cores(), self._starts, wrap)
 
     @property
     def _starts(self) -> ExpertSet | None:

@@ -4,8 +4,11 @@ Its signals are `success` and the entries of `INFO_SIGNALS`, where the env's inf
 """
 
 import contextlib
+import contextvars
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +16,9 @@ import torch
 from magail.algo.threads import torch_threads
 from magail.base.errors import in_env
 from magail.buffers.transitions import Expert
+from magail.envs import interactions
 from magail.envs.gym.masks import MASK, legal_actions, random_action, stack_masks
+from magail.envs.gym.pool import EnvPool
 from magail.envs.gym.spaces import action_row, env_action, flatten, success_of
 from magail.envs.protocol import EnvSpec
 from magail.envs.source import Env, EnvSource
@@ -69,7 +74,8 @@ class LiveEpisode:
     def step(self, action: object) -> None:
         """Apply an action, which is given as the env takes it."""
         with in_env(self.spec.id):
-            self.obs, self.reward, terminated, truncated, self.info = self.env.step(action)
+            result = interactions.step_once(self.env.step, action)
+            self.obs, self.reward, terminated, truncated, self.info = result
         self.terminated = bool(terminated)
         self.over = self.terminated or bool(truncated)
 
@@ -82,8 +88,19 @@ class LiveEpisode:
             yield
 
 
+class _View(NamedTuple):
+    """What is needed of an episode to choose its next action."""
+
+    obs: np.ndarray  # flat
+    legal: np.ndarray | None
+    over: bool
+
+
 class _RecordedEpisode(LiveEpisode):
-    """It is also cut at the horizon, so that its record stays bounded."""
+    """It is also cut at the horizon, so that its record stays bounded.
+
+    Its methods are jobs of an `EnvPool`, and run in whichever process has it.
+    """
 
     def __init__(self, env: Env, source: EnvSource, seed: int, starts: Expert | None) -> None:
         super().__init__(env, source.spec, seed, starts)
@@ -92,7 +109,13 @@ class _RecordedEpisode(LiveEpisode):
         if self.has_poses:
             self.recorder.start_pose = env.get_wrapper_attr("data").qpos.copy()
 
-    def advance(self, action: np.ndarray) -> None:
+    def view(self) -> _View:
+        return _View(self.recorder.obs[-1], self.legal, self.over)
+
+    def record(self, _: None) -> Recorder:
+        return self.recorder
+
+    def advance(self, action: np.ndarray) -> _View:
         self.step(env_action(self.spec, action))
         signals = {name: float(self.info[name]) for name in INFO_SIGNALS if name in self.info}
         success = success_of(self.info)
@@ -103,9 +126,11 @@ class _RecordedEpisode(LiveEpisode):
             self.recorder.poses.append(self.env.get_wrapper_attr("data").qpos.copy())
         if len(self.recorder.rewards) >= (self.spec.horizon or UNLIMITED_HORIZON):
             self.over = True
+        return self.view()
 
 
-Act = Callable[[list[_RecordedEpisode]], np.ndarray]  # gives each episode's next action row
+Act = Callable[[list[_View]], np.ndarray]  # gives each episode's next action row
+Advance = Callable[[dict[int, np.ndarray]], dict[int, _View]]  # steps episodes, by their indices
 
 
 def play(
@@ -123,18 +148,16 @@ def play(
         starts: As for `LiveEpisode`.
         wrap: Changes each env before it is played.
     """
+
+    def begin(seed: int) -> _RecordedEpisode:
+        return _RecordedEpisode(wrap(source.plain()), source, seed, starts)
+
     together = TOGETHER if isinstance(policy, Policy) else 1
     trajectories = []
     with torch_threads(1), torch.no_grad():
         for first in range(0, len(seeds), together):
             batch = seeds[first : first + together]
-            with contextlib.ExitStack() as stack:
-                episodes = []
-                for seed in batch:
-                    env = stack.enter_context(wrap(source.plain()))
-                    episodes.append(_RecordedEpisode(env, source, seed, starts))
-                act = _acting(policy, source.spec, batch[0])
-                trajectories += _play_together(episodes, act, threads)
+            trajectories += _play_together(source, policy, batch, begin, threads)
     return trajectories
 
 
@@ -142,43 +165,68 @@ def play_at_random(source: EnvSource, episodes: int) -> Iterator[Trajectory]:
     """Episodes of uniformly drawn legal actions, which are the same at every call."""
     spec = source.spec
     with source.plain() as env:
-
-        def act(live: list[_RecordedEpisode]) -> np.ndarray:
-            return action_row(spec, random_action(env.action_space, spec, live[0].legal))[None]
-
         env.action_space.seed(0)
         for seed in range(episodes):
-            yield from _play_together([_RecordedEpisode(env, source, seed, None)], act, 1)
+            episode = _RecordedEpisode(env, source, seed, None)
+            while not episode.over:
+                action = random_action(env.action_space, spec, episode.legal)
+                episode.advance(action_row(spec, action))
+            yield episode.recorder.trajectory()
 
 
-def _acting(policy: Policy | ForeignPolicy, spec: EnvSpec, seed: int) -> Act:
-    """The policy, at the start of an episode."""
+def _play_together(
+    source: EnvSource,
+    policy: Policy | ForeignPolicy,
+    seeds: Sequence[int],
+    begin: Callable[[int], _RecordedEpisode],
+    threads: int,
+) -> list[Trajectory]:
+    pool = EnvPool(lambda index: begin(seeds[index]), len(seeds), source.sharing, threads)
+    with contextlib.closing(pool), ThreadPoolExecutor(threads) as executor:
+        # MuJoCo lets other threads run while it steps. Nothing is known of other envs' safety.
+        advance: Advance = functools.partial(pool.step, _RecordedEpisode.advance)
+        if source.body:
+            advance = functools.partial(_advance_in_threads, pool.own, executor, threads)
+        act = _acting(policy, pool.own[0], seeds[0])
+        views = {index: episode.view() for index, episode in pool.own.items()}
+        running = list(views)
+        while running:
+            actions = act(list(views.values()))
+            views |= advance({index: actions[index] for index in running})
+            running = [index for index in running if not views[index].over]
+        records = pool.call(_RecordedEpisode.record, dict.fromkeys(views))
+    return [record.trajectory() for record in records.values()]
+
+
+def _acting(policy: Policy | ForeignPolicy, first: LiveEpisode, seed: int) -> Act:
+    """The policy, at the start of an episode. A foreign one plays the `first` alone."""
+    spec = first.spec
     if isinstance(policy, ForeignPolicy):
         policy.reset()
-        return lambda episodes: action_row(spec, policy(episodes[0].obs))[None]
+        return lambda _: action_row(spec, policy(first.obs))[None]
     fresh = policy.fresh(policy.deterministic, seed)
 
-    def act(episodes: list[_RecordedEpisode]) -> np.ndarray:
-        rows = np.stack([episode.recorder.obs[-1] for episode in episodes])
-        legal = stack_masks(spec, [episode.legal for episode in episodes])
+    def act(views: list[_View]) -> np.ndarray:
+        rows = np.stack([view.obs for view in views])
+        legal = stack_masks(spec, [view.legal for view in views])
         return fresh.act(rows, legal=legal)
 
     return act
 
 
-def _play_together(episodes: list[_RecordedEpisode], act: Act, threads: int) -> list[Trajectory]:
-    def advance(indices: list[int], actions: np.ndarray) -> None:
-        for index in indices:
-            episodes[index].advance(actions[index])
+def _advance_in_threads(
+    episodes: dict[int, _RecordedEpisode],
+    executor: ThreadPoolExecutor,
+    threads: int,
+    actions: dict[int, np.ndarray],
+) -> dict[int, _View]:
+    def advance(indices: list[int]) -> dict[int, _View]:
+        return {index: episodes[index].advance(actions[index]) for index in indices}
 
-    running = list(range(len(episodes)))
-    with ThreadPoolExecutor(threads) as pool:
-        while running:
-            actions = act(episodes)
-            shares = [running[thread::threads] for thread in range(min(threads, len(running)))]
-            others = [pool.submit(advance, share, actions) for share in shares[1:]]
-            advance(shares[0], actions)
-            for other in others:
-                other.result()
-            running = [index for index in running if not episodes[index].over]
-    return [episode.recorder.trajectory() for episode in episodes]
+    running = list(actions)
+    own, *shares = [running[thread::threads] for thread in range(min(threads, len(running)))]
+    others = [executor.submit(contextvars.copy_context().run, advance, one) for one in shares]
+    views = advance(own)
+    for other in others:
+        views |= other.result()
+    return views

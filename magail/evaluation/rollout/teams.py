@@ -12,6 +12,7 @@ import torch
 
 from magail.algo.threads import torch_threads
 from magail.base.errors import InputError, in_env
+from magail.envs import interactions
 from magail.envs.gym.masks import MASK
 from magail.envs.gym.spaces import action_row, env_action, flatten, success_of
 from magail.envs.protocol import EnvSpec
@@ -79,7 +80,8 @@ class LiveTeamEpisode:
         rows = self._act(seen, specs)
         actions = {agent: env_action(specs[agent], row) for agent, row in rows.items()}
         with in_env(self.source.name):
-            self.observations, rewards, terminated, truncated, self.infos = self.env.step(actions)
+            result = interactions.step_once(self.env.step, actions)
+            self.observations, rewards, terminated, truncated, self.infos = result
         self.steps += 1
 
         for agent, row in rows.items():
