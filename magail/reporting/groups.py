@@ -41,7 +41,8 @@ class Group:
     @property
     def aids(self) -> list[str]:
         """What its runs add to their method as that was published."""
-        return aids_of(self.runs[0].config)
+        first = self.runs[0]
+        return first.saved.get("aids", aids_of(first.config))
 
     @property
     def counted(self) -> list[Run]:

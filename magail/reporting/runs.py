@@ -19,7 +19,8 @@ from magail.training.logger import read_numbers
 from magail.training.settings import ENDLESS
 
 MODELS = ("last.pth", "model.pth")
-KEPT = ("config", "data", "versions", "steps", "seconds")  # of a checkpoint, which can be large
+# Of a checkpoint, which can be large.
+KEPT = ("config", "data", "versions", "steps", "total_steps", "seconds", "aids")
 
 
 @dataclass

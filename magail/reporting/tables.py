@@ -65,6 +65,8 @@ def number(mean: float, half_interval: float = math.nan) -> str:
 def figures(run: Run) -> dict[str, float]:
     """A run's length, and those of its scores that tables show."""
     length = {"steps": run.saved["steps"], "seconds": run.saved.get("seconds", math.nan)}
+    if "total_steps" in run.saved:
+        length["total_steps"] = run.saved["total_steps"]
     return length | {key: value for key, value in run.scores.items() if key.startswith(SHOWN)}
 
 

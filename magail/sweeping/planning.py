@@ -105,6 +105,7 @@ def _set_up(point: Point, settings: Settings, warnings: list[str]) -> Setup:
         criterion_of(trainer)
         description = trainer.description()
         warnings += [f"warning in {settings.source.name}: {one}" for one in trainer.findings]
+        warnings += [f"warning in {settings.source.name}: {one}" for one in trainer.without_effect]
     if "physics" in point:  # which `_on_cpu` may have replaced
         description["config"]["physics"] = point["physics"]
     inputs = hash_inputs(settings.config.run)

@@ -16,7 +16,7 @@ from magail.algo import distributed
 from magail.algo.distributed import broadcast, fail_together
 from magail.algo.learner import Metrics, StateDict, read_model
 from magail.base import storage
-from magail.base.errors import InputError, TrainingError
+from magail.base.errors import InputError, TrainingError, is_from_env
 from magail.base.terminal import printable
 from magail.config.parts import with_clips
 from magail.config.run import Config
@@ -31,7 +31,7 @@ from magail.training.logger import Logger
 from magail.training.origins import resolved_options
 from magail.training.progress import Progress
 from magail.training.selection import Selection, criterion_of
-from magail.training.settings import Request, resolve
+from magail.training.settings import Request
 from magail.training.signals import DeferredSignals
 from magail.training.trackers import Tracker
 from magail.training.trainer import Callback, Trainer, stops
@@ -57,6 +57,7 @@ class Result:
     steps: int  # the env steps that were trained for
     metrics: Metrics  # the last row of the log
     warnings: tuple[Finding, ...] = ()  # from the check of the data and the diagnosis
+    total_steps: int = 0  # every env step that was taken, with those of checks and evaluation
 
 
 def train(
@@ -92,16 +93,15 @@ def train(
     with contextlib.ExitStack() as stack:
         claim = _Claim(stack, out, resume)
         saved = broadcast(fail_together(claim.existing_run))
-        settings = fail_together(lambda: resolve(request, saved))
-        trainer = stack.enter_context(Trainer.from_settings(settings))
+        trainer = stack.enter_context(Trainer.from_request(request, saved))
         criterion = criterion_of(trainer)
         # Only now, with all input accepted, does anything appear on disk.
-        fail_together(lambda: claim.create(settings.config))
+        fail_together(lambda: claim.create(trainer.settings.config))
         path = broadcast(claim.folder.path if claim.folder else Path())
         callbacks = [callback] if callable(callback) else list(callback)
         run = Run(trainer, claim.folder or RunFolder(path), criterion, callbacks)
         stack.callback(run.progress.close)
-        resolved = resolved_options(trainer.config, settings, request, options, saved)
+        resolved = resolved_options(trainer.config, trainer.settings, request, options, saved)
         return run.complete(saved, summary.opening(trainer, resolved, criterion, run.folder.path))
 
 
@@ -193,6 +193,7 @@ class Run:
 
     def complete(self, saved: StateDict | None, opening: list[str]) -> Result:
         """Print `opening` and train to the end, from the checkpoint `saved` if there is one."""
+        advice = f"The last good checkpoint is {self.folder.last}."
         with self._tracked(), DeferredSignals() as signals:
             try:
                 self._open(saved, opening)
@@ -200,8 +201,11 @@ class Run:
             except TrainingError as error:
                 if not self.folder.last.exists():
                     raise
-                advice = f"The last good checkpoint is {self.folder.last}."
                 raise TrainingError(f"{error} {advice}") from error
+            except Exception as error:
+                if is_from_env(error) and self.folder.last.exists():
+                    error.add_note(advice)
+                raise
         self.progress.close()
         if signals.received and not self._finished():
             advice = summary.how_to_resume(self.options, self.folder.path)
@@ -219,6 +223,7 @@ class Run:
         model: StateDict = {}
         if self.writes:
             model = read_model(self.folder.model)
+            self.progress.say(summary.steps_taken(self.trainer))
             self.progress.say_all(summary.closing(self.options, self.folder.model, model))
         return Result(
             folder=self.folder.path,
@@ -227,6 +232,7 @@ class Run:
             steps=self.algo.steps,
             metrics=self.row,
             warnings=tuple(self.watchdog.findings) if self.watchdog else (),
+            total_steps=self.trainer.total_steps,
         )
 
     def _policy_with(self, weights: StateDict) -> Policy | TeamPolicy:
@@ -343,8 +349,9 @@ class Run:
         timing = {"seconds": self.seconds}
         if self.trainer.env is not None:
             timing["Time/physics_seconds"] = self.trainer.env.seconds_simulating
+        counts = self.trainer.step_counts()
         with self._writing():
-            self.row = self.trainer.log(timing | metrics, self.algo.updates - 1)
+            self.row = self.trainer.log(timing | counts | metrics, self.algo.updates - 1)
         self.progress.update(self.row)
         if self.tracker:
             self.tracker.log(self.row)

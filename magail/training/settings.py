@@ -79,6 +79,7 @@ class Settings(RunPlan):
     steps_done: int = 0  # by the run that is resumed
     ignored: tuple[str, ...] = ()  # a warning for each option that has no effect
     chosen: frozenset[str] = frozenset()  # the options that the user or their method set
+    changed: tuple[str, ...] = ()  # those that the user set to another value than the preset's
 
     @property
     def source(self) -> EnvSource:
@@ -124,6 +125,8 @@ def resolve(request: Request, saved: StateDict | None = None) -> Settings:
 
     config = Config.of(base | given | {"method_options": method_options})
     _check(config, scenario, method, given)
+    usual = Config.of(base).flat()
+    changed = tuple(key for key in request.values if key in usual and given.get(key) != usual[key])
     return Settings(
         config=config,
         scenario=scenario.configured(config.run),
@@ -134,6 +137,7 @@ def resolve(request: Request, saved: StateDict | None = None) -> Settings:
         steps_done=saved.get("steps", 0),
         ignored=_ignored(request.values, base, config, method),
         chosen=frozenset({*request.values, *method.defaults}),
+        changed=changed,
     )
 
 

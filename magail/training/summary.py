@@ -12,7 +12,6 @@ from magail.base.options import as_words, flag
 from magail.base.terminal import GAP, command_line
 from magail.buffers import Demonstrations
 from magail.buffers.motion.composition import Composition
-from magail.config.aids import aids_of
 from magail.config.run import TOPICS, RunConfig
 from magail.envs.protocol import EnvSpec
 from magail.experts.load import ExpertSet
@@ -88,7 +87,7 @@ def _overview(trainer: Trainer, options: Options, criterion: str) -> list[str]:
         "from the config file": _options_from(CONFIG_FILE, options),
         "implied": _options_from(IMPLIED, options),
         "other options": _other_origins(options),
-        "aids": ", ".join(aids_of(trainer.config.flat())) or "none",
+        "aids": ", ".join(trainer.aids) or "none",
     }
     return [line for name, fact in facts.items() if fact for line in _wrapped(f"{name}: {fact}")]
 
@@ -194,6 +193,11 @@ def _option_table(options: Options) -> list[str]:
 
 
 # After training
+
+
+def steps_taken(trainer: Trainer) -> str:
+    """The number of interactions that a paper would quote."""
+    return f"the run took {trainer.total_steps:,} env steps in all, with its checks and evaluations"
 
 
 def closing(run: RunConfig, path: Path, model: StateDict) -> list[str]:

@@ -18,7 +18,7 @@ import torch
 import magail
 from magail.algo import distributed
 from magail.algo.adversarial import Adversarial
-from magail.algo.learner import Metrics, StateDict, mean_metrics
+from magail.algo.learner import Learner, Metrics, StateDict, mean_metrics
 from magail.algo.threads import WorkerPair
 from magail.base import progress, storage
 from magail.base.cores import usable_cores
@@ -26,25 +26,33 @@ from magail.base.errors import InputError, TrainingError
 from magail.buffers import Transitions
 from magail.buffers.demos.arrays import as_transitions
 from magail.buffers.transitions import Spaceable
+from magail.config.aids import aids_of
 from magail.config.parts import with_clips
 from magail.config.run import Config
-from magail.envs.protocol import BatchedEnv
+from magail.envs.interactions import Tally
+from magail.envs.protocol import BatchedEnv, TeamBatch
 from magail.envs.source import EnvLike, EnvSource
 from magail.experts.load import ExpertData
 from magail.experts.teams import TeamExpert
 from magail.policy import Model, Policy, TeamPolicy
-from magail.scenarios.base import Process
+from magail.scenarios.base import Process, Scenario
 from magail.training import memory, parallel
 from magail.training.absorbing import with_needed_absorbing
 from magail.training.checks import check_data
 from magail.training.init import start_from
 from magail.training.logger import Logger
 from magail.training.settings import Request, Settings, resolve
+from magail.training.unused import unused_options, warnings_on
 from magail.training.validation import Promising, Validator
 
 Callback = Callable[[Metrics], bool | None]  # sees every metric; False stops training
 Samples = Transitions | Mapping[str, object]
 HISTOGRAM_EVERY = 20  # optimiser rounds
+TOTAL_STEPS = "Steps/total"  # its tag in the log
+NOT_COUNTED_BEFORE = (
+    f"this run began before {TOTAL_STEPS} was logged, so that lacks its earlier checks and "
+    "evaluations."
+)
 
 
 class Trainer:
@@ -58,8 +66,15 @@ class Trainer:
         scenario: The env and the expert's data.
         config: Every option's value.
         findings: What the check of the data found before training.
+        ignored: A warning for each option that was set, and has no effect.
+        aids: The names of the aids that are on.
         logger: The log. With `out`, it writes into that folder.
+        total_steps: Every env step so far, on all ranks, with those of checks and evaluation.
     """
+
+    algo: Learner
+    env: BatchedEnv | TeamBatch | None
+    scenario: Scenario
 
     def __init__(
         self,
@@ -70,7 +85,7 @@ class Trainer:
     ) -> None:
         distributed.join()
         options |= {"env": env, "expert": expert, "algo": algo}
-        self._build(distributed.fail_together(lambda: resolve(Request(**options))))
+        self._build(lambda: resolve(Request(**options)))
         if distributed.rank() == 0 and self.config.run.out:
             self.logger = Logger(self.config.run.out)
         for message in self.ignored:
@@ -80,14 +95,35 @@ class Trainer:
     def from_settings(cls, settings: Settings) -> Self:
         """A trainer whose logger writes nothing yet."""
         trainer = cls.__new__(cls)
-        trainer._build(settings)
+        trainer._build(lambda: settings)
         return trainer
 
-    def _build(self, settings: Settings) -> None:
+    @classmethod
+    def from_request(cls, request: Request, saved: StateDict | None) -> Self:
+        """As `from_settings`, for a run that may resume the checkpoint `saved`."""
+        trainer = cls.__new__(cls)
+        trainer._build(lambda: resolve(request, saved))
+        if saved is not None:
+            trainer._count_on_from(saved)
+        return trainer
+
+    def _count_on_from(self, saved: StateDict) -> None:
+        if "total_steps" in saved:
+            self._earlier_steps = saved["total_steps"]
+        else:
+            self._earlier_steps = saved["steps"] if self.algo.uses_env else 0
+            self.scenario = self.scenario.noting(NOT_COUNTED_BEFORE)
+        self._add_up_steps()
+
+    def _build(self, get_settings: Callable[[], Settings]) -> None:
         self.logger = Logger()
-        self.ignored = settings.ignored
+        self.tally = Tally()  # of this rank, since the run began or resumed
+        self._earlier_steps = 0
         self._disc_steps = 0
-        distributed.fail_together(lambda: self._assemble(settings))
+        with self.tally.counting():  # an env with several agents is played to find its teams
+            self.settings = distributed.fail_together(get_settings)
+            distributed.fail_together(lambda: self._assemble(self.settings))
+        self._add_up_steps()
         parallel.check_agreement(self.description())
         parallel.broadcast_weights(self.algo)
         if self.env is not None:
@@ -120,6 +156,10 @@ class Trainer:
             episode_seed=parallel.rank_seed(seed, settings.steps_done),
         )
         self.algo, self.env = self.scenario.make_learner(settings.method, process)
+        unused = unused_options(settings, self.algo, self.env)
+        self.without_effect = warnings_on(unused, settings)
+        self.ignored = (*settings.ignored, *self.without_effect)
+        self.aids = aids_of({k: v for k, v in self.config.flat().items() if k not in unused})
         if own.run.init and not settings.resumes:
             start_from(self.algo, Model(own.run.init, settings.method))
 
@@ -150,7 +190,9 @@ class Trainer:
         algo = self.algo
         steps_before = algo.steps
         updates_before = algo.updates
-        metrics = algo.iterate()
+        with self.tally.counting():
+            metrics = algo.iterate()
+        self._add_up_steps()
         if algo.steps <= steps_before:
             raise TrainingError(
                 f"{type(algo).__name__}.iterate must add to self.steps, or the run would never end."
@@ -161,7 +203,11 @@ class Trainer:
 
     def train(self, total_timesteps: int, callback: Callback | None = None) -> None:
         """Run whole updates for `total_timesteps` more env steps, logging a row for each."""
-        self._loop(self.iterate, total_timesteps, callback)
+
+        def step() -> Metrics:
+            return self.iterate() | self.step_counts()
+
+        self._loop(step, total_timesteps, callback)
 
     def train_gen(
         self, total_timesteps: int | None = None, callback: Callback | None = None
@@ -170,7 +216,10 @@ class Trainer:
         algo = self._in_rounds()
 
         def step() -> Metrics:
-            return _of_all_ranks(algo.collect() | algo.update_policy())
+            with self.tally.counting():
+                metrics = algo.collect() | algo.update_policy()
+            self._add_up_steps()
+            return _of_all_ranks(metrics)
 
         with self.logger.accumulate_means("gen"):
             self._loop(step, total_timesteps or 1, callback)
@@ -229,8 +278,18 @@ class Trainer:
     def evaluate(self, promising: Promising | None = None) -> Metrics:
         """Score the policy on the seeds that are kept for choosing the model."""
         validator = Validator(self.scenario, self.algo, self.config.run, self.threads)
-        with torch.random.fork_rng(devices=[]):
-            return validator.evaluate(promising)
+        with torch.random.fork_rng(devices=[]), self.tally.counting():
+            metrics = validator.evaluate(promising)
+        self._add_up_steps()
+        return metrics
+
+    def step_counts(self) -> Metrics:
+        """`total_steps`, for a row of the log. Every rank must ask at once."""
+        self._add_up_steps()
+        return {TOTAL_STEPS: self.total_steps}
+
+    def _add_up_steps(self) -> None:
+        self.total_steps = self._earlier_steps + sum(distributed.gather(self.tally.steps))
 
     # Saving
 
@@ -243,7 +302,8 @@ class Trainer:
 
     def model_state(self) -> StateDict:
         """What a model file holds."""
-        return self.algo.state_dict() | self.description() | self.scenario.stored()
+        state = self.algo.state_dict() | {"total_steps": self.total_steps, "aids": self.aids}
+        return state | self.description() | self.scenario.stored()
 
     def description(self) -> StateDict:
         """The options, data and body. Paths shrink to names, as models get passed around."""

@@ -25,6 +25,7 @@ class Watchdog:
 
     def __init__(self, trainer: Trainer, folder: Path) -> None:
         self.folder = folder
+        self.tally = trainer.tally
         self.measurements = trainer.scenario.measurements(trainer.algo, trainer.config.run.physics)
         self.findings = [one for one in read_findings(folder) if one.steps <= trainer.algo.steps]
         known = {one.kind for one in self.findings}
@@ -35,7 +36,8 @@ class Watchdog:
 
     def watch(self, metrics: Metrics, steps: int) -> Metrics:
         """Take an update's metrics, and return more to log with them."""
-        measured = self.measurements.measure(metrics)
+        with self.tally.counting():
+            measured = self.measurements.measure(metrics)
         found = self.diagnosis.observe({"steps": steps} | metrics | measured)
         if found:
             largest_gaps = self.measurements.largest_gaps()

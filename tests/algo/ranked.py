@@ -3,14 +3,15 @@
 import sys
 
 import torch
-from support import TINY
+from support import TINY, Slider, slider_expert
 
 import magail
-from magail.algo import distributed
+from magail.algo import dac, distributed
 
 # One batch an epoch, as the order of the samples differs between one process and two.
 WHOLE_BATCH = TINY | {"minibatch_size": 64, "expert_start_prob": 0.5, "hold_actions": 1}
 WHOLE_BATCH |= {"optimizer": "adam"}  # SOAP's first bases would magnify the rounding
+SLIDER_STATES = [{"obs": episode["obs"]} for episode in slider_expert(3)]
 METHODS = {
     "magail": {
         "env": "Humanoid",
@@ -21,6 +22,8 @@ METHODS = {
     },
     "airl": {"env": "Humanoid", "algo": "airl"},
     "bc": {"env": "Humanoid", "algo": "bc"},
+    # From states alone, so with the inverse model, which learns beside the actor in a thread.
+    "dac": {"env": Slider, "expert": SLIDER_STATES, "algo": "dac", "threads": 2},
     "amp": {"env": "HumanoidDirection", "algo": "amp"},
     "iccgan": {"env": "CharacterHeading", "algo": "iccgan", "disc_gru": 8, "rehearse": 8},
 }
@@ -44,11 +47,14 @@ def update_on(algo, policy_rows, expert_rows):
 
 
 def main(folder):
+    dac.WARMUP_STEPS = 64
+    dac.WARMUP_UPDATES = 5
     saved = {}
     for name, options in METHODS.items():
         trainer = magail.Trainer(**TINY | options)
         trainer.train(192)
         saved[name] = weights(trainer.algo)
+        saved[name]["total_steps"] = torch.tensor(trainer.total_steps)
     algo = magail.Trainer("Humanoid", **WHOLE_BATCH).algo
     algo.collect()
     saved["buffer"] = {

@@ -12,6 +12,7 @@ from ranked import METHODS, WHOLE_BATCH, update_on, weights
 from support import ROOT, TINY_FLAGS, finish, log_of, random_episodes, same_weights, start
 
 import magail
+from magail.diagnosis.check_data import EXPLORED
 from magail.training.parallel import check_agreement
 
 TRAIN = [ROOT / "train.py", "--env", "Hopper", "--algo", "ppo", *TINY_FLAGS]
@@ -49,6 +50,8 @@ def test_ranks_stay_identical_and_update_as_one_process_on_the_joined_batch():
             name
         )
     assert first["magail"]["steps"] == 192 and first["buffer"]["state"].shape == (16, 2, 45)
+    assert first["dac"]["inverse.normalizer.count"] > 0  # so it is past its random steps
+    assert first["dac"]["total_steps"] == 192 + 2 * EXPLORED  # each rank checks the data
     assert not torch.equal(first["buffer"]["state"], second["buffer"]["state"])
 
     algo = magail.Trainer("Humanoid", **WHOLE_BATCH).algo
