@@ -33,6 +33,7 @@ def from_arrays(arrays: Arrays, name: str, format: str = "arrays") -> Demonstrat
         format: The name of the file's format.
     """
     columns = _columns(arrays, name)
+    _flag_final_states(columns)
     notes = _note_on_missing_actions(arrays, columns, name)
     state = columns["state"]
     ends = _marked_ends(columns)
@@ -169,6 +170,21 @@ def _pair_with_last_state(columns: Columns) -> None:
     if "next_state" not in columns and other_lengths == {len(state) - 1}:
         columns["state"] = state[:-1]
         columns["next_state"] = state[1:]
+
+
+def _flag_final_states(columns: Columns) -> None:
+    """Where an episode's last step is flagged and its final state follows, flag that row instead.
+
+    The final state would otherwise count as an episode of its own.
+    """
+    if "episode" not in columns or "next_state" in columns:
+        return
+    is_last = np.append(np.diff(columns["episode"]) != 0, True)
+    is_last_step = np.roll(is_last, -1) & ~is_last
+    for role in columns.keys() & {"done", "timeout"}:
+        flagged = columns[role] > 0
+        early = flagged & is_last_step
+        columns[role] = (flagged & ~early) | np.roll(early, 1)
 
 
 def _note_on_missing_actions(arrays: Arrays, columns: Columns, name: str) -> list[str]:

@@ -277,3 +277,16 @@ def test_rows_are_counted_before_any_is_parsed():
         read_table(Path("t.csv"), most_rows=2)
     with pytest.raises(InputError, match="4 values on line 8"):
         read_table(Path("t.csv"), most_rows=3)
+
+
+@pytest.mark.parametrize("flags", [("0", "0", "1"), ("0", "1", ""), ("0", "1", "1")])
+def test_done_may_stand_on_the_last_step_or_on_the_final_state(flags):
+    rows = ["episode,x,reward,done"]
+    for episode, start in enumerate((0, 10)):
+        for step, reward in enumerate(("1", "2", "")):
+            rows.append(f"{episode},{start + step},{reward},{flags[step]}")
+    Path("trips.csv").write_text("\n".join(rows))
+    demos = read_demonstrations("trips.csv")
+    assert demos.next_state[:, 0].tolist() == [1, 2, 11, 12]
+    assert demos.terminated.tolist() == [False, True, False, True]
+    assert demos.returns == (3, 3)
