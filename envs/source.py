@@ -17,6 +17,7 @@ from magail.base.cores import usable_cores
 from magail.base.errors import InputError, first_line, suggest
 from magail.base.plugins import import_module, qualified_name
 
+from .body.file import STRICT_REVISION
 from .body.kinematics import has_free_root
 from .body.rig import Rig
 from .body.robot import Robot
@@ -191,7 +192,8 @@ class EnvSource:
         if self.own_body:
             return self.own_body.rig
         if self.body and has_free_root(self.model):
-            return Rig(self.model, self.name)
+            # No model stores a stock env's body, so it keeps the rules that they learned with.
+            return Rig(self.model, self.name, revision=STRICT_REVISION)
         return None
 
     @functools.cached_property

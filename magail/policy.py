@@ -14,7 +14,7 @@ from magail.base import storage
 from magail.base.errors import InputError
 from magail.base.text import Keyed
 from magail.config.methods import method_of
-from magail.envs.body.file import stored_body
+from magail.envs.body.file import read_body, revision_of, stored_body
 from magail.envs.gym.masks import MASK, legal_actions, stack_masks
 from magail.envs.gym.spaces import env_action, flatten
 from magail.envs.protocol import EnvSpec
@@ -275,6 +275,8 @@ class Model:
         given = dict(kwargs or {})
         if body:
             given["body"] = body
+        if isinstance(given.get("body"), str | Path) and self.spec.id in (*GOALS, ROBOT):
+            given["body"] = read_body(given["body"], revision_of(self.saved))
         return source_of(env, self._stored_kwargs(env_name(env), own_body=not body) | given)
 
     def _stored_kwargs(self, name: str, own_body: bool) -> Keyed:

@@ -84,7 +84,7 @@ def with_followers(clip: Clip, rig: Rig) -> Clip:
         raise InputError(
             f"{clip.name} is for another robot: this {clip.format} clip has "
             f"{clip.qpos.shape[1] - 7} joint angles a frame, but {rig.name} has {model.nq - 7}. "
-            "Pass its own robot as --body, or name that one's MJCF as `skeleton` in a --mapping "
+            "Pass its own robot as --body, or name that one's file as `skeleton` in a --mapping "
             "file to retarget it."
         )
     qpos = np.tile(model.qpos0, (clip.frames, 1))

@@ -72,6 +72,6 @@ def mismatch(clip: str, body: str, missing: Sequence[str], unknown: Sequence[str
     if unknown:
         message += f" It has {listed(unknown)}, which {body} lacks.{suggest(unknown[0], missing)}"
     return InputError(
-        f"{message} Rename or add them, or pass the clip's own robot as --body. Without any "
-        "names, the joints are taken in the robot's order."
+        f"{message} Rename or add them, or name the clip's own robot as `skeleton` in a --mapping "
+        "file to retarget it. Without any names, the joints are taken in the robot's order."
     )

@@ -72,10 +72,39 @@ def lowest_points(qpos: np.ndarray, rig: Rig) -> np.ndarray:
     return torch.cat([rig.lowest(part) for part in torch.from_numpy(qpos).split(CHUNK)]).numpy()
 
 
+def in_root_frame(clip: Clip, rig: Rig) -> Clip:
+    """A fitted clip for a body whose root's frame was moved from where its file has it.
+
+    A clip places the file's frame. If that was raised, it may also place the new one, and its
+    height tells which.
+    """
+    frame = rig.root_frame
+    if frame is None:
+        return clip
+    qpos = frame.convert(clip.qpos)
+    if not frame.position.any():
+        return dataclasses.replace(clip, qpos=qpos, qvel=None).fitted(rig)
+    as_converted, as_given = (abs(np.median(lowest_points(one, rig))) for one in (qpos, clip.qpos))
+    if as_given <= as_converted:
+        return clip
+    note = "took its root to be the frame on the floor, and raised it."
+    return clip.noted(note, qpos=qpos, qvel=None).fitted(rig)
+
+
+def in_file_frame(clip: Clip, rig: Rig) -> Clip:
+    """The reverse of `in_root_frame`: a clip that plays on the body's own file."""
+    if rig.root_frame is None:
+        return clip
+    qpos = rig.root_frame.inverse().convert(clip.qpos)
+    return dataclasses.replace(clip, qpos=qpos, qvel=None).fitted(rig)
+
+
 def within_limits(clip: Clip, robot: Robot) -> Clip:
     """A fitted clip that the robot can do: on the floor, within its joints' ranges and speeds."""
     cut = _within_ranges(clip, robot)
-    _check_speeds(clip, robot)
+    # Another's motion may well be too fast, which `check_robot` notes. The robot's own is misread.
+    if not clip.error:
+        _check_speeds(clip, robot)
     result = _on_the_floor(cut, robot)
     if np.array_equal(result.qpos, clip.qpos):
         return result
@@ -107,11 +136,12 @@ def _check_speeds(clip: Clip, robot: Robot) -> None:
     speeds = np.abs(np.asarray(clip.qvel)[:, robot.speeds])
     if (speeds > SPEED_MARGIN * robot.speed).any():
         frame, index = np.unravel_index((speeds / robot.speed).argmax(), speeds.shape)
+        fitting = np.floor(100 * robot.speed[index] / speeds[frame, index]) / 100
         raise InputError(
             f"{clip.name} is too fast for {robot.name}: {robot.joint_names[index]} turns at "
             f"{speeds[frame, index]:.0f} rad/s in frame {frame}, and its limit is "
-            f"{robot.speed[index]:.0f}. Check --clip-fps, slow it with --playback-speed, or raise "
-            "`speed` in a body config."
+            f"{robot.speed[index]:.0f}. Check --clip-fps, play it at {fitting:.2g} times this "
+            "speed with --playback-speed, or raise `speed` in a body config."
         )
 
 

@@ -1,5 +1,6 @@
 """Inverse kinematics with mink: joint angles, within their limits, that reach the targets."""
 
+import copy
 from dataclasses import dataclass
 
 import mink
@@ -8,11 +9,13 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 from scipy.spatial.transform import Rotation
 
-from magail.envs.body.kinematics import Point, limited_joints
+from magail.envs.body.file import STRUCTURE_REVISION
+from magail.envs.body.kinematics import SLIDE, Point, limited_joints
 from magail.envs.body.rig import Rig
 from magail.envs.features.layout import QPOS_QUAT
 
-from .paths import LIMB_ROLES, Paths, across, direction, rate, stacked, trunk
+from . import quadrupeds
+from .paths import Paths, across, direction, leg_length, limbs_in, rate, trunk
 from .targets import Targets, rest_landmarks
 
 COSTS = {
@@ -29,6 +32,12 @@ OVERLAP_COST = 2.0
 # In metres a radian. The posture settles what the targets leave open, such as a limb's twist.
 POSTURE_COST = 0.03
 DAMPING = 0.003
+USUAL_LEG = 0.8  # metres, for which those two are. A robot's are in proportion to its leg.
+ELBOW_SHARE = 0.25  # of the posture's cost, which would otherwise straighten the arm
+EQUALITY_COST = 10.0
+QUADRUPED_COSTS = (3.0, 0.0, 4.0)  # of a hip, a knee and a foot
+HELD = 1e-6  # radians of room for a joint that is to stay as it stands
+LEAST_BENT = 0.05  # radians that a robot's knee stays on its own side of straight
 FIRST_DAMPING = 0.3  # small steps at first, as the guess is far off
 SETTLING_STEPS = 60  # in the first frame
 STEPS = 6  # in each later one
@@ -116,7 +125,10 @@ def _limb(rig: Rig, paths: Paths, roles: tuple[str, ...], fps: float) -> Limb:
     swing = rate(upper, fps) + rate(lower, fps) + twist
     trunk_speed = rate(trunk(paths), fps) + rate(across(paths), fps)
 
-    in_limb = np.isin(rig.model.dof_bodyid, rig.below(rig.landmarks[top].body))
+    first = rig.landmarks[top].body
+    if rig.stance is not None and rig.anatomy:  # a robot's hip is seldom its leg's first link
+        first = next((limb.links[0] for limb in rig.anatomy.limbs if first in limb.links), first)
+    in_limb = np.isin(rig.model.dof_bodyid, rig.below(first))
     in_lower = np.isin(rig.model.dof_bodyid, rig.below(rig.landmarks[middle].body))
     return Limb(
         dofs=np.flatnonzero(in_limb),
@@ -136,7 +148,7 @@ class SpeedLimit(mink.Limit):
     def __init__(self, rig: Rig, paths: Paths, fps: float) -> None:
         self.model = rig.model
         self.fps = fps
-        self.limbs = [_limb(rig, paths, roles, fps) for roles in LIMB_ROLES]
+        self.limbs = [_limb(rig, paths, roles, fps) for roles in limbs_in(paths)]
         self.last_qpos: np.ndarray | None = None  # of the frame before
         self.max_speed = np.full(self.model.nv, np.inf)
 
@@ -164,59 +176,154 @@ class SpeedLimit(mink.Limit):
         return mink.Constraint(np.vstack([rows, -rows]), room.clip(min=0))
 
 
-def solve(rig: Rig, targets: Targets, frames: int, fps: float = 60.0) -> np.ndarray:
-    """`qpos` [frames, nq] for the targets' first frames, each starting from the one before."""
-    model = rig.model
-    roles = list(targets.paths)
-    positions = stacked(targets.paths)
-    weights = np.tile([COSTS[role.split("_")[1]] for role in roles], (len(positions), 1))
-    for role, standing in targets.standing.items():
-        weights[standing, roles.index(role)] = PLANTED_COST
+class Solver:
+    """Moves a body, frame after frame, so that its `points` follow their targets.
 
-    configuration = mink.Configuration(model, _first_guess(rig, targets.paths))
-    reach = ReachTask([rig.landmarks[role] for role in roles])
-    posture = mink.PostureTask(model, POSTURE_COST)
-    posture.set_target(model.qpos0)
-    tasks = [reach, posture]
-    speed_limit = SpeedLimit(rig, targets.paths, fps)
-    limits = [mink.ConfigurationLimit(model), speed_limit]
+    Args:
+        qpos: The first guess.
+        leg: The length of its legs, in metres.
+        limits: Besides the joints' ranges.
+    """
 
-    def follow(frame: int, steps: int, damping: float = DAMPING) -> np.ndarray:
-        reach.targets = positions[frame]
-        reach.weights = weights[frame]
+    def __init__(
+        self, rig: Rig, points: list[Point], qpos: np.ndarray, leg: float, limits: list[mink.Limit]
+    ) -> None:
+        model = rig.model
+        self._size = 1.0
+        self._held: list[int] = []  # columns of `qpos`
+        self._rest = model.qpos0
+        if rig.stance is not None:
+            self._size = leg / USUAL_LEG
+            self._rest = rig.stance
+            held = _unguided_joints(rig, points)
+            self._held = model.jnt_qposadr[held].tolist()
+            model = _with_narrower_ranges(rig, held)
+        _, columns, low, high = limited_joints(model)
+        margin = 0.1 * (high - low) if rig.stance is None else 0
+        qpos[columns] = qpos[columns].clip(low + margin, high - margin)
+        self.configuration = mink.Configuration(model, qpos)
+
+        self._reach = ReachTask(points)
+        costs = np.full(model.nv, POSTURE_COST * self._size)
+        if rig.revision >= STRUCTURE_REVISION and rig.anatomy:
+            elbows = [arm.knee.joint for arm in rig.anatomy.arms if arm.knee]
+            costs[model.jnt_dofadr[elbows]] *= ELBOW_SHARE
+        posture = mink.PostureTask(model, costs)
+        posture.set_target(self._rest)
+        self._tasks: list[mink.Task] = [self._reach, posture]
+        if rig.stance is not None and model.eq_active0.any():
+            active = np.flatnonzero(model.eq_active0).tolist()
+            self._tasks.append(mink.EqualityConstraintTask(model, EQUALITY_COST, active))
+        self._limits = [mink.ConfigurationLimit(model), *limits]
+
+    def settle(self, targets: np.ndarray, weights: np.ndarray) -> None:
+        """Come from the first guess to the first frame."""
+        self.follow(targets, weights, SETTLING_STEPS // 3, FIRST_DAMPING)
+        self.follow(targets, weights, SETTLING_STEPS)
+
+    def follow(
+        self, targets: np.ndarray, weights: np.ndarray, steps: int = STEPS, damping: float = DAMPING
+    ) -> np.ndarray:
+        """`qpos` for `targets` [points, 3], which count by their `weights` [points]."""
+        configuration = self.configuration
+        self._reach.targets = targets
+        self._reach.weights = weights
+        damping *= self._size**2
         for _ in range(steps):
-            reach.prepare(configuration)
-            change = mink.solve_ik(configuration, tasks, 1.0, "daqp", damping, limits=limits)
+            self._reach.prepare(configuration)
+            change = mink.solve_ik(
+                configuration, self._tasks, 1.0, "daqp", damping, limits=self._limits
+            )
             configuration.integrate_inplace(change, 1.0)
             if np.abs(change).max() < TOLERANCE:
                 break
-        return configuration.q
+        qpos = configuration.q
+        qpos[self._held] = self._rest[self._held]
+        return qpos
 
-    follow(0, SETTLING_STEPS // 3, FIRST_DAMPING)
-    follow(0, SETTLING_STEPS)
+
+def _unguided_joints(rig: Rig, points: list[Point]) -> list[int]:
+    """Those of a robot that no target guides, such as a neck's. An overlap must not move them."""
+    assert rig.anatomy is not None
+    model = rig.model
+    guided = {point.body for point in points}
+    joints = []
+    for limb in rig.anatomy.limbs:
+        joints += limb.toes
+        if guided.isdisjoint(limb.links):
+            joints += limb.joints
+        elif any(limb is arm for arm in rig.anatomy.arms) and limb.ankle is not None:
+            joints += [joint for joint in limb.joints if joint >= limb.ankle]
+    if not rig.anatomy.arms and len(rig.anatomy.legs) == 2:
+        joints += rig.anatomy.waist
+    return [joint for joint in joints + rig.anatomy.fingers if model.jnt_type[joint] >= SLIDE]
+
+
+def _with_narrower_ranges(rig: Rig, held: list[int]) -> mujoco.MjModel:
+    """A robot's model in which the `held` joints stay, and no knee bends the wrong way."""
+    assert rig.anatomy is not None
+    model = copy.copy(rig.model)
+    standing = rig.rest[model.jnt_qposadr]
+    ranges = np.where(
+        model.jnt_limited[:, None], model.jnt_range, standing[:, None] + (-np.pi, np.pi)
+    )
+    for leg in rig.anatomy.legs:
+        if leg.knee and leg.knee.sign:
+            ends = leg.knee.straight + leg.knee.sign * np.array([LEAST_BENT, np.pi])
+            ranges[leg.knee.joint] = np.sort(ends).clip(*ranges[leg.knee.joint])
+    ranges[held] = standing[held, None] + (-HELD, HELD)
+    own = np.isin(model.jnt_bodyid, rig.bodies[1:])
+    model.jnt_range[own] = ranges[own]
+    model.jnt_limited[own] = True
+    return model
+
+
+def solve(rig: Rig, targets: Targets, frames: int, fps: float = 60.0) -> np.ndarray:
+    """`qpos` [frames, nq] for a biped's first frames, each starting from the one before."""
+    roles = list(targets.paths)
+    points = [rig.landmarks[role] for role in roles] + [guide.point for guide in targets.guides]
+    positions = np.stack([*targets.paths.values(), *(one.path for one in targets.guides)], axis=1)
+    costs = [COSTS[role.split("_")[1]] for role in roles] + [one.cost for one in targets.guides]
+    weights = np.tile(costs, (len(positions), 1))
+    for role, standing in targets.standing.items():
+        weights[standing, roles.index(role)] = PLANTED_COST
+
+    rest = rest_landmarks(rig)
+    corners = [role for role in roles if role.endswith(("hip", "shoulder"))]
+    at_rest, wanted = (
+        np.stack([one[role][0] for role in corners]) for one in (rest, targets.paths)
+    )
+    speed_limit = SpeedLimit(rig, targets.paths, fps)
+    solver = Solver(rig, points, _laid_over(rig, at_rest, wanted), leg_length(rest), [speed_limit])
+    solver.settle(positions[0], weights[0])
     poses = []
     for frame in range(frames):
-        speed_limit.begin(configuration, frame)
-        poses.append(follow(frame, STEPS))
+        speed_limit.begin(solver.configuration, frame)
+        poses.append(solver.follow(positions[frame], weights[frame]))
     return np.stack(poses)
 
 
-def _first_guess(rig: Rig, paths: Paths) -> np.ndarray:
-    """The default pose, slightly bent, with its trunk laid over the first frame's."""
-    rest = rest_landmarks(rig)
-    corners = [role for role in paths if role.endswith(("hip", "shoulder"))]
-    at_rest = np.stack([rest[role][0] for role in corners])
-    wanted = np.stack([paths[role][0] for role in corners])
+def solve_quadruped(rig: Rig, targets: quadrupeds.Paths) -> np.ndarray:
+    """`qpos` [frames, nq] that follows the hips and the feet. The knees bend their own way."""
+    rest = quadrupeds.paths_of(rig, rig.rest[None])
+    guess = _laid_over(rig, rest.hips[0], targets.hips[0])
+    solver = Solver(rig, quadrupeds.landmarks(rig), guess, rest.leg_length, [])
+    weights = np.tile(QUADRUPED_COSTS, quadrupeds.LEGS)
+    positions = targets.stacked()
+    solver.settle(positions[0], weights)
+    return np.stack([solver.follow(frame, weights) for frame in positions])
+
+
+def _laid_over(rig: Rig, at_rest: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The resting `qpos`, turned so that its trunk's corners [points, 3] lie as `wanted`."""
     centre = wanted.mean(axis=0)
     rotation = Rotation.align_vectors(wanted - centre, at_rest - at_rest.mean(axis=0))[0]
-
-    qpos = rig.upright.copy()
+    qpos = rig.rest.copy()
     qpos[:3] = centre
+    if rig.stance is not None:
+        qpos[:3] += rotation.apply(rig.stance[:3] - at_rest.mean(axis=0))
     upright = Rotation.from_quat(qpos[QPOS_QUAT], scalar_first=True)
     qpos[QPOS_QUAT] = (rotation * upright).as_quat(canonical=True, scalar_first=True)
-    _, columns, low, high = limited_joints(rig.model)
-    margin = 0.1 * (high - low)
-    qpos[columns] = qpos[columns].clip(low + margin, high - margin)
     return qpos
 
 

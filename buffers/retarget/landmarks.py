@@ -8,12 +8,12 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError
-from magail.envs.body.roles import SIDES, recognise, require_all
+from magail.envs.body.roles import ROLES, SIDES, recognise, require_all
 
 from ..formats.mapping import JointMapping
 from ..motion.skeleton import Motion
 from .guesses import AXES, first_real_frame, up_axis
-from .paths import BONES, Paths, leftwards, leg_length, length
+from .paths import Paths, bones_in, leftwards, leg_length, length
 
 RATE = 60.0  # frames a second. Every clip is retargeted at about this rate, whatever its own.
 SMOOTHING = 0.015  # seconds: takes out marker noise, and keeps a punch
@@ -43,7 +43,9 @@ def landmarks_of(motion: Motion, mapping: JointMapping) -> Landmarks:
     to_z_up = Rotation.align_vectors([0, 0, 1], AXES[up])[0]
     positions = motion.positions @ to_z_up.as_matrix().T
 
-    first = 0 if motion.loop else first_real_frame(_paths(positions, roles), motion.times)
+    first = 0
+    if not motion.loop and "left_wrist" in roles:
+        first = first_real_frame(_paths(positions, roles), motion.times)
     if first:
         notes.append(f"dropped {first} opening frames, which hold or leave a T-pose.")
     positions = positions[first:]
@@ -52,8 +54,8 @@ def landmarks_of(motion: Motion, mapping: JointMapping) -> Landmarks:
     steps = max(round(times[-1] * RATE), 1)
     fps = steps / float(times[-1])
     if motion.loop:
-        cycle_yaw = _cycle_yaw(_paths(positions, roles))
-        positions, times = _three_cycles(positions, times, cycle_yaw)
+        cycle_yaw = yaw_of_cycle(leftwards(_paths(positions, roles)))
+        positions, times = three_cycles(positions, times, cycle_yaw)
         positions = _resample(positions, times, 3 * steps)
         clip_frames = slice(steps, 2 * steps + 1)
     else:
@@ -67,14 +69,14 @@ def _paths(positions: np.ndarray, roles: dict[str, int]) -> Paths:
     return {role: positions[:, joint] for role, joint in roles.items()}
 
 
-def _cycle_yaw(paths: Paths) -> float:
-    """The radians by which a cycle rotates the body about z."""
-    first, last = leftwards(paths)[[0, -1], :2] @ (1, 1j)
+def yaw_of_cycle(left: np.ndarray) -> float:
+    """The radians by which a cycle rotates a body about z, given a vector [frames, 3] across it."""
+    first, last = left[[0, -1], :2] @ (1, 1j)
     angle = float(np.angle(last * first.conjugate()))
     return angle if abs(angle) > LEAST_YAW else 0.0
 
 
-def _three_cycles(
+def three_cycles(
     positions: np.ndarray, times: np.ndarray, cycle_yaw: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Close a cycle's seam and repeat it, so that the middle one has a past and a future."""
@@ -98,10 +100,11 @@ def roles_of(motion: Motion, mapping: JointMapping) -> dict[str, int]:
             parent = roles.get(f"{side}_{above}")
             if parent is not None and parent in motion.parents:
                 roles.setdefault(f"{side}_{end}", motion.parents.index(parent))
-    names = [name for name in motion.joints if not name.endswith(" tip")]
-    require_all(roles, names, motion.name, "joints")
+    if not set(motion.joints) <= set(ROLES):  # those of another body, which may lack arms
+        names = [name for name in motion.joints if not name.endswith(" tip")]
+        require_all(roles, names, motion.name)
     paths = _paths(motion.positions, roles)
-    for start, end in [*BONES, ("left_shoulder", "right_shoulder")]:
+    for start, end in [*bones_in(paths), ("left_shoulder", "right_shoulder")]:
         if not length(paths, start, end) > 1e-3 * leg_length(paths):
             raise InputError(
                 f"{motion.name} has its {start} and {end} in one place "

@@ -9,21 +9,54 @@ import numpy as np
 import torch
 
 from magail.envs.body.rig import Rig
-from magail.envs.body.roles import LEG, LIMBS, SIDES
+from magail.envs.body.roles import ARM, LEG, LIMBS, SIDES
 
 from ..motion.skeleton import unit
 
-Paths = dict[str, np.ndarray]  # by role, each [frames, 3]
+STANCE_SPEED = 0.45  # leg lengths a second: a foot that stands is slower
+HIPS_WEIGHT = 0.3  # against the sine of a knee's angle
 
-# The three roles of each leg and arm, from the trunk outwards, and the two at each bone's ends.
+Paths = dict[str, np.ndarray]  # by role, each [frames, 3]
+Stances = dict[str, np.ndarray]  # by role, the frames in which a foot's or hand's point is planted
+
+# The three roles of each leg and arm, from the trunk outwards.
 LIMB_ROLES = [tuple(f"{side}_{joint}" for joint in limb) for side in SIDES for limb in LIMBS]
-BONES = [bone for limb in LIMB_ROLES for bone in pairwise(limb)]
 
 
 def body_paths(rig: Rig, qpos: np.ndarray) -> Paths:
     """The paths of a body's landmarks, for `qpos` [frames, nq]."""
     positions = rig.pose(torch.from_numpy(qpos)).locate(list(rig.landmarks.values())).numpy()
     return dict(zip(rig.landmarks, positions.swapaxes(0, 1), strict=True))
+
+
+def plumb_paths(rig: Rig, qpos: np.ndarray) -> Paths:
+    """`body_paths`, with a robot's arms moved to where its shoulders stand above its hips.
+
+    Then the line between those tells how its torso leans, as a person's does.
+    """
+    paths = body_paths(rig, qpos)
+    if rig.stance is None or rig.anatomy is None or not rig.anatomy.arms:
+        return paths
+    rest = body_paths(rig, rig.stance[None])
+    ahead = (middle(rest, "shoulder") - middle(rest, "hip"))[0, 0]
+    shift = ahead * fixed_direction(rig, qpos, rig.anatomy.torso, 0)
+    return {role: path - shift if role.endswith(ARM) else path for role, path in paths.items()}
+
+
+def fixed_direction(rig: Rig, qpos: np.ndarray, link: int, axis: int) -> np.ndarray:
+    """The direction [frames, 3] of a link that is along the world's `axis` when the body rests."""
+    rotations = rig.pose(torch.from_numpy(np.vstack([rig.rest, qpos]))).rotation[link].numpy()
+    return rotations[1:] @ rotations[0, axis]
+
+
+def limbs_in(*paths: Paths) -> list[tuple[str, ...]]:
+    """Those of `LIMB_ROLES` that all of the `paths` have, as a body may lack arms."""
+    return [limb for limb in LIMB_ROLES if all(limb[-1] in one for one in paths)]
+
+
+def bones_in(paths: Paths) -> list[tuple[str, str]]:
+    """The roles at both ends of each bone of the limbs."""
+    return [bone for limb in limbs_in(paths) for bone in pairwise(limb)]
 
 
 def stacked(paths: Paths) -> np.ndarray:
@@ -71,6 +104,17 @@ def leftwards(paths: Paths) -> np.ndarray:
 def across(paths: Paths) -> np.ndarray:
     """`leftwards`, as a unit vector."""
     return unit(leftwards(paths))
+
+
+def leg_normal(paths: Paths, side: str) -> np.ndarray:
+    """A vector [frames, 3] to the left of a leg, as long as the sine of its knee's angle."""
+    hip, knee, ankle = (f"{side}_{joint}" for joint in LEG)
+    return np.cross(direction(paths, hip, knee), direction(paths, knee, ankle))
+
+
+def knee_axis(paths: Paths, side: str) -> np.ndarray:
+    """`leg_normal` as a unit vector. That of a straight leg goes by the hips."""
+    return unit(leg_normal(paths, side) + HIPS_WEIGHT * across(paths))
 
 
 def rate(path: np.ndarray, fps: float) -> np.ndarray:

@@ -13,23 +13,21 @@ import torch
 
 from magail.base.errors import InputError
 from magail.envs.body.kinematics import limited_joints
-from magail.envs.body.mjcf import load_mjcf
 from magail.envs.body.rig import Rig
-from magail.envs.body.roles import PARENTS
 
 from ..formats.mapping import JointMapping
 from ..formats.pickles import Npz
 from ..motion.clip import Clip, read_saved_clip
-from ..motion.jumps import without_jumps
-from ..motion.ordering import in_body_order
-from ..motion.robot import RobotClip, lift, lowest_points
+from ..motion.robot import lift, lowest_points
 from ..motion.skeleton import Motion
-from .landmarks import landmarks_of
-from .paths import body_paths, stacked
+from . import quadrupeds
+from .landmarks import landmarks_of, yaw_of_cycle
+from .paths import stacked
+from .sources import as_source
 from .targets import targets_for
-from .verify import verify
+from .verify import differences, verify
 
-REVISION = 4  # of the method: raise it with any change to its results, to retire cached clips
+REVISION = 5  # of the method: raise it with any change to its results, to retire cached clips
 
 
 @dataclass(frozen=True)
@@ -41,50 +39,14 @@ class Retargeted:
     differences: dict[str, float] = dataclasses.field(default_factory=dict)  # from the source
 
 
-def on_body(clip: Clip, rig: Rig) -> Clip:
-    """A clip in the body's own coordinates, checked. Its notes are those of this step alone."""
-    clip = dataclasses.replace(clip, notes=())
-    if isinstance(clip, RobotClip):
-        clip = in_body_order(clip, rig)
-    fitted = clip.fitted(rig)
-    repaired = without_jumps(fitted, rig)
-    if repaired is fitted or clip.qvel is not None:
-        return repaired
-    return dataclasses.replace(repaired, qvel=None).fitted(rig)
-
-
-def as_source(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Motion | Clip:
-    """A state clip for the body that the mapping names becomes motion of that body's landmarks."""
-    skeleton = mapping.skeleton
-    if isinstance(found, Motion) or skeleton is None or skeleton.suffix.lower() != ".xml":
-        return found
-    source_rig = Rig(load_mjcf(skeleton), str(skeleton), mapping.joints)
-    if found.qpos.shape[1] == rig.model.nq != source_rig.model.nq:
-        return found
-    roles = tuple(source_rig.landmarks)
-    clip = on_body(found, source_rig)
-    return Motion(
-        name=clip.name,
-        format=clip.format,
-        joints=roles,
-        parents=tuple(_parent_of(role, roles) for role in roles),
-        positions=stacked(body_paths(source_rig, clip.qpos)),
-        times=np.arange(clip.frames) / clip.fps,
-        up="z",
-        loop=clip.loop,
-    )
-
-
-def _parent_of(role: str, roles: tuple[str, ...]) -> int:
-    """The index of the role that is next towards the trunk, or -1."""
-    side, joint = role.split("_")
-    if joint not in PARENTS:
-        return -1
-    return roles.index(f"{side}_{PARENTS[joint]}")
-
-
 def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
-    """Put a captured motion onto a body. The clip starts above the origin."""
+    """Put a motion onto a body with as many legs. The clip starts above the origin."""
+    if motion.joints == quadrupeds.JOINTS:
+        return _onto_quadruped(motion, rig)
+    return _onto_biped(motion, rig, mapping)
+
+
+def _onto_biped(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
     from . import ik  # mink takes a while to import
 
     source = landmarks_of(motion, mapping)
@@ -93,9 +55,7 @@ def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
     qpos = ik.solve(rig, targets, frames.stop, source.fps)[frames]
     if motion.loop:
         ik.close_loop(rig.model, qpos, source.cycle_yaw)
-    _, columns, low, high = limited_joints(rig.model)
-    qpos[:, columns] = qpos[:, columns].clip(low, high)
-    qpos[:, 2] += lift(-lowest_points(qpos, rig), motion.loop)
+    _within_ranges_and_above_floor(qpos, rig, motion.loop)
 
     points = [rig.landmarks[role] for role in targets.paths]
     reached = rig.pose(torch.from_numpy(qpos)).locate(points).numpy()
@@ -108,9 +68,37 @@ def retarget(motion: Motion, rig: Rig, mapping: JointMapping) -> Retargeted:
         return (positions[frames] - (0, 0, targets.floor)) * targets.scale - start
 
     source_paths = {role: as_in_clip(path) for role, path in source.paths.items()}
-    differences, notes = verify(source_paths, clip, rig)
+    worst, notes = verify(differences(source_paths, clip, rig), clip, rig)
     clip = dataclasses.replace(clip, notes=(*source.notes, *rig.notes, *notes))
-    return Retargeted(clip, as_in_clip(source.skeleton), differences)
+    return Retargeted(clip, as_in_clip(source.skeleton), worst)
+
+
+def _onto_quadruped(motion: Motion, rig: Rig) -> Retargeted:
+    from . import ik
+
+    source = quadrupeds.scaled_source(motion, rig)
+    targets = quadrupeds.targets_for(source, rig)
+    qpos = ik.solve_quadruped(rig, targets)
+    if motion.loop:
+        ik.close_loop(rig.model, qpos, yaw_of_cycle(source.trunk[..., 1]))
+    _within_ranges_and_above_floor(qpos, rig, motion.loop)
+
+    result = quadrupeds.paths_of(rig, qpos)
+    gaps = [result.hips - targets.hips, result.feet - targets.feet]
+    error = float(np.linalg.norm(gaps, axis=-1).mean())
+    start = np.append(qpos[0, :2], 0)
+    qpos[:, :3] -= start
+    clip = Clip(motion.name, qpos, None, motion.fps, motion.loop, motion.format, error).fitted(rig)
+    worst, notes = verify(quadrupeds.differences(source, result), clip, rig)
+    clip = dataclasses.replace(clip, notes=(*rig.notes, *notes))
+    return Retargeted(clip, source.stacked() - start, worst)
+
+
+def _within_ranges_and_above_floor(qpos: np.ndarray, rig: Rig, loop: bool) -> None:
+    """Changes `qpos` [frames, nq] in place."""
+    _, columns, low, high = limited_joints(rig.model)
+    qpos[:, columns] = qpos[:, columns].clip(low, high)
+    qpos[:, 2] += lift(-lowest_points(qpos, rig), loop)
 
 
 def cache_folder() -> Path:
@@ -122,7 +110,7 @@ def clip_for(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Clip:
     """The body's clip of whatever a motion file held. Retargeting is cached by content."""
     motion = as_source(found, rig, mapping)
     if isinstance(motion, Clip):
-        return on_body(motion, rig)
+        return motion
     settings = (REVISION, rig.fingerprint, motion.joints, motion.loop, motion.up)
     described = repr((*settings, mapping.joints, mapping.up)).encode()
     key = hashlib.sha256(described + motion.positions.tobytes() + motion.times.tobytes())
@@ -133,4 +121,6 @@ def clip_for(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Clip:
         clip = retarget(motion, rig, mapping).clip
         with contextlib.suppress(OSError):  # without a cache the next run is only slower
             clip.save(path)
-    return clip
+    if motion is found:
+        return clip
+    return dataclasses.replace(clip, notes=(*motion.notes, *clip.notes))

@@ -11,11 +11,22 @@ from magail.envs.body.rig import Rig
 from magail.envs.body.roles import ARM, SIDES
 
 from ..motion.skeleton import unit
-from .paths import Paths, body_paths, direction, leg_length, length, middle, rate
+from . import robots
+from .paths import (
+    STANCE_SPEED,
+    Paths,
+    Stances,
+    across,
+    body_paths,
+    direction,
+    leg_length,
+    length,
+    middle,
+    rate,
+)
 
 # These are in leg lengths, or leg lengths a second.
-STANCE_HEIGHT = 0.07  # a foot stands while it is lower than this,
-STANCE_SPEED = 0.45  # and slower than this
+STANCE_HEIGHT = 0.07  # a foot stands while it is lower than this, and slower than STANCE_SPEED
 HEEL_HEIGHT = 0.02  # a heel that can lift on its toes stands only below this
 HAND_HEIGHT = 0.14  # likewise a hand
 SLIDING_HEIGHT = 0.08  # a hand below this is on the floor at any speed
@@ -29,8 +40,6 @@ STANCE_SECONDS = 0.06  # the shortest stance
 SINKING_SECONDS = 0.06  # over which a body's sinking onto its hands is smoothed
 TIPTOE_SECONDS = 0.04  # likewise its rise on its toes
 
-Stances = dict[str, np.ndarray]  # by role, the frames in which a foot's or hand's point is planted
-
 
 @dataclass(frozen=True)
 class Targets:
@@ -40,11 +49,12 @@ class Targets:
     standing: Stances
     scale: float  # metres on the body for one unit of the source
     floor: float  # the source's, in its units
+    guides: list[robots.Guide]
 
 
 def rest_landmarks(rig: Rig) -> Paths:
     """The body's landmarks [1, 3] in its default pose, standing on the floor."""
-    qpos = torch.tensor(rig.upright)[None]
+    qpos = torch.tensor(rig.rest)[None]
     qpos[:, 2] -= rig.lowest(qpos)
     return body_paths(rig, qpos.numpy())
 
@@ -58,6 +68,9 @@ def targets_for(rig: Rig, source: Paths, fps: float) -> Targets:
     leg = leg_length(rest)
     scale = leg / leg_length(source)
     source = {role: path * scale for role, path in source.items()}
+    is_robot = rig.stance is not None and rig.anatomy is not None and len(rig.anatomy.legs) == 2
+    if is_robot:
+        source = robots.on_level_floor(source, fps)
 
     ankle_height = middle(rest, "ankle")[0, 2]
     floor_by_feet = _floor_level(source, "ankle") - ankle_height
@@ -73,41 +86,62 @@ def targets_for(rig: Rig, source: Paths, fps: float) -> Targets:
         rise = _rise_on_toes(source, ankle_height, fps)
         source = {role: _lowered(path, rise) for role, path in source.items()}
 
-    paths = _trunk_and_arms(source, rest)
+    chest = robots.chest_of(source, rest) if is_robot else _chest(source, rest)
+    paths = _trunk_and_arms(source, rest, chest)
     standing: Stances = {}
-    for side in SIDES:
-        paths |= _leg(side, paths[f"{side}_hip"], source, rest, on_feet)
+    for side, outwards in zip(SIDES, (1, -1), strict=True):
+        hip = paths[f"{side}_hip"]
+        if is_robot:
+            hip = hip + outwards * robots.widening(rig, source, rest) * across(source)
+        paths |= _leg(side, hip, source, rest, on_feet, is_robot)
         standing |= _plant_foot(side, paths, source, rest, fps)
-    standing |= _plant_hands(paths, source, leg, fps)
-    return Targets(paths, standing, scale, floor / scale)
+    if is_robot:
+        feet = robots.set_feet(rig, paths, source, rest, standing, fps)
+        robots.crouch(paths, rest)
+    if "left_wrist" in paths:
+        standing |= _plant_hands(paths, source, leg, fps)
+    guides = []
+    if is_robot:
+        robots.set_knees(rig, paths, source, rest)
+        guides = robots.guides_for(rig, paths, source, rest, feet)
+    return Targets(paths, standing, scale, floor / scale, guides)
 
 
-def _trunk_and_arms(source: Paths, rest: Paths) -> Paths:
+def _chest(source: Paths, rest: Paths) -> np.ndarray:
+    """[frames, 3] between the shoulders, for a spine that bends as the source's does."""
     pelvis = middle(source, "hip")
     spine = middle(source, "shoulder") - pelvis
     # The longest that the source's spine gets is when it is straight, as the body's is at rest.
     straight_length = np.quantile(np.linalg.norm(spine, axis=1), 0.9)
     rest_length = np.linalg.norm(middle(rest, "shoulder") - middle(rest, "hip"))
-    chest = pelvis + spine * rest_length / straight_length
+    return pelvis + spine * rest_length / straight_length
 
+
+def _trunk_and_arms(source: Paths, rest: Paths, chest: np.ndarray) -> Paths:
+    """Without elbows and wrists, unless the source and the body both have arms."""
+    has_arms = "left_wrist" in source and "left_wrist" in rest
     paths = {}
-    for joint, centre in (("hip", pelvis), ("shoulder", chest)):
+    for joint, centre in (("hip", middle(source, "hip")), ("shoulder", chest)):
         left = f"left_{joint}"
         right = f"right_{joint}"
-        if length(source, left, right) > 1e-3:
+        if not has_arms:
+            sideways = across(source)
+        elif length(source, left, right) > 1e-3:
             sideways = direction(source, right, left)
         else:  # some skeletons have both hips in one place
             sideways = direction(source, "right_shoulder", "left_shoulder")
         half = sideways * length(rest, left, right) / 2
         paths[left] = centre + half
         paths[right] = centre - half
-    for side in SIDES:
+    for side in SIDES if has_arms else ():
         for start, end in pairwise(f"{side}_{joint}" for joint in ARM):
             paths[end] = paths[start] + direction(source, start, end) * length(rest, start, end)
     return paths
 
 
-def _leg(side: str, hip: np.ndarray, source: Paths, rest: Paths, on_feet: bool) -> Paths:
+def _leg(
+    side: str, hip: np.ndarray, source: Paths, rest: Paths, on_feet: bool, is_robot: bool
+) -> Paths:
     """The source's knee and ankle, moved along with the `hip`, and a toe if both have one."""
     knee, ankle, toe = (f"{side}_{joint}" for joint in ("knee", "ankle", "toe"))
     shift = hip - source[f"{side}_hip"]
@@ -115,15 +149,19 @@ def _leg(side: str, hip: np.ndarray, source: Paths, rest: Paths, on_feet: bool) 
     if toe in rest and toe in source:
         lift = rest[toe][0, 2] - _floor_level(source, "toe") if on_feet else 0.0
         source_foot = source[toe] + (0, 0, lift) - source[ankle]
-        paths[toe] = paths[ankle] + _resized_foot(source_foot, (rest[toe] - rest[ankle])[0])
+        own = (rest[toe] - rest[ankle])[0]
+        paths[toe] = paths[ankle] + _resized_foot(source_foot, own, is_robot)
     return paths
 
 
-def _resized_foot(foot: np.ndarray, own: np.ndarray) -> np.ndarray:
+def _resized_foot(foot: np.ndarray, own: np.ndarray, is_robot: bool) -> np.ndarray:
     """The vector from ankle to toe [frames, 3], at the length of the body's `own` [3] at rest."""
     span = np.sqrt(max(np.median((foot**2).sum(axis=1)) - own[2] ** 2, 1e-6))
     stretch = np.linalg.norm(own[:2]) / span  # about the toe's height, so a flat foot stays flat
-    return unit((foot - (0, 0, own[2])) * stretch + (0, 0, own[2])) * np.linalg.norm(own)
+    stretches = np.full(3, stretch)
+    if is_robot:  # a long foot rises no higher than the source's, and so tilts less
+        stretches[2] = min(stretch, 1)
+    return unit((foot - (0, 0, own[2])) * stretches + (0, 0, own[2])) * np.linalg.norm(own)
 
 
 def _plant_foot(side: str, paths: Paths, source: Paths, rest: Paths, fps: float) -> Stances:

@@ -15,10 +15,27 @@ from magail.envs.body.rig import Rig
 from magail.envs.body.roles import SIDES
 
 from ..motion.clip import Clip
-from .paths import BONES, LIMB_ROLES, Paths, across, body_paths, direction, leg_length, rate, trunk
+from ..motion.skeleton import unit
+from .paths import (
+    Paths,
+    across,
+    bones_in,
+    direction,
+    fixed_direction,
+    knee_axis,
+    leg_length,
+    leg_normal,
+    limbs_in,
+    middle,
+    plumb_paths,
+    rate,
+    trunk,
+)
 from .targets import SLIDING_HEIGHT
 
 SUSTAINED_SECONDS = 0.25  # a difference counts by its mean over this long
+WALKING_FOLD = 20.0  # degrees between the trunk and the thighs, within which a pelvis stays upright
+CLEAR_BEND = 0.5  # the sine of a knee's angle
 RESTING_HEIGHT = 0.14  # leg lengths: a joint rests on the floor while it is lower than this,
 RESTING_SPEED = 0.45  # and slower than so many a second
 
@@ -38,6 +55,11 @@ BOUNDS = {
     "facing_degrees": Bound("it faces {:.0f} degrees away from the source", 25, 40),
     "limb_degrees": Bound("an arm or a leg points {:.0f} degrees away from the source's", 45, 55),
     "foot_degrees": Bound("a foot points {:.0f} degrees away from the source's", 50, 70),
+    "pelvis_degrees": Bound("its pelvis tilts {:.0f} degrees from the source's trunk", 20, 30),
+    "twist_degrees": Bound("a leg is twisted {:.0f} degrees from the source's", 45, 55),
+    "crossing": Bound(
+        "its legs cross by {:.0%} of their length more than the source's", 0.08, 0.12
+    ),
     "contact_m": Bound("a hand or a foot that rests on the floor is {:.2f} m above it", 0.08),
     "joint_speed": Bound(
         "a joint turns {:.0f} rad/s faster than the source explains", 15, seconds=0
@@ -52,7 +74,8 @@ def _degrees(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def differences(source: Paths, clip: Clip, rig: Rig) -> dict[str, np.ndarray]:
     """Each of `BOUNDS` [frames]. `source` is at the body's scale and times, with its floor at 0."""
     leg = leg_length(source)
-    result = body_paths(rig, clip.qpos)
+    result = plumb_paths(rig, clip.qpos)
+    limbs = limbs_in(source, result)
     heights, links = rig.heights(torch.from_numpy(clip.qpos))
 
     def angle_off(start: str, end: str) -> np.ndarray:
@@ -72,24 +95,59 @@ def differences(source: Paths, clip: Clip, rig: Rig) -> dict[str, np.ndarray]:
     for side in SIDES:
         if f"{side}_toe" in source and f"{side}_toe" in result:
             foot_angles.append(angle_off(f"{side}_ankle", f"{side}_toe"))
-    bones = [*(direction(source, *bone) for bone in BONES), across(source)]
+    bones = [*(direction(source, *bone) for bone in bones_in(source)), across(source)]
     fastest_bone = np.max([rate(bone, clip.fps) for bone in bones], axis=0)
     fastest_joint = np.abs(np.asarray(clip.qvel)[:, 6:]).max(axis=1, initial=0)
     return {
         "trunk_degrees": _degrees(trunk(source), trunk(result)),
         "facing_degrees": _degrees(across(source), across(result)),
-        "limb_degrees": np.max([angle_off(top, end) for top, _, end in LIMB_ROLES], axis=0),
+        "limb_degrees": np.max([angle_off(top, end) for top, _, end in limbs], axis=0),
         "foot_degrees": np.max(foot_angles, axis=0),
-        "contact_m": np.max([height_while_resting(end) for _, _, end in LIMB_ROLES], axis=0),
+        "pelvis_degrees": _pelvis_tilt(source, clip, rig),
+        "twist_degrees": np.max([_twist(source, clip, rig, side) for side in SIDES], axis=0),
+        "crossing": _crossing(source, result) / leg,
+        "contact_m": np.max([height_while_resting(end) for _, _, end in limbs], axis=0),
         "joint_speed": (fastest_joint - 3 * maximum_filter1d(fastest_bone, 9)).clip(min=0),
     }
 
 
-def verify(source: Paths, clip: Clip, rig: Rig) -> tuple[dict[str, float], list[str]]:
+def _pelvis_tilt(source: Paths, clip: Clip, rig: Rig) -> np.ndarray:
+    """Degrees from the source's trunk. Where that folds over its thighs, so may the pelvis."""
+    pelvis = rig.anatomy.pelvis if rig.anatomy else rig.root
+    tilt = _degrees(trunk(source), fixed_direction(rig, clip.qpos, pelvis, 2))
+    folding = _degrees(trunk(source), unit(middle(source, "hip") - middle(source, "knee")))
+    return (tilt - (folding - WALKING_FOLD).clip(min=0)).clip(min=0)
+
+
+def _twist(source: Paths, clip: Clip, rig: Rig, side: str) -> np.ndarray:
+    """Degrees about a leg, between the source's knee's axis and the body's."""
+    leg = direction(source, f"{side}_hip", f"{side}_ankle")
+    own = fixed_direction(rig, clip.qpos, rig.landmarks[f"{side}_knee"].body, 1)
+    twist = _degrees(unit(np.cross(leg, knee_axis(source, side))), unit(np.cross(leg, own)))
+    # A straight leg does not show how it is turned. Its foot does, and has a bound of its own.
+    return twist * (np.linalg.norm(leg_normal(source, side), axis=1) / CLEAR_BEND).clip(max=1)
+
+
+def _crossing(source: Paths, result: Paths) -> np.ndarray:
+    """The metres by which a left ankle or knee is further to the right of its twin."""
+    left = across(source)
+    crossings = [np.zeros(len(left))]
+    for joint in ("knee", "ankle"):
+        wanted, own = (
+            ((paths[f"left_{joint}"] - paths[f"right_{joint}"]) * left).sum(axis=1)
+            for paths in (source, result)
+        )
+        crossings.append(np.minimum(wanted, 0) - own)
+    return np.max(crossings, axis=0)
+
+
+def verify(
+    measured: dict[str, np.ndarray], clip: Clip, rig: Rig
+) -> tuple[dict[str, float], list[str]]:
     """The greatest of each difference, and notes on the large ones. A gross one is refused."""
     worst = {}
     notes = []
-    for key, values in differences(source, clip, rig).items():
+    for key, values in measured.items():
         bound = BOUNDS[key]
         if values.mean() > bound.refused:
             raise InputError(

@@ -24,8 +24,9 @@ def cheap_model(model: mujoco.MjModel, dt: float) -> mujoco.MjModel:
     option = model.opt
     option.timestep = max(dt / math.ceil(dt / LONGEST_STEP - 1e-9), option.timestep)
     option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    option.solver = mujoco.mjtSolver.mjSOL_PGS
-    option.cone = mujoco.mjtCone.mjCONE_PYRAMIDAL
+    # A file asks for elliptic cones where its feet would otherwise creep, as ANYmal's do.
+    if option.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL:
+        option.solver = mujoco.mjtSolver.mjSOL_PGS
     option.iterations = ITERATIONS
     option.tolerance = TOLERANCE
     option.noslip_iterations = 0

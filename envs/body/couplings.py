@@ -12,6 +12,7 @@ from magail.base.errors import InputError
 from .actuators import Drive
 
 JOINT_EQUALITY = int(mujoco.mjtEq.mjEQ_JOINT)
+HELD_IMPEDANCE = 0.999  # MuJoCo's default of 0.9 would let a touch bend a light finger
 GROUND = -1  # the leader of a joint that an equality holds still
 
 
@@ -69,6 +70,20 @@ def without_followers(
     if not leaders:
         raise InputError(f"{name} has equalities that hold all of its motors still. Remove them.")
     return leaders, couplings
+
+
+def hold_still(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, joint: int, qpos: np.ndarray
+) -> Coupling:
+    """Add an equality to the `spec` of `model` that holds a joint where `qpos` has it."""
+    column = model.jnt_qposadr[joint]
+    angle = qpos[column] - model.qpos0[column]
+    spec.joints[joint].name = joint_name(model, joint)
+    equality = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=joint_name(model, joint))
+    equality.data[:5] = (angle, 0, 0, 0, 0)
+    equality.solimp[:2] = HELD_IMPEDANCE
+    equality.active = True
+    return Coupling(joint, GROUND, Polynomial([angle]))
 
 
 def _stated(model: mujoco.MjModel, equality: int) -> Coupling:

@@ -1,12 +1,11 @@
 """What a character and a robot share: a compiled body whose actuators are position servos."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
 
 import mujoco
 import numpy as np
-import torch
 
 from .actuators import Drive
 from .couplings import Coupling, follow, joint_name, transmission
@@ -41,7 +40,9 @@ class DrivenBody:
     feet: list[int]
     links: list[int]  # those that tracking compares, the root first
     notes: list[str]  # all in which it differs from its file
-    raised_root: RaisedRoot | None = None  # where the file has its root on the floor
+    finger_names: Sequence[str] = ()  # the joints that are held still, and not among `joints`
+    raised_root: RaisedRoot | None = None  # where the file has its root on the floor, or turned
+    size = 1.0  # below 1 for a small robot, whose clips step lower and slower by as much
     clearance = 0.0  # of the root's height: how far tracking lifts a foot that a clip drags
     free_weight = 1.0  # of a tracking action, on a joint that does not bear the body
 
@@ -49,17 +50,31 @@ class DrivenBody:
         return self  # Gymnasium copies an env's arguments, and nothing changes this one
 
     def _build_on_trunk(self, build: Callable[[BodyFile], Built]) -> Built:
-        """Call `build`, which sets `model` and `stance`: again, if the root is on the floor."""
+        """Call `build`, which sets `model` and `stance`: again, if the root's frame must move."""
+        file = self.file
         with compiling(self.name):
-            built = build(self.file)
-            if self.file.strict:
-                self.raised_root = raised_root(self.model, self.stance, self.file)
-            if self.raised_root:
-                built = build(with_root(self.file, self.raised_root))
+            built = build(file)
+            for find in (self._raised_root, self._turned_root):
+                change = find()
+                if change:
+                    file = with_root(file, change)
+                    built = build(file)
+                    self.raised_root = self.raised_root.then(change) if self.raised_root else change
+        self.rig.root_frame = self.raised_root
         return built
 
+    def _raised_root(self) -> RaisedRoot | None:
+        return raised_root(self.model, self.stance, self.file) if self.file.strict else None
+
+    def _turned_root(self) -> RaisedRoot | None:
+        """Only a robot's tasks read directions in the root's frame."""
+        return None
+
     def _configured(self, key: str, values: np.ndarray) -> np.ndarray:
-        return self.file.configured(key, values, self.joint_names)
+        """`values` [joints], with those that the config sets. It may name fingers too."""
+        names = [*self.joint_names, *self.finger_names]
+        padded = np.pad(values, (0, len(self.finger_names)))
+        return self.file.configured(key, padded, names)[: len(values)]
 
     def _set_torque_limits(self, drives: list[Drive]) -> None:
         """From the file's `drives`, one for each joint. A config's `torque` holds both ways."""
@@ -71,8 +86,7 @@ class DrivenBody:
     def own_poses(self, qpos: np.ndarray) -> tuple[np.ndarray, list[str]]:
         """A clip's `qpos` [frames, nq] as this body can take it, and a note on each change.
 
-        The followers go where their leaders put them. If the root was raised from the floor, the
-        clip may place either the old frame or the new one, and its height tells which.
+        The followers go where their leaders put them, and fingers stay in their default pose.
         """
         notes = []
         followed = follow(self.model, self.couplings, qpos)
@@ -80,19 +94,11 @@ class DrivenBody:
         if gaps.max() > SAME_ANGLE:
             joint = np.flatnonzero(self.model.jnt_qposadr == gaps.argmax())[0]
             notes.append(
-                "set the joints that follow others from those, which moved "
+                "set the joints that follow others or are held still, which moved "
                 f"{joint_name(self.model, joint)} by up to {gaps.max():.2f} rad."
             )
             qpos = followed
-        if self.raised_root:
-            converted = self.raised_root.convert(qpos)
-            if self._off_floor(converted) < self._off_floor(qpos):
-                notes.append("took its root to be the frame on the floor, and raised it.")
-                qpos = converted
         return qpos, notes
-
-    def _off_floor(self, qpos: np.ndarray) -> float:
-        return abs(float(self.rig.lowest(torch.from_numpy(qpos)).median()))
 
     @functools.cached_property
     def angles(self) -> np.ndarray:

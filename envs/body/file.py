@@ -24,9 +24,11 @@ from .urdf import is_urdf, read_urdf
 BODY_VERSION = 1
 CONTROL_RATE = 30
 # Of how servos and feet follow from the file. A stored body keeps its own, for its policy.
-REVISION = 4
+REVISION = 5
 # From this one on, what a file says holds, or is refused: such as a mimic joint, or a pose.
 STRICT_REVISION = 4
+# From this one on, its parts are found from its structure, and a robot's gains from its load too.
+STRUCTURE_REVISION = 5
 OUR_CHARACTER = "the character"
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 MODEL_SUFFIXES = (".xml", ".urdf")
@@ -60,6 +62,11 @@ class BodyFile:
     def strict(self) -> bool:
         """False for a body that an older model holds, which is built as it was then."""
         return self.revision >= STRICT_REVISION
+
+    @property
+    def by_structure(self) -> bool:
+        """False for a body that an older model holds, whose parts were told by their names."""
+        return self.revision >= STRUCTURE_REVISION
 
     def is_same(self, stored: Mapping[str, Any]) -> bool:
         """Whether it is the body that a model holds, which may lack the later fields."""
@@ -114,6 +121,12 @@ def read_body(body: object, revision: int = REVISION) -> BodyFile:
 def is_same_body(body: object, stored: Mapping[str, Any]) -> bool:
     """Whether `body`, read by the rules of that time, is the one that a model has `stored`."""
     return read_body(body, stored.get("revision", 1)).is_same(stored)
+
+
+def revision_of(saved: Mapping[str, Any]) -> int:
+    """That at which another body is read for a model, so that its policy meets the same rules."""
+    own = saved.get("body_revision") or (saved.get("body") or {}).get("revision", 1)
+    return max(own, STRICT_REVISION)
 
 
 def our_character(revision: int) -> BodyFile:

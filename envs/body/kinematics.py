@@ -35,6 +35,15 @@ def limited_joints(model: mujoco.MjModel) -> LimitedJoints:
     return LimitedJoints(joints, model.jnt_qposadr[joints], *model.jnt_range[joints].T)
 
 
+def within_ranges(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
+    """`qpos` [nq], with each joint that is outside its range in the middle of it."""
+    _, columns, low, high = limited_joints(model)
+    angles = qpos[columns]
+    qpos = qpos.copy()
+    qpos[columns] = np.where((angles < low) | (angles > high), (low + high) / 2, angles)
+    return qpos
+
+
 def quat_columns(model: mujoco.MjModel) -> list[int]:
     """Where each quaternion of `qpos` begins."""
     offsets = {FREE: 3, BALL: 0}
@@ -86,6 +95,11 @@ class Pose:
             offset = _constant(self.position[0], point.offset)
             positions.append(self.position[point.body] + self.rotation[point.body] @ offset)
         return torch.stack(positions, dim=-2)
+
+    def point(self, body: int, position: ArrayLike) -> Point:
+        """The point of a body that is at `position` [3] in the world, in a single pose."""
+        offset = (torch.as_tensor(position) - self.position[body]) @ self.rotation[body]
+        return Point(body, tuple(offset.tolist()))
 
 
 def forward(model: mujoco.MjModel, qpos: Tensor) -> Pose:

@@ -1,4 +1,4 @@
-"""A humanoid MJCF body as motion sees it: its landmarks, its surface and its symmetry."""
+"""A body as motion sees it: its parts, its landmarks, its surface and its symmetry."""
 
 import fnmatch
 import functools
@@ -8,21 +8,23 @@ from collections.abc import Mapping, Sequence
 import mujoco
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from magail.base.errors import InputError, suggest
 
 from . import kinematics
+from .anatomy import Anatomy, anatomy_of, upright
 from .couplings import JOINT_EQUALITY
+from .earlier import named_upright
+from .file import REVISION, STRICT_REVISION, STRUCTURE_REVISION
 from .kinematics import Point, Pose
 from .mirror import ColumnMap, mirror_maps
-from .roles import LIMBS, REQUIRED, SIDES, recognise, require_all
+from .roles import ARM, LEG, LIMBS, REQUIRED, SIDES, given_roles, recognise
+from .root import RaisedRoot
 from .surface import spheres_of
 
-ASKEW = 0.6  # radians by which a default pose may be off upright, as when it leans
-BACKWARDS = 1.5  # a foot points so if its heel is that many times as long as its front
 BALL_OF_FOOT = 0.75  # of the way from the ankle to the tip
+TRUNK_HEIGHT = 0.6  # of a leg: how far above its hips the shoulders of a body without arms are
 
 
 class Rig:
@@ -30,9 +32,12 @@ class Rig:
 
     Args:
         name: For messages.
-        links: A link's name for each role, such as `left_knee`, that its names do not tell.
-        round_shapes: If False, a cylinder or an ellipsoid counts as its box, as older models
-            expect.
+        links: A link's name for each role, such as `left_knee`, in the place of the one found.
+        revision: Of the body's file. An older model's body keeps the rules that it had.
+
+    Attributes:
+        stance: A robot's standing `qpos`, about which it is retargeted. None for any other body.
+        root_frame: Where the root is in the frame that the body's file gives it, if it was moved.
     """
 
     def __init__(
@@ -40,25 +45,30 @@ class Rig:
         model: mujoco.MjModel,
         name: str,
         links: Mapping[str, str] | None = None,
-        round_shapes: bool = True,
+        revision: int = REVISION,
     ) -> None:
         if not kinematics.has_free_root(model):
             raise InputError(f"{name} has no free root joint, so motion clips cannot move it.")
         self.model = model
         self.name = name
         self._links = dict(links or {})
+        self.revision = revision
         self.root = int(model.jnt_bodyid[0])
         self.bodies = np.flatnonzero(model.body_rootid == self.root).tolist()
         self.positions = model.nq - 2  # the state's columns before its velocities
-        self._round_shapes = round_shapes
+        self._round_shapes = revision >= STRICT_REVISION  # else a cylinder counts as its box
         # The joints that follow others. A body that knows its motors may tell them better.
         coupled = (model.eq_type == JOINT_EQUALITY) & model.eq_active0
         self.followers: list[int] = sorted(set(model.eq_obj1id[coupled].tolist()))
+        self.stance: np.ndarray | None = None
+        self.root_frame: RaisedRoot | None = None
 
     def with_links(self, links: Mapping[str, str]) -> "Rig":
         """The same body, with the links that `links` names for their roles laid over its own."""
-        rig = Rig(self.model, self.name, self._links | dict(links), self._round_shapes)
+        rig = Rig(self.model, self.name, self._links | dict(links), self.revision)
         rig.followers = self.followers
+        rig.stance = self.stance
+        rig.root_frame = self.root_frame
         return rig
 
     def pose(self, qpos: Tensor) -> Pose:
@@ -69,12 +79,45 @@ class Rig:
     def fingerprint(self) -> str:
         """Changes with anything that changes how a clip is retargeted onto the body."""
         model = self.model
-        links = (model.body_pos, model.body_quat, model.body_parentid)
+        links = (model.body_pos, model.body_quat, model.body_parentid, model.body_mass)
         joints = (model.jnt_type, model.jnt_pos, model.jnt_axis, model.jnt_range, model.qpos0)
         geoms = (model.geom_size, model.geom_pos, model.geom_quat, model.geom_contype)
-        content = b"".join(array.tobytes() for array in (*links, *joints, *geoms))
-        content += bytes([self._round_shapes])
+        arrays = (*links, *joints, *geoms, model.eq_data, self.rest)
+        content = b"".join(array.tobytes() for array in arrays)
+        content += bytes([self.revision, self.stance is None])
         return hashlib.sha256(content + model.names + repr(self._links).encode()).hexdigest()
+
+    @functools.cached_property
+    def anatomy(self) -> Anatomy | None:
+        """Its legs, arms and trunk. None if it has no legs."""
+        if self.stance is not None:
+            return anatomy_of(self.model, self.stance)
+        return anatomy_of(self.model, kinematics.within_ranges(self.model, self.model.qpos0))
+
+    @functools.cached_property
+    def upright(self) -> np.ndarray:
+        """The default `qpos`, rotated if need be so that the body stands facing along x."""
+        qpos = self.model.qpos0.copy()
+        if self.stance is not None:
+            qpos[3:7] = self.stance[3:7]
+        elif self.revision >= STRUCTURE_REVISION and self.anatomy:
+            qpos = upright(self.anatomy, qpos)
+        elif self._by_name:
+            positions = self.pose(torch.from_numpy(qpos)).locate(list(self._by_name.values()))
+            qpos = named_upright(qpos, dict(zip(self._by_name, positions.numpy(), strict=True)))
+        return qpos
+
+    @property
+    def rest(self) -> np.ndarray:
+        """The `qpos` in which it stands with level feet, facing along x."""
+        return self.upright if self.stance is None else self.stance
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know of how the body was taken."""
+        if self.stance is not None or np.array_equal(self.upright, self.model.qpos0):
+            return []
+        return [f"turned {self.name} to stand upright, facing along x."]
 
     @functools.cached_property
     def _names(self) -> list[str]:
@@ -84,60 +127,89 @@ class Rig:
         return names + [model.geom(geom).name for geom in range(model.ngeom)]
 
     @functools.cached_property
-    def _roles(self) -> dict[str, int]:
-        """The index in `_names` of the body that has each role, or failing that of a geom."""
+    def _named_roles(self) -> dict[str, int]:
+        """For an older model's body: the index in `_names` of each role that its names told."""
+        if self.revision >= STRUCTURE_REVISION:
+            return {}
         model = self.model
         parents = [-1, *model.body_parentid[1:].tolist(), *model.geom_bodyid.tolist()]
         return recognise(self._names, parents, self._links, self.name, model.nbody)
 
     @functools.cached_property
-    def upright(self) -> np.ndarray:
-        """The default `qpos`, rotated if need be so that a human body stands facing along x."""
-        qpos = self.model.qpos0.copy()
-        if not self._roles.keys() >= set(REQUIRED):
-            return qpos
-        corners = ("left_hip", "right_hip", "left_shoulder", "right_shoulder")
-        points = [self._landmark(self._roles[role]) for role in corners]
-        positions = self.pose(torch.from_numpy(qpos)).locate(points).numpy()
-        left, up = np.array([[1, -1, 1, -1], [-1, -1, 1, 1]]) @ positions
-        correction = Rotation.align_vectors(np.eye(3)[[2, 1]], [up, left], [np.inf, 1])[0]
-        if correction.magnitude() > ASKEW:
-            root = correction * Rotation.from_quat(qpos[3:7], scalar_first=True)
-            if root.magnitude() <= ASKEW:
-                root = Rotation.identity()
-            qpos[3:7] = root.as_quat(scalar_first=True)
-        return qpos
+    def _by_name(self) -> dict[str, Point]:
+        """The landmarks of those roles, if they are all that are needed."""
+        if not self._named_roles.keys() >= set(REQUIRED):
+            return {}
+        return {role: self._landmark(index) for role, index in self._named_roles.items()}
 
-    @property
-    def notes(self) -> list[str]:
-        """What a user should know of how the body was taken."""
-        if np.array_equal(self.upright, self.model.qpos0):
-            return []
-        return [f"turned {self.name} to stand upright, facing along x."]
+    def _by_structure(self) -> dict[str, Point]:
+        """A biped's landmarks, but for those that the user names."""
+        points: dict[str, Point] = {}
+        anatomy = self.anatomy
+        if anatomy and len(anatomy.legs) == len(SIDES):
+            for roles, limbs in ((LEG, anatomy.legs), (ARM, anatomy.arms)):
+                for side, limb in zip(SIDES, limbs, strict=False):
+                    found = zip(roles, (limb.top, limb.middle, limb.end), strict=True)
+                    points |= {f"{side}_{role}": point for role, point in found}
+        given = given_roles(self._names, self._links, self.name)
+        for role, index in given.items():
+            is_shared = list(given.values()).count(index) > 1  # a forearm, as elbow and as wrist
+            if role not in points or not (is_shared or index == points[role].body):
+                points[role] = self._landmark(index)
+        return points
 
     @functools.cached_property
     def _known_landmarks(self) -> dict[str, Point]:
-        model = self.model
-        points = {role: self._landmark(index) for role, index in self._roles.items()}
+        points = dict(self._by_name or self._by_structure())
         for side in SIDES:
             points.pop(f"{side}_toe", None)
-            ankle = self._roles.get(f"{side}_ankle", model.nbody)
-            if ankle < model.nbody and model.body_jntnum[ankle]:  # a foot that can rotate
-                points[f"{side}_toe"] = self._ball_of_foot(ankle)
+            if self._has_ankle_joint(side, points):
+                points[f"{side}_toe"] = self._ball_of_foot(points[f"{side}_ankle"])
         return points
 
-    @property
+    def _has_ankle_joint(self, side: str, points: Mapping[str, Point]) -> bool:
+        model = self.model
+        if self._by_name:
+            index = self._named_roles[f"{side}_ankle"]
+            return bool(index < model.nbody and model.body_jntnum[index])
+        ankle = points.get(f"{side}_ankle")
+        knee = points.get(f"{side}_knee")
+        return bool(ankle and knee and ankle.body != knee.body and model.body_jntnum[ankle.body])
+
+    @functools.cached_property
     def landmarks(self) -> dict[str, Point]:
-        """The limbs' joints by role. Only a body with ankle joints has toes."""
-        require_all(self._known_landmarks, self._names, self.name, "links")
-        return self._known_landmarks
+        """A biped's joints by role. Only a body with ankle joints has toes.
+
+        One without arms has no elbows or wrists, and its shoulders are points above its hips.
+        """
+        points = self._known_landmarks
+        if not all(f"{side}_{role}" in points for side in SIDES for role in LEG):
+            count = len(self.anatomy.legs) if self.anatomy else "no"
+            raise InputError(
+                f"{self.name} stands on {count} legs, and the motion of two legs cannot be put on "
+                "it. Give it a clip of a body with as many legs. If it is a biped, give it a "
+                "keyframe named stand in which it stands, with only its feet on the floor."
+            )
+        if all(role in points for role in REQUIRED):
+            return points
+        legs = {role: point for role, point in points.items() if not role.endswith(ARM)}
+        return legs | {f"{side}_shoulder": self._above_hip(side) for side in SIDES}
+
+    def _above_hip(self, side: str) -> Point:
+        pose = self.pose(torch.tensor(self.rest))
+        hip, ankle = pose.locate([self._known_landmarks[f"{side}_{role}"] for role in LEG[::2]])
+        link = self.anatomy.pelvis if self.anatomy else self.root
+        above = hip + TRUNK_HEIGHT * (hip - ankle).norm() * hip.new_tensor([0, 0, 1])
+        return pose.point(link, above)
 
     @property
     def extremities(self) -> list[Point]:
-        """Hands and feet; for a body that is not human, the ends of its limbs."""
+        """A biped's feet and hands. For any other body, the ends of its branches."""
         roles = [f"{side}_{limb[-1]}" for limb in LIMBS for side in SIDES]
-        if all(role in self._known_landmarks for role in roles):
-            return [self._known_landmarks[role] for role in roles]
+        if self._named_roles.keys() >= set(roles):
+            return [self._landmark(self._named_roles[role]) for role in roles]
+        if self.revision >= STRUCTURE_REVISION and roles[0] in self._known_landmarks:
+            return [self._known_landmarks[role] for role in roles if role in self._known_landmarks]
         leaves = [body for body in self.bodies if body not in self.model.body_parentid]
         return [Point(body, tuple(self.model.body_ipos[body])) for body in leaves]
 
@@ -183,27 +255,21 @@ class Rig:
                 found.append(body)
         return found
 
-    def _ball_of_foot(self, ankle: int) -> Point:
+    def _ball_of_foot(self, ankle: Point) -> Point:
         """On the sole, between the ankle and the tip."""
-        rest = self.pose(torch.tensor(self.upright))
-        points, radii = self.surface(self.below(ankle))
+        rest = self.pose(torch.tensor(self.rest))
+        points, radii = self.surface(self.below(ankle.body))
         if not points:
-            return Point(ankle)
+            return Point(ankle.body)
         centres = rest.locate(points)
-        ankle_x, ankle_y, _ = rest.position[ankle]
-        heel_x = (centres[:, 0] - radii).min()
+        ankle_x, ankle_y, _ = (
+            rest.position[ankle.body] if self._by_name else rest.locate([ankle])[0]
+        )
         tip_x = (centres[:, 0] + radii).max()
-        if ankle_x - heel_x > BACKWARDS * (tip_x - ankle_x):
-            raise InputError(
-                f"The foot {self.model.body(ankle).name} of {self.name} points backwards, so its "
-                "left and right may be named the wrong way round. Name them under `links` in a "
-                "--mapping file or a body config."
-            )
         heights = centres[:, 2] - radii
         ball = torch.stack([ankle_x.lerp(tip_x, BALL_OF_FOOT), ankle_y, heights.min()])
         sole = points[int(heights.argmin())].body  # a robot's ankle has a link for each axis
-        offset = (ball - rest.position[sole]) @ rest.rotation[sole]
-        return Point(sole, tuple(offset.tolist()))
+        return rest.point(sole, ball)
 
     def surface(self, bodies: list[int] | None = None) -> tuple[list[Point], Tensor]:
         """Spheres, as centres and radii, whose lowest is the lowest point of those bodies."""

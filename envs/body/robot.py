@@ -1,7 +1,6 @@
 """A maker's robot under position control, with its own gains, limits and time step."""
 
 import math
-import re
 
 import mujoco
 import numpy as np
@@ -20,28 +19,20 @@ from .actuators import (
     joint_torque_range,
     working_actuators,
 )
-from .couplings import JOINT_EQUALITY, coupling_notes, follow, joint_name, without_followers
-from .driven import SAME_ANGLE, DrivenBody, is_end
+from .anatomy import Anatomy
+from .couplings import JOINT_EQUALITY, coupling_notes, hold_still, joint_name, without_followers
+from .driven import SAME_ANGLE, DrivenBody
+from .earlier import named_key_links
 from .file import BodyFile
 from .floor import check_feet_meet_floor, lay_floor
+from .gains import Gains, by_load, by_motor, loads
 from .kinematics import SLIDE, Point, has_free_root
 from .rig import Rig
-from .stance import (
-    ROUNDING,
-    check_above_floor,
-    feet_of,
-    keyframe,
-    on_floor,
-    soles_of,
-    standing_pose,
-)
+from .root import RaisedRoot, turned_root
+from .stance import check_above_floor, feet_of, robot_stance, soles_of
 
 CONTROL_RATE = 50.0
-# BeyondMimic's rule: the rotor alone would swing at 10 Hz, with a damping ratio of 2.
-FREQUENCY = 2 * math.pi * 10  # rad/s
-DAMPING_RATIO = 2.0
-ARMATURE_A_TORQUE = 1.5e-4  # kg m^2 for each N m: about that of Unitree's motors
-LIGHT = 0.01  # of the robot's mass
+USUAL_LEGS = (0.6, 0.4)  # metres, of a biped and of any other robot: see `DrivenBody.size`
 
 
 class Robot(DrivenBody):
@@ -51,6 +42,11 @@ class Robot(DrivenBody):
 
     Args:
         control_rate: Actions a second.
+
+    Attributes:
+        spec: What `model` is compiled from.
+        speed: [joints], each one's limit in rad/s, which may be infinite.
+        guessed: [joints], whether the armature is a guess, as neither file nor config gives it.
     """
 
     clearance = 0.07  # robots' clips are mostly retargeted by others, and their feet often slide
@@ -61,16 +57,41 @@ class Robot(DrivenBody):
         self.name = file.name
         self.dt = 1 / control_rate
         notes = self._build_on_trunk(self._build)
-        self.feet = soles_of(self.rig, self.stance, feet_of(self.rig, self.stance, file.revision))
+        rig = self.rig
+        self.feet = soles_of(rig, self.stance, feet_of(rig, self.stance, file.revision))
         if file.strict:
-            check_feet_meet_floor(self.rig, self.feet)
-            check_above_floor(self.rig, self.stance)
+            check_feet_meet_floor(rig, self.feet)
+            check_above_floor(rig, self.stance)
         if file.strict and file.ground_links is not None:
-            self.rig.links_named(file.ground_links, "ground_links")
+            rig.links_named(file.ground_links, "ground_links")
             notes.append("has no use for `ground_links`: any link of a robot may touch the floor.")
         self.speed = self._configured("speed", self._rated_speeds())
-        self.links = _key_links(self.rig)
+        if file.by_structure:
+            anatomy = self.anatomy
+            self.links = sorted({rig.root, *anatomy.key_links()})
+            self.size = min(anatomy.leg_length / USUAL_LEGS[len(anatomy.legs) > 2], 1.0)
+            notes += anatomy.described(self.model)
+        else:
+            self.links = named_key_links(self.model, rig.root)
         self.notes = [f"{self.name}: {note}" for note in notes]
+
+    @property
+    def torso(self) -> int:
+        """The link that carries its arms, or else the root. It is among `links`."""
+        anatomy = self.rig.anatomy
+        if anatomy and anatomy.torso in self.links:
+            return anatomy.torso
+        return self.rig.root
+
+    @property
+    def anatomy(self) -> Anatomy:
+        """Its legs, arms and trunk. Only the robot of an older model may have none."""
+        anatomy = self.rig.anatomy
+        assert anatomy is not None
+        return anatomy
+
+    def _turned_root(self) -> RaisedRoot | None:
+        return turned_root(self.anatomy.root_axes) if self.file.by_structure else None
 
     def _build(self, file: BodyFile) -> list[str]:
         """Make the model with its servos and its floor, and stand it up. Returns notes."""
@@ -80,20 +101,42 @@ class Robot(DrivenBody):
         self.couplings = []
         if file.strict:
             drives, self.couplings = without_followers(original, drives, file.name)
-        self.joints = np.array(list(drives))
-        self.joint_names = [joint_name(original, joint) for joint in drives]
+        self.rig = Rig(original, file.name, file.links, file.revision)
+        self.stance, on_stance = robot_stance(self.rig, list(drives), self.couplings, file)
         notes = [*file.notes, *dropped_features(original, file.strict)]
         notes += coupling_notes(original, self.couplings)
+        if file.by_structure:
+            self.rig = Rig(original, file.name, file.links, file.revision)
+            self.rig.stance = self.stance
+            notes += self._hold_fingers(spec, drives)
+        self.joints = np.array(list(drives))
+        self.joint_names = [joint_name(original, joint) for joint in drives]
         notes += self._install_servos(spec, original, list(drives.values()))
         notes += self._set_options(spec, original)
         lay_floor(spec, keep_contacts=True)
+        self.spec = spec
         self.model = spec.compile()
-        self.rig = Rig(self.model, file.name, file.links, round_shapes=file.strict)
+        self.rig.model = self.model
         self.rig.followers = [coupling.follower for coupling in self.couplings]
-        notes += self._stand(original)
+        notes += on_stance + self._strained_followers()
         if not original.nactuator:
             notes += self._exclude_overlaps(spec)
         return notes
+
+    def _hold_fingers(self, spec: mujoco.MjSpec, drives: dict[int, Drive]) -> list[str]:
+        """Take the fingers out of `drives`: a hand has a controller of its own. Returns notes."""
+        model = self.rig.model
+        fingers = self.anatomy.fingers
+        gears = [one.leader for one in self.couplings if one.follower not in fingers]
+        held = [joint for joint in fingers if joint in drives and joint not in gears]
+        self.finger_names = [joint_name(model, joint) for joint in held]
+        for joint in held:
+            del drives[joint]
+            self.couplings.insert(0, hold_still(spec, model, joint, self.stance))
+        if not held:
+            return []
+        names = ", ".join(self.finger_names)
+        return [f"holds these fingers in their default pose, with no servo or action: {names}."]
 
     def _rated_speeds(self) -> np.ndarray:
         """[joints]: the most that a URDF allows each joint, and those that follow it."""
@@ -125,7 +168,7 @@ class Robot(DrivenBody):
         armature = original.dof_armature[dofs] + [drive.armature for drive in drives]
         stated = np.stack([kp, kd, torque, armature])
         self._set_torque_limits(drives)
-        armature = self._choose_gains(kp, kd, armature)
+        armature = self._choose_gains(original, Gains(kp, kd, armature))
 
         ranges = _target_ranges(original, self.file.strict)
         clear_controls(spec)
@@ -150,30 +193,33 @@ class Robot(DrivenBody):
             texts[index] = text.format(*chosen[:, index])
         return by_values(self.joint_names, texts)
 
-    def _choose_gains(self, kp: np.ndarray, kd: np.ndarray, armature: np.ndarray) -> np.ndarray:
+    def _choose_gains(self, original: mujoco.MjModel, own: Gains) -> np.ndarray:
         """Set `stiffness` and `damping`, and return the armature. All are [joints].
 
-        Each comes from the config, else from the file's own values, else from BeyondMimic's rule.
+        Each comes from the config, else from the file's `own`, else from the motor and its load.
         """
-        derived = kp == 0
-        armature = self._configured("armature", armature)
-        kp = self._configured("stiffness", kp)
-        unknown = (kp == 0) & (armature == 0) & np.isinf(self.torque)
-        if unknown.any():
+        stated = Gains(
+            self._configured("stiffness", own.stiffness),
+            own.damping,
+            self._configured("armature", own.armature),
+        )
+        gains = by_motor(stated, self.torque, has_servo=own.stiffness > 0)
+        if self.file.by_structure:
+            needed, inertia = loads(original, self.anatomy, self.stance, self.joints)
+            # A config that gives a motor's armature asks for BeyondMimic's rule alone.
+            is_chosen = self._configured("armature", np.zeros(len(needed))) > 0
+            needed[is_chosen | (stated.stiffness > 0)] = 0
+            gains = by_load(stated, gains, needed, inertia)
+        if not gains.stiffness.all():
             raise InputError(
-                f"{self.name} gives {self.joint_names[unknown.argmax()]} no gain, armature or "
-                'torque limit to derive one from. Give it <limit effort="..."> in a URDF, '
+                f"{self.name} gives {self.joint_names[gains.stiffness.argmin()]} no gain, armature "
+                'or torque limit to derive one from. Give it <limit effort="..."> in a URDF, '
                 "`actuatorfrcrange` in an MJCF, or `stiffness` in a body config."
             )
-
-        guessed = np.where(
-            np.isinf(self.torque), kp / FREQUENCY**2, ARMATURE_A_TORQUE * self.torque
-        )
-        armature = np.where(derived & (armature == 0), guessed, armature)
-        self.stiffness = np.where(kp > 0, kp, armature * FREQUENCY**2)
-        kd = np.where(derived & (kd == 0), 2 * DAMPING_RATIO * self.stiffness / FREQUENCY, kd)
-        self.damping = self._configured("damping", kd)
-        return armature
+        self.guessed = (stated.armature == 0) & (gains.armature > 0)
+        self.stiffness = gains.stiffness
+        self.damping = self._configured("damping", gains.damping)
+        return gains.armature
 
     def _set_options(self, spec: mujoco.MjSpec, original: mujoco.MjModel) -> list[str]:
         """Check the time step, and change what servos cannot work with. Returns notes."""
@@ -198,27 +244,6 @@ class Robot(DrivenBody):
             option.enableflags &= ~sleep
             notes.append("turned sleep off.")
         return notes
-
-    def _stand(self, original: mujoco.MjModel) -> list[str]:
-        """A joint that cannot be at its default, as a dog's knee, stands in its range's middle."""
-        model = self.model
-        stance = standing_pose(self.rig, original, self.joints, self.couplings, self.file)
-        columns = model.jnt_qposadr[self.joints]
-        low, high = model.jnt_range[self.joints].T
-        angles = stance[columns]
-        outside = (low < high) & ((angles < low) | (angles > high))
-        inside = (low + high) / 2
-        if self.file.strict:
-            # A keyframe's angle, or one that was only rounded, moves no more than is needed.
-            nearest = angles.clip(low, high)
-            is_meant = (np.abs(angles - nearest) <= ROUNDING) | (keyframe(original) is not None)
-            inside = np.where(is_meant, nearest, inside)
-        stance[columns] = np.where(outside, inside, angles)
-        self.stance = on_floor(self.rig, follow(model, self.couplings, stance))
-        texts = [""] * len(angles)
-        for index in np.flatnonzero(np.abs(stance[columns] - angles) > SAME_ANGLE):
-            texts[index] = f"chose the pose {inside[index]:.3g} (its default is out of range)"
-        return by_values(self.joint_names, texts) + self._strained_followers()
 
     def _strained_followers(self) -> list[str]:
         notes = []
@@ -287,20 +312,3 @@ def _target_ranges(model: mujoco.MjModel, strict: bool) -> dict[int | None, np.n
             targets = model.actuator_ctrlrange[control] * gain / gear
             ranges[joint_of(model, actuator)] = np.sort(targets)
     return ranges
-
-
-def _key_links(rig: Rig) -> list[int]:
-    """Of the links that differ only in pitch, roll and yaw: a limb's last, and else the middle."""
-    model = rig.model
-    groups: dict[str, list[int]] = {}
-    moved = [body for body in rig.bodies[1:] if model.body_jntnum[body]]
-    for body in moved:
-        name = model.body(body).name or str(body)
-        groups.setdefault(re.sub("pitch|roll|yaw", "", name.lower()), []).append(body)
-    links = [rig.root]
-    for group in groups.values():
-        if is_end(rig, group[-1], moved):
-            links.append(group[-1])
-        elif model.body_mass[group].sum() > LIGHT * model.body_subtreemass[rig.root]:
-            links.append(group[len(group) // 2])
-    return links

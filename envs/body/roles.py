@@ -1,4 +1,4 @@
-"""Telling the joints of a human skeleton from their names."""
+"""Telling the joints of a captured human skeleton from their names."""
 
 import itertools
 import re
@@ -44,6 +44,17 @@ def _ancestors(parents: Sequence[int], index: int) -> list[int]:
     return found
 
 
+def given_roles(names: Sequence[str], given: Mapping[str, str], where: str) -> dict[str, int]:
+    """The index in `names` of the name that the user gave for each role."""
+    for role, name in given.items():
+        if name not in names:
+            raise InputError(
+                f"The mapping gives {name} for {role}, but {where} has no such joint."
+                f"{suggest(name, names)}"
+            )
+    return {role: names.index(name) for role, name in given.items()}
+
+
 def recognise(
     names: Sequence[str],
     parents: Sequence[int],
@@ -59,14 +70,7 @@ def recognise(
         where: The skeleton's name, for messages.
         preferred: Any match among so many first names goes before the surest among the others.
     """
-    found = {}
-    for role, name in given.items():
-        if name not in names:
-            raise InputError(
-                f"The mapping gives {name} for {role}, but {where} has no such joint."
-                f"{suggest(name, names)}"
-            )
-        found[role] = names.index(name)
+    found = given_roles(names, given, where)
     spellings = [_spellings(name) for name in names]
 
     def fits(index: int, side: str, joint: str) -> bool:
@@ -90,15 +94,13 @@ def recognise(
     return found
 
 
-def require_all(
-    found: Mapping[str, object], names: Sequence[str], where: str, section: str
-) -> None:
-    """Refuse a skeleton that lacks a role. `section` is the key of a mapping that can name it."""
+def require_all(found: Mapping[str, object], names: Sequence[str], where: str) -> None:
+    """Refuse a skeleton that lacks a role."""
     missing = [role for role in REQUIRED if role not in found]
     if missing:
         listed = ", ".join(name for name in dict.fromkeys(names[:80]) if name)
         raise InputError(
             f"{where} has an unknown skeleton: no match was found for {', '.join(missing)}. Its "
-            f"joints are {listed}. Name them under `{section}` in a --mapping file, as in "
-            f"`{section}: {{{missing[0]}: NAME}}`."
+            f"joints are {listed}. Name them under `joints` in a --mapping file, as in "
+            f"`joints: {{{missing[0]}: NAME}}`."
         )

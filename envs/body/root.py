@@ -1,7 +1,8 @@
-"""A body whose root's origin is on the floor, as with ROS's `base_footprint`.
+"""A body whose root's frame is not the usual one: in the trunk, with x forward and z up.
 
-Every task takes the root for the trunk, and its height for the robot's size. So such a root's frame
-is moved up, which changes nothing else about the robot.
+Every task takes the root for the trunk, and its height for the robot's size. So a frame on the
+floor, as with ROS's `base_footprint`, is moved up, and one that faces another way is turned. That
+changes nothing else about the robot.
 """
 
 import dataclasses
@@ -16,6 +17,7 @@ from .file import BodyFile
 
 # Of the height of the lowest joint on the trunk: an origin below this is not in the trunk.
 LOWEST_ORIGIN = 0.7
+LEAST_TURN = 0.1  # radians
 FIXED_IN_A_BODY = ("body", "geom", "site", "camera", "light", "frame")
 MARKER_SIZE = 0.05  # metres: a shape no larger, and no further from the old origin, only marks it
 
@@ -34,6 +36,24 @@ class RaisedRoot:
         position = qpos[..., :3] + old.apply(self.position)
         quat = (old * self.rotation).as_quat(scalar_first=True)
         return np.concatenate([position, quat, qpos[..., 7:]], axis=-1)
+
+    def inverse(self) -> "RaisedRoot":
+        """The old frame, in the new one."""
+        back = self.rotation.inv()
+        return RaisedRoot(-back.apply(self.position), back)
+
+    def then(self, later: "RaisedRoot") -> "RaisedRoot":
+        """The frame after this change and a `later` one."""
+        position = self.position + self.rotation.apply(later.position)
+        return RaisedRoot(position, self.rotation * later.rotation, self.link)
+
+
+def turned_root(axes: np.ndarray) -> RaisedRoot | None:
+    """For a body whose forward, left and up are the rows of `axes` in its root's frame."""
+    rotation = Rotation.from_matrix(axes.T)
+    if rotation.magnitude() < LEAST_TURN:
+        return None
+    return RaisedRoot(np.zeros(3), rotation)
 
 
 def raised_root(model: mujoco.MjModel, stance: np.ndarray, file: BodyFile) -> RaisedRoot | None:
@@ -66,6 +86,12 @@ def with_root(file: BodyFile, root: RaisedRoot) -> BodyFile:
     place = f"the frame of {root.link}" if root.link else "the height of its hips"
     rise = np.linalg.norm(root.position)
     notes = [f"moved the origin of its root, {body.get('name')}, by {rise:.3g} m to {place}."]
+    if not rise:
+        forward, _, up = (root.rotation.as_matrix().T.round(2) + 0).tolist()
+        notes = [
+            f"turned the frame of its root, {body.get('name')}, so that x is forward and z is up. "
+            f"In the file's frame those are {forward} and {up}: turn an IMU's readings likewise."
+        ]
     markers = [geom for geom in body.findall("geom") if root.link and _is_marker(geom)]
     for marker in markers:
         body.remove(marker)

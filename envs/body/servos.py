@@ -114,7 +114,7 @@ class Character(DrivenBody):
         self.couplings = []
         if file.strict:  # of this model, as ball joints that became hinges number the joints anew
             self.couplings = couplings_of(self.model, self.joints.tolist(), file.name)
-        self.rig = Rig(self.model, file.name, file.links, round_shapes=file.strict)
+        self.rig = Rig(self.model, file.name, file.links, file.revision)
         self.rig.followers = [coupling.follower for coupling in self.couplings]
         self.links = self.rig.bodies
         self.stance = standing_pose(self.rig, original, self.joints, self.couplings, file)

@@ -6,9 +6,11 @@ import torch
 
 from magail.base.errors import InputError
 
+from .anatomy import Anatomy, anatomy_of, upright
 from .couplings import Coupling, follow, joint_name
 from .file import BodyFile
 from .kinematics import SLIDE
+from .posture import Poser
 from .rig import Rig
 
 STANCES = ("stand", "home")  # keyframes that are taken for the standing pose
@@ -17,6 +19,7 @@ STANCES = ("stand", "home")  # keyframes that are taken for the standing pose
 FOOT_HEIGHT = 0.05
 ANKLE_HEIGHT = 0.2
 SOLE_HEIGHT = 0.01
+NOTED_ANGLE = 0.01  # radians, from which a chosen angle is worth a note
 ROUNDING = 0.005  # by which a typed angle may pass its joint's range, as 1.571 does pi / 2
 
 
@@ -56,6 +59,80 @@ def standing_pose(
         qpos[model.jnt_qposadr[joint]] = angle
     qpos[:2] = 0
     return on_floor(rig, follow(model, couplings, qpos))
+
+
+def robot_stance(
+    rig: Rig, driven: list[int], couplings: list[Coupling], file: BodyFile
+) -> tuple[np.ndarray, list[str]]:
+    """A robot's `standing_pose` within its ranges, and notes on the angles that were chosen.
+
+    `rig` has the file's own model. The limbs that neither a keyframe nor the config poses are posed
+    to stand.
+    """
+    model = rig.model
+    columns = model.jnt_qposadr[driven]
+    names = [joint_name(model, joint) for joint in driven]
+    stated = standing_pose(rig, model, np.array(driven), couplings, file)
+    stance = follow(model, couplings, _within_ranges(model, stated, driven, file.strict))
+    if file.by_structure:
+        stance[3:7] = _own_orientation(model)
+        stance = upright(_anatomy(rig, stance), stance)
+    if file.by_structure and keyframe(model) is None:
+        is_given = ~np.isnan(file.configured("pose", np.full(len(driven), np.nan), names))
+        given = set(np.compress(is_given, driven).tolist())
+        anatomy = _anatomy(rig, stance)
+        poser = Poser(model, stance, driven, couplings)
+        for arm, outwards in zip(anatomy.arms, (1, -1), strict=False):
+            if given.isdisjoint(arm.joints):
+                poser.lower_arm(arm, outwards)
+        if all(given.isdisjoint(leg.joints) for leg in anatomy.legs):
+            poser.bend_legs(anatomy)
+        stance = poser.qpos
+
+    moved = np.flatnonzero(np.abs(stance - stated)[columns] > NOTED_ANGLE)
+    notes = []
+    if len(moved):
+        angles = ", ".join(f"{names[index]} {stance[columns[index]]:.2f}" for index in moved)
+        notes.append(f"chose these angles to stand in, which a config's `pose` replaces: {angles}.")
+    return on_floor(rig, stance), notes
+
+
+def _own_orientation(model: mujoco.MjModel) -> np.ndarray:
+    """The root's quaternion in the file's keyframe, or else in its default pose."""
+    qpos = keyframe(model)
+    return model.qpos0[3:7] if qpos is None else qpos[3:7]
+
+
+def _anatomy(rig: Rig, qpos: np.ndarray) -> Anatomy:
+    anatomy = anatomy_of(rig.model, qpos)
+    if anatomy is None:
+        heights, links = rig.heights(torch.from_numpy(qpos))
+        lowest = int(links[heights.argmin()])
+        raise InputError(
+            f"{rig.name} has no legs that can be found: it rests on its link "
+            f"{rig.model.body(lowest).name or lowest}, and no two like chains of joints reach down "
+            "to the floor. Give it a keyframe named stand, or a `pose` in a body config, in which "
+            "its legs are under it."
+        )
+    return anatomy
+
+
+def _within_ranges(
+    model: mujoco.MjModel, qpos: np.ndarray, joints: list[int], strict: bool
+) -> np.ndarray:
+    """A joint that cannot be at its default, as a dog's knee, stands in its range's middle."""
+    columns = model.jnt_qposadr[joints]
+    low, high = model.jnt_range[joints].T
+    angles = qpos[columns]
+    outside = (low < high) & ((angles < low) | (angles > high))
+    inside = (low + high) / 2
+    if strict:  # a keyframe's angle, or one that was only rounded, moves no more than is needed
+        nearest = angles.clip(low, high)
+        is_meant = (np.abs(angles - nearest) <= ROUNDING) | (keyframe(model) is not None)
+        inside = np.where(is_meant, nearest, inside)
+    qpos = qpos.copy()
+    qpos[columns] = np.where(outside, inside, angles)
+    return qpos
 
 
 def on_floor(rig: Rig, qpos: np.ndarray) -> np.ndarray:

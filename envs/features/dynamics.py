@@ -110,6 +110,34 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
     )
 
 
+class NeededTorques:
+    """What a clip, as in `dynamics_of`, asks of the joints in every `stride`th frame."""
+
+    def __init__(self, body: DrivenBody, qpos: Tensor, qvel: Tensor, stride: int = 1) -> None:
+        self._transmission = body.transmission
+        data = mujoco.MjData(body.model)
+        solver = _FrameSolver(body, _contacts(body, qpos))
+        acceleration = _smoothed(np.gradient(qvel.numpy(), body.dt, axis=0), body.dt)
+        self._frames = []
+        for index in range(0, len(qpos), stride):
+            data.qpos[:] = qpos[index]
+            data.qvel[:] = 0
+            data.qacc[:] = 0
+            weight = _needed_forces(data)
+            data.qvel[:] = qvel[index]
+            data.qacc[:] = acceleration[index]
+            friction = body.model.dof_damping * data.qvel
+            inertia = _needed_forces(data) - weight - friction
+            forces = np.stack([weight, friction, inertia])
+            self._frames.append((solver.cone_edges(data, index), forces))
+
+    def at(self, speed: float) -> np.ndarray:
+        """[frames, joints], beyond any limit, if it is played `speed` times as fast."""
+        powers = speed ** np.arange(3)
+        torques = [_left_by_pushing(edges, powers @ forces) for edges, forces in self._frames]
+        return np.stack(torques) @ self._transmission
+
+
 class _FrameSolver:
     """Inverse dynamics with contacts, for the frames of one clip."""
 
@@ -118,7 +146,7 @@ class _FrameSolver:
         self.body = body
         self.contacts = contacts
         self.feet = [contacts.links.index(foot) for foot in body.feet]
-        self.rises = _rises(contacts, self.feet, body.clearance * body.stance[2])
+        self.rises = _rises(contacts, self.feet, body)
         # `qvel` as the root turns about each axis, and each driven joint with its followers.
         self.to_qvel = np.hstack([np.eye(model.nv)[:, QVEL_ANGULAR], body.transmission])
         # Newtons for each metre by which the centre of mass is off its support.
@@ -130,7 +158,7 @@ class _FrameSolver:
         contacts = self.contacts
         bearing = contacts.bearing[index]
         needed = _needed_forces(data)
-        edges = self._cone_edges(data, index)
+        edges = self.cone_edges(data, index)
         torque = _left_by_pushing(edges, needed) @ body.transmission
 
         at_centre = np.empty((3, body.model.nv))
@@ -149,7 +177,7 @@ class _FrameSolver:
         grounded = np.float32(min(bearing.sum(), 1))
         return Frame(torque, self.rises[index] @ swings[..., -1], com_jacobian, grounded * feedback)
 
-    def _cone_edges(self, data: mujoco.MjData, index: int) -> np.ndarray:
+    def cone_edges(self, data: mujoco.MjData, index: int) -> np.ndarray:
         """[forces, nv]: the edges of each loaded point's friction cone, scaled by its load."""
         contacts = self.contacts
         loaded = np.flatnonzero(contacts.loads[index] > FORCE_COST / 10)
@@ -246,12 +274,13 @@ def _swing(body: DrivenBody, data: mujoco.MjData, foot: int, at_sole: np.ndarray
     return np.hstack([inverse[:, :2] @ root_rotation[:2], -inverse @ carried, inverse[:, 2:3]])
 
 
-def _rises(contacts: Contacts, feet: list[int], clearance: float) -> np.ndarray:
-    """[frames, feet]: what a foot that moves lacks of `clearance` above the links that bear."""
+def _rises(contacts: Contacts, feet: list[int], body: DrivenBody) -> np.ndarray:
+    """[frames, feet]: what a foot that moves lacks of its clearance above the links that bear."""
+    clearance = body.clearance * body.stance[2]
     others = contacts.bearing[:, None] * (1 - np.eye(len(contacts.links))[feet])
     borne = others.sum(axis=2)
     floor = (others * contacts.heights[:, None]).sum(axis=2) / (borne + LEAST_BEARING)
-    moving = 1 - np.exp(-((contacts.speeds[:, feet] / BEARING_SPEED) ** 2))
+    moving = 1 - np.exp(-((contacts.speeds[:, feet] / BEARING_SPEED / body.size) ** 2))
     lacking = (clearance + floor - contacts.heights[:, feet]).clip(0, 2 * clearance)
     return lacking * moving * (2 * borne).clip(max=1)
 
@@ -273,6 +302,7 @@ def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
         limb = torch.from_numpy(np.isin(owners, body.rig.below(link)))
         over_end = lowest - heights[:, limb].amin(dim=1)
         doubts = [lowest.relu() / BEARING_HEIGHT, speed / BEARING_SPEED, over_end / SOLE]
+        doubts = [doubt / body.size for doubt in doubts]
         bearing = (-torch.stack(doubts).square().sum(dim=0)).exp()
         of_links.append(((shares * centres[:, own]).sum(dim=1), bearing, lowest, speed))
         loads[:, own] = (-above / LOADED_SOLE**2).softmax(dim=1) * bearing[:, None]

@@ -24,13 +24,15 @@ class Footwork:
     def __init__(self, body: DrivenBody, reference: Reference, device: torch.device) -> None:
         self._dt = body.dt
         self._clearance = body.clearance * float(body.stance[2])  # metres
+        self._speed_width = SPEED_WIDTH * body.size
         self._links = as_columns(body.feet, device)
         points = [_foot_point(body, link) for link in body.feet]
         self._offsets = torch.tensor([point.offset for point in points]).to(device, torch.float32)
 
         positions = body.rig.pose(reference.qpos.double()).locate(points)
         velocity = (positions - positions[reference.shifted(-1)]) / body.dt
-        moving = 1 - (-velocity[..., :2].square().sum(dim=2) / BEARING_SPEED**2).exp()
+        slow = BEARING_SPEED * body.size
+        moving = 1 - (-velocity[..., :2].square().sum(dim=2) / slow**2).exp()
         self._velocity = velocity.to(device, torch.float32)  # [frames, feet, 3]
         self._moving = moving.to(device, torch.float32)  # [frames, feet], from 0 to 1
 
@@ -56,7 +58,7 @@ class Footwork:
         """
         wanted = turn_vector(self._velocity.index_select(0, frame), heading)
         errors = ((after - before) / self._dt - wanted)[..., :2].square().sum(dim=2)
-        following = (1 / (1 + errors / SPEED_WIDTH**2)).mean(dim=1)
+        following = (1 / (1 + errors / self._speed_width**2)).mean(dim=1)
         too_low = ((self._raised_height - after[..., 2]) / self._clearance).clamp(0, 1)
         dragging = (too_low * self._moving.index_select(0, frame)).amax(dim=1)
         return (following + 1 - dragging) / 2

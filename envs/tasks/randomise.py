@@ -3,12 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import cast
 
-from ..physics.engine import Physics
+import numpy as np
+
+from ..body.robot import Robot
+from ..physics.engine import Physics, Varied
 from . import events, penalties
 from .commands import Command, VelocityCommand
-from .events import Event
+from .events import Event, Simulations, uniform
 from .rewards import Term
+
+FRICTION_SHARE = 0.03  # of a servo's damping: the guess at the viscous friction of its joint
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +25,7 @@ class Randomisation:
     random_mass: float = 0.0
     random_com: float = 0.0
     random_gains: float = 0.0
+    random_guesses: float = 0.0
     random_joint_zero: float = 0.0
     sensor_noise: float = 0.0
     action_delay: float = 0.0
@@ -51,3 +58,22 @@ class Randomisation:
             speed_error = penalties.SpeedError(command, physics)
             terms.append(Term("speed_error", speed_error, self.speed_error_coef))
         return terms
+
+
+def vary_guesses(sims: Simulations, robot: Robot, factor: float) -> None:
+    """The startup event for what a robot's file leaves out, which may be `factor` times off.
+
+    That is the armature of the joints that are `guessed`, and their friction if they have none.
+    """
+    physics = cast(Varied, sims.physics)
+    model = robot.model
+    dofs = robot.speeds[robot.guessed]
+    is_smooth = (model.dof_damping[dofs] == 0) & (model.dof_frictionloss[dofs] == 0)
+    friction = sims.qvel.new_tensor(FRICTION_SHARE * robot.damping[robot.guessed] * is_smooth)
+    columns = dofs.tolist()
+    for_armature, for_friction = (
+        uniform(sims.qvel[:, columns], np.log(factor), sims.generator).exp() for _ in range(2)
+    )
+    physics.model_field("dof_armature")[:, columns] *= for_armature
+    physics.model_field("dof_damping")[:, columns] += friction * for_friction
+    physics.model_changed()

@@ -5,6 +5,7 @@ sees. That last part is made from the IMU, the encoders, the last action and the
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -21,6 +22,7 @@ from .base import Task, TaskKeywords
 from .commands import Joystick
 from .events import Event, PositionNoise, uniform
 from .hardware import GYRO_NOISE, POSITION_NOISE, SPEED_NOISE, TILT_NOISE
+from .randomise import Randomisation, vary_guesses
 from .rewards import Outcome, Term
 
 ACTION_LIMIT = 10.0
@@ -91,6 +93,13 @@ class RobotTask(Task):
         sizes = np.repeat([GYRO_NOISE, POSITION_NOISE, SPEED_NOISE], [3, joints, joints])
         self._noise_sizes = self.last.new_tensor(sizes)
         self.add_event(Event(PositionNoise(self._angles, RESET_NOISE), "reset"))
+
+    def randomise(self, options: Randomisation, seed: int) -> None:
+        super().randomise(options, seed)
+        body = self.body
+        if options.random_guesses and isinstance(body, Robot) and body.guessed.any():
+            vary = partial(vary_guesses, robot=body, factor=1 + options.random_guesses)
+            self.add_event(Event(vary, "startup"))
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         self.last = self.last.masked_fill(mask.to(self.last.device)[:, None], 0)

@@ -198,6 +198,14 @@ class RandomisationOptions(Options):
         low=0,
         high=0.99,
     )
+    random_guesses: float = option(
+        0.0,
+        "How far a joint's armature and friction in a training env differ from the values that "
+        "were guessed, if the robot's file gives none. With 2, they are from a third to 3 times "
+        "the guess.",
+        low=0,
+        high=10,
+    )
     random_com: float = option(
         0.0,
         "Largest random offset of the heaviest link's centre of mass along each axis, in metres.",

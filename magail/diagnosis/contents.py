@@ -1,5 +1,6 @@
 """What a file of expert data holds, and whether it fits one agent's env."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from magail.buffers.formats.detect import expand, read_all
 from magail.buffers.formats.entries import in_env_order
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip
+from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.skeleton import Motion
 from magail.config.run import RunConfig
+from magail.diagnosis.check_robot import JUDGED_FRAMES, check_stands, demands
 from magail.diagnosis.findings import Finding
 from magail.envs.body.rig import Rig
 from magail.envs.source import EnvSource
@@ -47,8 +50,13 @@ def describe_file(
     notes = [note for one in found for note in _own_notes(one)]
     if source is not None:
         try:
+            if source.robot:
+                passed_over += source.robot.notes
+                check_stands(source.robot)
             tried = with_progress(found, f"trying the data on {source.name}", "parts")
-            notes = [note for one in tried for note in _fitting_notes(one, source, mapping)]
+            notes = [
+                note for one in tried for note in _fitting_notes(one, source, mapping, len(found))
+            ]
             findings = check() if demos or source.rig else []
         except InputError as error:
             result |= {"fits": False, "reason": str(error)}
@@ -93,8 +101,9 @@ def _motion(clips: list[Motion | Clip]) -> Scores:
 
 
 def _fitting_notes(
-    found: Demonstrations | Motion | Clip, source: EnvSource, mapping: JointMapping
+    found: Demonstrations | Motion | Clip, source: EnvSource, mapping: JointMapping, parts: int
 ) -> list[str]:
+    """On one of so many `parts` of the data."""
     if isinstance(found, Demonstrations):
         ordered = in_env_order(found, source)
         return list(fit(ordered, source.spec, use_actions=found.action is not None).notes)
@@ -103,7 +112,11 @@ def _fitting_notes(
     notes = list(clip.notes)
     if clip.error:
         notes.append(f"retargeting leaves {clip.error:.3f} m of error.")
-    return [*_own_notes(found), *(f"{clip.name}: {note}" for note in notes)]
+    notes = [f"{clip.name}: {note}" for note in notes]
+    if source.robot:
+        library = MotionLibrary([clip], rig, source.robot.dt)
+        notes += demands(source.robot, library, frames=math.ceil(JUDGED_FRAMES / parts))
+    return [*_own_notes(found), *notes]
 
 
 def _own_notes(found: Demonstrations | Motion | Clip) -> list[str]:

@@ -20,6 +20,7 @@ from magail.config.run import Config, RunConfig
 from magail.deployment import robot as controller
 from magail.deployment.graph import Graph, common_metadata
 from magail.diagnosis.check_body import check_body, resting_links
+from magail.diagnosis.check_robot import check_stands, demands
 from magail.envs.body.driven import DrivenBody
 from magail.envs.body.file import OUR_CHARACTER
 from magail.envs.body.kinematics import Point
@@ -82,7 +83,8 @@ class BodyScenario(GymScenario):
 
     def stored(self) -> StateDict:
         reference = self.source.reference
-        return {"reference": reference.to_dict()} if reference else {}
+        stored: StateDict = {"body_revision": self.body.file.revision}  # outlasts a stripped body
+        return stored | ({"reference": reference.to_dict()} if reference else {})
 
     # Scoring by the batched driver
 
@@ -285,6 +287,14 @@ class RobotScenario(BodyScenario):
             )
         _refuse_memory(config, "A Robot's")
         super().check(config, method)
+
+    def load_expert(self, plan: RunPlan, reserved_bytes: float) -> Self:
+        check_stands(self.body)
+        scenario = super().load_expert(plan, reserved_bytes)
+        clips = scenario.expert and scenario.expert.data
+        if not isinstance(clips, MotionLibrary):
+            return scenario
+        return scenario.noting(*demands(self.body, clips, plan.config.run.playback_speed))
 
     def fitted_defaults(self, defaults: Keyed) -> Keyed:
         return {"action_delay": min(defaults["action_delay"], self.source.spec.dt)}

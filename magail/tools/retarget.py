@@ -20,12 +20,12 @@ from magail.buffers.formats.detect import Found, expand, read_all
 from magail.buffers.formats.mapping import JointMapping, read_mapping
 from magail.buffers.motion.clip import Clip, clips_of
 from magail.buffers.motion.joints import coupled
-from magail.buffers.retarget.pipeline import as_source, on_body, retarget
-from magail.envs.body.file import CONFIG_SUFFIXES, read_body
-from magail.envs.body.mjcf import load_mjcf
+from magail.buffers.motion.robot import in_file_frame
+from magail.buffers.retarget.pipeline import retarget
+from magail.buffers.retarget.sources import as_source
+from magail.envs.body.any_body import rig_of_file
+from magail.envs.body.file import CONFIG_SUFFIXES, MODEL_SUFFIXES
 from magail.envs.body.rig import Rig
-from magail.envs.body.robot import Robot
-from magail.envs.body.servos import Character
 from magail.envs.source import EnvSource
 from magail.evaluation.metrics.motion import foot_sliding
 from magail.experts.clips import rig_with
@@ -59,14 +59,8 @@ class Converted(NamedTuple):
 
 def rig_of(env: str, mapping: JointMapping) -> tuple[Rig, EnvSource | None]:
     """The body that `env` names, and that env unless it is a body's file."""
-    if env.lower().endswith((*CONFIG_SUFFIXES, ".urdf")):
-        body = read_body(env)
-        body = dataclasses.replace(body, links=body.links | mapping.links)
-        if body.spec().actuators:
-            return Character(body).rig, None
-        return Robot(body).rig, None
-    if env.lower().endswith(".xml"):
-        return Rig(load_mjcf(Path(env)), env, mapping.links), None
+    if env.lower().endswith((*CONFIG_SUFFIXES, *MODEL_SUFFIXES)):
+        return rig_of_file(Path(env), mapping.links), None
     source = EnvSource(env)
     return rig_with(source, mapping) or Rig(source.model, source.name), source  # which says why not
 
@@ -120,6 +114,8 @@ def retarget_files(
         _write(clip, rig, job.destination, figure)
         measured = measure(clip, rig) | differences
         reports.append({"wrote": str(job.destination), **measured, "notes": list(clip.notes)})
+    if source is None and rig.anatomy:
+        passed_over += [f"{rig.name}: {line}" for line in rig.anatomy.described(rig.model)]
     reports[-1]["notes"] += passed_over
     if video:
         _film([converted for _, converted in done], rig, Path(video), video_width)
@@ -131,7 +127,7 @@ def _write(clip: Clip, rig: Rig, path: Path, figure: Figure | None) -> None:
     if is_animation(path):
         write_animation(path, rig, clip.qpos, clip.fps, figure)
     else:
-        clip.save(path)
+        in_file_frame(clip, rig).save(path)
 
 
 def measure(clip: Clip, rig: Rig) -> dict[str, float]:
@@ -182,8 +178,8 @@ def _convert(found: Found, rig: Rig, source: EnvSource | None, mapping: JointMap
         found = clips[0]
     motion = as_source(found, rig, mapping)
     if isinstance(motion, Clip):
-        clip = coupled(on_body(motion, rig), rig)
-        return Converted(dataclasses.replace(clip, notes=motion.notes + clip.notes), None, {})
+        clip = coupled(motion, rig)
+        return Converted(dataclasses.replace(clip, notes=found.notes + clip.notes), None, {})
     result = retarget(motion, rig, mapping)
     clip = dataclasses.replace(result.clip, notes=(*motion.notes, *result.clip.notes))
     skeleton = Skeleton(result.source, motion.parents)

@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 from magail import InputError
 from magail.buffers.formats.detect import read_all
 from magail.buffers.formats.mapping import JointMapping
-from magail.buffers.retarget.pipeline import on_body
+from magail.buffers.retarget.sources import on_body
 from magail.envs.body.rig import Rig
 
 DOG = Rig(mujoco.MjModel.from_xml_string(robots.mjcf()), "dog.xml")

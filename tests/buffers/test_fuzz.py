@@ -23,7 +23,7 @@ from magail.buffers.formats.pickles import load_pickle
 from magail.buffers.formats.tracks import read_scene
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.robot import within_limits
-from magail.buffers.retarget.pipeline import on_body
+from magail.buffers.retarget.sources import on_body
 from magail.config.run import read_config
 from magail.envs import EnvSource
 from magail.envs.teams.scene import in_sequence, recorded

@@ -229,4 +229,6 @@ def test_real_clips_need_no_mapping(data, humanoid, path, body):
     clip = pipeline.clip_for(motion, rig, JointMapping())
     assert_sound(rig.model, clip.qpos)
     assert clip.error < 0.06 and clip.duration == pytest.approx(motion.duration, abs=0.1)
-    assert bool(clip.notes) == ("16_36" in path)
+    is_twisted = body == "mimickit" and "kick" in path
+    assert any("twisted" in note for note in clip.notes) == is_twisted
+    assert bool(clip.notes) == ("16_36" in path or is_twisted)

@@ -125,10 +125,10 @@ def test_a_body_that_is_stored_facing_another_way_moves_the_same(quat):
     assert "turned it to stand upright" in clip.notes[0]
 
 
-def test_a_body_with_left_and_right_exchanged_is_refused():
+def test_a_body_with_left_and_right_named_the_wrong_way_round_moves_the_same():
     text = BODY.replace("left", "\0").replace("right", "left").replace("\0", "right")
-    with pytest.raises(InputError, match="points backwards"):
-        onto(WALK, Rig(mujoco.MjModel.from_xml_string(text), "it"))
+    clip = onto(WALK, Rig(mujoco.MjModel.from_xml_string(text), "it")).clip
+    np.testing.assert_allclose(clip.qpos, onto(WALK).clip.qpos, atol=1e-6)
 
 
 def test_a_geoms_name_does_not_hide_a_links():

@@ -42,7 +42,7 @@ def assert_steps_as_its_file(source, path):
             data.ctrl[:] = robot.default + robot.scale * action
             mujoco.mj_step(model, data, round(robot.dt / model.opt.timestep))
         np.testing.assert_allclose(env.unwrapped.data.qpos, data.qpos, atol=1e-3)
-    assert robot.notes == []
+    assert not any("chose" in note for note in robot.notes)
 
 
 @pytest.mark.parametrize("rate", [50, 100])

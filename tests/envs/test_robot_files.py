@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from magail import InputError
+from magail.buffers.motion.clip import Clip
+from magail.buffers.retarget.sources import on_body
 from magail.envs import EnvSource
 from magail.envs.body.file import is_same_body, read_body
 from magail.envs.body.meshes import read_text_stl
@@ -29,7 +31,7 @@ MOTOR = '<motor joint="{}" ctrlrange="-20 20"/>'
 BOTH_KINDS = pytest.mark.parametrize("kind", [Robot, Character])
 
 
-def body_of(text, config="", revision=4):
+def body_of(text, config="", revision=5):
     is_urdf = "<robot" in text
     name = "dog.urdf" if is_urdf else "dog.xml"
     Path(name).write_text(text)
@@ -151,12 +153,13 @@ def test_a_root_link_on_the_floor_makes_no_difference(inside):
 def test_a_clip_may_place_the_trunk_or_the_frame_on_the_floor():
     robot = robot_of(footprint(turn="0 0 1"))
     of_trunk = robots.trot()[0]
-    assert robot.own_poses(of_trunk)[1] == []
+    assert on_body(Clip("trot", of_trunk, None, 50), robot.rig).notes == ()
     back = Rotation.from_euler("z", -1)
     of_footprint = of_trunk.copy()
     of_footprint[:, :3] -= back.apply([0.02, 0, 0.35])
     of_footprint[:, 3:7] = back.as_quat(scalar_first=True)
-    np.testing.assert_allclose(robot.own_poses(of_footprint)[0], of_trunk, atol=1e-6)
+    clip = on_body(Clip("trot", of_footprint, None, 50), robot.rig)
+    np.testing.assert_allclose(clip.qpos, of_trunk, atol=1e-6)
 
 
 @BOTH_KINDS

@@ -18,6 +18,7 @@ all:
   random_mass: 0.1
   random_com: 0.02
   random_gains: 0.1
+  random_guesses: 2
   random_joint_zero: 0.01
   sensor_noise: 0.5
   action_delay: 0.015

@@ -27,7 +27,7 @@ class Performer:
     def __init__(self, rig: Rig, qpos: np.ndarray) -> None:
         points = rig.landmarks
         self._links = {role: point.body for role, point in points.items()}
-        poses = torch.from_numpy(np.vstack([rig.upright, qpos]))  # the rest is frame 0
+        poses = torch.from_numpy(np.vstack([rig.rest, qpos]))  # the rest is frame 0
         pose = rig.pose(poses)
         located = pose.locate(list(points.values())).numpy().swapaxes(0, 1)
         self._all_paths = dict(zip(points, located, strict=True))
