@@ -178,6 +178,15 @@ def test_commands(cli, clone, own_files, page):
             shell.run(words)
 
 
+@pytest.mark.slow
+def test_the_tutorials_in_their_order(cli, clone):
+    for name in ("first-run", "own-env", "own-method"):
+        Shell(cli).follow(ROOT / f"docs/tutorials/{name}.md")
+    assert Path("boat.png").exists()
+    shown = blocks(ROOT / "docs/tutorials/own-env.md", "text")[0]
+    assert cli("inspect", "trips.csv", "--env", "boat:Boat-v0") == shown
+
+
 def test_a_command_that_no_test_runs_is_noticed(cli):
     with pytest.raises(AssertionError, match="No test runs"):
         Shell(cli).run(["magial", "train"])
