@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import mink
 import mujoco
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 from scipy.spatial.transform import Rotation
 
 from magail.envs.body.file import STRUCTURE_REVISION
@@ -33,7 +33,8 @@ OVERLAP_COST = 2.0
 POSTURE_COST = 0.03
 DAMPING = 0.003
 USUAL_LEG = 0.8  # metres, for which those two are. A robot's are in proportion to its leg.
-ELBOW_SHARE = 0.25  # of the posture's cost, which would otherwise straighten the arm
+# Of the posture's cost, which would straighten a character's arm. A robot's would snap without it.
+ELBOW_SHARE = 0.25
 EQUALITY_COST = 10.0
 QUADRUPED_COSTS = (3.0, 0.0, 4.0)  # of a hip, a knee and a foot
 HELD = 1e-6  # radians of room for a joint that is to stay as it stands
@@ -44,6 +45,8 @@ STEPS = 6  # in each later one
 TOLERANCE = 2e-3  # a step that changes no joint by more is the last
 FREE_SPEED = 8.0  # rad/s at which any joint may move
 FREE_TWIST = 3.0  # rad/s, for a joint that twists its limb
+ROBOT_ARM_FREEDOM = 0.2  # of both: its motors are slow, and its hands often brush its hips
+ARM_SECONDS = 0.03  # over which such an arm is smoothed, as it snaps when it is nearly straight
 SPEED_RATIO = 2.0  # times the speed of the source's limb, which is allowed on top
 ALONG = 0.85  # the cosine between a joint's axis and its bone, above which it twists the limb
 LEAST_BEND = 0.3  # the sine of a knee's or an elbow's angle, below which its plane is unsure
@@ -113,6 +116,7 @@ class Limb:
     upper_bone: np.ndarray  # [frames, 3], its direction
     swing: np.ndarray  # [frames], rad/s in any way
     twist: np.ndarray  # [frames], rad/s about the upper bone
+    freedom: float  # its share of the free speeds
 
 
 def _limb(rig: Rig, paths: Paths, roles: tuple[str, ...], fps: float) -> Limb:
@@ -136,6 +140,7 @@ def _limb(rig: Rig, paths: Paths, roles: tuple[str, ...], fps: float) -> Limb:
         upper_bone=upper,
         swing=maximum_filter1d(swing + trunk_speed, SPEED_FRAMES),
         twist=maximum_filter1d(twist + trunk_speed, SPEED_FRAMES),
+        freedom=ROBOT_ARM_FREEDOM if rig.stance is not None and end.endswith("wrist") else 1.0,
     )
 
 
@@ -156,10 +161,10 @@ class SpeedLimit(mink.Limit):
         """Set the limits for the way from the present pose to that frame."""
         self.last_qpos = configuration.q
         for limb in self.limbs:
-            self.max_speed[limb.dofs] = FREE_SPEED + SPEED_RATIO * limb.swing[frame]
+            self.max_speed[limb.dofs] = limb.freedom * FREE_SPEED + SPEED_RATIO * limb.swing[frame]
             axes = configuration.data.cdof[limb.upper_dofs, :3]
             twisting = limb.upper_dofs[np.abs(axes @ limb.upper_bone[frame]) > ALONG]
-            self.max_speed[twisting] = FREE_TWIST + SPEED_RATIO * limb.twist[frame]
+            self.max_speed[twisting] = limb.freedom * FREE_TWIST + SPEED_RATIO * limb.twist[frame]
 
     def compute_qp_inequalities(
         self, configuration: mink.Configuration, dt: float
@@ -205,7 +210,7 @@ class Solver:
 
         self._reach = ReachTask(points)
         costs = np.full(model.nv, POSTURE_COST * self._size)
-        if rig.revision >= STRUCTURE_REVISION and rig.anatomy:
+        if rig.revision >= STRUCTURE_REVISION and rig.anatomy and rig.stance is None:
             elbows = [arm.knee.joint for arm in rig.anatomy.arms if arm.knee]
             costs[model.jnt_dofadr[elbows]] *= ELBOW_SHARE
         posture = mink.PostureTask(model, costs)
@@ -247,14 +252,15 @@ def _unguided_joints(rig: Rig, points: list[Point]) -> list[int]:
     assert rig.anatomy is not None
     model = rig.model
     guided = {point.body for point in points}
+    is_biped = len(rig.anatomy.legs) == 2
     joints = []
     for limb in rig.anatomy.limbs:
         joints += limb.toes
         if guided.isdisjoint(limb.links):
             joints += limb.joints
-        elif any(limb is arm for arm in rig.anatomy.arms) and limb.ankle is not None:
-            joints += [joint for joint in limb.joints if joint >= limb.ankle]
-    if not rig.anatomy.arms and len(rig.anatomy.legs) == 2:
+        elif limb.knee and not (is_biped and any(limb is leg for leg in rig.anatomy.legs)):
+            joints += [joint for joint in limb.joints if joint > limb.knee.joint]
+    if not rig.anatomy.arms and is_biped:
         joints += rig.anatomy.waist
     return [joint for joint in joints + rig.anatomy.fingers if model.jnt_type[joint] >= SLIDE]
 
@@ -300,7 +306,13 @@ def solve(rig: Rig, targets: Targets, frames: int, fps: float = 60.0) -> np.ndar
     for frame in range(frames):
         speed_limit.begin(solver.configuration, frame)
         poses.append(solver.follow(positions[frame], weights[frame]))
-    return np.stack(poses)
+    qpos = np.stack(poses)
+    on_hands = any(role.endswith("wrist") for role in targets.standing)
+    if rig.stance is not None and rig.anatomy and not on_hands:
+        joints = [joint for arm in rig.anatomy.arms for joint in arm.joints]
+        arms = rig.model.jnt_qposadr[joints]
+        qpos[:, arms] = gaussian_filter1d(qpos[:, arms], ARM_SECONDS * fps, axis=0, mode="nearest")
+    return qpos
 
 
 def solve_quadruped(rig: Rig, targets: quadrupeds.Paths) -> np.ndarray:

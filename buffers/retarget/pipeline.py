@@ -25,9 +25,9 @@ from .landmarks import landmarks_of, yaw_of_cycle
 from .paths import stacked
 from .sources import as_source
 from .targets import targets_for
-from .verify import differences, verify
+from .verify import differences, quadruped_differences, verify
 
-REVISION = 5  # of the method: raise it with any change to its results, to retire cached clips
+REVISION = 6  # of the method: raise it with any change to its results, to retire cached clips
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def _onto_quadruped(motion: Motion, rig: Rig) -> Retargeted:
     start = np.append(qpos[0, :2], 0)
     qpos[:, :3] -= start
     clip = Clip(motion.name, qpos, None, motion.fps, motion.loop, motion.format, error).fitted(rig)
-    worst, notes = verify(quadrupeds.differences(source, result), clip, rig)
+    worst, notes = verify(quadruped_differences(source, clip, rig), clip, rig)
     clip = dataclasses.replace(clip, notes=(*rig.notes, *notes))
     return Retargeted(clip, source.stacked() - start, worst)
 

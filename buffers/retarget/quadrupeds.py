@@ -14,7 +14,7 @@ from magail.envs.body.kinematics import Point
 from magail.envs.body.rig import Rig
 
 from ..motion.clip import Clip
-from ..motion.skeleton import Motion, unit
+from ..motion.skeleton import Motion
 from .landmarks import three_cycles, yaw_of_cycle
 from .robots import UNEVEN_FLOOR, frames_of
 
@@ -127,27 +127,6 @@ def targets_for(source: Paths, rig: Rig) -> Paths:
     shifts = (corners - own_corners) * (1, 1, 0) @ heading.swapaxes(1, 2)
     hips = centre + corners @ trunk.swapaxes(1, 2)
     return Paths(hips, source.knees + shifts, source.feet + shifts)
-
-
-def differences(source: Paths, result: Paths) -> dict[str, np.ndarray]:
-    """Those of `verify.BOUNDS` that a quadruped has, each [frames]."""
-
-    def degrees(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.degrees(np.arccos((unit(first) * unit(second)).sum(axis=-1).clip(-1, 1)))
-
-    def gaps(paths: Paths) -> np.ndarray:
-        sideways = (paths.feet @ paths.trunk)[..., 1]
-        return sideways[:, ::2] - sideways[:, 1::2]
-
-    legs = degrees(source.feet - source.hips, result.feet - result.hips)
-    crossing = np.minimum(gaps(source), 0) - gaps(result)
-    return {
-        "trunk_degrees": degrees(source.trunk[..., 2], result.trunk[..., 2]),
-        "facing_degrees": degrees(source.trunk[..., 0], result.trunk[..., 0]),
-        "limb_degrees": legs.max(axis=1),
-        "crossing": crossing.max(axis=1).clip(min=0) / source.leg_length,
-        "contact_m": (result.feet - source.feet)[..., 2].max(axis=1).clip(min=0),
-    }
 
 
 def slipping(clip: Clip, rig: Rig) -> float:

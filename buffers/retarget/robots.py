@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
 
 from magail.envs.body.kinematics import Point
 from magail.envs.body.rig import Rig
@@ -41,12 +42,14 @@ LEVEL_HEIGHT = 0.15  # a sole is level from side to side while it is lower than 
 SOLE_LEVER = 0.2  # from the ankle to the point that keeps it so
 PELVIS_LEVER = 0.5  # from the hips to the point that keeps the pelvis under the trunk
 
-SOLE_COST = 2.0
+SOLE_COST = 0.7
 PELVIS_COST = 1.0
 NARROWEST_QUANTILE = 0.1
 FLAT_TILT = 0.4  # radians, within which a foot counts as flat
+MOST_TOE_UP = 0.4  # of a foot on the floor: some captures have one that stands on its heel
+IGNORED_TURN = 0.4  # of a foot that is not flat, from where its knee points
 FLOOR_SECONDS = 0.3  # over which the height of the floor is smoothed
-RISING_SECONDS = 0.03  # over which a foot's rise out of the floor is smoothed
+RISING_SECONDS = 0.03  # over which a foot's rise is smoothed
 
 
 @dataclass(frozen=True)
@@ -127,12 +130,14 @@ def set_feet(
         own = (rest[toe] - rest[ankle])[0]
         height = (paths[ankle][:, 2] - rest[ankle][0, 2]) / leg
         turns = _foot_turns(paths[toe] - paths[ankle], own, height, source, side)
-        about_toe = (height / LEVEL_HEIGHT * 2).clip(0, 1)[:, None]
+        heel_up = (own[2] - (turns @ own)[:, 2:]) / np.linalg.norm(own)
+        about_toe = (2 * heel_up / FLAT_TILT).clip(0, 1)
         paths[ankle] = paths[ankle] + about_toe * (paths[toe] - turns @ own - paths[ankle])
 
         soles = paths[ankle][:, 2] + (turns[:, 2] @ _sole(rig, side, rest).T).min(axis=1)
         least = CLEARANCE * leg * ((speeds[side] - slowest) / (SWING_SPEED * leg)).clip(0, 1)
         is_planted = standing[ankle] | standing.get(toe, False)
+        is_planted |= (speeds[side] < STANCE_SPEED * leg) & (soles < CLEARANCE * leg)
         wanted = np.where(is_planted, 0, np.maximum(soles, least))
         rise = gaussian_filter1d(wanted - soles, RISING_SECONDS * fps, mode="nearest")
         paths[ankle] = paths[ankle] + np.outer(np.maximum(rise, -soles), (0, 0, 1))
@@ -153,21 +158,31 @@ def _foot_turns(
     """A foot's rotations [frames, 3, 3] from its pose at rest.
 
     Near the floor it is level from side to side. A person's ankle also turns the foot aside, which
-    a robot can only do with its whole leg, so a foot that tilts points where its knee does.
+    a robot can only do with its whole leg. So a small turn counts only while the foot is flat.
 
     Args:
         foot: [frames, 3], from the ankle to the toe. At rest that is `own` [3].
         height: [frames], by which the ankle is raised, in leg lengths.
     """
+    is_low = np.exp(-((height / LEVEL_HEIGHT) ** 2))
     left = knee_axis(source, side)
-    left[:, 2] *= 1 - np.exp(-((height / LEVEL_HEIGHT) ** 2) - 2 * left[:, 2] ** 2)
+    left[:, 2] *= 1 - is_low * np.exp(-2 * left[:, 2] ** 2)
     left = unit(left)
-    tilt = np.arcsin(unit(foot)[:, 2]) - np.arcsin(unit(own)[2])
-    is_flat = np.exp(-((tilt / FLAT_TILT) ** 2) - (height / LEVEL_HEIGHT) ** 2)[:, None]
+    foot = unit(foot)
+    toe_up = (np.arcsin(foot[:, 2]) - np.arcsin(unit(own)[2]))[:, None]
+    is_flat = is_low[:, None] * np.exp(-((toe_up.clip(max=0) / FLAT_TILT) ** 2))
+
+    across_knee = (foot * left).sum(axis=1, keepdims=True)
+    aside = np.arcsin(across_knee.clip(-1, 1))
+    aside -= (1 - is_flat) * aside.clip(-IGNORED_TURN, IGNORED_TURN)
+    ahead = unit(foot - across_knee * left)
+    foot = np.cos(aside) * ahead + np.sin(aside) * left
+    left = np.cos(aside) * left - np.sin(aside) * ahead
     of_foot = unit(np.cross((0, 0, 1), foot))
-    left = unit(is_flat * of_foot + (1 - is_flat) * left)
-    at_rest = frames_of(np.array([[0.0, 1.0, 0.0]]), own[None])[0]
-    return frames_of(left, foot) @ at_rest.T
+    too_steep = is_low[:, None] * (toe_up - MOST_TOE_UP).clip(min=0)
+    foot = Rotation.from_rotvec(of_foot * too_steep).apply(foot)
+    at_rest = frames_of(own[None], np.array([[0.0, 1.0, 0.0]]))[0]
+    return frames_of(foot, is_flat * of_foot + (1 - is_flat) * left) @ at_rest.T
 
 
 def crouch(paths: Paths, rest: Paths) -> None:

@@ -25,10 +25,10 @@ from ..motion.skeleton import Motion, unit
 from . import quadrupeds
 from .paths import plumb_paths, stacked
 
-# Of `quadrupeds.slipping`. Real clips have up to 0.2 on their own robot.
+# Of `quadrupeds.slipping`. A real trot has 0.1 on its own robot, and a turn on the spot 0.35.
 NO_SLIPPING = 0.07  # up to which a clip is surely the robot's own
 CLEARLY_LESS = 0.7  # of its own, that a clip must have on another body to be taken for that one's
-MUCH_SLIPPING = 0.35
+MUCH_SLIPPING = 0.5
 
 
 def on_body(clip: Clip, rig: Rig) -> Clip:
@@ -66,7 +66,7 @@ def _own_or_a_dogs(found: Clip, rig: Rig) -> Motion | Clip:
         slipping = quadrupeds.slipping(own, rig)
     except InputError as error:
         refusal = error
-        slipping = MUCH_SLIPPING
+        slipping = np.inf
     if slipping > NO_SLIPPING:
         readings = []
         for dog in map(quadrupeds.usual_dog, quadrupeds.USUAL_ORDERS):
@@ -75,7 +75,7 @@ def _own_or_a_dogs(found: Clip, rig: Rig) -> Motion | Clip:
                 readings.append((quadrupeds.slipping(clip, dog), clip, dog))
         if readings:
             least, clip, dog = min(readings, key=lambda reading: reading[0])
-            if least < CLEARLY_LESS * min(slipping, MUCH_SLIPPING):
+            if least < min(CLEARLY_LESS * slipping, MUCH_SLIPPING):
                 return _noting_the_guess(quadrupeds.motion_of(clip, dog), dog, rig)
     if refusal:
         raise refusal

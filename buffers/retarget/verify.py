@@ -16,6 +16,7 @@ from magail.envs.body.roles import SIDES
 
 from ..motion.clip import Clip
 from ..motion.skeleton import unit
+from . import quadrupeds
 from .paths import (
     Paths,
     across,
@@ -35,7 +36,7 @@ from .targets import SLIDING_HEIGHT
 
 SUSTAINED_SECONDS = 0.25  # a difference counts by its mean over this long
 WALKING_FOLD = 20.0  # degrees between the trunk and the thighs, within which a pelvis stays upright
-CLEAR_BEND = 0.5  # the sine of a knee's angle
+CLEAR_BEND = 0.5  # the sine of a knee's angle, from which it shows where it points
 RESTING_HEIGHT = 0.14  # leg lengths: a joint rests on the floor while it is lower than this,
 RESTING_SPEED = 0.45  # and slower than so many a second
 
@@ -68,7 +69,7 @@ BOUNDS = {
 
 
 def _degrees(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.degrees(np.arccos((first * second).sum(axis=1).clip(-1, 1)))
+    return np.degrees(np.arccos((first * second).sum(axis=-1).clip(-1, 1)))
 
 
 def differences(source: Paths, clip: Clip, rig: Rig) -> dict[str, np.ndarray]:
@@ -96,8 +97,6 @@ def differences(source: Paths, clip: Clip, rig: Rig) -> dict[str, np.ndarray]:
         if f"{side}_toe" in source and f"{side}_toe" in result:
             foot_angles.append(angle_off(f"{side}_ankle", f"{side}_toe"))
     bones = [*(direction(source, *bone) for bone in bones_in(source)), across(source)]
-    fastest_bone = np.max([rate(bone, clip.fps) for bone in bones], axis=0)
-    fastest_joint = np.abs(np.asarray(clip.qvel)[:, 6:]).max(axis=1, initial=0)
     return {
         "trunk_degrees": _degrees(trunk(source), trunk(result)),
         "facing_degrees": _degrees(across(source), across(result)),
@@ -107,8 +106,36 @@ def differences(source: Paths, clip: Clip, rig: Rig) -> dict[str, np.ndarray]:
         "twist_degrees": np.max([_twist(source, clip, rig, side) for side in SIDES], axis=0),
         "crossing": _crossing(source, result) / leg,
         "contact_m": np.max([height_while_resting(end) for _, _, end in limbs], axis=0),
-        "joint_speed": (fastest_joint - 3 * maximum_filter1d(fastest_bone, 9)).clip(min=0),
+        "joint_speed": _unexplained_speed(bones, clip),
     }
+
+
+def quadruped_differences(source: quadrupeds.Paths, clip: Clip, rig: Rig) -> dict[str, np.ndarray]:
+    """Those of `differences` that four legs have."""
+    result = quadrupeds.paths_of(rig, clip.qpos)
+
+    def gaps(paths: quadrupeds.Paths) -> np.ndarray:
+        sideways = (paths.feet @ paths.trunk)[..., 1]
+        return sideways[:, ::2] - sideways[:, 1::2]
+
+    legs = _degrees(unit(source.feet - source.hips), unit(result.feet - result.hips))
+    crossing = np.minimum(gaps(source), 0) - gaps(result)
+    bones = unit(np.hstack([source.knees - source.hips, source.feet - source.knees]))
+    return {
+        "trunk_degrees": _degrees(source.trunk[..., 2], result.trunk[..., 2]),
+        "facing_degrees": _degrees(source.trunk[..., 0], result.trunk[..., 0]),
+        "limb_degrees": legs.max(axis=1),
+        "crossing": crossing.max(axis=1).clip(min=0) / source.leg_length,
+        "contact_m": (result.feet - source.feet)[..., 2].max(axis=1).clip(min=0),
+        "joint_speed": _unexplained_speed(list(bones.swapaxes(0, 1)), clip),
+    }
+
+
+def _unexplained_speed(bones: list[np.ndarray], clip: Clip) -> np.ndarray:
+    """Of the fastest joint, given the directions [frames, 3] of the source's bones."""
+    fastest_bone = np.max([rate(bone, clip.fps) for bone in bones], axis=0)
+    fastest_joint = np.abs(np.asarray(clip.qvel)[:, 6:]).max(axis=1, initial=0)
+    return (fastest_joint - 3 * maximum_filter1d(fastest_bone, 9)).clip(min=0)
 
 
 def _pelvis_tilt(source: Paths, clip: Clip, rig: Rig) -> np.ndarray:

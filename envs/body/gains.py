@@ -15,7 +15,7 @@ DAMPING_RATIO = 2.0
 ARMATURE_A_TORQUE = 1.5e-4  # kg m^2 for each N m: about that of Unitree's motors
 LOAD_LAG = 0.025  # seconds, for a stiffness that the load asks for: about what makers choose
 SIDEWAYS = 0.3  # of a leg's stiffness, for a joint that turns it, or that rolls its foot
-LEG_SAG = 0.12  # radians by which a joint of a bent leg gives way, at most
+LEG_SAG = 0.1  # radians by which a joint of a bent leg gives way, at most
 SAG = 0.25  # and by which any other joint gives way, with its load held out level
 # A servo at its torque limit is no longer damped implicitly. It chatters unless the inertia that it
 # moves is at least this share of its damping times a step, as under BeyondMimic's rule.
@@ -91,6 +91,10 @@ def loads(
                 np.cross(foot - data.xanchor[joint], data.xaxis[joint])[2]
             )
             needed[joint] = max(against_toppling, bearing / LEG_SAG) / len(anatomy.legs)
+        if leg.knee:  # as a knee gives way, the load moves onto the hip
+            swinging = np.abs(data.xaxis[leg.upper_joints] @ data.xaxis[leg.knee.joint]) > 0.9
+            hips = np.compress(swinging, leg.upper_joints).astype(int)
+            needed[hips] = np.maximum(needed[hips], needed[leg.knee.joint])
 
     mobility = np.empty((model.nv, model.nv))
     mujoco.mj_solveM(model, data, mobility, np.eye(model.nv))

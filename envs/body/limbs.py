@@ -14,7 +14,8 @@ LEAST_BONE = 0.15  # of a limb's reach: the shortest thigh or shin
 FIRST_AMONG = 0.7  # the knee is the first joint whose shorter bone is this share of the longest
 ALONG = 0.85  # the cosine between a joint's axis and a bone, above which it only twists that
 FINGER_REACH = 0.35  # of an arm's, at most
-ARM_JOINTS = 7  # any further one is a gripper's
+ARM_JOINTS = 7  # any further one is a gripper's jaw,
+JAW_MASS = 0.005  # if it moves less than this share of the body
 # Radians. A knee bends the way in which it is clearly bent, else the way in which its range has
 # clearly more room, else the way in which it is slightly bent.
 CLEARLY_BENT = 0.3
@@ -111,13 +112,14 @@ def limb_of(tree: Tree, chain: Chain, is_leg: bool) -> Limb:
 
 
 def _without_fingers(tree: Tree, chain: Chain) -> Chain:
-    """Up to the link at which several short branches begin."""
+    """Up to the link at which several short branches begin, or a single jaw."""
     longest = FINGER_REACH * tree.reach(chain[0])
     for count, link in enumerate(chain, 1):
         children = tree.children[link]
         are_short = all(tree.reach(child) < longest for child in children)
-        is_whole = len(tree.joints(chain[:count])) >= ARM_JOINTS
-        if are_short and (len(children) > 1 or is_whole):
+        is_light = sum(map(tree.mass, children)) < JAW_MASS * tree.mass(tree.root)
+        is_jaw = is_light and len(tree.joints(chain[:count])) >= ARM_JOINTS
+        if are_short and (len(children) > 1 or is_jaw):
             return chain[:count]
     return chain
 

@@ -98,6 +98,7 @@ def test_the_last_check_catches_what_the_landmarks_hide(changes, words):
     assert words in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["torso as root", "no arms, a tail", "bird"])
 def test_a_robots_clip_goes_onto_another_robot(other):
     built, drawn = BIPEDS[other]
