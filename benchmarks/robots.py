@@ -1,8 +1,9 @@
 """Trains the G1 and the Go2, and prints a table row for each run. Runs are kept under --out.
 
 With --player, a tracking policy is also exported and scored by that script, which is run as
-`PLAYER policy.onnx robot.xml [--push M/S --delay SECONDS]` and prints `success` and `error_m` as
-JSON. `speed` needs a quiet machine.
+`PLAYER policy.onnx robot.xml [--stand] [--same-frame] [--push M/S --delay SECONDS]` and prints
+`success` and `error_m` as JSON. `shipped` gives it the shipped kick on three models of the G1.
+`speed` needs a quiet machine.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from magail.envs.body.file import read_body
 from magail.envs.body.robot import Robot
 from magail.evaluation.rollout.batched import play_body
 from magail.policy import Model
+from magail.tools.downloads import catalogue
 
 from .common import data_folder, hardware, print_table
 
@@ -43,6 +45,15 @@ CASES: dict[str, dict[str, Any]] = {
 SHOWN = ("success_rate", "link_error", "speed_mean", "clip_speed", "speed_error", "turn_error")
 ON_FLOOR = 0.003  # metres
 DISTURBED = ["--push", "0.4", "--delay", "0.01"]
+TRIALS = [["--stand"], ["--stand", "--same-frame"], DISTURBED]
+URDF = "robots/g1/with_meshes/g1_29dof_rev_1_0.urdf"
+SHIPPED = Path(__file__).parent.parent / "weights/g1_spinkick.pth"
+# What --clip-alone sets.
+CLIP_ALONE = {
+    "standing_ends": False,
+    "random_softness": 0,
+    "random_friction": 0.4,
+}
 
 
 def options_of(case: str) -> dict[str, Any]:
@@ -53,12 +64,29 @@ def options_of(case: str) -> dict[str, Any]:
     }
 
 
-def played(player: Path, policy: Path, body: Path) -> str:
-    def scores(*flags: str) -> dict[str, float]:
-        return json.loads(subprocess.check_output([sys.executable, player, policy, body, *flags]))
+def score(player: Path, policy: Path, body: Path, flags: list[str]) -> str:
+    scores = json.loads(subprocess.check_output([sys.executable, player, policy, body, *flags]))
+    return f"{scores['success']:.2f}, {scores['error_m']:.4f} m"
 
-    plain, disturbed = scores(), scores(*DISTURBED)
-    return f"{plain['success']:.2f}, {plain['error_m']:.4f} m, disturbed {disturbed['success']:.2f}"
+
+def played(player: Path, policy: Path, body: Path) -> str:
+    plain = score(player, policy, body, [])
+    return f"{plain}; disturbed {score(player, policy, body, DISTURBED)}"
+
+
+def shipped(player: Path, folder: Path) -> None:
+    """The shipped kick on mjlab's model, on Unitree's URDF, and with a `ctrlrange`."""
+    data = data_folder()
+    policy = folder / "kick.onnx"
+    magail.export(SHIPPED, policy, body=data / G1, expert=data / KICK)
+    config = catalogue()["g1"]["configs"]["g1.yaml"] | {"urdf": str(data / URDF)}
+    (folder / "g1.yaml").write_text(json.dumps(config))
+    magail.export(SHIPPED, folder / "urdf.xml", body=folder / "g1.yaml")
+    limited = (data / G1).read_text().replace("<position ", '<position inheritrange="1" ')
+    (folder / "ctrlrange.xml").write_text(limited)
+    bodies = [data / G1, folder / "urdf.xml", folder / "ctrlrange.xml"]
+    rows = [[body.name, *(score(player, policy, body, one) for one in TRIALS)] for body in bodies]
+    print_table(["Body", *map(" ".join, TRIALS)], rows)
 
 
 def gait(model: Path, speed: float) -> str:
@@ -80,6 +108,8 @@ def gait(model: Path, speed: float) -> str:
 
 def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]]:
     options = options_of(case) | ({"steps": args.steps} if args.steps else {})
+    if args.clip_alone:
+        options |= CLIP_ALONE
     folder, rows = args.out / f"{case}-{seed}", []
     run = magail.train(**options, seed=seed, out=folder, resume=True, threads=args.threads)
     tracks = options["algo"] != "amp"
@@ -126,17 +156,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("cases", nargs="+", choices=[*CASES, "speed"])
+    parser.add_argument("cases", nargs="+", choices=[*CASES, "speed", "shipped"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--steps", help="By default each case's own.")
     parser.add_argument("--player", type=Path)
+    parser.add_argument("--clip-alone", action="store_true", help="No leads, and less randomised.")
     parser.add_argument("--out", type=Path, default=Path("runs/robots"))
     parser.add_argument("--threads", type=int, default=0)
     args = parser.parse_args()
     print(hardware())
     if "speed" in args.cases:
         speed(args.steps or "1M")
-    cases = [case for case in args.cases if case != "speed"]
+    if "shipped" in args.cases:
+        shipped(args.player, args.out / "shipped")
+    cases = [case for case in args.cases if case in CASES]
     if rows := [row for case in cases for seed in args.seeds for row in rows_of(case, seed, args)]:
         print_table(["Case", "Clip", "Seed", "Selected at", "eval", "Player, or gait"], rows)
 

@@ -157,8 +157,8 @@ class EnvSource:
             raise self._cannot_be_made(error, self.kwargs | more) from error
 
     def _from_registry(self, episode_steps: int) -> Env:
-        if self.reference and not episode_steps:
-            episode_steps = max(self.reference.lengths)
+        if self.own_body and self.reference and not episode_steps:
+            episode_steps = int(self.reference.played_steps(self.own_body.dt).max()) + 1
         kwargs = dict(self.kwargs)
         if self.own_body:
             kwargs["body"] = self.own_body

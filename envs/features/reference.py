@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,7 @@ FEEDBACK_LIMITS = (0.13, 0.4)
 TILT_GAIN = 0.9  # the share of the root's tilt that a leg in the air makes up for
 # Of the last residual. So exploration lasts long enough to move a leg, and noise is filtered.
 CARRIED_OVER = 0.4
+HOLD_SECONDS = 3.0  # for which a played episode goes on in a last frame that stands
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Reference:
     weights: tuple[float, ...]  # how often training starts in each
     qpos: Tensor  # [frames, nq]
     qvel: Tensor  # [frames, nv]
+    standing_ends: bool = False  # whether the clips were given a lead-in and a lead-out
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -67,6 +69,18 @@ class Reference:
         """Whether each row ends its clip."""
         return self.shifted(1) == torch.arange(len(self.qpos))
 
+    @functools.cached_property
+    def waits(self) -> Tensor:
+        """Whether each row is a standing end of its clip, in which a controller may wait."""
+        is_first = self.shifted(-1) == torch.arange(len(self.qpos))
+        at_rest = ~self.qvel.any(dim=1)
+        return (is_first | self.is_last) & at_rest & self.standing_ends
+
+    def played_steps(self, dt: float) -> Tensor:
+        """For each clip, the steps of an episode that plays all of it and holds a standing end."""
+        holds = round(HOLD_SECONDS / dt) * self.waits[self.is_last]
+        return torch.tensor(self.lengths) - 1 + holds
+
     def shifted(self, steps: int) -> Tensor:
         """For each row, the one that many steps later in its clip, or the nearest that there is."""
         first = self.firsts[self.clips]
@@ -87,8 +101,13 @@ class Reference:
     def only(self, clip: int) -> "Reference":
         """The reference of that one clip."""
         rows = self.rows(clip)
-        return Reference(
-            (self.names[clip],), (self.lengths[clip],), (1.0,), self.qpos[rows], self.qvel[rows]
+        return replace(
+            self,
+            names=(self.names[clip],),
+            lengths=(self.lengths[clip],),
+            weights=(1.0,),
+            qpos=self.qpos[rows],
+            qvel=self.qvel[rows],
         )
 
     def rows(self, clip: int) -> slice:
@@ -204,9 +223,9 @@ class TrackingInputs(nn.Module):
         # The reference's root has these axes in the frame of the body's.
         x_axis = orientation[:, 0::2]
         y_axis = orientation[:, 1::2]
-        axes = torch.stack([x_axis, y_axis, _cross(x_axis, y_axis)], dim=2)
+        axes = torch.stack([x_axis, y_axis, cross(x_axis, y_axis)], dim=2)
         up = (axes * cues[:, None, :3]).sum(dim=2)
-        tilt = _cross(up, cues[:, :3])
+        tilt = cross(up, cues[:, :3])
         angle_errors = own_angles + self.default - angles
         speed_errors = own_speeds - speeds
 
@@ -228,7 +247,7 @@ class TrackingInputs(nn.Module):
         return torch.cat([angles, speeds, *measured, *derived, cues], dim=1), base_action
 
 
-def _cross(a: Tensor, b: Tensor) -> Tensor:
+def cross(a: Tensor, b: Tensor) -> Tensor:
     """The cross product of rows [N, 3], in operations that every ONNX runtime has."""
     return (a * b.roll(-1, dims=1) - a.roll(-1, dims=1) * b).roll(-1, dims=1)
 

@@ -135,6 +135,24 @@ def vary_friction(sims: Simulations, spread: float) -> None:
         physics.model_field("pair_friction")[..., :2] *= factors[..., None]
 
 
+def vary_softness(sims: Simulations, spread: float) -> None:
+    """Scale how far every contact gives under a load, by a factor of up to `1 + spread` either way.
+
+    In MuJoCo each point of contact is a spring of its own. So a sole of four spheres gives far more
+    than one of seven capsules, and two models of one robot differ by that above all.
+    """
+    physics = cast(Varied, sims.physics)
+    exponents = uniform(sims.qpos[:, :1], 1.0, sims.generator)[..., None]
+    names = ["geom_solimp"]
+    if physics.model.npair:
+        names.append("pair_solimp")
+    for name in names:
+        impedance = physics.model_field(name)[..., :2]
+        factors = (1 + spread) ** exponents
+        # A contact gives in proportion to (1 - impedance) / impedance.
+        impedance.copy_(impedance / (impedance + factors * (1 - impedance)))
+
+
 def vary_gains(sims: Simulations, spread: float) -> None:
     """Scale each actuator's strength or stiffness, and apart from that its damping."""
     physics = cast(Varied, sims.physics)

@@ -22,6 +22,7 @@ class Randomisation:
     """A run's options of the same names, and the events and terms that they stand for."""
 
     random_friction: float = 0.0
+    random_softness: float = 0.0
     random_mass: float = 0.0
     random_com: float = 0.0
     random_gains: float = 0.0
@@ -46,6 +47,8 @@ class Randomisation:
             functions.append(partial(events.vary_masses, spread=self.random_mass))
         if self.random_com:
             functions.append(partial(events.shift_centre_of_mass, metres=self.random_com))
+        if self.random_softness:
+            functions.append(partial(events.vary_softness, spread=self.random_softness))
         return [Event(function, "startup") for function in functions]
 
     def penalty_terms(self, physics: Physics, command: Command | None) -> list[Term]:

@@ -124,7 +124,7 @@ class BodyFactory(TaskFactory):
         self.horizon = round(EPISODE_SECONDS / body.dt)
         if kwargs.get("reference") is not None:
             self.reference = Reference.of(kwargs["reference"])
-            self.horizon = max(self.reference.lengths) - 1
+            self.horizon = int(self.reference.played_steps(body.dt).max())
 
     @abc.abstractmethod
     def task(self, physics: Physics, **keywords: Unpack[TaskKeywords]) -> Task:
@@ -202,7 +202,7 @@ class RobotFactory(BodyFactory):
             body = Robot(read_body(body), kwargs.get("control_rate", CONTROL_RATE))
         super().__init__(body, kwargs)
         self.robot = body
-        self.commands = _command_limits(kwargs.get("commands"))
+        self.commands = command_limits(kwargs.get("commands"))
 
     def complete(self, spec: EnvSpec, model: mujoco.MjModel) -> EnvSpec:
         spec = _with_state(spec, model, QPOS_FLOOR.stop)
@@ -237,7 +237,8 @@ def _speed_range(given: object, default: Range) -> Range:
     raise InputError(f"speeds must be [least, greatest] in m/s, but got {given!r}.")
 
 
-def _command_limits(given: object) -> list[list[float]]:
+def command_limits(given: object) -> list[list[float]]:
+    """A joystick's ranges [3, 2], from the env's keyword `commands`."""
     with contextlib.suppress(TypeError, ValueError):
         limits = np.array(Joystick.LIMITS if given is None else given, float)
         if limits.shape == (3, 2) and np.isfinite(limits).all() and (np.diff(limits) >= 0).all():

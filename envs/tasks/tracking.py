@@ -47,6 +47,7 @@ END_HEIGHT_ERROR = 0.4  # metres, of a hand or a foot, which need room to save a
 TILT_COSINE = 0.7  # 0.8 rad of tilt
 TURN_COSINE = 0.36  # 1.2 rad about any axis
 
+WAIT_SECONDS = 1.5  # for which training stays in a standing end of a clip, on average
 ENDLESS = 2**62  # steps
 
 
@@ -76,6 +77,8 @@ class Comparison(NamedTuple):
 
 class TrackingTask(RobotTask):
     """Training starts anywhere in the clips, and more often where episodes have failed.
+
+    In a standing end of a clip it stays for a random time, as a controller may.
 
     Attributes:
         frame: [N], each simulation's row of the reference.
@@ -108,6 +111,8 @@ class TrackingTask(RobotTask):
         self._identity = torch.eye(3, device=device)
         self._next_frame = reference.shifted(1).to(device)
         self._is_last = reference.is_last.to(device)
+        self._waits = reference.waits.to(device)
+        self._played_steps = reference.played_steps(body.dt)[reference.clips].to(device)
         self._wanted = self._wanted_table().to(self.last)
         self._start_states = self._start_table().to(physics.qpos)
         self._to_exponents = self._exponent_matrix().to(self.last)
@@ -242,8 +247,18 @@ class TrackingTask(RobotTask):
     def _control(self, action: Tensor) -> Tensor:
         return super()._control(self.base_action + self.inputs.weights[self.frame] * action)
 
+    def _stays(self) -> Tensor:
+        """Which simulations [N] wait in a standing end for another step."""
+        waits = self._waits[self.frame]
+        if self._fixed_starts is not None:
+            return waits & self._is_last[self.frame] & (self.age < self._played_steps[self.frame])
+        if not self.reference.standing_ends:
+            return waits
+        chances = torch.rand(self.num_envs, generator=self.generator, device=self.generator.device)
+        return waits & (chances > self.dt / WAIT_SECONDS)
+
     def _advance(self) -> None:
-        self.frame = self._next_frame[self.frame]
+        self.frame = torch.where(self._stays(), self.frame, self._next_frame[self.frame])
         self._comparison = None
 
     def _fallen(self) -> Tensor:
@@ -252,7 +267,7 @@ class TrackingTask(RobotTask):
         return failed
 
     def _out_of_time(self) -> Tensor:
-        return super()._out_of_time() | self._is_last[self.frame]
+        return super()._out_of_time() | (self._is_last[self.frame] & ~self._stays())
 
     def state_dict(self) -> StateDict:
         return super().state_dict() | self.sampler.state_dict()

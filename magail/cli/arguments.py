@@ -86,6 +86,23 @@ class _Shared:
         high=4096,
     )
     sample: bool = option(False, "Act with the random noise that the policy had in training.")
+    stand: bool = option(
+        False,
+        "Start the robot of an ONNX file at rest in its default pose, and make it hold the last "
+        "frame for 3 s.",
+    )
+    push: float = option(
+        0.0,
+        "Push the robot of an ONNX file every 2 s, by this many m/s in a random direction.",
+        low=0,
+        high=100,
+    )
+    delay: float = option(
+        0.0,
+        "Delay the actions of an ONNX file by this many seconds, of one control step at most.",
+        low=0,
+        high=1,
+    )
 
 
 SHARED = FIELDS | SWEEP_FIELDS | {field.name: field for field in dataclasses.fields(_Shared)}
@@ -264,7 +281,8 @@ def _add_model(parser: Parser) -> None:
         "--model",
         metavar="FILE",
         required=True,
-        help="The trained model: a run's folder, or a file such as its model.pth or last.pth.",
+        help="The trained model: a run's folder, or a file such as its model.pth or last.pth. "
+        "eval also takes a robot's exported ONNX file, with --body.",
     )
     add(
         "--algo",
@@ -333,6 +351,7 @@ def _eval_flags(parser: Parser) -> None:
         "--view", action="store_true", help="Play in a window until it is closed, without scoring."
     )
     parser.add_shared("video_seconds", "video_width")
+    parser.add_shared("stand", "push", "delay")
     parser.add_shared("expert_return", "threads", "mapping", "skip_bad")
     _add_json(parser)
 
@@ -388,7 +407,22 @@ def _retarget_flags(parser: Parser) -> None:
 def _export_flags(parser: Parser) -> None:
     _add_model(parser)
     parser.add_argument(
-        "--out", metavar="FILE", help="The ONNX file to write. By default it is policy.onnx."
+        "--out",
+        metavar="FILE",
+        help="The ONNX file to write. By default it is policy.onnx. A name that ends in .xml gets "
+        "a robot as it was simulated, and not its policy.",
+    )
+    parser.add_argument(
+        "--controller",
+        metavar="NAME",
+        help="The controller that a robot's policy is for: beyondmimic, robojudo or unitree. The "
+        "first two read the same file, and for unitree --out is a folder.",
+    )
+    parser.add_argument(
+        "--anchor",
+        metavar="LINK",
+        help="The link whose orientation a robot's controller measures. By default it is the "
+        "torso, or the root of a robot without a waist.",
     )
 
 

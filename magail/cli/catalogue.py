@@ -22,6 +22,7 @@ COMMANDS = {
             "--model weights/model.pth --view",
             "--model runs/first --episodes 100 --json",
             "--model runs/first --robustness",
+            "--model kick.onnx --body robot.xml --stand",
         ),
         common="model episodes seed video view env expert robustness sample json",
     ),
@@ -37,7 +38,7 @@ COMMANDS = {
         examples=(
             "--model weights/model.pth --episodes 10 --out demos.pth",
             "--model weights/character_walk.pth --out walk.glb",
-            "--model runs/walk/model.pth --skeleton my_clip.bvh --out simulated.bvh",
+            "--model runs/walk --skeleton my_clip.bvh --out simulated.bvh",
         ),
         common="model out skeleton episodes seed min_return sample env",
     ),
@@ -53,8 +54,12 @@ COMMANDS = {
     "export": Command(
         summary="Write a model's policy as one ONNX file.",
         usage="--model FILE [OPTIONS]",
-        examples=("--model weights/model.pth --out policy.onnx",),
-        common="model out clip env algo",
+        examples=(
+            "--model weights/model.pth --out policy.onnx",
+            "--model runs/kick --controller unitree --out kick",
+            "--model runs/kick --out robot.xml",
+        ),
+        common="model out controller clip env algo",
     ),
     "sweep": Command(
         summary="Train every combination of several options, and compare them.",

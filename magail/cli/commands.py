@@ -104,11 +104,21 @@ def _eval(
         opengl.require_window()
     from magail.policy import Model
     from magail.tools.scoring import evaluate, watched
+    from magail.tools.sim2sim import Sim2Sim, is_exported
     from magail.viewer.video import Video
 
+    seed = options.get("seed", 0)
+    if is_exported(model):
+        if video or view:
+            exported = Sim2Sim(Path(model), options)
+            if video:
+                exported.render(seed, Video(Path(video), video_seconds, video_width))
+            if view:
+                exported.view(seed)
+                return None
+        return evaluate(model, **options)
     loaded = Model(model, options.get("algo"))
     if video or view:
-        seed = options.get("seed", 0)
         scenario = watched(loaded, options)
         policy = loaded.new_policy(not options.get("sample"), seed)
         if video:

@@ -156,6 +156,11 @@ class DataOptions(Options):
         "Also learn from faster and slower copies of the clips, which cover the speeds that the "
         "env commands.",
     )
+    standing_ends: bool = option(
+        False,
+        "Give each clip that a robot tracks a lead-in from the default pose and a lead-out back "
+        "to it, and train the robot to wait at both ends.",
+    )
     discriminators: Keyed = option(
         {},
         "ICCGAN's discriminators by name, each with the links that it judges and the clips that "
@@ -183,6 +188,13 @@ class RandomisationOptions(Options):
         "0.2, it is within 20%.",
         low=0,
         high=0.99,
+    )
+    random_softness: float = option(
+        0.0,
+        "How much softer or harder than the model's the contacts in a training env may be. With "
+        "1, they are from half to twice as soft.",
+        low=0,
+        high=5,
     )
     random_mass: float = option(
         0.0,

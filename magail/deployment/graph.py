@@ -17,6 +17,7 @@ from magail.base.errors import require
 from magail.envs.protocol import EnvSpec
 
 OPSET = 18
+IR_VERSION = 8  # that of the opset. With the exporter's own, older runtimes would refuse the file.
 FORMAT_VERSION = 1
 
 Metadata = dict[str, object]  # text, or values that are stored as JSON
@@ -34,6 +35,7 @@ class Graph:
         checks: Consecutive steps in the policy's own env.
         memory_size: Of the input `memory`, which is the second output of the step before; or 0.
         notes: What the user should know about the file.
+        companions: The other files that its controller reads, by their paths in its folder.
     """
 
     module: nn.Module
@@ -44,6 +46,7 @@ class Graph:
     batch_axes: Sequence[str] = ()
     memory_size: int = 0
     notes: Mapping[str, str] = field(default_factory=dict)
+    companions: Mapping[str, bytes] = field(default_factory=dict)
 
     def to_onnx(self) -> bytes:
         """The content of the file."""
@@ -65,6 +68,7 @@ class Graph:
             )
         assert program is not None
         onnx = program.model_proto
+        onnx.ir_version = IR_VERSION
         for node in onnx.graph.node:  # these hold stack traces, with this machine's paths
             del node.metadata_props[:]
         for key, value in self.metadata.items():

@@ -2,26 +2,30 @@
 
 from collections.abc import Iterable, Iterator
 
-import mujoco
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from magail.algo.networks.actor import Actor
 from magail.base.errors import InputError
+from magail.deployment import unitree
+from magail.deployment.anchor import RootOrientation
+from magail.deployment.controllers import Controller
+from magail.deployment.graph import Graph, common_metadata
+from magail.deployment.tables import TABLES, command_table, link_tables
 from magail.envs.body.driven import DECIMALS
 from magail.envs.body.robot import Robot
 from magail.envs.features.reference import Reference, TrackingInputs
 from magail.envs.source import EnvSource
-from magail.envs.tasks.robot import CUTS_ACTIONS_SINCE, JoystickTask, action_bounds
-from magail.policy import Policy
+from magail.envs.tasks.registry import command_limits
+from magail.envs.tasks.robot import JoystickTask, action_bounds
+from magail.envs.tasks.tracking import TrackingTask
+from magail.policy import Model, Policy
 
-TABLES = ("joint_pos", "joint_vel", "body_pos_w", "body_quat_w", "body_lin_vel_w", "body_ang_vel_w")
 # By how many frames `time_step` may be ahead of `command`. BeyondMimic's controller builds its
 # observation from the outputs of the call before, so there it is 1.
 LEADS = (0, 1)
-REPEAT_MARK = 1e-6  # rad/s, added to a speed of a frame that repeats the one before
-CHECKED_STEPS = 100
+CHECKED_STEPS = 150
 
 
 class ActionCut(nn.Module):
@@ -39,39 +43,62 @@ class ActionCut(nn.Module):
         return actions.maximum(self.bounds[0]).minimum(self.bounds[1])
 
 
+class FramePolicy(nn.Module):
+    """Gives the action for a frame, from what a controller observes with that `anchor` link."""
+
+    commands: Tensor
+
+    def __init__(self, actor: Actor, robot: Robot, reference: Reference, anchor: int) -> None:
+        super().__init__()
+        self.actor = actor
+        self.inputs = TrackingInputs(robot, reference)
+        self.to_root = None if anchor == robot.rig.root else RootOrientation(robot, anchor)
+        self.cut = ActionCut(robot)
+        self.register_buffer("commands", command_table(robot, reference))
+
+    def distances(self, obs: Tensor, commands: Tensor) -> Tensor:
+        """How far each of `commands` [rows, 2 x joints] is from the one in the observation."""
+        return (obs[:, : commands.shape[1]] - commands).abs().sum(dim=1)
+
+    def forward(self, obs: Tensor, frame: Tensor) -> Tensor:
+        """The action [1, joints], from the `TrackingInputs.TERMS` [1, width] of that frame [1]."""
+        _, _, orientation, gyro, own_angles, *rest = obs.split(self.inputs.sizes, dim=1)
+        # The actor never saw the marks of `commands`, and would magnify one on a still joint.
+        angles, speeds = self.inputs.command[frame].chunk(2, dim=1)
+        if self.to_root is not None:
+            orientation = self.to_root(orientation, own_angles + self.inputs.default, angles)
+        obs = torch.cat([angles, speeds, orientation, gyro, own_angles, *rest], dim=1)
+        actor_obs, base_action = self.inputs(obs, frame)
+        return self.cut(base_action + self.inputs.weights[frame] * self.actor(actor_obs))
+
+
 class TrackingGraph(nn.Module):
     """Gives the action for the frame that `command` is from, and the reference at `time_step`."""
 
     INPUTS = ("obs", "time_step")
     OUTPUTS = ("actions", *TABLES)
-    commands: Tensor
 
-    def __init__(self, actor: Actor, robot: Robot, reference: Reference) -> None:
+    def __init__(self, policy: FramePolicy, tables: list[Tensor]) -> None:
         super().__init__()
-        self.actor = actor
-        self.inputs = TrackingInputs(robot, reference)
-        self.cut = ActionCut(robot)
-        self.last_frame = len(reference.qpos) - 1
-        self.register_buffer("commands", command_table(robot, reference))
+        self.policy = policy
+        self.last_frame = len(policy.commands) - 1
         self.link_tables = nn.ParameterList(
-            nn.Parameter(table, requires_grad=False) for table in link_tables(robot, reference)
+            nn.Parameter(table, requires_grad=False) for table in tables
         )
 
     def example(self) -> tuple[Tensor, ...]:
         """Inputs to trace the graph with."""
-        return torch.ones(1, sum(self.inputs.sizes)), torch.zeros(1, 1)
+        return torch.ones(1, sum(self.policy.inputs.sizes)), torch.zeros(1, 1)
 
     def forward(self, obs: Tensor, time_step: Tensor) -> tuple[Tensor, ...]:
         """`OUTPUTS`, from the `TrackingInputs.TERMS` [1, width] and a frame's number [1, 1]."""
         asked = self._frame(time_step)
-        observed = self._observed_frame(obs, asked, self._frame(time_step - 1))
-        actor_obs, base_action = self.inputs(obs, observed)
-        actions = self.cut(base_action + self.inputs.weights[observed] * self.actor(actor_obs))
+        actions = self.policy(obs, self._observed_frame(obs, asked, self._frame(time_step - 1)))
         # A controller fetches the first frame with an observation of zeros, and passes the answer
         # back as its last action. Training began each episode with zeros there.
         blank = obs.abs().sum(dim=1, keepdim=True) == 0
         actions = torch.where(blank, 0.0, actions)
-        joint_pos, joint_vel = self.commands[asked].chunk(2, dim=1)
+        joint_pos, joint_vel = self.policy.commands[asked].chunk(2, dim=1)
         return actions, joint_pos, joint_vel, *(table[asked] for table in self.link_tables)
 
     def _frame(self, time_step: Tensor) -> Tensor:
@@ -79,10 +106,31 @@ class TrackingGraph(nn.Module):
 
     def _observed_frame(self, obs: Tensor, asked: Tensor, before: Tensor) -> Tensor:
         """Of those two frames, the one whose command is nearer to the observation's."""
-        command = obs[:, : self.commands.shape[1]]
-        from_asked = (command - self.commands[asked]).abs().sum(dim=1)
-        from_before = (command - self.commands[before]).abs().sum(dim=1)
+        policy = self.policy
+        from_asked = policy.distances(obs, policy.commands[asked])
+        from_before = policy.distances(obs, policy.commands[before])
         return torch.where(from_asked < from_before, asked, before)
+
+
+class LookupGraph(nn.Module):
+    """For a controller that reads the motion itself. It finds the frame by `command` alone."""
+
+    INPUTS = ("obs",)
+    OUTPUTS = ("actions",)
+
+    def __init__(self, policy: FramePolicy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def example(self) -> tuple[Tensor, ...]:
+        """Inputs to trace the graph with."""
+        return (torch.ones(1, sum(self.policy.inputs.sizes)),)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        """The action [1, joints], from the `TrackingInputs.TERMS` [1, width]."""
+        distances = self.policy.distances(obs, self.policy.commands)
+        actions: Tensor = self.policy(obs, distances.argmin(dim=0, keepdim=True))
+        return actions
 
 
 class JoystickGraph(nn.Module):
@@ -105,49 +153,41 @@ class JoystickGraph(nn.Module):
         return self.cut(self.actor(obs))
 
 
-def robot_graph(source: EnvSource, actor: Actor) -> TrackingGraph | JoystickGraph:
+def robot_graph(model: Model, source: EnvSource, controller: Controller) -> Graph:
     """What is exported of a robot's policy. A tracking one must have been left with one clip."""
     robot = source.robot
     assert robot is not None
-    if source.reference is None:
-        return JoystickGraph(actor, robot)
-    clip = source.reference.index(None)
-    return TrackingGraph(actor, robot, source.reference.only(clip))
+    reference = source.reference
+    if reference is not None:
+        reference.index(None)  # which refuses several clips
+    anchor = controller.anchor(source)
+    companions = unitree.companions(source) if controller.is_unitree else {}
+    metadata = common_metadata("magail-robot-policy", model.spec)
+    metadata |= robot_metadata(source, model.path.resolve().name, anchor)
+
+    actor = model.actors[0]
+    module: TrackingGraph | LookupGraph | JoystickGraph
+    if reference is None:
+        module = JoystickGraph(actor, robot)
+        metadata["commands"] = command_limits(source.kwargs.get("commands"))
+    elif controller.is_unitree:
+        module = LookupGraph(FramePolicy(actor, robot, reference, anchor))
+    else:
+        tables = link_tables(robot, reference, robot.links)
+        module = TrackingGraph(FramePolicy(actor, robot, reference, anchor), tables)
+    steps = controller_steps(source, model.policy, anchor)
+    return Graph(
+        module=module,
+        inputs=dict(zip(module.INPUTS, module.example(), strict=True)),
+        outputs=module.OUTPUTS,
+        metadata=metadata,
+        checks=(({name: call[name] for name in module.INPUTS}, [due]) for call, due in steps),
+        notes=controller.notes(source),
+        companions=companions,
+    )
 
 
-def command_table(robot: Robot, reference: Reference) -> Tensor:
-    """Each frame's `joint_pos` and `joint_vel` [frames, 2 x joints], with no two in a row alike.
-
-    While the joints stand still, a command would not tell its frame, though the action depends on
-    what comes next. So a repeated one is marked, by far less than any sensor could measure.
-    """
-    columns = [reference.qpos[:, robot.angles], reference.qvel[:, robot.speeds]]
-    commands = torch.cat(columns, dim=1).float().numpy()
-    first_speed = len(robot.joints)
-    for frame in range(1, len(commands)):
-        if np.abs(commands[frame] - commands[frame - 1]).max() < REPEAT_MARK / 2:
-            commands[frame, first_speed] += REPEAT_MARK
-    return torch.from_numpy(commands)
-
-
-def link_tables(robot: Robot, reference: Reference) -> list[Tensor]:
-    """The last four `TABLES` [frames, links, 3 or 4]: of the links' origins, in world axes."""
-    model = robot.model
-    data = mujoco.MjData(model)
-    frames = []
-    for qpos, qvel in zip(reference.qpos.numpy(), reference.qvel.numpy(), strict=True):
-        data.qpos[:] = qpos
-        data.qvel[:] = qvel
-        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
-            stage(model, data)
-        positions = data.xpos[robot.links]
-        angular, at_centre = np.hsplit(data.cvel[robot.links], 2)
-        linear = at_centre + np.cross(angular, positions - data.subtree_com[robot.rig.root])
-        frames.append((positions, data.xquat[robot.links], linear, angular))
-    return [torch.from_numpy(np.stack(table)).float() for table in zip(*frames, strict=True)]
-
-
-def robot_metadata(source: EnvSource, run_name: str) -> dict[str, str]:
+def robot_metadata(source: EnvSource, run_name: str, anchor: int) -> dict[str, str]:
     """What a controller reads from the file. Each list is joined by commas."""
     robot = source.robot
     assert robot is not None
@@ -162,7 +202,7 @@ def robot_metadata(source: EnvSource, run_name: str) -> dict[str, str]:
         "command_names": "motion" if tracks else "twist",
         "observation_names": ",".join((TrackingInputs if tracks else JoystickTask).TERMS),
         "action_scale": _joined_numbers(robot.scale),
-        "anchor_body_name": links[0],
+        "anchor_body_name": robot.model.body(anchor).name,
         "body_names": _joined_names(links, "link", robot),
     }
 
@@ -183,31 +223,8 @@ def _joined_names(names: list[str], kind: str, robot: Robot) -> str:
     return ",".join(names)
 
 
-def controller_notes(source: EnvSource) -> dict[str, str]:
-    """What `export` says about where a robot's file can run."""
-    robot = source.robot
-    if robot is None:
-        return {}
-    root = robot.model.body(robot.links[0]).name or "the root link"
-    if source.reference is None:
-        notes = {"made for": f"a controller that reads the file's metadata and the IMU of {root}"}
-    else:
-        notes = {
-            "made for": f"BeyondMimic's motion_tracking_controller, with {root} as the anchor",
-            "not for": "RoboJuDo or unitree_rl_mjlab, which take the torso whatever the file says",
-            "start and end": "it starts in the clip's first frame, and has not learned to stand "
-            "before that or after the last",
-        }
-    if robot.model.actuator_ctrllimited.any() and robot.file.revision < CUTS_ACTIONS_SINCE:
-        notes["ctrlrange"] = (
-            "the file cuts its actions to it, but this model learned to see its last action uncut. "
-            f"To score it as a controller will run it, pass {robot.name} to eval as --body"
-        )
-    return notes
-
-
 def controller_steps(
-    source: EnvSource, policy: Policy
+    source: EnvSource, policy: Policy, anchor: int
 ) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray]]:
     """What a controller would pass in an episode's first steps, and the action that it must get.
 
@@ -224,7 +241,7 @@ def controller_steps(
             if commands is None:
                 calls = [{"obs": obs[None, -source.spec.sensor_dim :]}]
             else:
-                calls = _tracking_calls(task.controller_obs(), int(task.frame), commands)
+                calls = _tracking_calls(task, commands, anchor)
             obs, _, terminated, truncated, _ = env.step(policy(obs))
             for inputs in calls:
                 yield inputs, cut(task.last[0]).numpy()
@@ -232,7 +249,14 @@ def controller_steps(
                 return
 
 
-def _tracking_calls(obs: Tensor, frame: int, commands: Tensor) -> list[dict[str, np.ndarray]]:
+def _tracking_calls(
+    task: TrackingTask, commands: Tensor, anchor: int
+) -> list[dict[str, np.ndarray]]:
     """The inputs for one frame in each timing, with the command as the file itself gives it."""
-    given = torch.cat([commands[frame, None], obs[:, commands.shape[1] :]], dim=1).numpy()
-    return [{"obs": given, "time_step": np.array([[frame + lead]], np.float32)} for lead in LEADS]
+    frame = int(task.frame)
+    poses = torch.stack([task.physics.qpos[0], task.reference.qpos[frame].double()])
+    own, wanted = task.body.rig.pose(poses).rotation[anchor]
+    _, _, _, *measured = task.controller_obs().split(task.inputs.sizes, dim=1)
+    orientation = (own.T @ wanted)[None, :, :2].flatten(1).float()
+    obs = torch.cat([commands[frame, None], orientation, *measured], dim=1).numpy()
+    return [{"obs": obs, "time_step": np.array([[frame + lead]], np.float32)} for lead in LEADS]

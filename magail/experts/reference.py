@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from magail.base import limits, memory
+from magail.base.progress import with_progress
 from magail.base.spans import renamed
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.names import listed
 from magail.buffers.motion.skeleton import Motion
 from magail.config.run import RunConfig
+from magail.envs.body.robot import Robot
 from magail.envs.features.reference import Reference
 from magail.envs.source import EnvSource
+from magail.experts.leads import quietest_frame, with_standing_ends
 
 LOOP_SECONDS = 10.0  # for which a loop is repeated
 # Bytes for each frame of a reference, as measured on the G1 and the Go2: for each joint and link,
@@ -35,7 +39,8 @@ def check_room(
     if env.rig is None or not clips:
         return
     lengths = [
-        _frame_count(clip.duration / run.playback_speed, clip.loop, env.spec.dt) for clip in clips
+        _frame_count(_played_seconds(clip.duration / run.playback_speed, clip.loop), env.spec.dt)
+        for clip in clips
     ]
     frames = sum(lengths)
     if run.mirror:
@@ -56,14 +61,21 @@ def check_room(
         )
 
 
-def reference_of(library: MotionLibrary) -> Reference:
-    """Each clip, and each mirror image, at the control rate."""
+def reference_of(library: MotionLibrary, standing: Robot | None = None) -> Reference:
+    """Each clip, and each mirror image, at the control rate.
+
+    Args:
+        standing: The robot, if each clip is to begin and end in its default pose.
+    """
     names: list[str] = []
     poses = []
     velocities = []
-    for index, (duration, loop) in enumerate(zip(library.durations, library.loops, strict=True)):
-        count = _frame_count(float(duration), bool(loop), library.dt)
-        qpos, qvel = library.at(torch.tensor(index), torch.arange(count).double() * library.dt)
+    for index in with_progress(range(len(library.durations)), "making the reference", "clips"):
+        if standing:
+            qpos, qvel = _from_standing(library, index, standing)
+        else:
+            seconds = _played_seconds(float(library.durations[index]), bool(library.loops[index]))
+            qpos, qvel = _span(library, index, 0.0, seconds)
         poses.append(qpos)
         velocities.append(qvel)
         name = _clip_name(library, index)
@@ -79,13 +91,52 @@ def reference_of(library: MotionLibrary) -> Reference:
         weights = tuple(map(float, lengths))
     all_qpos = torch.cat(poses).float()
     all_qvel = torch.cat(velocities).float()
-    return Reference(tuple(names), lengths, weights, all_qpos, all_qvel)
+    return Reference(tuple(names), lengths, weights, all_qpos, all_qvel, standing is not None)
 
 
-def _frame_count(seconds: float, loop: bool, dt: float) -> int:
-    """The frames, `dt` seconds apart, that a clip has in a reference."""
-    if loop:
-        seconds = max(seconds, LOOP_SECONDS)
+def missing_leads(reference: Reference) -> list[str]:
+    """A note on each end of a clip that was to stand, and could not be made to."""
+    if not reference.standing_ends:
+        return []
+    notes = []
+    for clip, name in enumerate(reference.names):
+        first, last = reference.waits[reference.rows(clip)][[0, -1]]
+        for stands, verb, lead in ((first, "begins", "lead-in"), (last, "ends", "lead-out")):
+            if not stands:
+                notes.append(
+                    f"{name} {verb} on the floor, tilted or in a leap, so it gets no {lead}, and a "
+                    "controller cannot wait there. Trim it to where the robot is on its feet."
+                )
+    return notes
+
+
+def _span(
+    library: MotionLibrary, index: int, start: float, seconds: float
+) -> tuple[Tensor, Tensor]:
+    """A clip's `qpos` and `qvel` at each control step of those seconds."""
+    steps = torch.arange(_frame_count(seconds, library.dt)).double()
+    return library.at(torch.tensor(index), start + steps * library.dt)
+
+
+def _from_standing(library: MotionLibrary, index: int, robot: Robot) -> tuple[Tensor, Tensor]:
+    """A clip with its leads. A loop is played for whole cycles, from its quietest frame."""
+    duration = float(library.durations[index])
+    qpos, qvel = _span(library, index, 0.0, duration)
+    if library.loops[index]:
+        start = quietest_frame(robot, qpos.numpy(), qvel.numpy()) * library.dt
+        cycles = max(round(LOOP_SECONDS / duration), 1)
+        qpos, qvel = _span(library, index, start, cycles * duration)
+    poses, velocities = with_standing_ends(robot, qpos.numpy(), qvel.numpy())
+    return torch.from_numpy(poses), torch.from_numpy(velocities)
+
+
+def _played_seconds(duration: float, loop: bool) -> float:
+    """Of a clip in a reference, without any leads."""
+    return max(duration, LOOP_SECONDS) if loop else duration
+
+
+def _frame_count(seconds: float, dt: float) -> int:
+    """The frames, `dt` seconds apart, that lie in so many seconds."""
     return math.floor(seconds / dt + 1e-6) + 1
 
 

@@ -18,6 +18,7 @@ from magail.base.text import Keyed
 from magail.buffers.demos.demonstrations import Demonstrations
 from magail.buffers.formats.agents import TeamDemonstrations
 from magail.config.run import TEAM_OPTIONS, Config, RunConfig
+from magail.deployment.controllers import Controller
 from magail.deployment.graph import Graph
 from magail.diagnosis.findings import Finding
 from magail.diagnosis.measurements import Measurements, TeamMeasurements
@@ -41,6 +42,7 @@ SPECIAL_OPTIONS = {
     **{key: f"{flag(key)} is for an env with several agents, not {{env}}." for key in TEAM_OPTIONS},
     "observe": "--observe links is for the Character envs, not {env}. Leave it out.",
     "rehearse": "--rehearse is for the batched envs, not {env}. Leave it out.",
+    "standing_ends": "--standing-ends is for --env Robot, not {env}. Leave it out.",
     "control_rate": "--control-rate is for --env Robot: {env} has its own. Leave it out.",
 }
 
@@ -359,6 +361,13 @@ class Scenario(abc.ABC):
     @abc.abstractmethod
     def view(self, policy: Policy | TeamPolicy, seed: int) -> None:
         """Show episode after episode in a window, until that is closed."""
+
+    def for_controller(self, controller: Controller) -> Self:
+        """With `export_graph` giving what that controller of a robot reads."""
+        raise InputError(
+            f"--controller and --anchor are for a Robot's policy, not one of {self.source.name}. "
+            "Leave them out."
+        )
 
     @abc.abstractmethod
     def export_graph(self, model: Model) -> Graph:

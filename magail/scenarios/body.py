@@ -17,8 +17,9 @@ from magail.base.text import Keyed
 from magail.buffers.motion.library import MotionLibrary
 from magail.buffers.motion.strides import with_shorter_strides
 from magail.config.run import Config, RunConfig
-from magail.deployment import robot as controller
-from magail.deployment.graph import Graph, common_metadata
+from magail.deployment.controllers import Controller
+from magail.deployment.graph import Graph
+from magail.deployment.robot import robot_graph
 from magail.diagnosis.check_body import check_body, resting_links
 from magail.diagnosis.check_robot import check_stands, demands
 from magail.envs.body.driven import DrivenBody
@@ -36,7 +37,7 @@ from magail.evaluation.rollout.batched import play_body
 from magail.evaluation.trajectory import Episode, Trajectory, of_all_agents
 from magail.experts.load import ExpertSet, load_expert
 from magail.experts.records import training_data
-from magail.experts.reference import check_room, reference_of
+from magail.experts.reference import check_room, missing_leads, reference_of
 from magail.experts.trained import TrainedOn
 from magail.policy import Model, Policy, TeamPolicy
 from magail.scenarios.base import AnyPolicy, ExpertFiles, RunPlan, Scoring, logged
@@ -67,13 +68,17 @@ class BodyScenario(GymScenario):
 
     def _fitted_to_data(self, plan: RunPlan) -> Self:
         if plan.method.expert_kind == "reference":
-            return self._tracking(reference_of(cast(MotionLibrary, self.learned)))
+            reference = self._reference_of(cast(MotionLibrary, self.learned), plan.config.run)
+            return self._tracking(reference).noting(*missing_leads(reference))
         return super()._fitted_to_data(plan)
 
     def _with_checked_body(self) -> Self:
         if self.body.name == OUR_CHARACTER:
             return self
         return self.noting(*self.body.notes)
+
+    def _reference_of(self, clips: MotionLibrary, run: RunConfig) -> Reference:
+        return reference_of(clips, self.source.robot if run.standing_ends else None)
 
     def _tracking(self, reference: Reference) -> Self:
         return dataclasses.replace(self, source=self.source.with_kwargs(reference=reference))
@@ -180,7 +185,7 @@ class BodyScenario(GymScenario):
             trained_on=TrainedOn.of(self.saved),
             check_clips=functools.partial(check_room, env=self.source, run=run),
         )
-        return reference_of(cast(MotionLibrary, found.data))
+        return self._reference_of(cast(MotionLibrary, found.data), run)
 
 
 def _refuse_memory(config: Config, whose: str) -> None:
@@ -271,6 +276,8 @@ class CharacterScenario(BodyScenario):
 class RobotScenario(BodyScenario):
     """The Robot env, whose policy tracks clips or follows a joystick, and goes to a controller."""
 
+    controller: Controller = dataclasses.field(default_factory=Controller)
+
     @property
     def body(self) -> Robot:
         assert self.source.robot is not None
@@ -278,7 +285,7 @@ class RobotScenario(BodyScenario):
 
     @property
     def special_options(self) -> frozenset[str]:
-        return super().special_options | {"control_rate"}
+        return super().special_options | {"control_rate", "standing_ends"}
 
     def check(self, config: Config, method: type[Learner]) -> None:
         if method.expert_kind == "parts" or method.acts_on_expert_states:
@@ -320,17 +327,8 @@ class RobotScenario(BodyScenario):
             scores |= control.joystick_summary(trajectories, robot.dt, self.source.spec.horizon)
         return scores | control.servo_summary(trajectories, robot, robot.speed)
 
+    def for_controller(self, controller: Controller) -> Self:
+        return dataclasses.replace(self, controller=controller)
+
     def export_graph(self, model: Model) -> Graph:
-        source = self.source
-        metadata = common_metadata("magail-robot-policy", model.spec)
-        metadata |= controller.robot_metadata(source, model.path.resolve().name)
-        module = controller.robot_graph(source, model.actors[0])
-        steps = controller.controller_steps(source, model.policy)
-        return Graph(
-            module=module,
-            inputs=dict(zip(module.INPUTS, module.example(), strict=True)),
-            outputs=module.OUTPUTS,
-            metadata=metadata,
-            checks=((inputs, [action]) for inputs, action in steps),
-            notes=controller.controller_notes(source),
-        )
+        return robot_graph(model, self.source, self.controller)

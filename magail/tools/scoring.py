@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
+from magail.base.errors import InputError
 from magail.base.text import Keyed
 from magail.envs.source import EnvLike
 from magail.evaluation.metrics.returns import Scores
@@ -11,6 +12,7 @@ from magail.evaluation.robustness import conditions
 from magail.policy import Model
 from magail.scenarios.base import ExpertFiles, Scenario, Scoring
 from magail.scenarios.choice import open_policy, scenario_of_model
+from magail.tools.sim2sim import Sim2Sim, is_exported
 
 
 def evaluate(
@@ -31,12 +33,16 @@ def evaluate(
     sample: bool = False,
     robustness: bool | Mapping[str, object] = False,
     clip_fps: float = 0.0,
+    stand: bool = False,
+    push: float = 0.0,
+    delay: float = 0.0,
 ) -> Scores:
     """Score a policy in its plain env, as `magail eval` does.
 
     Args:
         model: A model's path or one of our policies. With `env`, it may also be any function from
-            an observation to an action, or a Stable-Baselines3 model.
+            an observation to an action, or a Stable-Baselines3 model. With `body`, it may be a
+            robot's exported ONNX file, ours or mjlab's.
         episodes: The number of episodes to play.
         seed: Episode i is reset with `seed + i`.
         env: An env to play in, in place of the model's own.
@@ -53,10 +59,34 @@ def evaluate(
             `{"mass": [1.1, 1.2]}` chooses the changes and their amounts.
         clip_fps: The frame rate of files that state none. The files that the model was trained on
             keep their rate without it.
+        stand: Whether an ONNX file's robot starts at rest in its default pose, and must hold the
+            last frame for 3 s.
+        push: The m/s of a push that an ONNX file's robot gets every 2 s.
+        delay: The seconds by which an ONNX file's actions are late.
 
     Returns:
         The scores by name, as `magail eval --json` prints them.
     """
+    trial = {"stand": stand, "push": push, "delay": delay}
+    if is_exported(model):
+        for_models = {
+            "env": env,
+            "expert": expert,
+            "expert_return": expert_return,
+            "mapping": mapping,
+            "clip": clip,
+            "algo": algo,
+            "sample": sample,
+            "robustness": robustness,
+            "clip_fps": clip_fps,
+        }
+        options = {"body": body, "env_kwargs": env_kwargs} | trial | for_models
+        return Sim2Sim(Path(str(model)), options).scores(range(seed, seed + episodes))
+    if any(trial.values()):
+        raise InputError(
+            "--stand, --push and --delay are for a robot's exported ONNX file. Pass that as "
+            "--model, or use --robustness."
+        )
     scenario, policy = open_policy(
         model, algo=algo, sample=sample, env=env, env_kwargs=env_kwargs, body=body
     )

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from magail.envs.features.heading import yaw
 from magail.envs.features.layout import QPOS_FLOOR, QPOS_QUAT
 from magail.envs.gym.robot import RobotEnv
+from magail.envs.tasks.commands import Joystick
 from magail.envs.tasks.robot import JoystickTask
 from magail.viewer.video import add_rod
 
@@ -92,27 +93,41 @@ def steer(env: object, key: int) -> None:
 
 
 def _move_joystick(env: RobotEnv, key: int) -> None:
-    if isinstance(env.task, JoystickTask) and key in JOYSTICK:
-        lowest, highest = np.array(env.task.goal.limits).T
-        env.set_command(
-            np.add(env.task.goal.command[0].numpy(), JOYSTICK[key]).clip(lowest, highest)
-        )
+    if isinstance(env.task, JoystickTask):
+        command = moved_joystick(env.task.goal, key)
+        if command is not None:
+            env.set_command(command)
+
+
+def moved_joystick(joystick: Joystick, key: int) -> np.ndarray | None:
+    """Its first command [3] after that key, or None if the key does not move it."""
+    if key not in JOYSTICK:
+        return None
+    lowest, highest = np.array(joystick.limits).T
+    return np.add(joystick.command[0].numpy(), JOYSTICK[key]).clip(lowest, highest)
+
+
+def draw_joystick(scene: mujoco.MjvScene, command: np.ndarray, qpos: np.ndarray) -> None:
+    """An arrow on the floor, to where a robot's command leads in a second."""
+    forward, sideways, turning = command
+    heading = float(yaw(torch.tensor(qpos[QPOS_QUAT]))) + turning / 2
+    _draw_arrow(scene, qpos, _as_xy((complex(forward, sideways) + 1e-3) * np.exp(1j * heading)))
 
 
 def draw_goal(scene: mujoco.MjvScene, env: object, qpos: np.ndarray) -> None:
     """An arrow on the floor, as long as the speed asks, and a pole where a target is."""
-    if isinstance(env, RobotEnv) and env.command is not None:  # where it leads in a second
-        forward, sideways, turning = env.command
-        heading = float(yaw(torch.tensor(qpos[QPOS_QUAT]))) + turning / 2
-        arrow = _as_xy((complex(forward, sideways) + 1e-3) * np.exp(1j * heading))
+    if isinstance(env, RobotEnv) and env.command is not None:
+        draw_joystick(scene, env.command, qpos)
     elif isinstance(env, Targeted):
         add_rod(scene, np.append(env.target, 0), np.append(env.target, POLE_HEIGHT), COLOUR)
         offset = env.target - qpos[QPOS_FLOOR]
-        arrow = offset * min(LONGEST_ARROW / max(float(np.linalg.norm(offset)), 1e-9), 1)
+        share = min(LONGEST_ARROW / max(float(np.linalg.norm(offset)), 1e-9), 1)
+        _draw_arrow(scene, qpos, share * offset)
     elif isinstance(env, Directed):
         speed = env.speed if isinstance(env, Paced) else 1
-        arrow = env.direction * (1 + speed)
-    else:
-        return
+        _draw_arrow(scene, qpos, env.direction * (1 + speed))
+
+
+def _draw_arrow(scene: mujoco.MjvScene, qpos: np.ndarray, arrow: np.ndarray) -> None:
     start = np.append(qpos[QPOS_FLOOR], ARROW_HEIGHT)
     add_rod(scene, start, start + np.append(arrow, 0), COLOUR, arrow=True)

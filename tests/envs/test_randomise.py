@@ -1,5 +1,7 @@
 """What randomisation does to each simulation's model, and to its steps."""
 
+import re
+
 import mujoco
 import numpy as np
 import pytest
@@ -68,3 +70,15 @@ def test_a_step_that_a_warning_cuts_short_is_not_valid(has_delay):
     diverged = physics.step(ctrl, substeps=4)
     cut_short = physics.field("time").flatten() < 3.5 * model.opt.timestep
     assert diverged.tolist() == cut_short.tolist() == [has_delay, False]
+
+
+@pytest.mark.parametrize("by_pair", [False, True])
+def test_a_sled_sinks_from_half_to_twice_as_far(by_pair):
+    xml = SLED if by_pair else re.sub('<contact>.*</contact>| cont?\\w+="0"', "", SLED)
+    depths = []
+    for softness in (0, 1):
+        physics = varied(xml, random_softness=softness)
+        physics.step(torch.zeros(len(EVERY), 0), substeps=300)
+        depths.append(0.02 - physics.qpos[:, 2])
+    factors = depths[1] / depths[0]
+    assert 0.5 < factors.min() < 1 and 1.5 < factors.max() < 2

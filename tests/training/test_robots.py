@@ -51,7 +51,7 @@ def test_tracking_is_learned(algo):
 
 @pytest.mark.slow
 def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
-    cli(*TRACK, "--expert", "clips", "--out", "run")
+    cli(*TRACK, "--expert", "clips", "--no-standing-ends", "--out", "run")
     shutil.rmtree("clips"), Path("dog.xml").unlink()  # the model holds both
     scores = cli("eval", "--model", "run", "--episodes", 2, "--json")
     assert list(scores["link_error_by_clip"]) == ["amble.pkl", "trot.pkl"]

@@ -109,7 +109,8 @@ def tracking_summary(
     trajectories: Sequence[Trajectory], body: DrivenBody, reference: Reference, count_root: bool
 ) -> Scores:
     """How closely the clips were followed. `count_root` is as for `link_errors`."""
-    paths = [one.qpos for one in trajectories]
+    # The time for which a last frame is held would only flatter the errors.
+    paths = [one.qpos[: reference.lengths[one.clip]] for one in trajectories]
     wanted = [
         reference.qpos[reference.rows(one.clip)][: len(one.qpos)].double() for one in trajectories
     ]

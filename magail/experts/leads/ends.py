@@ -1,0 +1,75 @@
+"""Joining a lead-in and a lead-out to a clip."""
+
+import mujoco
+import numpy as np
+import torch
+
+from magail.envs.body.robot import Robot
+from magail.envs.features.dynamics import GRAVITY
+from magail.envs.features.reference import LOOK_AHEAD
+from magail.envs.tasks.robot import FALLEN_HEIGHT, FALLEN_TILT_COSINE
+from magail.experts.leads.poses import LeadIn, root_turn
+
+# Longer than the actor looks ahead, so that the first frame tells it of nothing but standing.
+STANDING_SECONDS = max(LOOK_AHEAD) + 0.1
+HIGHEST_LEAP = 0.3  # of the root's height, under the lowest point
+
+
+def can_lead_into(robot: Robot, qpos: np.ndarray) -> bool:
+    """Whether steps can reach that pose: it is upright, and neither on the floor nor in a leap."""
+    height = robot.stance[2]
+    is_upright = root_turn(robot.stance, qpos).as_matrix()[2, 2] > FALLEN_TILT_COSINE
+    is_leaping = robot.rig.lowest(torch.from_numpy(qpos)) > HIGHEST_LEAP * height
+    return bool(is_upright and qpos[2] > FALLEN_HEIGHT * height and not is_leaping)
+
+
+def quietest_frame(robot: Robot, qpos: np.ndarray, qvel: np.ndarray) -> int:
+    """The frame at which a loop is best entered and left: slow, upright, and with its feet low."""
+    model = robot.model
+    data = mujoco.MjData(model)
+    weight = GRAVITY * model.body_subtreemass[robot.rig.root]
+    costs = []  # in metres
+    for pose, velocity in zip(qpos, qvel, strict=True):
+        data.qpos[:] = pose
+        data.qvel[:] = velocity
+        mujoco.mj_fwdPosition(model, data)
+        mujoco.mj_energyVel(model, data)
+        costs.append(data.energy[1] / weight + abs(pose[2] - robot.stance[2]))
+    heights, links = robot.rig.heights(torch.from_numpy(qpos))
+    feet = np.stack([heights[:, links == foot].amin(dim=1) for foot in robot.feet])
+    return int(np.argmin(costs + feet.clip(min=0).mean(axis=0)))
+
+
+def with_standing_ends(
+    robot: Robot, qpos: np.ndarray, qvel: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A clip at the control rate, begun and ended at rest in the robot's default pose.
+
+    The clip's own frames stay as they are. An end that `can_lead_into` refuses gets nothing.
+    """
+    lead_in = LeadIn(robot)
+    before, velocities_before = _from_standing(lead_in, qpos[0], qvel[0])
+    # A lead-out is a lead-in to the opposite velocity, played backwards.
+    after, velocities_after = _from_standing(lead_in, qpos[-1], -qvel[-1])
+    return (
+        np.concatenate([before, qpos, after[::-1]]),
+        np.concatenate([velocities_before, qvel, -velocities_after[::-1]]),
+    )
+
+
+def _from_standing(
+    lead_in: LeadIn, qpos: np.ndarray, qvel: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`qpos` and `qvel` of the frames before that state."""
+    robot = lead_in.robot
+    if not can_lead_into(robot, qpos):
+        return np.empty((0, len(qpos))), np.empty((0, len(qvel)))
+    moving = lead_in(qpos, qvel)
+    standing = np.tile(moving[0], (round(STANDING_SECONDS / robot.dt), 1))
+    poses = np.vstack([standing, moving, qpos])
+    velocities = np.zeros((len(poses) - 1, len(qvel)))
+    for frame in range(len(standing), len(velocities)):
+        mujoco.mj_differentiatePos(
+            robot.model, velocities[frame], 2 * robot.dt, poses[frame - 1], poses[frame + 1]
+        )
+    return poses[:-1], velocities
