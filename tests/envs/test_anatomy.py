@@ -10,16 +10,19 @@ import pytest
 import robots
 import torch
 from made_up import BIPEDS, QUADRUPEDS, SHIN, SIDES, THIGH, Link, X, Y, Z, biped, quadruped, robot
+from support import TINY
 
+import magail
 from magail import InputError
 from magail.buffers.motion.clip import Clip
 from magail.buffers.motion.library import MotionLibrary
 from magail.diagnosis.check_robot import check_stands, demands
 from magail.envs import EnvSource
 from magail.envs.body.cheap import cheap_model
-from magail.envs.body.file import read_body, revision_of
+from magail.envs.body.file import read_body
 from magail.envs.body.robot import Robot
 from magail.envs.tasks.randomise import Randomisation
+from magail.policy import Model
 
 OTHERS = {
     "t1.urdf": ("Left_Knee_Pitch", "Trunk", 2),
@@ -126,9 +129,15 @@ def test_only_an_armature_that_was_guessed_is_varied_and_widely():
     assert 1 / 3 < ratios[:, ~given].min() < 0.4 and 2.5 < ratios[:, ~given].max() < 3
 
 
+@pytest.mark.slow
 def test_an_older_models_robot_keeps_its_gains_its_pose_and_its_links():
     Path("it.xml").write_text(made_up.mjcf(biped(fingers=True)))
-    body = Robot(read_body("it.xml", revision_of({"body": None})))
+    path = magail.Trainer("Robot", algo="ppo", body="it.xml", **TINY).save("run")
+    assert Model(path).source(body="it.xml").robot.default.any()
+    saved = torch.load(path)
+    del saved["body_revision"]
+    torch.save(saved | {"body": None}, "released.pth")  # as one that shipped without its robot
+    body = Model("released.pth").source(body="it.xml").robot
     assert not body.default.any()
     assert body.stiffness[body.joint_names.index("left_shin")] == pytest.approx(47.37, abs=0.01)
     assert body.model.body("left_thumb1").id in body.links and "left_thumb1" in body.joint_names
