@@ -11,14 +11,14 @@ from magail.buffers.transitions import Transitions
 from magail.envs.protocol import EnvSpec
 
 from .adversarial import AdversarialPPO
-from .config import DISC_OPTIONS, ICCGAN_OPTIONS, DiscConfig, PPOConfig
+from .config import ABSORBING_OPTIONS, DISC_OPTIONS, ICCGAN_OPTIONS, DiscConfig, PPOConfig
 from .learner import Losses, Metrics, Stateful
 from .magail import GAILDiscrim, discriminator_loss, gradient_penalty, reward_parts
 from .threads import wide_vectors
 from .track import TRACKING_OPTIONS
 
 MIN_SCALE = 1e-4
-UNUSED_OPTIONS = {"absorbing", "state_only_reward", "use_gail_norm", "disc_speed_gain"}
+UNUSED_OPTIONS = {*ABSORBING_OPTIONS, "state_only_reward", "use_gail_norm", "disc_speed_gain"}
 
 
 class DifferenceDiscrim(GAILDiscrim):

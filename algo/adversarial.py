@@ -24,6 +24,7 @@ from .rollouts import RolloutLearner
 # The options that decide the shape of a network, an optimiser or a buffer.
 FIXED_OPTIONS = {
     "absorbing",
+    "absorbing_hidden",
     "critic_heads",
     "disc_gru",
     "disc_hidden",

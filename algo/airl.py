@@ -1,5 +1,6 @@
 """AIRL (Fu et al. 2018), and the reward that it leaves behind."""
 
+import dataclasses
 from pathlib import Path
 
 import torch
@@ -11,7 +12,6 @@ from magail.buffers.transitions import Transitions
 from magail.envs.protocol import EnvSpec
 
 from .config import HOLD_OPTIONS, DiscConfig
-from .gail import actions_of
 from .learner import read_model
 from .magail import MAGAIL, GAILDiscrim
 from .networks.distributions import distribution_for
@@ -29,7 +29,8 @@ class AIRLDiscrim(GAILDiscrim):
     def __init__(self, spec: EnvSpec, config: DiscConfig, gamma: float) -> None:
         actions = distribution_for(spec).size
         inputs = spec.state_dim + (0 if config.state_only_reward else actions)
-        super().__init__(inputs, config, "logit")
+        # Its endings share one score, which must mean the same without the policy's log pi.
+        super().__init__(inputs, dataclasses.replace(config, absorbing_hidden=0), "logit")
         self.sizes = [spec.state_dim, spec.state_dim, actions, 1, 1]
         self.gamma = gamma
         self.normalizer = Normalizer(spec.state_dim)
@@ -67,7 +68,8 @@ class AIRL(MAGAIL):
 
     preset_sections = "magail airl"
     # Its reward is for one step, and must mean the same when it is loaded alone.
-    options = MAGAIL.options - {*HOLD_OPTIONS, "disc_speed_gain"} | {"state_only_reward"}
+    options = MAGAIL.options - {*HOLD_OPTIONS, "disc_speed_gain", "absorbing_hidden"}
+    options |= {"state_only_reward"}
     needs_actions = True
     acts_on_expert_states = True
     disc: AIRLDiscrim
@@ -76,7 +78,7 @@ class AIRL(MAGAIL):
         return AIRLDiscrim(self.spec, self.disc_config, self.config.gamma)
 
     def features(self, batch: Transitions) -> Tensor:
-        action = self.actor.distribution.features(actions_of(batch))
+        action = self.actor.distribution.features(batch.known_action)
         log_prob = self._log_prob(batch.state, action)
         columns = [batch.state, batch.next_state, action, batch.ended[:, None], log_prob]
         return torch.cat(columns, dim=-1)
@@ -113,5 +115,6 @@ class LearnedReward(nn.Module):
     @torch.no_grad()
     def forward(self, batch: Transitions) -> Tensor:
         state = batch.state[:, : self.spec.state_dim]
-        reward = self.disc.g(state, self.distribution.features(actions_of(batch)))
-        return reward + batch.ended * self.disc.ending_reward(self.disc.gamma)
+        reward = self.disc.g(state, self.distribution.features(batch.known_action))
+        any_rows = self.disc.unmarked(state.new_zeros(len(state), sum(self.disc.sizes)))
+        return reward + self.disc.ending_rewards(any_rows, batch.ended, self.disc.gamma)

@@ -9,7 +9,6 @@ from magail.envs.protocol import EnvSpec
 
 from . import distributed
 from .config import PPOConfig
-from .gail import actions_of
 from .learner import Inputs, Learner, Metrics, mean_metrics
 
 
@@ -51,7 +50,7 @@ class BC(Learner):
         distribution = self.actor.distribution
         size = self.config.minibatch_size
         inputs = self.actor.network_input(batch.state)
-        targets = distribution.from_env(actions_of(batch))
+        targets = distribution.from_env(batch.known_action)
         logs = []
         for encoded, target in zip(inputs.split(size), targets.split(size), strict=True):
             loss = -distribution.log_prob(self.actor.params(encoded), target).mean()

@@ -23,6 +23,7 @@ class Draw(NamedTuple):
     noise: Tensor  # [N, action]
     from_expert: Tensor  # [N], whether an episode that begins now does so in an expert state
     expert_states: Tensor | None  # [N, state]
+    cut: Tensor | None = None  # [N], whether the episode ends after this step, as at a time limit
 
 
 class Decision(NamedTuple):
@@ -40,6 +41,7 @@ class Collector:
     Args:
         actor: Says how observations are stacked into its input.
         starts: Where the episodes that start from an expert state take it from.
+        stagger: Without `episode_steps`, the most steps after which first episodes are cut.
     """
 
     STATE_KEYS = ("obs", "state", "returns", "lengths", "head_start", "goal", "succeeded")
@@ -51,6 +53,7 @@ class Collector:
         config: PPOConfig,
         generator: torch.Generator,
         starts: Expert | None,
+        stagger: int = 0,
     ) -> None:
         self.env = env
         self.stack_frames = actor.stack_frames
@@ -61,6 +64,7 @@ class Collector:
         self.stage = Stage()
         self.diverged = 0  # steps so far
         self.reports_success = False
+        self.stagger = config.episode_steps or stagger
         self._goal_columns = env.spec.groups.goal
         self._masking = env if env.spec.discrete and isinstance(env, Masking) else None
         self._accelerated = env if isinstance(env, Accelerated) else None
@@ -87,7 +91,7 @@ class Collector:
         self.lengths = self.obs.new_zeros(count)
         self.succeeded = self.obs.new_zeros(count)
         # First episodes are cut at random lengths, or the envs would all restart together forever.
-        spread = max(self.config.episode_steps, 1)
+        spread = max(self.stagger, 1)
         self.head_start = torch.randint(spread, (count,), generator=self.generator).to(self.obs)
 
     def collect(self, actor: Actor, buffer: RolloutBuffer) -> Metrics:
@@ -132,8 +136,12 @@ class Collector:
 
         terminated = step.terminated & valid
         truncated = step.truncated | ~valid
+        if draw.cut is not None:
+            truncated |= draw.cut
         if self.config.episode_steps:
             truncated |= self.lengths + self.head_start >= self.config.episode_steps
+        elif self.stagger:
+            truncated |= (self.head_start > 0) & (self.lengths + self.head_start >= self.stagger)
         next_obs = torch.where(valid[:, None], self.stack_frames(step.next_obs, self.obs), self.obs)
         next_state = torch.where(valid[:, None], step.next_state, self.state)
         buffer.add(

@@ -279,6 +279,13 @@ class DiscConfig(Options):
         "Add absorbing states, so that the discriminator learns what ending an episode is worth. "
         "Unless you set this, a run turns it on where its data or its objective needs it.",
     )
+    absorbing_hidden: int = option(
+        64,
+        "Number of hidden units with which the discriminator scores an absorbing state by the step "
+        "that led to it, and so tells a landing from a crash. With 0, all endings have one score.",
+        low=0,
+        high=limits.LAYER_WIDTH,
+    )
     disc_hidden: tuple[int, ...] = option(
         (256, 128),
         "Number of units in each hidden layer of the discriminator.",
@@ -383,4 +390,5 @@ PPO_OPTIONS = frozenset(PPOConfig.__dataclass_fields__) - OFF_POLICY_OPTIONS
 DISC_OPTIONS = frozenset(DiscConfig.__dataclass_fields__)
 LEARNER_OPTIONS = PPO_OPTIONS | OFF_POLICY_OPTIONS | DISC_OPTIONS
 ICCGAN_OPTIONS = ("disc_gru", "terminate_reward", "critic_heads")
+ABSORBING_OPTIONS = ("absorbing", "absorbing_hidden")
 HOLD_OPTIONS = ("hold_actions", "hold_until")

@@ -3,7 +3,7 @@
 The discriminator and its reward are MAGAIL's. The reward of a remembered step is computed when it
 is drawn, and a deterministic actor climbs a critic of those rewards, as in TD3 (Fujimoto et al.,
 2018). The actor also clones the expert. Where the data has no actions, an inverse dynamics model of
-the agent's own steps supplies them.
+the agent's own steps supplies them. `exploration.py` has how it acts while it learns.
 
 Shapes are written with B samples of a minibatch.
 """
@@ -11,31 +11,36 @@ Shapes are written with B samples of a minibatch.
 import copy
 import dataclasses
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from magail.buffers.transitions import Expert, Transitions
-from magail.envs.protocol import EnvSpec
+from magail.buffers.transitions import Chained, Expert, Transitions
+from magail.envs.protocol import BatchedEnv, EnvSpec
 
+from . import distributed
 from .adversarial import Adversarial
+from .collector import Collector
 from .config import DISC_OPTIONS, ICCGAN_OPTIONS, OFF_POLICY_OPTIONS, DiscConfig, PPOConfig
-from .learner import Losses, Metrics, Part, Stateful, mean_metrics
+from .critic_batch import CriticBatch
+from .exploration import ExpertRange, Explorer
+from .learner import Losses, Metrics, Part, StateDict, Stateful, mean_metrics
 from .magail import GAILDiscrim, discriminator_loss, gradient_penalty, reward_parts
 from .networks.q_function import QFunction
-from .normalizer import Normalizer
-from .pretrain.fit import LEARNING_RATE
-from .pretrain.inverse_dynamics import InverseDynamics
+from .normalizer import moments
+from .pretrain.inverse_dynamics import Labeller
 from .step_memory import StepMemory
+from .threads import wide_vectors
 
 WARMUP_STEPS = 3000  # of nearly random actions, before the actor first learns
 WARMUP_LOG_STD = -0.2
-WARMUP_UPDATES = 300  # of the inverse model, and then of cloning alone
-EXPERT_SHARE = 4  # expert states for each of those steps, in the input statistics
+WARMUP_UPDATES = 300  # of cloning alone
+EXPERT_SAMPLES = 4  # for each of those steps, in the input statistics
+USUAL_HORIZON = 1000  # steps, over which first episodes are staggered if the env states no limit
 
 RETURN_STEPS = 3  # rewards that a critic's target adds up before it bootstraps
+EXPERT_SHARE = 0.25  # of the critic's samples. They show it the value of going on like the expert
 TARGET_RATE = 0.02  # at which the target critic follows the critic
 TARGET_NOISE = 0.1  # on the action that is bootstrapped from, for actions scaled to [-1, 1]
 ACTOR_DELAY = 2  # steps of the critic for each of the actor and of the inverse model
@@ -44,15 +49,13 @@ CONTINUOUS_VALUE_WEIGHT = 1.0
 DISCRETE_VALUE_WEIGHT = 0.3
 CLONING_INPUT_NOISE = 0.05  # in standard deviations
 LABEL_SMOOTHING = 0.1  # the share of uniform choices in a cloned action, which keeps it exploring
-
+DISC_ACCURACY = 0.8  # on the policy's steps. Below it the gradient penalty shrinks, above it grows
+PENALTY_FACTOR = 0.98  # by which it does so in an update
 DISC_WINDOW = 50_000  # the newest steps, which the discriminator takes to be the policy's
-INVERSE_WINDOW = 5_000  # the newest steps, from which half of the inverse model's batch comes
-ENDING_SHARE = 0.5  # of the discount's horizon: the steps that an ending counts for
-OVERSAMPLING = 4  # expert steps that are drawn for each one that is used, to find its endings
 
 SETTINGS: dict[str, Any] = {
     "steps": 500_000,
-    "patience": 200_000,
+    "patience": 150_000,
     "num_envs": 16,
     "rollout_steps": 32,
     "episode_steps": 0,
@@ -70,34 +73,16 @@ SETTINGS: dict[str, Any] = {
     "disc_hidden": (128, 64),
     "disc_coef": 2.0,
     "disc_grad_penalty": 0.3,
+    "disc_penalty_min": 0.05,
     "disc_logit_reg": 0.0,
     "disc_weight_decay": 0.0,
     "lr_disc": 1e-3,
-    "epoch_disc": 16,
+    "epoch_disc": 12,
     "batch_size": 256,
     "eval_every": 20_000,
     "eval_episodes": 4,
     "confirm_episodes": 6,
 }
-
-
-@dataclass(frozen=True)
-class CriticBatch:
-    """Remembered steps, with the rewards that followed them."""
-
-    inputs: Tensor  # [B, inputs], normalised
-    legal: Tensor  # [B, choices]
-    action: Tensor  # [B, action features]
-    returns: Tensor  # [B], the discounted sum of up to `RETURN_STEPS` rewards
-    discounts: Tensor  # [B], of the value after those; 0 past a termination
-    next_inputs: Tensor  # [B, inputs]
-    next_legal: Tensor  # [B, choices]
-    noise: Tensor  # [B, action features], standard normal
-
-    def split(self, size: int) -> list["CriticBatch"]:
-        """Its minibatches."""
-        parts = [field.split(size) for field in vars(self).values()]
-        return [CriticBatch(*fields) for fields in zip(*parts, strict=True)]
 
 
 class DAC(Adversarial):
@@ -116,11 +101,14 @@ class DAC(Adversarial):
         | {"hidden", "log_std", "policy_average", "optimizer", "minibatch_size"}
         | {"lr_actor", "lr_critic", "bounds_coef", "max_grad_norm", "method_options"}
         | {"refine_from", "push_speed", "start_noise", "fall_penalty"}
-        | DISC_OPTIONS - {"absorbing", "overlap_disc", "state_only_reward", "disc_speed_gain"}
+        | DISC_OPTIONS
+        - {"overlap_disc", "state_only_reward", "disc_speed_gain"}
+        - {"disc_penalty_half_life"}
         | OFF_POLICY_OPTIONS
     ) - set(ICCGAN_OPTIONS)
     expert_kind = "steps"
     takes_actions = True
+    own_aids = ("cloning", "expert steps in the critic", "wider exploration")
     acts_on_expert_states = True
     disc_ignores_actor = True
     disc: GAILDiscrim
@@ -135,17 +123,16 @@ class DAC(Adversarial):
     ) -> None:
         super().__init__(spec, config, device)
         self.buffer_exp = buffer_exp
-        self.disc_config = dataclasses.replace(DiscConfig(**options), absorbing=False)
+        self.disc_config = DiscConfig(**options)
         example = buffer_exp.sample(1, torch.Generator()).to(self.device)
-        self.infers_actions = example.action is None
-        action_size = self.actor.distribution.size
         with self.seeded():
             self.critic = self.make_critic(1).to(self.device)
-            self.inverse = InverseDynamics(spec.state_dim, action_size).to(self.device)
-            self.adopt(self.make_disc(self.rows(example).shape[1]))
+            self.adopt(self.make_disc(self.features(example).shape[1]))
         self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.optim_critic = self.make_optimizer(self.critic.parameters(), self.config.lr_critic)
-        self.optim_inverse = self.make_optimizer(self.inverse.parameters(), LEARNING_RATE)
+        self.penalty_share = 1.0  # of `disc_grad_penalty`
+        self.labeller = Labeller(self, infers=example.action is None)
+        self.expert_range = ExpertRange(spec.state_dim).to(self.device)
         self.memory = StepMemory(self.replay_capacity, self.config.num_envs, self.device)
         self.actor.distribution.requires_grad_(False)
         self.actor.distribution.set_noise(WARMUP_LOG_STD)
@@ -156,10 +143,14 @@ class DAC(Adversarial):
         return QFunction(self.actor.inputs, action_size, self.config.hidden, self.spec.discrete)
 
     def make_disc(self, width: int) -> GAILDiscrim:
-        """The discriminator, for rows of `width` columns."""
-        disc = GAILDiscrim(width, self.disc_config)
-        disc.normalizer = Normalizer(width - 1)  # the mark of a termination stays 0 or 1
-        return disc
+        """The discriminator, for rows of `width` features."""
+        return GAILDiscrim(width, self.disc_config)
+
+    def make_collector(self, env: BatchedEnv, starts: Expert | None) -> Collector:
+        stagger = self.spec.horizon or USUAL_HORIZON
+        explorer = Explorer(env, self.actor, self.config, self.generator, starts, stagger)
+        explorer.expert_range = self.expert_range
+        return explorer
 
     # The discriminator
 
@@ -170,12 +161,8 @@ class DAC(Adversarial):
         return torch.cat([state, next_state], dim=-1)
 
     def rows(self, batch: Transitions) -> Tensor:
-        """`features`, and a last column that marks a termination.
-
-        An ending is so judged by where it happens, and a landing is told from a crash.
-        """
-        batch = batch.to(self.device)
-        return torch.cat([self.features(batch), batch.ended[:, None]], dim=-1)
+        """`features`, with a last column that marks the absorbing state if that is on."""
+        return self.disc.unmarked(self.features(batch.to(self.device)))
 
     def disc_loss(self, policy: Tensor, expert: Tensor) -> tuple[Tensor, Losses]:
         """MAGAIL's loss, with the gradient penalty between the policy's rows and the expert's."""
@@ -189,43 +176,60 @@ class DAC(Adversarial):
         metrics = self.score_metrics(scores_pi.detach(), scores_exp.detach())
         return loss, metrics | {"Loss/grad_penalty": penalty}
 
+    @property
+    def penalty_weight(self) -> float:
+        return self.penalty_share * self.disc_config.disc_grad_penalty
+
+    def train_disc(self) -> Metrics:
+        """Also adapt the gradient penalty, between `disc_penalty_min` and `disc_grad_penalty`.
+
+        A smooth discriminator guides a policy that is far off, but cannot tell a careful copy from
+        the expert.
+        """
+        metrics = super().train_disc()
+        config = self.disc_config
+        accuracy, _, _ = moments(torch.tensor([metrics["Acc/acc_pi"]], device=self.device))
+        if accuracy > DISC_ACCURACY:
+            self.penalty_share = min(self.penalty_share / PENALTY_FACTOR, 1.0)
+        elif self.penalty_weight > config.disc_penalty_min:
+            self.penalty_share *= PENALTY_FACTOR
+        return metrics | {"Loss/grad_penalty_weight": self.penalty_weight}
+
     def sample_rows(
         self, count: int, policy: Transitions | None = None, expert: Transitions | None = None
     ) -> tuple[Tensor, Tensor]:
         if policy is None:
-            recent = self.memory.recent(DISC_WINDOW)
-            chosen = self._favouring_endings(self.memory["terminated"][recent], count)
-            policy = self.memory.transitions(recent[chosen])
+            window = distributed.per_rank(DISC_WINDOW)
+            policy = self.memory.transitions(self.memory.sample(count, self.generator, window))
         if expert is None:
-            drawn = self.buffer_exp.sample(OVERSAMPLING * count, self.generator)
-            expert = drawn[self._favouring_endings(drawn.ended, count)]
-        rows_pi = self.rows(policy)
-        rows_exp = self.rows(expert)
+            expert = self.buffer_exp.sample(count, self.generator)
+        rows_pi = self._training_rows(policy)
+        rows_exp = self._training_rows(expert)
         self.disc.update_normalizer(torch.cat([rows_pi, rows_exp]))
         return rows_pi, rows_exp
 
-    def _favouring_endings(self, terminated: Tensor, count: int) -> Tensor:
-        """That many indices. An ending is paid for many steps, and so is drawn as often."""
-        weights = 1 + terminated.cpu() * ENDING_SHARE / (1 - self.config.gamma)
-        return torch.multinomial(weights, count, replacement=True, generator=self.generator)
+    def _training_rows(self, batch: Transitions) -> Tensor:
+        """As many as there are steps, with the absorbing states of their endings among them."""
+        rows = self.disc.with_endings(self.rows(batch), batch.ended.to(self.device))
+        return rows[torch.randperm(len(rows), generator=self.generator)[: len(batch)]]
 
     # The reward
 
     @torch.no_grad()
-    def remembered_rewards(self, rows: Tensor) -> tuple[Tensor, Metrics]:
-        """What the discriminator now pays for those rows of the memory, and what to log."""
-        steps = self.memory.transitions(rows)
+    def rewards_of(self, steps: Transitions, task_rewards: Tensor) -> tuple[Tensor, Metrics]:
+        """What the discriminator now pays for the policy's steps [B], and what to log."""
+        gamma = self.config.gamma
+        rows = self.rows(steps)
+        bonus = self.disc.ending_rewards(rows, steps.ended, gamma)
         rewards, rewards_t, rewards_i = self.disc.calculate_reward(
-            self.rows(steps), self.memory["task_reward"][rows], rebalance=True
+            rows, task_rewards, bonus=bonus, rebalance=True
         )
-        # An ending is paid as if its step were repeated for ever. So a crash is worth little, and
-        # an ending like the expert's as much as going on like the expert.
-        repeats = steps.ended * self.config.gamma / (1 - self.config.gamma)
-        rewards = rewards + self.disc_config.imitation_weight * rewards_i * repeats
-        rewards = rewards - self.memory["penalty"][rows]
-        metrics = reward_parts(rewards_t, rewards_i)
-        metrics["Reward/rewards"] = float(rewards.mean())
-        return rewards, metrics
+        # An ending far away is charged for ever, or it would be a way out.
+        charged_steps = 1 + steps.ended * gamma / (1 - gamma)
+        straying = self.expert_range.penalty(steps.next_state)
+        rewards = rewards - self.disc_config.imitation_weight * charged_steps * straying
+        metrics = reward_parts(rewards_t, rewards_i - bonus)
+        return rewards, metrics | {"Reward/straying": float(straying.mean())}
 
     # The critic and the actor
 
@@ -260,10 +264,12 @@ class DAC(Adversarial):
 
     def update(self) -> Metrics:
         """Take `replay_ratio` samples from the memory for each new step, and learn from them."""
-        return self._update(with_disc=True)
+        with wide_vectors():
+            return self._update(with_disc=True)
 
     def update_policy(self) -> Metrics:
-        return self._update(with_disc=False)
+        with wide_vectors():
+            return self._update(with_disc=False)
 
     def _update(self, with_disc: bool) -> Metrics:
         self.buffer.clear()
@@ -276,15 +282,18 @@ class DAC(Adversarial):
         size = self.config.minibatch_size
         count = math.ceil(self.config.replay_ratio * self.buffer.valid.numel() / size)
         actor_steps = math.ceil(count / ACTOR_DELAY)
-        batch, metrics = self._draw_critic_batch(count * size)
-        expert_inputs, labels = self._draw_examples(actor_steps * size)
-        examples = list(zip(expert_inputs.split(size), labels.split(size), strict=True))
+        own, metrics = self._draw_own_batch(count * (size - self._expert_rows))
+        expert = self._draw_expert_batch(count * self._expert_rows, metrics["Reward/rewards_t"])
+        batches = own.joined(expert, count)
+        cloned = math.ceil(size / ACTOR_DELAY)
+        expert_inputs, labels = self._draw_examples(actor_steps * cloned)
+        examples = list(zip(expert_inputs.split(cloned), labels.split(cloned), strict=True))
 
         def train_policy() -> Metrics:
-            return self._train_critic_and_actor(batch.split(size), examples)
+            return self._train_critic_and_actor(batches, examples)
 
         def train_models() -> Metrics:
-            return self._train_inverse(actor_steps) | (self.train_disc() if with_disc else {})
+            return self.labeller.learn(actor_steps) | (self.train_disc() if with_disc else {})
 
         if self.disc_ignores_actor:
             of_policy, of_models = self.workers.both(train_policy, train_models)
@@ -293,6 +302,11 @@ class DAC(Adversarial):
             of_models = train_models()
         self.finish_update()
         return metrics | of_policy | of_models
+
+    @property
+    def _expert_rows(self) -> int:
+        """The last rows of each of the critic's minibatches, which are the expert's steps."""
+        return int(EXPERT_SHARE * self.config.minibatch_size)
 
     def _train_critic_and_actor(
         self, batches: list[CriticBatch], examples: list[tuple[Tensor, Tensor]]
@@ -307,32 +321,41 @@ class DAC(Adversarial):
             with torch.no_grad():
                 torch._foreach_lerp_(target_weights, weights, TARGET_RATE)
             if index % ACTOR_DELAY == 0:
-                losses = self.actor_losses(batch, *examples[index // ACTOR_DELAY])
+                own_steps = batch[: self.config.minibatch_size - self._expert_rows]
+                losses = self.actor_losses(own_steps, *examples[index // ACTOR_DELAY])
                 logs.append(self.descend_actor(losses))
         return mean_metrics(logs)
 
     @torch.no_grad()
-    def _draw_critic_batch(self, count: int) -> tuple[CriticBatch, Metrics]:
+    def _draw_own_batch(self, count: int) -> tuple[CriticBatch, Metrics]:
         memory = self.memory
         chains = memory.chains(memory.sample(count, self.generator), RETURN_STEPS)
-        first = chains.rows[0]
-        last = chains.rows[-1]
-        rewards, metrics = self.remembered_rewards(chains.rows.flatten())
-        powers = self.config.gamma ** torch.arange(RETURN_STEPS, device=self.device)
-        returns = (powers[:, None] * chains.counts * rewards.view_as(chains.rows)).sum(dim=0)
-        discounts = self.config.gamma ** chains.counts.sum(dim=0) * ~memory["terminated"][last]
-        action = self.actor.distribution.features(memory["action"][first])
-        batch = CriticBatch(
-            inputs=self.actor.network_input(memory["state"][first]),
-            legal=memory["legal"][first],
-            action=action,
-            returns=returns,
-            discounts=discounts,
-            next_inputs=self.actor.network_input(memory["next_state"][last]),
-            next_legal=chains.next_legal,
-            noise=torch.randn(action.shape, generator=self.generator).to(self.device),
-        )
-        return batch, metrics
+        rows = chains.rows.flatten()
+        steps = memory.transitions(rows)
+        rewards, metrics = self.rewards_of(steps, memory["task_reward"][rows])
+        rewards = rewards - memory["penalty"][rows]
+        metrics["Reward/rewards"] = float(rewards.mean())
+        action = self.actor.distribution.features(steps[:count].known_action)
+        batch = CriticBatch.of_chains(self, steps, chains.counts, rewards, action)
+        legal = memory["legal"][chains.rows[0]]
+        return dataclasses.replace(batch, legal=legal, next_legal=chains.next_legal), metrics
+
+    @torch.no_grad()
+    def _draw_expert_batch(self, count: int, task_reward: float) -> CriticBatch:
+        """The env's reward for the expert's steps is unknown, and is taken to be `task_reward`."""
+        if isinstance(self.buffer_exp, Chained):
+            steps, counts = self.buffer_exp.sample_chains(count, RETURN_STEPS, self.generator)
+        else:
+            steps = self.buffer_exp.sample(count, self.generator)
+            counts = torch.ones(1, count, dtype=torch.bool)
+        steps = steps.to(self.device)
+        rows = self.rows(steps)
+        imitation = self.disc.objective.reward(self.disc(rows))
+        imitation += self.disc.ending_rewards(rows, steps.ended, self.config.gamma)
+        config = self.disc_config
+        rewards = config.imitation_weight * imitation + config.task_weight * task_reward
+        action = self.labeller.labels(steps[:count])
+        return CriticBatch.of_chains(self, steps, counts.to(self.device), rewards, action)
 
     # Cloning
 
@@ -341,12 +364,7 @@ class DAC(Adversarial):
         """The actor's inputs near that many of the expert's states, and its actions' features."""
         distribution = self.actor.distribution
         steps = self.buffer_exp.sample(count, self.generator).to(self.device)
-        if steps.action is not None:
-            labels = distribution.features(steps.action)
-        elif self.spec.discrete:
-            labels = distribution.expected_features(distribution(self.inverse.predict(steps)))
-        else:
-            labels = distribution.features(distribution.to_env(self.inverse.predict(steps)))
+        labels = self.labeller.labels(steps)
         if self.spec.discrete:
             uniform = distribution.expected_features(distribution(torch.zeros_like(labels)))
             labels = labels.lerp(uniform, LABEL_SMOOTHING)
@@ -354,39 +372,20 @@ class DAC(Adversarial):
         noise = torch.randn(inputs.shape, generator=self.generator).to(self.device)
         return inputs + CLONING_INPUT_NOISE * noise, labels
 
-    def _train_inverse(self, count: int) -> Metrics:
-        """That many steps of the inverse model, on old and on new steps of the agent's."""
-        if not self.infers_actions:
-            return {}
-        distribution = self.actor.distribution
-        half = math.ceil(self.config.minibatch_size / 2)
-        old = self.memory.sample(count * half, self.generator).view(count, half)
-        new = self.memory.sample(count * half, self.generator, INVERSE_WINDOW).view(count, half)
-        logs = []
-        for rows in torch.cat([old, new], dim=1):
-            params = distribution(self.inverse.predict(self.memory.transitions(rows)))
-            taken = distribution.features(self.memory["action"][rows])
-            loss = distribution.regression_loss(params, taken, robust=True)
-            self.optim_inverse.descend(loss)
-            logs.append({"Loss/inverse": loss.detach()})
-        return mean_metrics(logs)
-
     @property
     def is_warm(self) -> bool:
         """Whether the random steps are over, and the input statistics fixed."""
-        return bool(self.inverse.normalizer.count)
+        return self.labeller.is_ready
 
     def _warm_up(self) -> None:
         """Fix the input statistics, and pretrain the inverse model and the actor."""
         own = self.memory.transitions(self.memory.recent(len(self.memory)))
-        expert = self.buffer_exp.sample(EXPERT_SHARE * len(own), self.generator).to(self.device)
-        starts_from_model = bool(self.actor.normalizer.count)
-        for steps in (own, expert):
-            self.inverse.normalizer.update(self.inverse.features(steps))
-            if not starts_from_model:
-                self.actor.update_normalizer(steps.state)
-        self._train_inverse(WARMUP_UPDATES)
-        if not starts_from_model:
+        expert = self.buffer_exp.sample(EXPERT_SAMPLES * len(own), self.generator).to(self.device)
+        self.labeller.warm_up(expert)
+        self.expert_range.fit(expert, own)
+        if self.actor.is_blank:
+            self.actor.update_normalizer(own.state)
+            self.actor.update_normalizer(expert.state)
             for _ in range(WARMUP_UPDATES):
                 inputs, labels = self._draw_examples(self.config.minibatch_size)
                 loss = self.actor.distribution.regression_loss(self.actor.params(inputs), labels)
@@ -400,6 +399,7 @@ class DAC(Adversarial):
         buffer = self.buffer
         task_reward = self.task_rewards().view_as(buffer.valid)
         penalty = -self.with_penalties(torch.zeros_like(task_reward)[..., None])[..., 0]
+        self.labeller.observe(buffer.transitions()[buffer.valid.flatten()])
         self.memory.add(
             state=buffer.state,
             next_state=buffer.next_state,
@@ -421,10 +421,16 @@ class DAC(Adversarial):
         return super().parts() | {
             "critic": self.critic,
             "target_critic": self.target_critic,
-            "inverse": self.inverse,
+            "expert_range": self.expert_range,
             "optim_critic": self.optim_critic,
-            "optim_inverse": self.optim_inverse,
         }
 
+    def state_dict(self) -> StateDict:
+        return super().state_dict() | {"penalty_share": self.penalty_share}
+
+    def load_state_dict(self, saved: StateDict, load_optimizer: bool = True) -> None:
+        super().load_state_dict(saved, load_optimizer)
+        self.penalty_share = saved["penalty_share"]
+
     def resume_state(self) -> dict[str, Stateful]:
-        return super().resume_state() | {"replay": self.memory}
+        return super().resume_state() | {"replay": self.memory, "rehearsal labeller": self.labeller}

@@ -32,11 +32,12 @@ class Discriminator(Scorer):
 
     Args:
         inputs: The columns of a row. With `config.absorbing` there is one more, which is 1 in the
-            absorbing state that follows a termination (Kostrikov et al., 2019).
+            absorbing state that follows a termination (Kostrikov et al., 2019). That state keeps
+            the other columns of the episode's last step, so a landing differs from a crash.
     """
 
     gain: Tensor | None  # [inputs], multiplies each normalised column
-    # The absorbing state is a single point, so its score is a single number. It must move about
+    # All absorbing states share a part of their score, which is a single number. It must move about
     # as fast as a whole network's output does, and stay finite when only one side ever ends.
     ABSORBING_GAIN = 5.0
     ABSORBING_LIMIT = 6.0
@@ -48,6 +49,10 @@ class Discriminator(Scorer):
         self.normalizer = Normalizer(inputs)
         self.use_trunk(Trunk(inputs, config.disc_hidden, nn.ReLU))
         self.absorbing = nn.Parameter(torch.zeros(())) if config.absorbing else None
+        self.ending = None
+        if config.absorbing and config.absorbing_hidden:
+            hidden = Trunk(inputs, (config.absorbing_hidden,), nn.ReLU)
+            self.ending = nn.Sequential(hidden, nn.Linear(hidden.width, 1))
         self.register_buffer("gain", None, persistent=False)
 
     def use_trunk(self, trunk: nn.Module) -> Self:
@@ -84,21 +89,30 @@ class Discriminator(Scorer):
         if self.absorbing is None:
             return self.network(normalized)
         absorbed = normalized[..., -1] > 0
-        return torch.where(absorbed, self.absorbing_score(), self.network(normalized[..., :-1]))
+        features = normalized[..., :-1]
+        return self.network(features).index_put(
+            (absorbed,), self.absorbing_score(features[absorbed])
+        )
 
     def network(self, normalized: Tensor) -> Tensor:
         """The scores [B] of normalised rows that are not absorbing, without that mark."""
         return self.linear(self.trunk(normalized))[..., 0]
 
-    def absorbing_score(self) -> Tensor:
-        """The score of the absorbing state."""
+    def absorbing_score(self, normalized: Tensor) -> Tensor:
+        """The scores [B] of the absorbing states after those last steps, without that mark."""
         assert self.absorbing is not None
-        return self.ABSORBING_LIMIT * (self.ABSORBING_GAIN * self.absorbing).tanh()
+        shared = self.ABSORBING_LIMIT * (self.ABSORBING_GAIN * self.absorbing).tanh()
+        if self.ending is None:
+            return shared.expand(len(normalized))
+        return shared + self.ending(normalized)[..., 0]
+
+    def unmarked(self, features: Tensor) -> Tensor:
+        """Raw features [B, inputs] as the rows of steps that are not absorbing."""
+        return features if self.absorbing is None else nn.functional.pad(features, (0, 1))
 
     def with_endings(self, rows: Tensor, terminated: Tensor) -> Tensor:
-        """`rows`, and then one in the absorbing state for each step that `terminated`."""
+        """`rows`, and then the absorbing state of each step that `terminated`."""
         if self.absorbing is None:
             return rows
-        absorbed = rows.new_zeros(int(terminated.sum()), rows.shape[1])
-        absorbed[:, -1] = 1.0
+        absorbed = nn.functional.pad(rows[terminated, :-1], (0, 1), value=1.0)
         return torch.cat([rows, absorbed])

@@ -3,17 +3,9 @@
 import torch
 from torch import Tensor
 
-from magail.base.errors import InputError
 from magail.buffers.transitions import Transitions
 
 from .magail import MAGAIL
-
-
-def actions_of(batch: Transitions) -> Tensor:
-    """The actions [B, action] of steps that must have them."""
-    if batch.action is None:
-        raise InputError("These samples have no actions, and this method needs them. Use MAGAIL.")
-    return batch.action
 
 
 class GAIL(MAGAIL):
@@ -23,5 +15,5 @@ class GAIL(MAGAIL):
     needs_actions = True
 
     def features(self, batch: Transitions) -> Tensor:
-        action = self.actor.distribution.features(actions_of(batch))
+        action = self.actor.distribution.features(batch.known_action)
         return torch.cat([self.state_features(batch.state), action], dim=-1)

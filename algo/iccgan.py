@@ -14,7 +14,14 @@ from magail.buffers.transitions import Transitions
 from magail.envs.protocol import EnvSpec
 
 from .adversarial import AdversarialPPO
-from .config import DISC_OPTIONS, HOLD_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
+from .config import (
+    ABSORBING_OPTIONS,
+    DISC_OPTIONS,
+    HOLD_OPTIONS,
+    PPO_OPTIONS,
+    DiscConfig,
+    PPOConfig,
+)
 from .learner import Losses, Metrics, StateDict, Stateful
 from .magail import discriminator_loss, reward_parts
 from .networks.recurrent import valid_first
@@ -29,7 +36,7 @@ PAPER_SETTINGS: dict[str, Any] = {
     "epoch_disc": 8,
     "batch_size": 512,
 }
-UNUSED_OPTIONS = {"absorbing", "balance_rewards", "state_only_reward", "disc_speed_gain"}
+UNUSED_OPTIONS = {*ABSORBING_OPTIONS, "balance_rewards", "state_only_reward", "disc_speed_gain"}
 
 
 @dataclass

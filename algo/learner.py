@@ -137,6 +137,7 @@ class Learner(abc.ABC):
     acts_on_expert_states = False  # which have no goal, links or history
     uses_env = False  # if so, it is given a batched one
     uses_task_reward = False
+    own_aids: ClassVar[tuple[str, ...]] = ()  # what it adds to its paper whatever the options are
     declared: ClassVar[dict[str, Field[Any]]] = {}  # its own options, and its bases'
 
     # `connect` sets these before the first update, unless the subclass has.

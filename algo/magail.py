@@ -129,11 +129,17 @@ class GAILDiscrim(Discriminator):
         ratio = torch.where(task_power > 0, imitation_power / task_power, 1)
         return rewards_t * ratio.sqrt()
 
-    def ending_reward(self, gamma: float) -> Tensor:
-        """What terminating is worth: the absorbing state's reward, discounted over all time."""
-        if self.absorbing is None:
-            return self.power.new_zeros(())
-        return self.objective.reward(self.absorbing_score()) * gamma / (1 - gamma)
+    @torch.no_grad()
+    def ending_rewards(self, rows: Tensor, terminated: Tensor, gamma: float) -> Tensor:
+        """What each of those steps earns by terminating [B]: its absorbing state's pay for ever.
+
+        So a crash is worth little, and an ending like the expert's as much as going on like it.
+        """
+        earned = rows.new_zeros(len(rows))
+        if self.absorbing is not None:
+            scores = self.absorbing_score(self.normalize(rows[terminated])[:, :-1])
+            earned[terminated] = self.objective.reward(scores) * gamma / (1 - gamma)
+        return earned
 
 
 def reward_parts(rewards_t: Tensor, rewards_i: Tensor) -> Metrics:
@@ -234,16 +240,17 @@ class MAGAIL(AdversarialPPO):
     def rewards(self) -> tuple[Tensor, Metrics]:
         """The merged rewards [T, N, 1] that `update_ppo` learns from, and what to log."""
         buffer = self.buffer
-        ending = self.disc.ending_reward(self.decision_config.gamma)
-        bonus = buffer.terminated.flatten() * ending
+        terminated = buffer.terminated.flatten()
+        bonus = self.disc.ending_rewards(buffer.rows, terminated, self.decision_config.gamma)
         rewards, rewards_t, rewards_i = self.disc.calculate_reward(
             buffer.rows, self.task_rewards(), bonus=bonus, rebalance=True
         )
         valid = buffer.valid.flatten()
         metrics = reward_parts(rewards_t[valid], rewards_i[valid])
         if self.disc_config.absorbing:
-            metrics["Reward/ending"] = float(ending)
             metrics["Reward/rewards_i_std"] = float((rewards_i - bonus)[valid].std(correction=0))
+            if terminated.any():
+                metrics["Reward/ending"] = float(bonus[terminated].mean())
         return rewards.view(*buffer.valid.shape, 1), metrics
 
     # The rows that the discriminator learns from
@@ -255,14 +262,13 @@ class MAGAIL(AdversarialPPO):
 
     def rows(self, batch: Transitions) -> Tensor:
         """`features`, with a last column that marks the absorbing state if that is on."""
-        features = self.features(batch.to(self.device))
-        return torch.nn.functional.pad(features, (0, 1)) if self.disc_config.absorbing else features
+        return self.disc.unmarked(self.features(batch.to(self.device)))
 
     def observe_rollout(self) -> None:
         batch = self.buffer.transitions()
         self.buffer.rows = self.rows(batch)
-        valid_rows = self.buffer.rows[self.buffer.valid.flatten()]
-        self.replay.add(self.disc.with_endings(valid_rows, batch.ended))
+        valid = self.buffer.valid.flatten()
+        self.replay.add(self.disc.with_endings(self.buffer.rows[valid], batch.ended[valid]))
 
     def sample_policy(self, count: int) -> Tensor:
         """That many raw rows of the policy's recent steps."""
@@ -283,7 +289,7 @@ class MAGAIL(AdversarialPPO):
         return rows_pi, rows_exp
 
     def _training_rows(self, batch: Transitions) -> Tensor:
-        return self.disc.with_endings(self.rows(batch), batch.ended)
+        return self.disc.with_endings(self.rows(batch), batch.ended.to(self.device))
 
     def _speed_gain(self, example: Transitions) -> Tensor:
         """`disc_speed_gain` for the features that change with the root's first velocity, else 1.

@@ -1,6 +1,7 @@
 """What the methods share that learn by acting in an env: rollouts, their stage and their pay."""
 
 import abc
+import dataclasses
 import math
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ from .collector import Collector
 from .config import PPOConfig
 from .curriculum import per_decision, scheduled_stage
 from .learner import Learner, Losses, Metrics, Stateful
+from .pretrain.cloner import Cloner, warm_up_together
 from .pretrain.cloning import CloningLoss, examples_from_simulator, pretrain
 
 CLONING_SHARE = 0.25  # the cloning examples in a step of the actor, for each of its samples
@@ -27,7 +29,8 @@ class RolloutLearner(Learner):
 
     Attributes:
         reward_model: Pays steps in place of the env, if it is set.
-        cloning: The examples that the actor was pretrained on, while they still count.
+        cloning: The examples that the actor clones, while they still count.
+        cloner: Makes those anew for each update, in an env that cannot tell the expert's actions.
     """
 
     uses_env = True
@@ -41,10 +44,18 @@ class RolloutLearner(Learner):
         self.collector: Collector | None = None
         self.reward_model: Callable[[Transitions], Tensor] | None = None
         self.cloning = CloningLoss()
+        self.cloner: Cloner | None = None
 
     def attach(self, env: BatchedEnv, starts: Expert | None = None) -> None:
         """Train in `env`. Episodes that start from an expert state take it from `starts`."""
-        self.collector = Collector(env, self.actor, self.config, self.generator, starts)
+        self.collector = self.make_collector(env, starts)
+        clones = self.config.rehearse and "rehearse" in self.options and self.spec.acts_on_state
+        if clones and starts is not None and not isinstance(env, Invertible):
+            self.cloner = Cloner(self, starts, self.buffer)
+
+    def make_collector(self, env: BatchedEnv, starts: Expert | None) -> Collector:
+        """What steps the env."""
+        return Collector(env, self.actor, self.config, self.generator, starts)
 
     def iterate(self) -> Metrics:
         return self.collect() | self.update()
@@ -64,10 +75,13 @@ class RolloutLearner(Learner):
         self.set_stage(self.stage(self.steps))
         metrics = self.collector.collect(self.actor, self.buffer)
         self.finish_rollout()
-        return metrics
+        return metrics | self.renew_examples()
 
     def finish_rollout(self) -> None:
         """Take in the rollout that has just filled `buffer`."""
+        self._count_rollout()
+
+    def _count_rollout(self) -> None:
         self.steps += self.buffer.valid.numel() * self.action_repeat * distributed.world_size()
 
     # The curriculum
@@ -142,14 +156,35 @@ class RolloutLearner(Learner):
     # Behaviour cloning
 
     def _pretrain(self, collector: Collector) -> None:
-        if collector.starts is None or not isinstance(collector.env, Invertible):
-            return
-        action_repeat = self.stage(0).action_repeat
-        examples = examples_from_simulator(self, collector.env, collector.starts, action_repeat)
-        pretrain(self, examples)
+        def explore() -> None:
+            collector.collect(self.actor, self.buffer)
+            self._count_rollout()
+
+        if self.cloner is not None:
+            self.set_stage(self.stage(0))
+            warm_up_together([self.cloner], explore)
+        elif collector.starts is not None and isinstance(collector.env, Invertible):
+            repeat = self.stage(0).action_repeat
+            self.clone(examples_from_simulator(self, collector.env, collector.starts, repeat))
+            collector.restart()
+
+    def clone(self, examples: CloningLoss) -> None:
+        """Pretrain a blank actor on the examples, and keep them for as long as cloning counts."""
+        if self.actor.is_blank:
+            pretrain(self, examples)
         if self.config.rehearse_coef:
             self.cloning = examples
-        collector.restart()
+
+    def renew_examples(self) -> Metrics:
+        """After a rollout: let the cloner learn from it, and take new examples for the update."""
+        cloner = self.cloner
+        counts = schedules.cloning_weight(self.steps, self.config) > 0
+        if cloner is None or not (counts and cloner.labeller.is_ready):
+            return {}
+        metrics = cloner.learn()
+        count = math.ceil(CLONING_SHARE * self.buffer.valid.numel() * self.config.epoch_ppo)
+        self.cloning = dataclasses.replace(cloner.examples(count), used=self.cloning.used)
+        return metrics
 
     def cloning_loss(self, samples: int) -> Losses:
         """The weighted cloning term of an actor's step on that many samples, if there is one."""
@@ -166,4 +201,6 @@ class RolloutLearner(Learner):
             state["collector"] = self.collector
         if self.config.rehearse_coef:
             state["rehearsal"] = self.cloning
+            if self.cloner is not None:
+                state["rehearsal labeller"] = self.cloner.labeller
         return state

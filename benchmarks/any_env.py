@@ -1,25 +1,23 @@
 """One setting in envs that have no preset, from states alone and without the env's reward.
 
-Runs are kept under --out and resumed. Each prints a row: the score of the model that it selected,
-and with --checkpoints that of each model that it could have selected.
+It is one sweep, whose runs are kept under --out and resumed. Each run gives a row: the score of the
+model that it selected, and with --checkpoints those of five models that it could have selected.
 """
 
 import argparse
 import dataclasses
-import time
+import json
 from pathlib import Path
+from typing import Any
 
 import gymnasium
 
 import magail
-from magail.buffers import Demonstrations
-from magail.config.run import RunConfig
-from magail.envs import EnvSource
-from magail.experts.load import load_expert
+from magail.algo.learner import read_model
 
-from .common import data_folder, hardware
+from .common import data_folder, hardware, print_table
 
-CHECKPOINTS = 5  # evaluations in a run, as the default run has one every 20k steps of 100k
+CHECKPOINTS = 5
 
 
 def plain(name: str) -> gymnasium.Env:
@@ -38,15 +36,18 @@ class Case:
     random_return: float
     env_kwargs: dict[str, str] = dataclasses.field(default_factory=dict)
 
-    def states(self) -> Demonstrations:
-        """The demonstrations without their actions."""
-        source = EnvSource(self.env, self.env_kwargs)
-        data = load_expert([data_folder() / "demos" / self.file], source, RunConfig()).data
-        return dataclasses.replace(data, action=None)
+    def options(self) -> dict[str, Any]:
+        """Its entry in the sweep's `cases`."""
+        return {
+            "env": self.env,
+            "env_kwargs": self.env_kwargs,
+            "expert": str(data_folder() / "demos" / self.file),
+            "steps": self.steps,
+            "keep_every": self.steps // CHECKPOINTS,
+        }
 
-    def score(self, model: Path) -> float:
-        """Over 20 episodes that neither training nor selection has seen."""
-        scores = magail.evaluate(model, env=self.env, threads=1)
+    def score(self, scores: dict[str, Any]) -> float:
+        """Of an evaluation, on episodes that neither training nor selection has seen."""
         earned = scores["return_mean"] - self.random_return
         return earned / (self.expert_return - self.random_return)
 
@@ -78,44 +79,51 @@ CASES = {
 }
 
 
-def run_case(name: str, seed: int, arguments: argparse.Namespace) -> str:
-    """Train one seed, and return its row."""
-    case = CASES[name]
-    started = time.process_time()
-    run = magail.train(
-        case.env,
-        case.states(),
-        arguments.algo,
-        env_kwargs=case.env_kwargs,
-        task_weight=0,
-        steps=case.steps,
-        seed=seed,
-        threads=1,
-        keep_every=case.steps // CHECKPOINTS if arguments.checkpoints else 0,
-        out=arguments.out / arguments.algo / name / str(seed),
-        resume=True,
-        quiet=True,
-    )
-    seconds = time.process_time() - started
-    kept = sorted(run.folder.glob("model-*.pth"), key=lambda path: int(path.stem.split("-")[1]))
-    curve = ", ".join(f"{case.score(model):.2f}" for model in kept)
-    return f"| {name} | {seed} | {seconds:.0f} s | {case.score(run.model):.3f} | {curve} |"
+def row_of(folder: Path, checkpoints: bool) -> list[object]:
+    """The table's row for a finished run."""
+    last = read_model(folder / "last.pth")
+    file = last["data"][0]["name"]
+    name, case = next(one for one in CASES.items() if Path(one[1].file).name == file)
+    score = case.score(json.loads((folder / "scores.json").read_text())["scores"])
+    curve = []
+    if checkpoints:
+        for model in sorted(folder.glob("model-*.pth"), key=lambda path: int(path.stem[6:])):
+            curve.append(case.score(magail.evaluate(model, env=case.env, threads=1)))
+    return [
+        name,
+        last["config"]["seed"],
+        f"{last['seconds']:.0f} s",
+        f"{read_model(folder / 'model.pth')['steps']:,}",
+        f"{score:.3f}",
+        ", ".join(f"{one:.2f}" for one in curve),
+    ]
 
 
 def main() -> None:
-    """Print a row for each case and seed."""
+    """Run the sweep, and print a row for each run under --out."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--algo", default="dac")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--checkpoints", action="store_true")
+    parser.add_argument("--jobs", type=int, help="Runs at once. By default, one for each core.")
     parser.add_argument("--out", type=Path, default=Path("runs/any-env"))
     arguments = parser.parse_args()
+    out = arguments.out / arguments.algo
+    magail.sweep(
+        out,
+        cases=[CASES[name].options() for name in arguments.cases],
+        algo=arguments.algo,
+        seed=arguments.seeds,
+        expert_actions="ignore",
+        task_weight=0,
+        threads=1,
+        jobs=arguments.jobs,
+    )
     print(hardware())
-    print("| Case | Seed | Processor time | Score | Checkpoints |\n|---|---|---|---|---|")
-    for name in arguments.cases:
-        for seed in arguments.seeds:
-            print(run_case(name, seed, arguments), flush=True)
+    runs = sorted(file.parent for file in out.glob("*/seed-*/scores.json"))
+    header = ["Case", "Seed", "Time", "Selected at", "Score", "Checkpoints"]
+    print_table(header, (row_of(folder, arguments.checkpoints) for folder in runs))
 
 
 if __name__ == "__main__":

@@ -12,8 +12,19 @@ from pathlib import Path
 from typing import Any
 
 import magail
+from magail.config.aids import AIDS
 
 from .common import RUNNER_RETURN, data_folder, hardware, print_table
+
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "all-aids": {},
+    "no-cloning": AIDS["cloning"],
+    "no-repeat": AIDS["action repeat"],
+    "no-expert-starts": AIDS["expert starts"],
+    "no-soap": AIDS["SOAP"],
+    "no-pushes": AIDS["pushes"],
+    "paper": {"preset": "paper", "steps": "500k"},  # which take about as long as the others' 2M
+}
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,9 @@ def humanoid_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
         "humanoid/slow-gait",
         Case(pure | {"expert": lambda: slow_gait(out, threads), "steps": "2.5M"}),
     )
+    short = runner | {"steps": "2M"}
+    for name, changes in ABLATIONS.items():
+        yield f"ablation/{name}", Case(short | changes, scoring=scoring | {"episodes": 40})
     packaged = str(resources.files("magail.buffers") / "expert.pth")
     yield "humanoid/default", Case({"env": "Humanoid", "expert": packaged})
 

@@ -22,7 +22,8 @@ from .common import data_folder, hardware, print_table
 
 SPREAD = {"env": "mpe2.simple_spread_v4:parallel_env", "env_kwargs": {"continuous_actions": True}}
 LISTENER = {"env": "mpe2.simple_speaker_listener_v4:parallel_env"}
-PURE = {"task_weight": 0}
+TAG = {"env": "mpe2.simple_tag_v4:parallel_env", "env_kwargs": {"continuous_actions": True}}
+PURE = {"task_weight": 0, "expert_actions": "ignore"}
 CASES: dict[str, dict[str, Any]] = {
     "spread/gail": SPREAD | {"algo": "gail"},
     "spread/magail": SPREAD | PURE,
@@ -30,6 +31,8 @@ CASES: dict[str, dict[str, Any]] = {
     "spread/bc": SPREAD | {"algo": "bc"},
     "listener/gail": LISTENER | {"algo": "gail"},
     "listener/bc": LISTENER | {"algo": "bc"},
+    "tag/magail": TAG | PURE,
+    "tag/dac": TAG | PURE | {"algo": "dac", "steps": "200k"},
     "crowd/magail": {"env": "Crowd"},
     "crowd/bc": {"env": "Crowd", "algo": "bc"},
 }
@@ -70,6 +73,8 @@ def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]
     if kind == "crowd":
         expert = data_folder() / "crowds" / TRAINED_ON
         scenes = PLAYED_ON
+    elif kind == "tag":
+        expert = data_folder() / "demos/suite/tag.pkl"
     elif not (expert := args.out / f"{kind}.pkl").exists():
         policy = spread_expert if kind == "spread" else listener_expert
         magail.collect(policy, episodes=200, seed=1000, **where).save(expert)
@@ -80,6 +85,8 @@ def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]
         given = {"expert": expert.with_name(scene)} if scene else {"episodes": 200}
         own = magail.evaluate(run.model, **where, **given)
         scores = ", ".join(f"{key} {own[key]:.4f}" for key in SHOWN if key in own)
+        if kind == "tag":
+            scores += f", predators {own['score_by_team']['adversary']:.4f}"
         rows.append([case, seed, f"{own['steps']:,} of {run.steps:,}", scene, scores])
     return rows
 

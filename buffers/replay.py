@@ -1,4 +1,4 @@
-"""The policy's recent samples, for the discriminator."""
+"""The policy's recent samples, for the discriminator or the inverse dynamics model."""
 
 from typing import Any
 
@@ -27,12 +27,20 @@ class ReplayBuffer:
         """Forget every row."""
         self.added = 0
 
-    def sample(self, count: int, generator: torch.Generator) -> Tensor:
-        """Rows [count, width], drawn uniformly with replacement."""
-        return self.rows[torch.randint(len(self), (count,), generator=generator)]
+    @property
+    def stored(self) -> Tensor:
+        """Every row that it holds, in no particular order."""
+        return self.rows[: len(self)]
+
+    def sample(self, count: int, generator: torch.Generator, newest: int | None = None) -> Tensor:
+        """Rows [count, width], drawn uniformly with replacement, from the `newest` if given."""
+        if newest is None:
+            return self.rows[torch.randint(len(self), (count,), generator=generator)]
+        ages = torch.randint(min(newest, len(self)), (count,), generator=generator)
+        return self.rows[(self.added - 1 - ages) % len(self.rows)]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows[: len(self)].clone(), "added": self.added}
+        return {"rows": self.stored.clone(), "added": self.added}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         rows = saved["rows"][: len(self.rows)]

@@ -7,6 +7,8 @@ from typing import Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
+from magail.base.errors import InputError
+
 
 @dataclass(frozen=True)
 class Transitions:
@@ -32,6 +34,13 @@ class Transitions:
         return Transitions(**{name: change(field) for name, field in present.items()})
 
     @property
+    def known_action(self) -> Tensor:
+        """`action`, of steps that must have it."""
+        if self.action is None:
+            raise InputError("These steps have no actions, and this method needs them. Use MAGAIL.")
+        return self.action
+
+    @property
     def ended(self) -> Tensor:
         """`terminated`, also where it was left out."""
         if self.terminated is None:
@@ -55,6 +64,19 @@ class Sequential(Protocol):
 
     def state_windows(self, count: int, frames: int, generator: torch.Generator) -> Tensor:
         """Successive states [count, frames, state]."""
+
+
+@runtime_checkable
+class Chained(Protocol):
+    """An expert that can give steps together with those that followed them."""
+
+    def sample_chains(
+        self, count: int, length: int, generator: torch.Generator
+    ) -> tuple[Transitions, Tensor]:
+        """Steps [length x count], and which of them [length, count] count.
+
+        A chain that its episode's end cuts short repeats its last step, and repeats do not count.
+        """
 
 
 @runtime_checkable

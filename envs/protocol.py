@@ -67,6 +67,11 @@ class EnvSpec:
     action_dtype: str = "int64"
 
     @property
+    def acts_on_state(self) -> bool:
+        """Whether a state is all that a policy needs, so that it can act in the expert's."""
+        return not (self.goal_dim or self.sensor_dim)
+
+    @property
     def groups(self) -> ObsGroups:
         """Where each part of an observation lies."""
         state = slice(0, self.state_dim)

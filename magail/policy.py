@@ -207,6 +207,7 @@ class Model:
             learners = list(self.saved.get("teams", [self.saved]))
         self.actors = [self._actor(learner, algo) for learner in learners]
         self.policy: Any = self.new_policy()
+        self.is_clone = "critic" not in learners[0]  # and so has never learned from a reward
 
     def new_policy(self, deterministic: bool = True, seed: int | None = None) -> Any:
         """A `Policy`, or for several agents a `TeamPolicy`."""

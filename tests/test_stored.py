@@ -69,7 +69,7 @@ def test_a_resumed_update_moves_the_weights_as_the_release_did(name):
     before, data = torch.load("run/last.pth"), "run/demos.pth" if name == "v1" else None
     magail.train(out="run", resume=True, steps=before["steps"] + 1, expert=data)
     after = torch.load("run/last.pth")
-    assert (after["version"], after["config"]["optimizer"]) == (3, "adam")
+    assert (after["version"], after["config"]["optimizer"]) == (4, "adam")
     for part, wanted in json.loads(STORED.with_name("one_update.json").read_text())[name].items():
         keys = [key for key in after[part] if "." in key and "weight" in key]
         change = torch.cat([(after[part][k] - before[part][k]).flatten().double() for k in keys])
@@ -145,3 +145,12 @@ def test_a_run_that_stored_an_envs_old_class_name_resumes():
 def test_a_model_with_an_earlier_presets_layers_still_starts_a_run():
     earlier = magail.Trainer("Humanoid", **TINY | {"hidden": (256, 128)}).save("earlier")
     assert magail.Trainer("Humanoid", init=earlier, num_envs=2).algo.actor.hidden == (256, 128)
+
+
+def test_version_3_with_absorbing_states_resumes_with_one_score_for_all_endings(cli):
+    Path("run").mkdir()
+    shutil.copy(STORED.with_name("v3") / "absorbing.pth", "run/last.pth")
+    cli("train", "--out", "run", "--resume", "--steps", 128, "--expert", STORED / "demos.pth")
+    saved = torch.load("run/last.pth")
+    assert (saved["config"]["absorbing_hidden"], saved["steps"]) == (0, 128)
+    assert float(saved["disc"]["absorbing"]) == pytest.approx(-0.0028138, abs=1e-6)  # as at 97147e6

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from magail.buffers.demos.symmetric import Entities, SymmetricDemonstrations
 from magail.buffers.transitions import Expert
-from magail.envs.protocol import Step, TeamBatch
+from magail.envs.protocol import Step, Teaching, TeamBatch
 
 from ..collector import Player, collect_together
 from ..learner import Inputs, Learner, Metrics, Part, Resources, StateDict, Stateful, mean_metrics
+from ..pretrain.cloner import warm_up_together
+from ..pretrain.cloning import CloningLoss
 from ..rollouts import RolloutLearner
 from .central import CentralDiscriminator, SharedRewardPPO
-from .pretraining import pretrain_teams
 
 MAX_PAIRS = 64  # of entities, beyond which an actor that pairs them would be slow
 SEED_STRIDE = 1_000_003  # between the teams' seeds
@@ -153,7 +154,7 @@ class Teams(Learner):
             self.steps = self.members[0].steps
         else:
             if self.config.rehearse and not self.steps and self.experts[0] is not None:
-                pretrain_teams(self._players, self.experts, self.batch, self.collect)
+                self._pretrain()
             by_team = self.collect()
             if self.central:
                 shared = self.central.train(self.steps)
@@ -161,6 +162,16 @@ class Teams(Learner):
                 metrics |= self._update(member)
         self.updates += 1
         return self._merged(by_team) | shared
+
+    def _pretrain(self) -> None:
+        """Clone each team's expert, from the batch's own examples if it can make them."""
+        if not isinstance(self.batch, Teaching):
+            warm_up_together([one.cloner for one in self._players if one.cloner], self.collect)
+            return
+        for member in self._players:
+            obs, actions = self.batch.examples(self.config.rehearse, member.generator)
+            targets = member.actor.distribution.from_env(actions.to(member.device))
+            member.clone(CloningLoss(obs.to(member.device), targets))
 
     def collect(self) -> list[Metrics]:
         """One rollout of all teams, into their buffers."""
@@ -181,7 +192,7 @@ class Teams(Learner):
             return {}
         member.finish_rollout()
         member.steps = self.steps  # its schedules go by the run's
-        return member.update()
+        return member.renew_examples() | member.update()
 
     def _merged(self, by_team: list[Metrics]) -> Metrics:
         """The mean over the teams, and where there are several, each one's own figures."""

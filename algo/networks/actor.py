@@ -94,6 +94,11 @@ class Actor(nn.Module):
         return self.normalizer.mean.device
 
     @property
+    def is_blank(self) -> bool:
+        """Whether it has seen no data so far. One that was taken from a model has."""
+        return not self.normalizer.count
+
+    @property
     def memory_size(self) -> int:
         return self.history * (self.frame + self.spec.goal_dim) + 1
 

@@ -94,6 +94,17 @@ class Demonstrations:
         first = torch.arange(max(len(self) - steps + 1, 0))
         return first[self._breaks[first] == self._breaks[first + steps - 1]]
 
+    def sample_chains(
+        self, count: int, length: int, generator: torch.Generator
+    ) -> tuple[Transitions, Tensor]:
+        """Steps that are drawn uniformly, each with those that followed it. See `Chained`."""
+        first = torch.randint(len(self), (count,), generator=generator)
+        rows = first + torch.arange(length)[:, None]
+        unbroken = self._breaks[rows.clamp(max=len(self) - 1)] == self._breaks[first]
+        counts = unbroken & (rows < len(self))
+        last = first + counts.sum(dim=0) - 1
+        return self.transitions[rows.minimum(last).flatten()], counts
+
     def state_windows(self, count: int, frames: int, generator: torch.Generator) -> Tensor:
         """Successive states [count, frames, state]."""
         first = self._unbroken(frames - 1)

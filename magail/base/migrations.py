@@ -21,6 +21,13 @@ BEFORE: Keyed = {
     "speed_error_coef": 0,
     "cadence_coef": 0,
 }
+# And until model version 4.
+BEFORE_4: Keyed = {
+    "absorbing_hidden": 0,
+    "standing_ends": False,
+    "random_softness": 0,
+    "random_guesses": 0,
+}
 # ICCGAN did not read these, and learned as it now does with these values.
 ICCGAN_BEFORE: Keyed = {
     "disc_coef": 1.0,
@@ -52,7 +59,18 @@ def upgrade_model(model: Keyed) -> None:
     if model["version"] < 3 and isinstance(model.get("config"), dict):
         is_iccgan = "0.encoder.gru.weight_ih_l0" in model.get("disc", ())
         model["config"] = upgraded(model["config"], is_iccgan)
+    if model["version"] < 4 and isinstance(model.get("config"), dict):
+        model["config"] = BEFORE_4 | model["config"]
+        _add_labellers(model)
     rename_env(model)
+
+
+def _add_labellers(checkpoint: Keyed) -> None:
+    """Give each learner that clones a labeller that knows nothing, so that its labels stay."""
+    for rank in (checkpoint, *checkpoint.get("other_ranks", ())):
+        progress = rank.get("progress", {})
+        for name in [name for name in progress if name.startswith("rehearsal")]:
+            progress[name.replace("rehearsal", "rehearsal labeller", 1)] = {}
 
 
 def rename_env(model: Keyed) -> None:
@@ -74,10 +92,11 @@ def upgraded(options: Mapping[str, object], iccgan: bool) -> Keyed:
 def options_of_its_release(options: Mapping[str, object]) -> Keyed:
     """What to add to a config file that an old run wrote, so that it still describes that run.
 
-    That is nothing for a file that a user wrote, or a run since model version 3.
+    That is nothing for a file that a user wrote, or a run since model version 4.
     """
-    is_from_a_run = options.keys() >= WRITTEN_BY_RUNS
-    if not is_from_a_run or "optimizer" in options:
+    if not options.keys() >= WRITTEN_BY_RUNS:
         return {}
-    current = upgraded(options, iccgan=str(options["algo"]).lower().endswith("iccgan"))
+    current = {**BEFORE_4, **options}
+    if "optimizer" not in options:
+        current = upgraded(current, iccgan=str(options["algo"]).lower().endswith("iccgan"))
     return {name: value for name, value in current.items() if options.get(name) != value}

@@ -26,7 +26,7 @@ WARNINGS = "magail-warnings"
 SCORES = "magail-scores"
 TRACKERS = "magail-trackers"
 VERSIONS = {
-    MODEL: 3,
+    MODEL: 4,
     DEMONSTRATIONS: 1,
     TEAM_DEMONSTRATIONS: 1,
     CLIP: 1,

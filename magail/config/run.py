@@ -204,6 +204,8 @@ def preset_layers(
 
 
 def _sections(env_id: str, sections: list[str]) -> list[Layer]:
+    if env_id not in preset_names():
+        env_id = "Gymnasium"
     return [
         Layer(f"preset {name} ({section})", preset_section(name, section))
         for section in sections

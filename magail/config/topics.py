@@ -122,8 +122,9 @@ class DataOptions(Options):
     expert_actions: str = option(
         "auto",
         "Units of the expert's recorded actions: env for the env's own, or unit for actions "
-        "scaled to [-1, 1]. With auto, they are inferred from the data.",
-        choices=("auto", "env", "unit"),
+        "scaled to [-1, 1]. With auto, the units are told from the data. With ignore, the run "
+        "learns from the states alone.",
+        choices=("auto", "env", "unit", "ignore"),
     )
     mapping: str = option(
         "",

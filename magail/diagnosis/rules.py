@@ -152,8 +152,8 @@ class Diagnosis:
         return (
             f"The policy stays up but stands still: for {LONG} updates it has moved at "
             f"{fmean(ratios):.0%} of the expert's speed.",
-            "Raise --imitation-weight against --task-weight, start in motion with "
-            "--expert-start-prob 0.5, or stop paying for mere survival with --absorbing.",
+            "Raise --imitation-weight against --task-weight, or stop paying for mere survival with "
+            "--absorbing. A batched env can also start in motion, with --expert-start-prob 0.5.",
         )
 
     def _discriminator_wins(self) -> Verdict:

@@ -41,7 +41,6 @@ COMPARED_ROWS = 4000  # of the expert's states, in `compared_states`
 SPECIAL_OPTIONS = {
     **{key: f"{flag(key)} is for an env with several agents, not {{env}}." for key in TEAM_OPTIONS},
     "observe": "--observe links is for the Character envs, not {env}. Leave it out.",
-    "rehearse": "--rehearse is for the batched envs, not {env}. Leave it out.",
     "standing_ends": "--standing-ends is for --env Robot, not {env}. Leave it out.",
     "control_rate": "--control-rate is for --env Robot: {env} has its own. Leave it out.",
 }
@@ -78,6 +77,13 @@ class RunPlan:
     expert: list[Any]  # paths, or data in memory
     resumes: bool = False
     recorded: Sequence[dict[str, str]] = ()  # the data files of the run that is resumed
+
+    @property
+    def takes_actions(self) -> bool:
+        """Whether the expert's actions are of use, where the data has them."""
+        clones = self.config.ppo.rehearse > 0 and "rehearse" in self.method.options
+        wanted = self.method.takes_actions or clones
+        return wanted and self.config.run.expert_actions != "ignore"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,13 +161,17 @@ class Scenario(abc.ABC):
     notes: tuple[str, ...] = ()
 
     selects_by_reward: ClassVar[bool] = True  # whether the best return marks the best policy
-    policy_ends_episodes: ClassVar[bool] = True  # whether actions can put off a termination
     trains_in_rounds: ClassVar[bool] = True  # whether `train_gen` and `train_disc` work
 
     @property
     def specs(self) -> Sequence[EnvSpec]:
         """The sizes of the env for each policy."""
         return [self.source.spec]
+
+    @property
+    def may_end_well(self) -> bool:
+        """Whether a termination may be a success, which the policy's actions can put off."""
+        return not self.source.spec.settable  # those envs terminate only on a fall
 
     # Options
 

@@ -33,7 +33,11 @@ class CrowdScenario(TeamScenario):
     source: CrowdSource
 
     selects_by_reward: ClassVar[bool] = False  # that would choose a crowd that scatters
-    policy_ends_episodes: ClassVar[bool] = False  # a person leaves when their track does
+
+    @property
+    def may_end_well(self) -> bool:
+        """A person leaves when their track does, whatever the policy does."""
+        return False
 
     def restored(self, saved: StateDict) -> Self:
         if "scene" not in saved:

@@ -93,10 +93,6 @@ class GymScenario(Scenario):
     # Options
 
     @property
-    def special_options(self) -> frozenset[str]:
-        return frozenset({"rehearse"} if self.source.spec.settable else ())
-
-    @property
     def has_preset(self) -> bool:
         """Keywords take a stock env's preset away. Humanoid's default is MAGAIL even so."""
         return self.source.task is not None or self.source.name == "Humanoid-v5"
@@ -153,7 +149,7 @@ class GymScenario(Scenario):
                 as_motion=kind in ("motion", "reference"),
                 earlier=plan.recorded,
                 check_clips=check_clips,
-                actions_if_any=plan.method.takes_actions,
+                actions_if_any=plan.takes_actions,
             )
         return dataclasses.replace(self, expert=expert, learned=expert.data).noting(*expert.notes)
 

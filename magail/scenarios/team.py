@@ -86,7 +86,7 @@ class TeamScenario(Scenario):
 
     @property
     def special_options(self) -> frozenset[str]:
-        return frozenset({*TEAM_OPTIONS, "rehearse"})
+        return frozenset(TEAM_OPTIONS)
 
     def check(self, config: Config, method: type[Learner]) -> None:
         run = config.run
@@ -143,9 +143,8 @@ class TeamScenario(Scenario):
         """The env and the data. With a `plan`, as its method and a resumed run need them."""
         if plan is None:
             return load_teams(sources, self.source, run)
-        method = plan.method
         return load_teams(
-            sources, self.source, run, method.needs_actions, plan.recorded, method.takes_actions
+            sources, self.source, run, plan.method.needs_actions, plan.recorded, plan.takes_actions
         )
 
     def _needs_expert(self, plan: RunPlan) -> bool:

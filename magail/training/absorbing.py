@@ -17,11 +17,13 @@ def with_needed_absorbing(settings: Settings) -> Settings:
     if decided or "absorbing" not in settings.method.options or not disc.imitation_weight:
         return settings
     scenario = settings.scenario
-    expert_terminates = any(data.terminating_share >= MOSTLY for data in scenario.expert_sets)
+    # Where the expert never terminates, a policy's ending would be worth nothing, as it is without.
+    terminating = max((data.terminating_share for data in scenario.expert_sets), default=0.0)
+    expert_terminates = terminating >= MOSTLY if config.run.central_disc else terminating > 0
     if disc.objective in OBJECTIVES and OBJECTIVES[disc.objective].signed:
         reason = f"the reward of --objective {disc.objective} can be negative and pay for falling"
-    elif expert_terminates and scenario.policy_ends_episodes:
-        reason = "the demonstrations end by terminating, which a positive reward would put off"
+    elif expert_terminates and scenario.may_end_well:
+        reason = "demonstrations end by terminating, which a positive reward would put off"
     else:
         return settings
     if config.run.central_disc:

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import dataclasses
+import functools
 import math
 import os
 import sys
@@ -21,6 +23,7 @@ from magail.base.terminal import printable
 from magail.config.parts import with_clips
 from magail.config.run import Config
 from magail.diagnosis.findings import Finding
+from magail.diagnosis.noise import needs_noise
 from magail.envs.source import EnvLike
 from magail.experts.records import same_data
 from magail.policy import Policy, TeamPolicy
@@ -307,6 +310,8 @@ class Run:
         """Train until something ends the run. Returns whether there was anything left to do."""
         if broadcast(self._finished()) and self.has_model:
             return False
+        if self.options.init and not (self.algo.updates or self.has_model):
+            self._evaluate()  # so that the run cannot end with a worse model than it was given
         while self._advance(signals):
             pass
         return True
@@ -334,6 +339,8 @@ class Run:
         if self.watchdog and options.diagnose:
             with self._writing():
                 metrics |= self.watchdog.watch(metrics, self.algo.steps)
+        if finished and options.diagnose:
+            self._compare_with_sampling()
         self._log(metrics)
 
         answers = [stops(callback, self.row) for callback in self.callbacks]
@@ -378,6 +385,20 @@ class Run:
             self._write(self.folder.model, **selection.accept(rank, metrics, steps))
             self.has_model = True
         return metrics
+
+    def _compare_with_sampling(self) -> None:
+        """Warn if the selected policy does far worse without the noise of its training."""
+        if not self.algo.uses_env or self.trainer.source.plays_batched:
+            return
+        model = read_model(self.folder.model) if self.writes else {}
+        policy = self._policy_with(model.get("policy", {}))
+        deterministic = broadcast(model.get("evaluation", {}))
+        finding_of = functools.partial(needs_noise, self.selection.criterion, deterministic)
+        sampled = self.trainer.evaluate_sampled(policy, lambda metrics: bool(finding_of(metrics)))
+        finding = finding_of(sampled)
+        if finding and self.watchdog:
+            with self._writing():
+                self.watchdog.report_once(dataclasses.replace(finding, steps=self.algo.steps))
 
     def _write(self, path: Path, **extras: object) -> None:
         for name, part in self.algo.parts().items():

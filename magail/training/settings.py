@@ -8,7 +8,7 @@ import torch
 
 from magail.algo import distributed
 from magail.algo.config import LEARNER_OPTIONS
-from magail.algo.learner import Learner, StateDict
+from magail.algo.learner import Learner, StateDict, read_model
 from magail.algo.magail import MAGAIL
 from magail.base.errors import InputError, require
 from magail.base.options import flag, read_value
@@ -17,7 +17,7 @@ from magail.base.text import Keyed, keyed
 from magail.config.methods import method_of
 from magail.config.parts import with_clips
 from magail.config.run import PATH_OPTIONS, Config, RunConfig, checked, preset, read_config
-from magail.envs.body.file import MODEL_SUFFIXES, is_same_body, stored_body
+from magail.envs.body.file import MODEL_SUFFIXES, is_same_body, read_body, revision_of, stored_body
 from magail.envs.source import EnvLike, EnvSource, env_name
 from magail.envs.tasks.commands import GOALS
 from magail.envs.tasks.randomise import Randomisation
@@ -37,6 +37,7 @@ ADJUSTABLE = {
 }
 OF_THE_ENV = {"physics", "warp_contacts", "reward", *Randomisation.__dataclass_fields__}
 SPEED_ERROR_ENVS = ("CharacterHeading-v0", "HumanoidDirection-v0")
+CONTINUED_CLONING = {"rehearse": 30_000, "rehearse_coef": 3.0}
 ENDLESS = 2**62  # steps
 DAC_BY_DEFAULT = (
     "this env has no preset, so the method is dac, which needs the fewest env steps. Pass "
@@ -118,7 +119,9 @@ def resolve(request: Request, saved: StateDict | None = None) -> Settings:
         base = _preset(scenario.source, method, known["preset"])
         _imply_options(given)
         if given.get("init"):
-            scenario = _take_shape_of(Model(given["init"], method), scenario, given)
+            model = Model(given["init"], method)
+            scenario = _take_shape_of(model, scenario, given)
+            given = _cloning_after(model, method, base) | given
     if "steps" in given:
         given.setdefault("patience", 0)
     base = base | scenario.fitted_defaults(Config.of(base).flat())
@@ -186,10 +189,19 @@ def _imply_options(given: Keyed) -> None:
 
 def _take_shape_of(model: Model, scenario: Scenario, given: Keyed) -> Scenario:
     """For `--init`: set the options that suit that model, and return the env as it knew it."""
-    given["rehearse"] = 0  # it would undo what that model knows
     given.setdefault("hold_actions", 1)
     given.setdefault("hidden", model.actors[0].hidden)
     return scenario.narrowed(model.spec.state_dim)
+
+
+def _cloning_after(model: Model, method: type[Learner], base: Keyed) -> Keyed:
+    """For `--init`: PPO's noisy updates would undo a clone, unless the cloning goes on.
+
+    Any other model has learned more than cloning teaches, and cloning would undo that.
+    """
+    if not (model.is_clone and method.expert_kind == "steps" and "rehearse" in method.options):
+        return {"rehearse": 0}
+    return {} if base.get("rehearse_coef") else dict(CONTINUED_CLONING)
 
 
 def _preset(source: EnvSource, method: type[Learner], size: str) -> Keyed:
@@ -227,8 +239,11 @@ def _source(env: EnvLike, known: Keyed, body_path: str | None, saved: StateDict)
         )
     if saved and body_path and not (embedded and is_same_body(body_path, embedded)):
         raise InputError("The run to resume has another body. Leave --body out: it holds its own.")
+    body: object = embedded or body_path
+    if known["init"] and not saved:  # that model's policy must meet the gains that it knows
+        body = read_body(body, revision_of(read_model(Path(known["init"]))))
     rate = {"control_rate": known["control_rate"]} if name == ROBOT else {}
-    return EnvSource(env, rate | known.get("env_kwargs", {}) | {"body": embedded or body_path})
+    return EnvSource(env, rate | known.get("env_kwargs", {}) | {"body": body})
 
 
 # Resuming
@@ -299,6 +314,11 @@ def _check_method(config: Config, source: EnvSource, method: type[Learner]) -> N
         raise InputError(
             f"--algo {run.algo} runs the policy on single expert states, so it cannot have "
             "--history, --gru or --observe links. Leave them out."
+        )
+    if method.needs_actions and run.expert_actions == "ignore":
+        raise InputError(
+            f"--algo {run.algo} needs the expert's actions, so --expert-actions cannot be ignore. "
+            "Use --algo dac or magail to learn from states alone."
         )
     if run.preset == "paper" and not issubclass(method, MAGAIL):
         raise InputError(f"--preset paper is for magail, gail, airl and amp, not {run.algo}.")

@@ -28,7 +28,7 @@ from magail.buffers.demos.arrays import as_transitions
 from magail.buffers.transitions import Spaceable
 from magail.config.aids import aids_of
 from magail.config.parts import with_clips
-from magail.config.run import Config
+from magail.config.run import Config, RunConfig
 from magail.envs.interactions import Tally
 from magail.envs.protocol import BatchedEnv, TeamBatch
 from magail.envs.source import EnvLike, EnvSource
@@ -159,7 +159,8 @@ class Trainer:
         unused = unused_options(settings, self.algo, self.env)
         self.without_effect = warnings_on(unused, settings)
         self.ignored = (*settings.ignored, *self.without_effect)
-        self.aids = aids_of({k: v for k, v in self.config.flat().items() if k not in unused})
+        acting = {key: value for key, value in self.config.flat().items() if key not in unused}
+        self.aids = [*settings.method.own_aids, *aids_of(acting)]
         if own.run.init and not settings.resumes:
             start_from(self.algo, Model(own.run.init, settings.method))
 
@@ -277,7 +278,17 @@ class Trainer:
 
     def evaluate(self, promising: Promising | None = None) -> Metrics:
         """Score the policy on the seeds that are kept for choosing the model."""
-        validator = Validator(self.scenario, self.algo, self.config.run, self.threads)
+        return self._validate(self.policy, self.config.run, promising)
+
+    def evaluate_sampled(self, policy: Policy | TeamPolicy, promising: Promising) -> Metrics:
+        """As `evaluate`, for that policy with sampled actions, and without stress episodes."""
+        run = dataclasses.replace(self.config.run, trial_episodes=0)
+        return self._validate(policy.fresh(deterministic=False, seed=0), run, promising)
+
+    def _validate(
+        self, policy: Policy | TeamPolicy, run: RunConfig, promising: Promising | None
+    ) -> Metrics:
+        validator = Validator(self.scenario, self.algo, policy, run, self.threads)
         with torch.random.fork_rng(devices=[]), self.tally.counting():
             metrics = validator.evaluate(promising)
         self._add_up_steps()

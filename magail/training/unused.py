@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from magail.algo.learner import Learner
-from magail.algo.multi_agent.learner import Teams
 from magail.base.options import flag
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
 from magail.config.run import Config
-from magail.envs.protocol import BatchedEnv, Invertible, TeamBatch
+from magail.envs.protocol import BatchedEnv, Invertible, Teaching, TeamBatch
 from magail.envs.tasks.base import Task
 from magail.envs.teams.source import CrowdSource
 from magail.training.settings import Settings, unread_options
@@ -34,6 +33,7 @@ ADJUSTS: dict[str, list[tuple[str, object]]] = {
     "lr_actor_max": [("kl_target", 0)],
     "disc_penalty_half_life": [("disc_grad_penalty", 0)],
     "disc_penalty_min": [("disc_grad_penalty", 0), ("disc_penalty_half_life", 0)],
+    "absorbing_hidden": [("absorbing", False)],
     "balance_rewards": [("task_weight", 0)],
     "trial_steps": [("trial_episodes", 0)],
 }
@@ -88,8 +88,8 @@ def _of_env(
         yield _Gap(("refine_from",), f"this run of {name} has only one kind of physics")
     if settings.config.run.physics != "warp":
         yield _Gap(("warp_contacts",), "it is for --physics warp")
-    if not isinstance(env, Invertible) and not isinstance(learner, Teams):
-        yield _Gap(OF_PRETRAINING, f"the expert's actions cannot be inferred in {name}")
+    if not (learner.spec.acts_on_state or isinstance(env, Invertible | Teaching)):
+        yield _Gap(OF_PRETRAINING, f"the expert's states lack the goal of {name}")
     if all(member.spec.discrete for member in learner.members):
         yield _Gap(OF_CONTINUOUS_ACTIONS, f"the actions of {name} are discrete")
     if not settings.scenario.has_independent_episodes:
@@ -106,7 +106,8 @@ def _of_data(settings: Settings) -> Iterator[_Gap]:
     if not sets:
         yield _Gap((*OF_DATA, *OF_PRETRAINING), "this run has no expert")
         return
-    if not (method.needs_actions or method.takes_actions):
+    ignores_actions = settings.config.run.expert_actions == "ignore"
+    if not (method.needs_actions or settings.takes_actions or ignores_actions):
         yield _Gap(("expert_actions",), f"{settings.config.run.algo} learns from states alone")
     data = sets[0]
     if isinstance(settings.source, CrowdSource):
@@ -130,7 +131,7 @@ def _of_options(settings: Settings) -> Iterator[_Gap]:
     values = settings.config.flat()
     for option, others in ADJUSTS.items():
         for other, off in others:
-            if values[other] == off:
+            if values[other] == off and other not in unread_options(settings.method):
                 yield _Gap((option,), f"{flag(other)} is {off}")
     if "task_weight" in settings.method.options and not values["task_weight"]:
         yield _Gap(("reward",), "--task-weight is 0")

@@ -1,5 +1,6 @@
 """The evaluations during a run, by which its model is selected."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from magail.algo import distributed
 from magail.algo.learner import Learner, Metrics
 from magail.config.run import RunConfig
 from magail.evaluation.trajectory import Episode
+from magail.policy import Policy, TeamPolicy
 from magail.scenarios.base import Scenario
 from magail.training import parallel
 
@@ -18,10 +20,11 @@ Promising = Callable[[Metrics], bool]  # whether a policy with these metrics wou
 
 @dataclass(frozen=True)
 class Validator:
-    """Scores a learner's averaged policy. Every rank gets the same metrics."""
+    """Scores a policy of a learner's. Every rank gets the same metrics."""
 
     scenario: Scenario
     learner: Learner
+    policy: Policy | TeamPolicy
     run: RunConfig
     threads: int
 
@@ -37,7 +40,7 @@ class Validator:
         metrics = self._measure(episodes)
         if promising is None:
             return metrics
-        if self._can_confirm(metrics) and promising(metrics):
+        if self._can_confirm(metrics) and promising(self._at_best(metrics)):
             episodes += self._play(seeds[run.eval_episodes :])
             metrics = self._measure(episodes)
         if run.trial_episodes and promising(metrics):
@@ -46,7 +49,7 @@ class Validator:
 
     def _play(self, seeds: range) -> list[Episode]:
         scenario = self.scenario
-        policy = scenario.policy_of(self.learner.policy)
+        policy = self.policy
         if not scenario.has_independent_episodes:
             return scenario.play_to_validate(policy, seeds, self.threads)
         ranks = distributed.world_size()
@@ -56,6 +59,16 @@ class Validator:
 
     def _measure(self, episodes: list[Episode]) -> Metrics:
         return distributed.broadcast(self.scenario.measure(episodes, self.learner.uses_task_reward))
+
+    def _at_best(self, metrics: Metrics) -> Metrics:
+        """What the first episodes' metrics could become with the rest.
+
+        Few episodes differ from the expert's by chance alone, and that shrinks as 1 / sqrt(n).
+        """
+        if "Eval/distance" not in metrics:
+            return metrics
+        share = self.run.eval_episodes / (self.run.eval_episodes + self.run.confirm_episodes)
+        return metrics | {"Eval/distance": metrics["Eval/distance"] * math.sqrt(share)}
 
     def _can_confirm(self, metrics: Metrics) -> bool:
         if not (self.run.confirm_episodes and self.scenario.has_independent_episodes):

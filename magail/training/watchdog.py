@@ -44,6 +44,11 @@ class Watchdog:
             self._report([dataclasses.replace(one, largest_gaps=largest_gaps) for one in found])
         return measured
 
+    def report_once(self, finding: Finding) -> None:
+        """Report a fault that was found elsewhere, unless one of its kind has been."""
+        if all(one.kind != finding.kind for one in self.findings):
+            self._report([finding])
+
     def _report(self, findings: list[Finding]) -> None:
         for finding in findings:
             when = f" at step {finding.steps:,}" if finding.steps else ""

@@ -7,6 +7,7 @@ from support import TINY, Slider, slider_expert
 
 import magail
 from magail.algo import dac, distributed
+from magail.algo.pretrain import inverse_dynamics
 
 # One batch an epoch, as the order of the samples differs between one process and two.
 WHOLE_BATCH = TINY | {"minibatch_size": 64, "expert_start_prob": 0.5, "hold_actions": 1}
@@ -49,6 +50,7 @@ def update_on(algo, policy_rows, expert_rows):
 def main(folder):
     dac.WARMUP_STEPS = 64
     dac.WARMUP_UPDATES = 5
+    inverse_dynamics.WARMUP_UPDATES = 5
     saved = {}
     for name, options in METHODS.items():
         trainer = magail.Trainer(**TINY | options)

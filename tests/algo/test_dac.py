@@ -9,7 +9,8 @@ from goals import Reach, Switches
 from support import HingeMAGAIL, Slider, log_of, same_weights, slider_expert, slider_return
 
 import magail
-from magail.algo import dac
+from magail.algo import dac, exploration
+from magail.algo.pretrain import inverse_dynamics
 from magail.algo.step_memory import StepMemory
 
 SMALL = {"num_envs": 4, "rollout_steps": 16, "hidden": 16, "disc_hidden": 16, "threads": 1}
@@ -21,6 +22,7 @@ SMALL |= {"eval_episodes": 1, "confirm_episodes": 0, "algo": "dac"}
 def short_warmup(monkeypatch):
     monkeypatch.setattr(dac, "WARMUP_STEPS", 128)
     monkeypatch.setattr(dac, "WARMUP_UPDATES", 10)
+    monkeypatch.setattr(inverse_dynamics, "WARMUP_UPDATES", 10)
 
 
 def states_of(episodes):
@@ -67,28 +69,44 @@ def test_a_saved_memory_goes_on_as_the_first_one_does():
     assert all(torch.equal(loaded[name], memory[name]) for name in memory.fields)
 
 
-def test_the_critics_target_is_three_rewards_and_an_ending_is_paid_for_ever():
+def paid_one_for_every_step():
     expert = magail.collect(lambda obs: [2.0], env=Reach)
     options = SMALL | {"task_weight": 0, "imitation_weight": 1, "gamma": 0.5, "objective": "hinge"}
     algo = magail.Trainer(Reach, expert, **options).algo
     algo.actor.linear.bias.data.fill_(1.0)
-    algo.disc.linear.weight.data.zero_()
-    algo.disc.linear.bias.data.fill_(1.0)  # so that every step is paid 1
+    for layer in (algo.disc.linear, algo.disc.ending[-1]):
+        layer.weight.data.zero_()
+        layer.bias.data.fill_(1.0)
     algo.collect()
-    batch, _ = algo._draw_critic_batch(500)
+    return algo
+
+
+@pytest.mark.parametrize("whose", ["own", "expert"])
+def test_the_critics_target_is_three_rewards_and_an_ending_is_paid_for_ever(whose):
+    algo = paid_one_for_every_step()
+    batch = algo._draw_own_batch(500)[0] if whose == "own" else algo._draw_expert_batch(500, 0)
     ends = batch.discounts == 0
     assert ends.any() and (batch.returns[ends] == 1 / (1 - 0.5)).all()
-    assert set(batch.discounts[~ends].tolist()) == {0.5, 0.25, 0.125}
+    assert 0.125 in batch.discounts and set(batch.discounts.tolist()) <= {0, 0.5, 0.25, 0.125}
     assert torch.equal(batch.returns[~ends], 2 * (1 - batch.discounts[~ends]))
 
 
-def test_an_ending_is_drawn_as_often_as_half_of_the_horizon():
-    expert = magail.collect(lambda obs: [2.0], env=Reach)
-    algo = magail.Trainer(Reach, expert, gamma=0.9, **SMALL).algo
+def test_an_ending_far_from_the_expert_is_no_way_out():
+    algo = paid_one_for_every_step()
+    algo.expert_range.weight.fill_(1.0)
+    far = torch.full((2, 1), exploration.FAR + exploration.PENALTY_DISTANCE / 2)
+    steps = magail.Transitions(far, far, terminated=torch.tensor([False, True]))
+    going_on, ending = algo.rewards_of(steps, torch.zeros(2))[0].tolist()
+    assert (going_on, ending) == (1 - 0.5, going_on / (1 - algo.config.gamma))
+
+
+def test_first_episodes_are_cut_at_different_steps_and_later_ones_are_whole():
+    expert = magail.collect(lambda obs: [0.0], env="Pendulum", episodes=1)
+    algo = magail.Trainer("Pendulum", expert, **SMALL | {"rollout_steps": 420}).algo
     algo.collect()
-    share = float(expert.terminated.float().mean())
-    _, rows = algo.sample_rows(5000)
-    assert float(rows[:, -1].mean()) == pytest.approx(6 * share / (1 + 5 * share), abs=0.03)
+    ends = [column.nonzero()[:, 0].tolist() for column in algo.buffer.truncated.T]
+    assert len({first for first, *_ in ends}) == 4
+    assert all(second - first == 200 for first, second, *_ in ends)
 
 
 @pytest.mark.slow
@@ -107,6 +125,13 @@ def test_recorded_actions_are_cloned_and_need_no_inverse_model():
     normalizer = trainer.algo.actor.normalizer
     states = inputs * normalizer.var.sqrt() + normalizer.mean
     assert (labels - (2 * (1 - states)).clamp(-1, 1)).abs().max() < 0.4
+
+
+def test_recorded_actions_can_be_ignored(cli):
+    trainer = magail.Trainer(Slider, slider_expert(), expert_actions="ignore", **SMALL)
+    assert trainer.algo.buffer_exp.action is None and not trainer.ignored
+    with pytest.raises(magail.InputError, match="needs the expert's actions"):
+        magail.Trainer(Slider, slider_expert(), "gail", expert_actions="ignore")
 
 
 @pytest.mark.slow

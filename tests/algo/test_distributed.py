@@ -50,7 +50,7 @@ def test_ranks_stay_identical_and_update_as_one_process_on_the_joined_batch():
             name
         )
     assert first["magail"]["steps"] == 192 and first["buffer"]["state"].shape == (16, 2, 45)
-    assert first["dac"]["inverse.normalizer.count"] > 0  # so it is past its random steps
+    assert first["dac"]["expert_range.weight"].any()  # so it is past its random steps
     assert first["dac"]["total_steps"] == 192 + 2 * EXPLORED  # each rank checks the data
     assert not torch.equal(first["buffer"]["state"], second["buffer"]["state"])
 

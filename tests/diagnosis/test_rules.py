@@ -106,3 +106,22 @@ def test_high_accuracy_alone_is_normal(distances, expected):
         for i, d in enumerate(np.linspace(*distances, 3 * LONG))
     ]
     assert [one.kind for row in rows for one in diagnosis.observe(row)] == expected
+
+
+class Restless(Slider):
+    """Pays for a change of action, which a blank policy makes only by its noise."""
+
+    before = 0.0
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        reward = abs(float(action[0]) - self.before)
+        self.before = float(action[0])
+        return obs, reward, *rest
+
+
+def test_a_policy_that_is_far_worse_without_its_noise_is_named(capsys):
+    options = TINY | {"algo": "ppo", "steps": 1, "confirm_episodes": 2}
+    (finding,) = magail.train(Restless, out="restless", **options).warnings
+    assert finding.kind == "needs-noise" and "deterministic=False" in capsys.readouterr().err
+    assert not magail.train(Slider, out="calm", **options | {"log_std": -3}).warnings

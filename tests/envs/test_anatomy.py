@@ -23,6 +23,7 @@ from magail.envs.body.file import read_body
 from magail.envs.body.robot import Robot
 from magail.envs.tasks.randomise import Randomisation
 from magail.policy import Model
+from magail.training.settings import Request, resolve
 
 OTHERS = {
     "t1.urdf": ("Left_Knee_Pitch", "Trunk", 2),
@@ -138,6 +139,8 @@ def test_an_older_models_robot_keeps_its_gains_its_pose_and_its_links():
     del saved["body_revision"]
     torch.save(saved | {"body": None}, "released.pth")  # as one that shipped without its robot
     body = Model("released.pth").source(body="it.xml").robot
+    started = resolve(Request(env="Robot", algo="ppo", body="it.xml", init="released.pth"))
+    assert torch.equal(torch.as_tensor(started.source.robot.default), torch.as_tensor(body.default))
     assert not body.default.any()
     assert body.stiffness[body.joint_names.index("left_shin")] == pytest.approx(47.37, abs=0.01)
     assert body.model.body("left_thumb1").id in body.links and "left_thumb1" in body.joint_names

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from goals import Reach, Switches
-from support import TINY, Slider, log_of, slider_expert
+from support import TINY, Slider, log_of, record, slider_expert
 
 import magail
 from magail.algo.networks.distributions import distribution_for
@@ -12,7 +12,7 @@ from magail.envs import EnvSource
 
 
 def forwards(obs):
-    return [2.0]
+    return np.float32([2])
 
 
 @pytest.mark.parametrize("key", ["is_success", "success"])
@@ -45,6 +45,34 @@ def test_absorbing_states_come_on_where_the_data_or_the_objective_needs_them():
     assert absorbs(Slider, slider_expert(), objective="logit")
     assert not absorbs(Slider, slider_expert())
     assert not absorbs(Reach, arrivals, absorbing=False)
+
+
+def test_they_come_on_for_a_few_arrivals_too_and_for_dac():
+    arrivals = record(Reach(), forwards, 1) + record(Reach(), lambda _: np.float32([0]), 3)
+    for algo in ("magail", "dac"):
+        assert magail.Trainer(Reach, arrivals, algo, num_envs=2).algo.absorbing
+
+
+class Edges(Reach):
+    """It also ends, and fails, at the other side."""
+
+    def step(self, action):
+        obs, reward, arrived, truncated, info = super().step(action)
+        return obs, reward, arrived or self.x < -1.2, truncated, info
+
+
+@pytest.mark.parametrize("algo", ["magail", "gail", "dac"])
+def test_an_ending_like_the_experts_is_worth_much_and_another_little(algo):
+    options = TINY | {"epoch_disc": 60, "batch_size": 256, "lr_disc": 1e-2, "rollout_steps": 64}
+    learner = magail.Trainer(Edges, record(Edges(), forwards, 10), algo, **options).algo
+    learner.actor.linear.bias.data.fill_(-1.0)
+    learner.collect()
+    learner.train_disc()
+    states = torch.tensor([[0.9], [-1.1]])
+    moves = torch.tensor([[0.2], [-0.2]])
+    rows = learner.rows(magail.Transitions(states, states + moves, 10 * moves))
+    arrival, crash = learner.disc.ending_rewards(rows, torch.tensor([True, True]), 0.9)
+    assert arrival > 9 * 0.7 > 3 * crash  # an undecided discriminator pays 0.7 a step
 
 
 def test_a_run_that_turned_absorbing_states_on_resumes_with_them():

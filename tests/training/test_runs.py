@@ -48,7 +48,7 @@ def test_the_shortest_run_leaves_a_whole_folder(cli):
         "Policy/lr",
     } <= tags
     saved = torch.load("run/last.pth", weights_only=True)
-    assert (saved["version"], saved["env_id"], saved["steps"]) == (3, "Humanoid-v5", 64)
+    assert (saved["version"], saved["env_id"], saved["steps"]) == (4, "Humanoid-v5", 64)
     assert saved["data"][0]["name"] == "expert.pth" and len(saved["data"][0]["sha256"]) == 64
     assert saved["versions"]["torch"] == torch.__version__
     assert str(ROOT).encode() not in Path("run/model.pth").read_bytes()

@@ -88,7 +88,7 @@ def test_unlike_teams_learn_together(demos, options):
 
 @pytest.mark.slow
 def test_actions_are_inferred_from_states_alone(demos, monkeypatch):
-    monkeypatch.setattr("magail.algo.pretrain.inverse_dynamics.STEPS", 150)
+    monkeypatch.setattr("magail.algo.pretrain.inverse_dynamics.WARMUP_UPDATES", 150)
     monkeypatch.setattr("magail.algo.pretrain.cloning.EPOCHS", 32)
     states = [{agent: own["obs"] for agent, own in one.items()} for one in demos.episodes]
     run = magail.train(Mixed, states, task_weight=0, steps=1, rehearse=4000, **QUICK)

@@ -25,7 +25,7 @@ IDLE_IN_CARTPOLE = {
     "std_floor": 0.1,
     "bounds_coef": 5,
     "effort_coef": 5,
-    "rehearse_coef": 1,
+    "rehearse_coef": 2,
     "hold_until": 5,
 }
 

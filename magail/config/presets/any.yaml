@@ -1,4 +1,5 @@
-# Settings that learn in any env. Each other file here is for the env whose name it has.
+# Settings that learn in any env. Each other file here is for the env whose name it has, and
+# Gymnasium.yaml for an env that has none.
 #
 # A file has a section for `all` methods, and one for each method that needs more. Sections apply
 # in this order, over the options' defaults: `all`, those of a method's bases (gail builds on
