@@ -2,7 +2,7 @@
 
 With --player, a tracking policy is also exported and scored by that script, which is run as
 `PLAYER policy.onnx robot.xml [--stand] [--same-frame] [--push M/S --delay SECONDS]` and prints
-`success` and `error_m` as JSON. `shipped` gives it the shipped kick on three models of the G1.
+`success` and `error_m` as JSON. It also plays the kick on three models of the G1.
 `speed` needs a quiet machine.
 """
 
@@ -45,9 +45,8 @@ CASES: dict[str, dict[str, Any]] = {
 SHOWN = ("success_rate", "link_error", "speed_mean", "clip_speed", "speed_error", "turn_error")
 ON_FLOOR = 0.003  # metres
 DISTURBED = ["--push", "0.4", "--delay", "0.01"]
-TRIALS = [["--stand"], ["--stand", "--same-frame"], DISTURBED]
+TRIALS = [[], ["--stand"], ["--stand", "--same-frame"], DISTURBED]
 URDF = "robots/g1/with_meshes/g1_29dof_rev_1_0.urdf"
-SHIPPED = Path(__file__).parent.parent / "weights/g1_spinkick.pth"
 # What --clip-alone sets.
 CLIP_ALONE = {
     "standing_ends": False,
@@ -74,14 +73,13 @@ def played(player: Path, policy: Path, body: Path) -> str:
     return f"{plain}; disturbed {score(player, policy, body, DISTURBED)}"
 
 
-def shipped(player: Path, folder: Path) -> None:
-    """The shipped kick on mjlab's model, on Unitree's URDF, and with a `ctrlrange`."""
+def on_three_bodies(player: Path, model: Path, policy: Path) -> None:
+    """A G1's policy on mjlab's model, on Unitree's URDF, and with a `ctrlrange`."""
     data = data_folder()
-    policy = folder / "kick.onnx"
-    magail.export(SHIPPED, policy, body=data / G1, expert=data / KICK)
+    folder = policy.parent
     config = catalogue()["g1"]["configs"]["g1.yaml"] | {"urdf": str(data / URDF)}
     (folder / "g1.yaml").write_text(json.dumps(config))
-    magail.export(SHIPPED, folder / "urdf.xml", body=folder / "g1.yaml")
+    magail.export(model, folder / "urdf.xml", body=folder / "g1.yaml")
     limited = (data / G1).read_text().replace("<position ", '<position inheritrange="1" ')
     (folder / "ctrlrange.xml").write_text(limited)
     bodies = [data / G1, folder / "urdf.xml", folder / "ctrlrange.xml"]
@@ -118,6 +116,8 @@ def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]
         if args.player and tracks:
             magail.export(run.model, policy := folder / "policy.onnx", clip=clip)
             more = played(args.player, policy, options["body"])
+            if case == "kick":
+                on_three_bodies(args.player, run.model, policy)
         elif not tracks:
             more = "; ".join(gait(run.model, speed) for speed in (0.5, 1.0, 1.5))
         scores = ", ".join(f"{key} {own[key]:.3f}" for key in SHOWN if key in own)
@@ -156,7 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("cases", nargs="+", choices=[*CASES, "speed", "shipped"])
+    parser.add_argument("cases", nargs="+", choices=[*CASES, "speed"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--steps", help="By default each case's own.")
     parser.add_argument("--player", type=Path)
@@ -167,8 +167,6 @@ def main() -> None:
     print(hardware())
     if "speed" in args.cases:
         speed(args.steps or "1M")
-    if "shipped" in args.cases:
-        shipped(args.player, args.out / "shipped")
     cases = [case for case in args.cases if case in CASES]
     if rows := [row for case in cases for seed in args.seeds for row in rows_of(case, seed, args)]:
         print_table(["Case", "Clip", "Seed", "Selected at", "eval", "Player, or gait"], rows)

@@ -32,16 +32,24 @@ def session(path):
 
 
 class Plant:
-    """An MJCF in plain MuJoCo, standing in its keyframe `home` and facing `yaw`."""
+    """An MJCF in plain MuJoCo, standing in its keyframe `home`."""
 
-    def __init__(self, path, yaw=0.0):
+    def __init__(self, path):
         self.model = mujoco.MjModel.from_xml_path(str(path))
         self.data = mujoco.MjData(self.model)
         mujoco.mj_resetDataKeyframe(self.model, self.data, self.model.key("home").id)
-        self.data.qpos[3:7] = Rotation.from_euler("z", yaw).as_quat(scalar_first=True)
         self.angles = self.data.qpos[7:]
         self.speeds = self.data.qvel[6:]
         self.gyro = self.data.qvel[3:6]
+
+    def start_in(self, frame, turned):
+        """Take the state of a motion's frame, `turned` about the vertical."""
+        root = turn(frame["body_quat_w"][0])
+        quat = (turned * root).as_quat(scalar_first=True)
+        linear = turned.apply(frame["body_lin_vel_w"][0])
+        angular = root.inv().apply(frame["body_ang_vel_w"][0])
+        self.data.qpos = np.r_[frame["body_pos_w"][0], quat, frame["joint_pos"]]
+        self.data.qvel = np.r_[linear, angular, frame["joint_vel"]]
 
     def orientation(self, link):
         mujoco.mj_kinematics(self.model, self.data)

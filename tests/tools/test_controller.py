@@ -9,7 +9,7 @@ import pytest
 import robots
 import torch
 import yaml
-from controllers import BeyondMimic, Plant, session
+from controllers import BeyondMimic, Plant, RoboJuDo, Unitree, session
 from scipy.spatial.transform import Rotation
 from support import ROOT, TINY
 
@@ -168,3 +168,48 @@ def test_a_comma_in_a_name_is_refused(name, words):
     Path("dog.xml").write_text(text)
     with pytest.raises(magail.InputError, match=words):
         robot_export.robot_metadata(EnvSource("Robot", {"body": "dog.xml"}), "run", anchor=1)
+
+
+def exported_kick(data, out, **options):
+    g1 = data / "robots/g1"
+    files = {"body": g1 / "g1_primitives.xml", "expert": g1 / "clips/g1_spinkick.pkl"}
+    return magail.export(ROOT / "weights/g1_spinkick.pth", out, **files, **options)
+
+
+def assert_kicks(controller):
+    """The pelvis leaps eight times in the 10 s, and never comes near the floor."""
+    plant = controller.plant
+    heights = []
+    for _ in range(500):
+        plant.step(controller.targets())
+        heights.append(plant.data.qpos[2])
+    leaps = np.count_nonzero(np.diff(np.int8(np.array(heights) > 0.85)) == 1)
+    assert leaps == 8 and min(heights) > 0.55
+
+
+@pytest.mark.slow
+def test_the_shipped_kick_holds_in_beyondmimics_and_robojudos_order_of_calls(data):
+    printed = exported_kick(data, "kick.onnx")
+    assert printed["anchor"] == "torso_link" and "not learned to stand" in printed["start"]
+    plant = Plant(data / "robots/g1/g1_primitives.xml")
+    first = BeyondMimic("kick.onnx", plant).outputs
+    plant.start_in(first, Rotation.from_euler("z", 1.0))
+    assert_kicks(BeyondMimic("kick.onnx", plant))
+
+    robojudo = RoboJuDo("kick.onnx", plant)
+    plant.start_in(first, robojudo.to_origin)
+    robojudo.play_speed = 1.0
+    assert_kicks(robojudo)
+
+
+@pytest.mark.slow
+def test_the_shipped_kick_holds_in_unitrees_order_of_calls(data):
+    printed = exported_kick(data, "kick", controller="unitree")
+    assert printed["inputs"] == "obs"
+    plant = Plant(data / "robots/g1/g1_primitives.xml")
+    with np.load("kick/params/motion.npz") as motion:
+        plant.start_in({name: motion[name][0] for name in motion}, Rotation.from_euler("z", -2.0))
+    controller = Unitree(Path("kick"), plant)
+    assert controller.config["stiffness"] == pytest.approx(plant.model.actuator_gainprm[:, 0])
+    assert controller.config["damping"] == pytest.approx(-plant.model.actuator_biasprm[:, 2], 1e-3)
+    assert_kicks(controller)
