@@ -8,6 +8,7 @@ from magail.base.errors import InputError
 from .rig import Rig
 
 ALL_BITS = 2**31 - 1  # of `contype` and `conaffinity`
+TILES = "magail_floor"
 DARK_TILE = (0.2, 0.2, 0.2)
 LIGHT_TILE = (0.9, 0.9, 0.9)
 SKY = (0.8, 0.86, 0.92)
@@ -33,7 +34,9 @@ def lay_floor(spec: mujoco.MjSpec, keep_contacts: bool = False) -> None:
 
 def _add_tiles(spec: mujoco.MjSpec) -> str:
     """Add a chequered material, and return its name."""
-    tiles = spec.add_texture(name="magail_floor", width=64, height=64)
+    if spec.material(TILES):  # as in a robot that was exported
+        return TILES
+    tiles = spec.add_texture(name=TILES, width=64, height=64)
     tiles.type = mujoco.mjtTexture.mjTEXTURE_2D
     tiles.builtin = mujoco.mjtBuiltin.mjBUILTIN_CHECKER
     tiles.rgb1 = DARK_TILE

@@ -206,3 +206,4 @@ def test_the_exported_mjcf_moves_as_the_simulated_robot_does_wherever_it_is_put(
         poses.append(data.qpos)
     np.testing.assert_allclose(*poses, atol=1e-4)
     assert np.abs(poses[0] - model.key("home").qpos).max() > 0.05
+    assert magail.evaluate("swing.onnx", body="moved/robot.xml", episodes=1)["success_rate"] == 1
