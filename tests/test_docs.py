@@ -20,7 +20,7 @@ from magail.cli.arguments import parse, parser_for
 from magail.cli.catalogue import COMMANDS
 from magail.config.run import read_config
 from magail.sweeping.grid import Grid
-from magail.tools.downloads import catalogue
+from magail.tools import downloads
 
 GUIDES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGES = [*GUIDES, *sorted((ROOT / "docs/tutorials").glob("*.md"))]
@@ -102,8 +102,8 @@ class Shell:
             self.cli(command, *without_rendering(words), *budget_of(command, options))
 
     def data(self, name):
-        """It would need the network, so `own_files` has stand-ins."""
-        assert name in catalogue() and Path("data", name).is_dir()
+        """It would need the network, so the test has put the files or stand-ins there."""
+        assert name in downloads.catalogue() and Path("data", name).is_dir()
 
     def sweep(self, options):
         """Only its last run is trained, as a sweep's processes have tests of their own."""
@@ -185,6 +185,16 @@ def test_the_tutorials_in_their_order(cli, clone):
     assert Path("boat.png").exists()
     shown = blocks(ROOT / "docs/tutorials/own-env.md", "text")[0]
     assert cli("inspect", "trips.csv", "--env", "boat:Boat-v0") == shown
+
+
+@pytest.mark.slow
+def test_the_robot_tutorial(cli, clone, data, monkeypatch):
+    g1 = data / "robots/g1"
+    published = {path.name: path for path in [*g1.glob("clips/*"), *g1.glob("with_meshes/**/*")]}
+    monkeypatch.setattr(downloads, "_get", lambda url: published[Path(url).name].read_bytes())
+    page = ROOT / "docs/tutorials/robot.md"
+    assert cli("data", "g1") == blocks(page, "text")[0]
+    Shell(cli).follow(page)
 
 
 def test_a_command_that_no_test_runs_is_noticed(cli):
