@@ -49,8 +49,8 @@ class RolloutLearner(Learner):
     def attach(self, env: BatchedEnv, starts: Expert | None = None) -> None:
         """Train in `env`. Episodes that start from an expert state take it from `starts`."""
         self.collector = self.make_collector(env, starts)
-        clones = self.config.rehearse and "rehearse" in self.options and self.spec.acts_on_state
-        if clones and starts is not None and not isinstance(env, Invertible):
+        needs_cloner = self.clones and self.spec.acts_on_state and not isinstance(env, Invertible)
+        if needs_cloner and starts is not None:
             self.cloner = Cloner(self, starts, self.buffer)
 
     def make_collector(self, env: BatchedEnv, starts: Expert | None) -> Collector:
@@ -70,7 +70,7 @@ class RolloutLearner(Learner):
         """Fill `buffer` with one rollout, and return the statistics of the episodes that ended."""
         if self.collector is None:
             raise RuntimeError("There is no env to collect from: call attach(env) first.")
-        if self.config.rehearse and not self.steps:
+        if self.clones and not self.steps:
             self._pretrain(self.collector)
         self.set_stage(self.stage(self.steps))
         metrics = self.collector.collect(self.actor, self.buffer)
@@ -154,6 +154,11 @@ class RolloutLearner(Learner):
         return metrics
 
     # Behaviour cloning
+
+    @property
+    def clones(self) -> bool:
+        """Whether `--rehearse` is on, in a method that reads it."""
+        return self.config.rehearse > 0 and "rehearse" in self.options
 
     def _pretrain(self, collector: Collector) -> None:
         def explore() -> None:

@@ -310,7 +310,7 @@ class Run:
         """Train until something ends the run. Returns whether there was anything left to do."""
         if broadcast(self._finished()) and self.has_model:
             return False
-        if self.options.init and not (self.algo.updates or self.has_model):
+        if self.trainer.starts_from_clone:
             self._evaluate()  # so that the run cannot end with a worse model than it was given
         while self._advance(signals):
             pass

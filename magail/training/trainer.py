@@ -161,8 +161,11 @@ class Trainer:
         self.ignored = (*settings.ignored, *self.without_effect)
         acting = {key: value for key, value in self.config.flat().items() if key not in unused}
         self.aids = [*settings.method.own_aids, *aids_of(acting)]
+        self.starts_from_clone = False
         if own.run.init and not settings.resumes:
-            start_from(self.algo, Model(own.run.init, settings.method))
+            model = Model(own.run.init, settings.method)
+            start_from(self.algo, model)
+            self.starts_from_clone = model.is_clone
 
     @property
     def source(self) -> EnvSource:

@@ -76,7 +76,7 @@ def test_a_run_from_a_clone_goes_on_cloning_and_one_from_another_model_does_not(
 
 
 @pytest.mark.slow
-def test_the_model_that_a_run_starts_from_is_kept_if_training_only_harms_it(clone):
+def test_the_clone_that_a_run_starts_from_is_kept_if_training_only_harms_it(clone):
     harmful = TINY | {"lr_actor": 1.0, "kl_target": 0, "policy_average": 0, "steps": 128}
     run = magail.train(Slider, algo="ppo", init=clone, out="next", **harmful)
     assert slider_return(magail.load_policy("next/last.pth")) < slider_return(run.policy) - 1
