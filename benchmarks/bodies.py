@@ -49,6 +49,7 @@ def trained(robot: str, seed: int, args: argparse.Namespace) -> list[object]:
     run = magail.train(
         "Robot",
         algo="track",
+        standing_ends=True,
         body=body,
         expert=[clip],
         steps=args.steps,

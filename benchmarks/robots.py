@@ -47,12 +47,7 @@ ON_FLOOR = 0.003  # metres
 DISTURBED = ["--push", "0.4", "--delay", "0.01"]
 TRIALS = [[], ["--stand"], ["--stand", "--same-frame"], DISTURBED]
 URDF = "robots/g1/with_meshes/g1_29dof_rev_1_0.urdf"
-# What --clip-alone sets.
-CLIP_ALONE = {
-    "standing_ends": False,
-    "random_softness": 0,
-    "random_friction": 0.4,
-}
+STANDING = {"standing_ends": True, "random_softness": 1, "random_friction": 0.5}
 
 
 def options_of(case: str) -> dict[str, Any]:
@@ -106,9 +101,10 @@ def gait(model: Path, speed: float) -> str:
 
 def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]]:
     options = options_of(case) | ({"steps": args.steps} if args.steps else {})
-    if args.clip_alone:
-        options |= CLIP_ALONE
-    folder, rows = args.out / f"{case}-{seed}", []
+    if args.standing:
+        options |= STANDING
+    folder = args.out / f"{case}{'-standing' if args.standing else ''}-{seed}"
+    rows = []
     run = magail.train(**options, seed=seed, out=folder, resume=True, threads=args.threads)
     tracks = options["algo"] != "amp"
     for clip in [file.name for file in options["expert"]] if tracks else [None]:
@@ -160,7 +156,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--steps", help="By default each case's own.")
     parser.add_argument("--player", type=Path)
-    parser.add_argument("--clip-alone", action="store_true", help="No leads, and less randomised.")
+    parser.add_argument("--standing", action="store_true", help="With leads, and more randomised.")
     parser.add_argument("--out", type=Path, default=Path("runs/robots"))
     parser.add_argument("--threads", type=int, default=0)
     args = parser.parse_args()

@@ -24,8 +24,6 @@ BEFORE: Keyed = {
 # And until model version 4.
 BEFORE_4: Keyed = {
     "absorbing_hidden": 0,
-    "standing_ends": False,
-    "random_softness": 0,
     "random_guesses": 0,
 }
 # ICCGAN did not read these, and learned as it now does with these values.

@@ -16,7 +16,7 @@ from magail.envs import EnvSource
 from magail.experts.load import load_expert
 from magail.experts.reference import missing_leads, reference_of
 
-DOG = {"body": "dog.xml", "trial_episodes": 0, "minibatch_size": 32} | TINY
+DOG = {"body": "dog.xml", "standing_ends": True, "trial_episodes": 0, "minibatch_size": 32} | TINY
 
 
 @pytest.fixture(autouse=True)

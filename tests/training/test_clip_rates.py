@@ -16,7 +16,6 @@ from magail.scenarios.base import ExpertFiles
 from magail.scenarios.choice import scenario_of_model
 
 DOG = {"body": "dog.xml", "trial_episodes": 0, "minibatch_size": 32, "out": "run"} | TINY
-DOG["standing_ends"] = False  # so that a reference is as long as its clip
 
 
 def write_trot(name, speed):

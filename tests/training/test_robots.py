@@ -36,7 +36,7 @@ def test_a_resumed_run_ends_as_one_left_alone(algo):
 @pytest.mark.slow
 def test_tracking_is_learned(algo):
     options = {"body": "dog.xml", "num_envs": 64, "minibatch_size": 256, "hidden": 32, "threads": 1}
-    options |= {"rollout_steps": 16, "standing_ends": False}
+    options |= {"rollout_steps": 16}
     options |= {"gamma": 0.8, "push_speed": 0, "policy_average": 0.5, "trial_episodes": 0}
     # The reference's own actions nearly suffice, so the policy begins with a fault.
     with magail.Trainer("Robot", "clips/trot.pkl", algo, **options) as trainer:
@@ -51,7 +51,7 @@ def test_tracking_is_learned(algo):
 
 @pytest.mark.slow
 def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
-    cli(*TRACK, "--expert", "clips", "--no-standing-ends", "--out", "run")
+    cli(*TRACK, "--expert", "clips", "--out", "run")
     shutil.rmtree("clips"), Path("dog.xml").unlink()  # the model holds both
     scores = cli("eval", "--model", "run", "--episodes", 2, "--json")
     assert list(scores["link_error_by_clip"]) == ["amble.pkl", "trot.pkl"]

@@ -29,9 +29,6 @@ all:
   joint_limit_coef: 0.5
 
 track:
-  standing_ends: true
-  random_friction: 0.5
-  random_softness: 1
   gamma: 0.985
   gae_lambda: 0.91
   kl_target: 0.055
@@ -40,9 +37,6 @@ track:
 
 add:
   extends: Character-v0
-  standing_ends: true
-  random_friction: 0.5
-  random_softness: 1
   steps: 10M
 
 magail:
