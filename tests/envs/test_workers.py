@@ -96,7 +96,7 @@ def test_a_run_and_its_evaluations_are_the_same_with_workers():
         options = PPO | {"threads": threads, "out": str(threads)}
         magail.train(Slow, steps=64, **options)
         magail.train(Slow, steps=128, resume=True, **options)
-    assert len(stepping_processes()) == 5  # ours, and twice one for training and one to evaluate
+    assert len(stepping_processes()) == 7  # ours, and twice one to train and two to evaluate
     assert same_weights("1/last.pth", "2/last.pth", ("actor", "critic"))
     for one, two in zip(log_of("1"), log_of("2"), strict=True):
         assert {key for key in one if one[key] != two[key]} <= {"seconds", "Time/physics_seconds"}
