@@ -16,8 +16,9 @@ from mocap import bvh
 from support import ROOT, TINY, TINY_FLAGS, random_episodes
 
 import magail
-from magail.cli.arguments import parse, parser_for
+from magail.cli.arguments import parse
 from magail.cli.catalogue import COMMANDS
+from magail.cli.flags import parser_for
 from magail.config.run import read_config
 from magail.sweeping.grid import Grid
 from magail.tools import downloads

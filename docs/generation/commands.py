@@ -1,7 +1,7 @@
 """docs/reference/commands.md: each command with its own flags."""
 
-from magail.cli.arguments import RUN_COMMANDS, parser_for
 from magail.cli.catalogue import COMMANDS
+from magail.cli.flags import RUN_COMMANDS, parser_for
 
 from .markdown import anchor, fenced, from_help, joined, table
 

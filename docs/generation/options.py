@@ -9,7 +9,7 @@ from typing import NamedTuple
 from magail.algo.magail import MAGAIL
 from magail.base.options import Option, as_words, flag
 from magail.base.text import Keyed
-from magail.cli.arguments import shown_default
+from magail.cli.parser import shown_default
 from magail.config.methods import METHODS, method_of
 from magail.config.run import FIELDS, PATH_OPTIONS, TOPICS, Config, preset, preset_names
 from magail.training.settings import unread_options

@@ -8,8 +8,9 @@ import pytest
 
 import magail
 from magail.base.options import flag
-from magail.cli.arguments import parse, parser_for
+from magail.cli.arguments import parse
 from magail.cli.catalogue import COMMANDS
+from magail.cli.flags import parser_for
 from magail.config.run import FIELDS
 
 SCREEN = 40  # lines, of 80 characters
