@@ -10,9 +10,10 @@ from magail.algo.learner import StateDict
 from magail.base.errors import InputError
 from magail.base.terminal import printable
 from magail.training import summary
+from magail.training.claim import destination
 from magail.training.folder import RunFolder
 from magail.training.origins import resolved_options
-from magail.training.run import destination, require_same_data
+from magail.training.run import require_same_data
 from magail.training.selection import criterion_of
 from magail.training.settings import Request, resolve
 from magail.training.trainer import Trainer

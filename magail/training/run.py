@@ -21,13 +21,13 @@ from magail.base import storage
 from magail.base.errors import InputError, TrainingError, is_from_env
 from magail.base.terminal import printable
 from magail.config.parts import with_clips
-from magail.config.run import Config
 from magail.diagnosis.findings import Finding
 from magail.diagnosis.noise import needs_noise
 from magail.envs.source import EnvLike
 from magail.experts.records import same_data
 from magail.policy import Policy, TeamPolicy
 from magail.training import parallel, summary
+from magail.training.claim import Claim, destination
 from magail.training.default_run import PUBLISHED, is_default_run
 from magail.training.folder import RunFolder
 from magail.training.logger import Logger
@@ -94,7 +94,7 @@ def train(
     request = fail_together(lambda: Request(**options))
     out, resume = destination(request)
     with contextlib.ExitStack() as stack:
-        claim = _Claim(stack, out, resume)
+        claim = Claim(stack, out, resume)
         saved = broadcast(fail_together(claim.existing_run))
         trainer = stack.enter_context(Trainer.from_request(request, saved))
         criterion = criterion_of(trainer)
@@ -108,15 +108,6 @@ def train(
         return run.complete(saved, summary.opening(trainer, resolved, criterion, run.folder.path))
 
 
-def destination(request: Request) -> tuple[str | None, bool]:
-    """The folder that the user named, if any, and whether they resume the run in it."""
-    out = request.values.get("out")
-    resume = request.values.get("resume", False)
-    if resume and not out:
-        raise InputError("--resume needs the run's folder. Pass it as --out.")
-    return out, resume
-
-
 def require_same_data(saved: StateDict, trainer: Trainer, folder: Path) -> None:
     """Refuse to resume the checkpoint `saved` in `folder` with other data than it had."""
     if not same_data(saved["data"], trainer.description()["data"]):
@@ -125,39 +116,6 @@ def require_same_data(saved: StateDict, trainer: Trainer, folder: Path) -> None:
             f"The run in {folder} learned from other demonstrations ({names}). "
             "Pass those as --expert, or start a new run from its model with --init."
         )
-
-
-@dataclass
-class _Claim:
-    """The run's folder, held until `stack` closes.
-
-    Rank 0 alone reads and writes it, so the machines need not share a disk.
-    """
-
-    stack: contextlib.ExitStack
-    out: str | None
-    resume: bool
-    folder: RunFolder | None = None
-
-    def existing_run(self) -> StateDict | None:
-        """Hold `out` if it exists, and return the checkpoint that is to be resumed there."""
-        if distributed.rank() == 0 and self.out and Path(self.out).exists():
-            return self._hold(RunFolder(Path(self.out)))
-        return None
-
-    def create(self, config: Config) -> None:
-        """Make the folder, unless one is held already."""
-        if distributed.rank() != 0 or self.folder:
-            return
-        folder = RunFolder(Path(self.out)) if self.out else RunFolder.new(config)
-        if self._hold(folder) is not None:
-            raise InputError(f"Another run has just used {folder.path}. Run the command again.")
-
-    def _hold(self, folder: RunFolder) -> StateDict | None:
-        self.folder = folder
-        self.stack.callback(folder.release)
-        folder.claim()
-        return folder.checkpoint(self.resume)
 
 
 class Run:
