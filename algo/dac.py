@@ -36,7 +36,7 @@ from .threads import wide_vectors
 WARMUP_STEPS = 3000  # of nearly random actions, before the actor first learns
 WARMUP_LOG_STD = -0.2
 WARMUP_UPDATES = 300  # of cloning alone
-EXPERT_SAMPLES = 4  # for each of those steps, in the input statistics
+EXPERT_SAMPLES = 4  # for each random step, in the input statistics
 USUAL_HORIZON = 1000  # steps, over which first episodes are staggered if the env states no limit
 
 RETURN_STEPS = 3  # rewards that a critic's target adds up before it bootstraps
@@ -52,6 +52,14 @@ LABEL_SMOOTHING = 0.1  # the share of uniform choices in a cloned action, which 
 DISC_ACCURACY = 0.8  # on the policy's steps. Below it the gradient penalty shrinks, above it grows
 PENALTY_FACTOR = 0.98  # by which it does so in an update
 DISC_WINDOW = 50_000  # the newest steps, which the discriminator takes to be the policy's
+
+UNUSED_OPTIONS = {
+    "overlap_disc",
+    "state_only_reward",
+    "disc_speed_gain",
+    "disc_penalty_half_life",
+    *ICCGAN_OPTIONS,
+}
 
 SETTINGS: dict[str, Any] = {
     "steps": 500_000,
@@ -96,16 +104,17 @@ class DAC(Adversarial):
 
     preset_sections = "dac"
     defaults = SETTINGS
-    options = frozenset(
-        {"seed", "num_envs", "rollout_steps", "episode_steps", "expert_start_prob", "gamma"}
-        | {"hidden", "log_std", "policy_average", "optimizer", "minibatch_size"}
-        | {"lr_actor", "lr_critic", "bounds_coef", "max_grad_norm", "method_options"}
-        | {"refine_from", "push_speed", "start_noise", "fall_penalty"}
-        | DISC_OPTIONS
-        - {"overlap_disc", "state_only_reward", "disc_speed_gain"}
-        - {"disc_penalty_half_life"}
-        | OFF_POLICY_OPTIONS
-    ) - set(ICCGAN_OPTIONS)
+    options = (
+        frozenset(
+            {"seed", "num_envs", "rollout_steps", "episode_steps", "expert_start_prob", "gamma"}
+            | {"hidden", "log_std", "policy_average", "optimizer", "minibatch_size"}
+            | {"lr_actor", "lr_critic", "bounds_coef", "max_grad_norm", "method_options"}
+            | {"refine_from", "push_speed", "start_noise", "fall_penalty"}
+            | DISC_OPTIONS
+            | OFF_POLICY_OPTIONS
+        )
+        - UNUSED_OPTIONS
+    )
     expert_kind = "steps"
     takes_actions = True
     own_aids = ("cloning", "expert steps in the critic", "wider exploration")

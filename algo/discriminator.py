@@ -90,9 +90,8 @@ class Discriminator(Scorer):
             return self.network(normalized)
         absorbed = normalized[..., -1] > 0
         features = normalized[..., :-1]
-        return self.network(features).index_put(
-            (absorbed,), self.absorbing_score(features[absorbed])
-        )
+        scores = self.network(features)
+        return scores.index_put((absorbed,), self.absorbing_score(features[absorbed]))
 
     def network(self, normalized: Tensor) -> Tensor:
         """The scores [B] of normalised rows that are not absorbing, without that mark."""

@@ -74,15 +74,15 @@ class Explorer(Collector):
         wildness = self.expert_range.wildness(self.state)
         noise = torch.stack([draw.noise for draw in draws])
         if not actor.spec.discrete:
-            noise = lasting_noise(noise, wildness)
+            noise = correlated_noise(noise, wildness)
         # The way back is learned from starts that are half way there, so those must come often.
-        hurry = wildness.maximum((wildness.mean() / MANY_WILD).clamp(max=1))
-        chance = torch.rand(len(hurry), generator=self.generator).to(self.device)
-        draws[-1] = draws[-1]._replace(cut=chance < hurry * steps / WILDEST_STEPS)
+        cut_rate = wildness.maximum((wildness.mean() / MANY_WILD).clamp(max=1))
+        chance = torch.rand(len(cut_rate), generator=self.generator).to(self.device)
+        draws[-1] = draws[-1]._replace(cut=chance < cut_rate * steps / WILDEST_STEPS)
         return [draw._replace(noise=own) for draw, own in zip(draws, noise, strict=True)]
 
 
-def lasting_noise(noise: Tensor, wildness: Tensor) -> Tensor:
+def correlated_noise(noise: Tensor, wildness: Tensor) -> Tensor:
     """Independent noise [T, N, action] made to last, as a body's inertia would average it away.
 
     It lasts longer from the first env to the last. `wildness` [N] makes it longer and larger.

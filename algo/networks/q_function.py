@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ..normalizer import moments
 
 SIZE_DECAY = 0.9998  # of the greatest size of the action gradient, in each step of the actor
-EVENING = 0.7  # the power of its own size by which each sample's action gradient is divided
+ROW_NORM_POWER = 0.7  # each sample's action gradient is divided by this power of its norm
 
 
 class QFunction(nn.Module):
@@ -54,12 +54,12 @@ class QFunction(nn.Module):
         mean_square, _, _ = moments(gradient.square().flatten())
         self.gradient_size.copy_(mean_square.sqrt().maximum(SIZE_DECAY * self.gradient_size))
         if not self.discrete:
-            gradient = _evened(gradient)
+            gradient = _partly_normalized(gradient)
         return gradient / (self.gradient_size + 1e-8)
 
 
-def _evened(gradient: Tensor) -> Tensor:
+def _partly_normalized(gradient: Tensor) -> Tensor:
     """Rows of more equal size, and the same size in all. States with little at stake learn too."""
     sizes = gradient.norm(dim=1, keepdim=True)
-    evened = gradient / (sizes + 1e-3 * sizes.mean() + 1e-12) ** EVENING
-    return evened * gradient.norm() / (evened.norm() + 1e-12)
+    scaled = gradient / (sizes + 1e-3 * sizes.mean() + 1e-12) ** ROW_NORM_POWER
+    return scaled * gradient.norm() / (scaled.norm() + 1e-12)

@@ -6,7 +6,7 @@ from support import Slider, slider_expert
 
 import magail
 from magail.algo import exploration
-from magail.algo.exploration import ExpertRange, lasting_noise
+from magail.algo.exploration import ExpertRange, correlated_noise
 
 
 def steps(states, next_states):
@@ -29,7 +29,7 @@ def test_noise_keeps_its_size_and_lasts_longer_from_env_to_env_or_where_it_is_wi
     noise = torch.randn(6, 3, 20_000, generator=torch.Generator().manual_seed(0))
 
     def size_and_correlation(wildness):
-        before, after = lasting_noise(noise, torch.full((3,), wildness))[-2:]
+        before, after = correlated_noise(noise, torch.full((3,), wildness))[-2:]
         return after.std(dim=1).tolist(), ((before * after).mean(dim=1) / after.var(dim=1)).tolist()
 
     sizes, correlations = size_and_correlation(0.0)
