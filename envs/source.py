@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import inspect
 import reprlib
 from collections.abc import Callable
 from typing import Any
@@ -207,6 +208,16 @@ class EnvSource:
         """Whether the plain env has a MuJoCo model."""
         return self._mujoco_model is not None
 
+    @property
+    def can_be_filmed(self) -> bool:
+        """Whether `eval --video` works: we draw a MuJoCo model, and any other env draws itself."""
+        if self.is_mujoco:
+            return True
+        if self._factory is not None and not _takes_render_mode(self._factory):
+            return False
+        with contextlib.closing(self.made()) as env:
+            return "rgb_array" in getattr(env, "metadata", {}).get("render_modes", ())
+
     @functools.cached_property
     def model(self) -> mujoco.MjModel:
         """The plain env's."""
@@ -257,6 +268,11 @@ class EnvSource:
 def env_name(env: EnvLike) -> str:
     """The full id of a short name, or the `module:name` of a factory."""
     return _resolve(env)[0]
+
+
+def _takes_render_mode(factory: Callable[..., Env]) -> bool:
+    parameters = inspect.signature(factory).parameters.values()
+    return any(one.name == "render_mode" or one.kind is one.VAR_KEYWORD for one in parameters)
 
 
 def _resolve(env: EnvLike) -> tuple[str, Callable[..., Env] | None]:

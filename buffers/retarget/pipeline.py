@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import os
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from .targets import targets_for
 from .verify import differences, quadruped_differences, verify
 
 REVISION = 6  # of the method: raise it with any change to its results, to retire cached clips
+ADDS_TO_CACHE = ContextVar("adds_to_cache", default=True)
 
 
 @dataclass(frozen=True)
@@ -119,8 +121,9 @@ def clip_for(found: Motion | Clip, rig: Rig, mapping: JointMapping) -> Clip:
         clip = dataclasses.replace(read_saved_clip(Npz(path), motion.name), format=motion.format)
     except (InputError, KeyError):  # not cached yet, or damaged
         clip = retarget(motion, rig, mapping).clip
-        with contextlib.suppress(OSError):  # without a cache the next run is only slower
-            clip.save(path)
+        if ADDS_TO_CACHE.get():
+            with contextlib.suppress(OSError):  # without a cache the next run is only slower
+                clip.save(path)
     if motion is found:
         return clip
     return dataclasses.replace(clip, notes=(*motion.notes, *clip.notes))

@@ -233,6 +233,8 @@ def random_actions(
 class CrowdSource(TeamSource):
     """The env Crowd. Its scenes come from the expert's tracks, or from a model."""
 
+    can_be_filmed = True
+
     def __init__(self, kwargs: dict[str, Any] | None = None) -> None:
         super().__init__(CROWD, keyed(kwargs or {}, ("replay", "scale"), "--env-kwargs"))
         self.roster = Roster([Team("people", (), ("*",), SPEC)])

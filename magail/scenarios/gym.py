@@ -37,6 +37,7 @@ from magail.envs.features.cadence import Cadence
 from magail.envs.features.heading import remove_heading
 from magail.envs.protocol import BatchedEnv
 from magail.envs.tasks.base import Task
+from magail.envs.tasks.commands import Range
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.tasks.registry import CHARACTER, ROBOT
 from magail.evaluation.foreign import ForeignPolicy
@@ -288,6 +289,12 @@ class GymScenario(Scenario):
             metrics["Eval/distance"] = imitation_distance(played, self.expert.data, self.source)
         return metrics
 
+    def score_ranges(self, episodes: int) -> dict[str, Range]:
+        best = self.expert_return(None)
+        if best is None:
+            return {}
+        return {"Eval/return": (self._random_return(episodes), best)}
+
     def stress(
         self, learner: Learner, run: RunConfig, fall_rate: float, seeds: list[int], threads: int
     ) -> Iterator[Metrics]:
@@ -395,7 +402,7 @@ class GymScenario(Scenario):
             rows = robustness_rows(self.source, play_in, scoring.robustness, usual)
         best = self.expert_return(scoring.expert_return)
         if best is not None:
-            floor = self._random_return()
+            floor = self._random_return(RANDOM_EPISODES)
             if best != floor:
                 scores["expert_return"] = best
                 for row in (scores, *rows):
@@ -410,12 +417,12 @@ class GymScenario(Scenario):
         """The scores from the batched driver, where those replace the plain env's."""
         return None
 
-    def _random_return(self) -> float:
+    def _random_return(self, episodes: int) -> float:
         if self.source.body is not None:
             return self.source.body.random_return
-        played = play_at_random(self.source, RANDOM_EPISODES)
+        played = play_at_random(self.source, episodes)
         rewards = itertools.chain.from_iterable(one.rewards.tolist() for one in played)
-        return float(sum(rewards)) / RANDOM_EPISODES
+        return float(sum(rewards)) / episodes
 
     def _style(self, paths: list[torch.Tensor]) -> Scores:
         rig = self.source.rig

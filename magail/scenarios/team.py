@@ -31,6 +31,7 @@ from magail.diagnosis.measurements import Measurements, TeamMeasurements
 from magail.envs.columns import column_names
 from magail.envs.gym.masks import legal_actions
 from magail.envs.protocol import EnvSpec, TeamBatch
+from magail.envs.tasks.commands import Range
 from magail.envs.teams.roster import Team
 from magail.envs.teams.source import TeamSource
 from magail.evaluation.foreign import ForeignPolicy
@@ -265,6 +266,23 @@ class TeamScenario(Scenario):
             metrics["Eval/distance"] = fmean(distances)
         return metrics
 
+    def score_ranges(self, episodes: int) -> dict[str, Range]:
+        """With several teams, each has its own, as the mean over rivals says little."""
+        if self.expert is None or self.expert.return_mean is None:
+            return {}
+        at_random = self._at_random(episodes)
+        if len(self.source.roster) == 1:
+            return {"Eval/return": (at_random["return_mean"], self.expert.return_mean)}
+        floors = at_random["return_by_team"]
+        return {
+            f"Team/{team}/Eval/return": (floors[team], best)
+            for team, best in self.expert.return_by_team.items()
+            if team in floors
+        }
+
+    def _at_random(self, episodes: int) -> Scores:
+        return team_summary(play_teams(self.source, None, range(episodes)), self.source.roster)
+
     def _summary(self, episodes: Sequence[Episode], by_reward: bool = True) -> Scores:
         endings = self.expert_endings()
         judged = [
@@ -303,8 +321,7 @@ class TeamScenario(Scenario):
         best = self.expert_return(scoring.expert_return)
         if best is None:
             return scores
-        random_play = play_teams(self.source, None, range(RANDOM_EPISODES))
-        at_random = team_summary(random_play, self.source.roster)
+        at_random = self._at_random(RANDOM_EPISODES)
         if best != at_random["return_mean"]:
             scores["expert_return"] = best
             scores["score"] = normalised_score(

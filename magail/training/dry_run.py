@@ -1,5 +1,6 @@
 """`train --dry-run`: all that a run does before it trains, without its folder."""
 
+import contextvars
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from magail.algo.distributed import broadcast, fail_together
 from magail.algo.learner import StateDict
 from magail.base.errors import InputError
 from magail.base.terminal import printable
+from magail.buffers.retarget.pipeline import ADDS_TO_CACHE
 from magail.training import summary
 from magail.training.claim import destination
 from magail.training.folder import RunFolder
@@ -21,6 +23,11 @@ from magail.training.trainer import Trainer
 
 def preview_run(**options: object) -> None:
     """Refuse what `train` would refuse of these options, and else print what it would do."""
+    contextvars.copy_context().run(_preview, options)
+
+
+def _preview(options: dict[str, object]) -> None:
+    ADDS_TO_CACHE.set(False)
     distributed.join()
     request = fail_together(lambda: Request(**options))
     out, resume = destination(request)

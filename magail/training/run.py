@@ -185,7 +185,7 @@ class Run:
         if self.writes:
             model = read_model(self.folder.model)
             self.progress.say(summary.steps_taken(self.trainer))
-            self.progress.say_all(summary.closing(self.options, self.folder.model, model))
+            self.progress.say_all(summary.closing(self.trainer, self.folder.model, model))
         return Result(
             folder=self.folder.path,
             model=self.folder.model,

@@ -11,6 +11,7 @@ from magail.training.trainer import Trainer
 
 WORTH_STRESS = 0.02  # the least gain in return that a thrifty run plays stress episodes for
 FEW_FALLS = 0.02  # a run whose model falls more often than this goes on
+FAR_FROM_EXPERT = 1.0  # likewise a model whose `Eval/distance` is greater
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Selection:
     rank: float = -math.inf  # higher is better
     improved: tuple[float, int] = (-math.inf, 0)  # the rank and the step of the last real gain
     fall_rate: float = 1.0
+    distance: float = 0.0  # from the expert
 
     def rank_of(self, metrics: Metrics, steps: int) -> float:
         """The rank of a policy with this evaluation, after that many steps."""
@@ -110,10 +112,14 @@ class Selection:
         self.rank = model.get("rank", -math.inf)
         self.improved = model.get("improved", self.improved)
         self.fall_rate = max(metrics.get("Eval/fall_rate", 1), _stress_falls(metrics))
+        self.distance = metrics.get("Eval/distance", 0.0)
 
     def has_stalled(self, steps: int, patience: int) -> bool:
         """Whether `patience` steps have passed without a gain.
 
-        A policy that still falls has not stalled: its curve is flat for long before it rises.
+        A policy that still falls, or that is to imitate and is still far from the expert, has not
+        stalled: its curve is flat for long before it rises.
         """
+        if self.criterion == "imitation" and self.distance > FAR_FROM_EXPERT:
+            return False
         return 0 < patience <= steps - self.improved[1] and self.fall_rate <= FEW_FALLS

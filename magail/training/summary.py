@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from magail.algo import distributed
-from magail.algo.learner import StateDict
+from magail.algo.learner import Metrics, StateDict
 from magail.base.notes import listed, note_lines
 from magail.base.options import as_words, flag
 from magail.base.terminal import GAP, command_line
@@ -200,8 +200,9 @@ def steps_taken(trainer: Trainer) -> str:
     return f"the run took {trainer.total_steps:,} env steps in all, with its checks and evaluations"
 
 
-def closing(run: RunConfig, path: Path, model: StateDict) -> list[str]:
+def closing(trainer: Trainer, path: Path, model: StateDict) -> list[str]:
     """The last lines of a run, whose selected `model` is at `path`."""
+    run = trainer.config.run
     lines = [f"the selected policy is {path}, from step {model['steps']:,}"]
     evaluation = model.get("evaluation", {})
     if "Eval/return" in evaluation:
@@ -213,13 +214,27 @@ def closing(run: RunConfig, path: Path, model: StateDict) -> list[str]:
             for key, text in FIGURES.items()
             if key in evaluation
         ]
-        lines += _wrapped(f"in its evaluation: {', '.join([earned, *figures])}")
+        lines += _wrapped(
+            f"in its evaluation: {', '.join([*_scores(evaluation), earned, *figures])}"
+        )
     if _can_be_imported(run):
         words = ["eval", "--model", _as_argument(path), *flags_to_import(run)]
-        video = _as_argument(path.with_name("video.mp4"))
         lines.append(f"score it on new episodes:  {command_line(*words)}")
-        lines.append(f"watch it:  {command_line(*words, '--video', video)}")
+        if trainer.source.can_be_filmed:
+            video = _as_argument(path.with_name("video.mp4"))
+            lines.append(f"watch it:  {command_line(*words, '--video', video)}")
     return lines
+
+
+def _scores(evaluation: Metrics) -> list[str]:
+    """The normalised score, or with several teams that of each."""
+    if "Eval/score" in evaluation:
+        return [f"score {evaluation['Eval/score']:.2f}"]
+    return [
+        f"score {value:.2f} for {tag.removeprefix('Team/').removesuffix('/Eval/score')}"
+        for tag, value in evaluation.items()
+        if tag.endswith("/Eval/score")
+    ]
 
 
 def how_to_resume(run: RunConfig, folder: Path) -> str:

@@ -1,6 +1,7 @@
 """A method in its env with its data, for driving from Python. `run.py` adds the run folder."""
 
 import dataclasses
+import functools
 import json
 import math
 import os
@@ -32,6 +33,7 @@ from magail.config.run import Config, RunConfig
 from magail.envs.interactions import Tally
 from magail.envs.protocol import BatchedEnv, TeamBatch
 from magail.envs.source import EnvLike, EnvSource
+from magail.envs.tasks.commands import Range
 from magail.experts.load import ExpertData
 from magail.experts.teams import TeamExpert
 from magail.policy import Model, Policy, TeamPolicy
@@ -43,7 +45,7 @@ from magail.training.init import start_from
 from magail.training.logger import Logger
 from magail.training.settings import Request, Settings, resolve
 from magail.training.unused import unused_options, warnings_on
-from magail.training.validation import Promising, Validator
+from magail.training.validation import Promising, Validator, scores_of
 
 Callback = Callable[[Metrics], bool | None]  # sees every metric; False stops training
 Samples = Transitions | Mapping[str, object]
@@ -294,8 +296,13 @@ class Trainer:
         validator = Validator(self.scenario, self.algo, policy, run, self.threads)
         with torch.random.fork_rng(devices=[]), self.tally.counting():
             metrics = validator.evaluate(promising)
+            metrics |= scores_of(metrics, self._score_ranges)
         self._add_up_steps()
         return metrics
+
+    @functools.cached_property
+    def _score_ranges(self) -> dict[str, Range]:
+        return distributed.broadcast(self.scenario.score_ranges(self.config.run.eval_episodes))
 
     def step_counts(self) -> Metrics:
         """`total_steps`, for a row of the log. Every rank must ask at once."""

@@ -1,12 +1,14 @@
 """The evaluations during a run, by which its model is selected."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from magail.algo import distributed
 from magail.algo.learner import Learner, Metrics
 from magail.config.run import RunConfig
+from magail.envs.tasks.commands import Range
+from magail.evaluation.metrics.returns import normalised_score
 from magail.evaluation.trajectory import Episode
 from magail.policy import Policy, TeamPolicy
 from magail.scenarios.base import Scenario
@@ -16,6 +18,15 @@ SELECTION_SEED = 2**31  # `eval` counts its seeds up from 0, and training's are 
 STRESS_ROUNDS = 4  # so that the stress episodes can end early, once the policy is out
 
 Promising = Callable[[Metrics], bool]  # whether a policy with these metrics would be selected
+
+
+def scores_of(metrics: Metrics, ranges: Mapping[str, Range]) -> Metrics:
+    """The normalised score of each return, on the scales of `Scenario.score_ranges`."""
+    return {
+        f"{tag.removesuffix('return')}score": normalised_score(metrics[tag], at_random, expert)
+        for tag, (at_random, expert) in ranges.items()
+        if tag in metrics and expert != at_random
+    }
 
 
 @dataclass(frozen=True)

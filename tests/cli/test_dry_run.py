@@ -5,12 +5,13 @@ import re
 import shlex
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
 import yaml
-from agents import walkers
-from support import TINY, TINY_FLAGS, Slider, random_episodes
+from agents import Mixed, mixed_expert, walkers
+from support import TINY, TINY_FLAGS, Slider, random_episodes, slider_expert
 
 import magail
 from magail.base.options import flag, read_value
@@ -120,14 +121,57 @@ def test_a_sweep_lists_its_runs(cli):
 
 @pytest.mark.parametrize("folder", ["it's a $run; *", "-run"])
 def test_a_run_ends_with_its_score_and_a_command_that_can_be_pasted(cli, folder):
-    flags = ["--env", "support:Slider", "--algo", "ppo", "--steps", 1, f"--out={folder}"]
-    output = cli("train", *flags, *TINY_FLAGS)
-    assert output.startswith(f"training ppo on support:Slider in {folder}\n")
+    output = cli("train", *PENDULUM, "--steps", 1, f"--out={folder}")
+    assert output.startswith(f"training ppo on Pendulum-v1 in {folder}\n")
     earned = torch.load(f"{folder}/model.pth")["evaluation"]["Eval/return"]
-    assert float(re.search(r"evaluation: return (\S+),", output)[1]) == pytest.approx(earned, 0.01)
+    shown = re.search(r"evaluation: return (\S+),", output)[1].replace(",", "")
+    assert float(shown) == pytest.approx(earned, 0.01)
     score, watch = (shlex.split(line.partition(":  ")[2]) for line in output.splitlines()[-2:])
     assert watch[:-2] == score and Path(watch[-1]) == Path(folder, "video.mp4")
     assert cli(*score[score.index("eval") :], "--json")["steps"] == 64
+
+
+def without_keywords():
+    return gymnasium.make("Pendulum-v1")
+
+
+@pytest.mark.parametrize("env", ["support:Slider", "test_dry_run:without_keywords"])
+def test_no_video_is_offered_of_an_env_that_cannot_be_drawn(cli, env):
+    output = cli("train", "--env", env, "--algo", "ppo", "--steps", 1, "--out", "run", *TINY_FLAGS)
+    assert "score it on new episodes" in output and "--video" not in output
+    assert "cannot be" in cli.refuses("eval", "--model", "run", "--env", env, "--video", "a.gif")
+
+
+def test_the_score_is_0_for_random_actions_and_1_for_the_expert(capsys):
+    expert = slider_expert(3)
+    options = TINY | {"eval_episodes": 20, "confirm_episodes": 0}
+    run = magail.train(Slider, expert, "bc", steps=1, **options)
+    scores = magail.evaluate(run.model, env=Slider)
+    slope = (1 - scores["score"]) / (scores["expert_return"] - scores["return_mean"])
+    wanted = 1 - slope * (scores["expert_return"] - run.metrics["Eval/return"])
+    assert run.metrics["Eval/score"] == pytest.approx(wanted)
+    assert f"in its evaluation: score {wanted:.2f}, return" in capsys.readouterr().out
+
+
+def test_each_of_several_teams_has_a_score(capsys):
+    expert = magail.collect(mixed_expert, env=Mixed, episodes=2)
+    run = magail.train(Mixed, expert, "bc", steps=1, **TINY)
+    scores = {tag: value for tag, value in run.metrics.items() if tag.endswith("Eval/score")}
+    assert len(scores) > 1
+    output = " ".join(capsys.readouterr().out.split())
+    for tag, value in scores.items():
+        assert f"score {value:.2f} for {tag.split('/')[1]}" in output
+
+
+@pytest.mark.slow
+def test_only_a_real_run_keeps_its_retargeted_clips(cli, data, monkeypatch):
+    monkeypatch.setenv("MAGAIL_CACHE", "cache")
+    clip = f"{data}/motion/accad/Male1_B3_Walk.bvh@0-1"
+    command = ["train", "--env", "Character", "--algo", "track", "--expert", clip, *TINY_FLAGS]
+    cli(*command, "--dry-run")
+    assert not files()
+    cli(*command, "--steps", 1)
+    assert list(Path("cache").rglob("*.npz"))
 
 
 def test_no_command_is_offered_for_an_env_that_no_other_process_can_import(capsys):

@@ -40,6 +40,14 @@ def test_only_a_real_gain_or_a_policy_that_falls_keeps_a_run_going():
     assert selection.improved == (1040, 300) and not selection.has_stalled(10**9, 200)
 
 
+def test_an_imitation_that_is_still_far_from_the_expert_has_not_stalled():
+    selection = Selection("imitation")
+    selection.accept(-5.0, STEADY | {"Eval/distance": 5.0}, 100)
+    assert not selection.has_stalled(10**9, 200)
+    selection.accept(-0.5, STEADY | {"Eval/distance": 0.5}, 200)
+    assert selection.has_stalled(400, 200)
+
+
 def test_a_thrifty_run_tries_only_a_clear_gain_over_a_model_that_stays_up():
     selection = Selection("return")
     assert selection.rank_to_beat(True) == -float("inf")
