@@ -20,13 +20,12 @@ from magail.buffers.transitions import Chained, Expert, Transitions
 from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from . import distributed
-from .adversarial import Adversarial
 from .collector import Collector
 from .config import DISC_OPTIONS, ICCGAN_OPTIONS, OFF_POLICY_OPTIONS, DiscConfig, PPOConfig
 from .critic_batch import CriticBatch
 from .exploration import ExpertRange, Explorer
 from .learner import Losses, Metrics, Part, StateDict, Stateful, mean_metrics
-from .magail import GAILDiscrim, discriminator_loss, gradient_penalty, reward_parts
+from .magail import StepImitation, discriminator_loss, gradient_penalty, reward_parts
 from .networks.q_function import QFunction
 from .normalizer import moments
 from .pretrain.inverse_dynamics import Labeller
@@ -93,7 +92,7 @@ SETTINGS: dict[str, Any] = {
 }
 
 
-class DAC(Adversarial):
+class DAC(StepImitation):
     """Off-policy adversarial imitation, from states alone or with actions.
 
     Args:
@@ -115,12 +114,10 @@ class DAC(Adversarial):
         )
         - UNUSED_OPTIONS
     )
-    expert_kind = "steps"
     takes_actions = True
     own_aids = ("cloning", "expert steps in the critic", "wider exploration")
     acts_on_expert_states = True
     disc_ignores_actor = True
-    disc: GAILDiscrim
 
     def __init__(
         self,
@@ -151,10 +148,6 @@ class DAC(Adversarial):
         action_size = self.actor.distribution.size
         return QFunction(self.actor.inputs, action_size, self.config.hidden, self.spec.discrete)
 
-    def make_disc(self, width: int) -> GAILDiscrim:
-        """The discriminator, for rows of `width` features."""
-        return GAILDiscrim(width, self.disc_config)
-
     def make_collector(self, env: BatchedEnv, starts: Expert | None) -> Collector:
         stagger = self.spec.horizon or USUAL_HORIZON
         explorer = Explorer(env, self.actor, self.config, self.generator, starts, stagger)
@@ -162,16 +155,6 @@ class DAC(Adversarial):
         return explorer
 
     # The discriminator
-
-    def features(self, batch: Transitions) -> Tensor:
-        """What the discriminator sees of steps, the expert's and the policy's alike: (s, s')."""
-        state = self.state_features(batch.state)
-        next_state = self.state_features(batch.next_state)
-        return torch.cat([state, next_state], dim=-1)
-
-    def rows(self, batch: Transitions) -> Tensor:
-        """`features`, with a last column that marks the absorbing state if that is on."""
-        return self.disc.unmarked(self.features(batch.to(self.device)))
 
     def disc_loss(self, policy: Tensor, expert: Tensor) -> tuple[Tensor, Losses]:
         """MAGAIL's loss, with the gradient penalty between the policy's rows and the expert's."""
@@ -212,15 +195,10 @@ class DAC(Adversarial):
             policy = self.memory.transitions(self.memory.sample(count, self.generator, window))
         if expert is None:
             expert = self.buffer_exp.sample(count, self.generator)
-        rows_pi = self._training_rows(policy)
-        rows_exp = self._training_rows(expert)
+        rows_pi = self._some_of(self._rows_with_endings(policy), len(policy))
+        rows_exp = self._some_of(self._rows_with_endings(expert), len(expert))
         self.disc.update_normalizer(torch.cat([rows_pi, rows_exp]))
         return rows_pi, rows_exp
-
-    def _training_rows(self, batch: Transitions) -> Tensor:
-        """As many as there are steps, with the absorbing states of their endings among them."""
-        rows = self.disc.with_endings(self.rows(batch), batch.ended.to(self.device))
-        return rows[torch.randperm(len(rows), generator=self.generator)[: len(batch)]]
 
     # The reward
 
@@ -361,8 +339,7 @@ class DAC(Adversarial):
         rows = self.rows(steps)
         imitation = self.disc.objective.reward(self.disc(rows))
         imitation += self.disc.ending_rewards(rows, steps.ended, self.config.gamma)
-        config = self.disc_config
-        rewards = config.imitation_weight * imitation + config.task_weight * task_reward
+        rewards = self.disc.merge(task_reward, imitation)
         action = self.labeller.labels(steps[:count])
         return CriticBatch.of_chains(self, steps, counts.to(self.device), rewards, action)
 

@@ -16,7 +16,7 @@ from magail.buffers.transitions import Expert, Spaceable, Transitions
 from magail.envs.protocol import EnvSpec, Stage
 
 from . import objectives
-from .adversarial import AdversarialPPO
+from .adversarial import Adversarial, AdversarialPPO
 from .config import DISC_OPTIONS, ICCGAN_OPTIONS, PPO_OPTIONS, DiscConfig, PPOConfig
 from .discriminator import Discriminator, Scorer
 from .learner import Losses, Metrics, Stateful
@@ -117,8 +117,11 @@ class GAILDiscrim(Discriminator):
         elif config.balance_rewards:
             rewards_t = self._balanced(rewards_t, rewards_i, rebalance)
         rewards_i = rewards_i + bonus
-        rewards = config.task_weight * rewards_t + config.imitation_weight * rewards_i
-        return rewards, rewards_t, rewards_i
+        return self.merge(rewards_t, rewards_i), rewards_t, rewards_i
+
+    def merge(self, rewards_t: Tensor | float, rewards_i: Tensor) -> Tensor:
+        """The weighted sum of task rewards, which are already balanced, and imitation rewards."""
+        return self.config.task_weight * rewards_t + self.config.imitation_weight * rewards_i
 
     def _balanced(self, rewards_t: Tensor, rewards_i: Tensor, rebalance: bool) -> Tensor:
         """The task rewards at the imitation rewards' size, so that neither swamps the other."""
@@ -154,7 +157,37 @@ def reward_parts(rewards_t: Tensor, rewards_i: Tensor) -> Metrics:
 # The method
 
 
-class MAGAIL(AdversarialPPO):
+class StepImitation(Adversarial):
+    """What MAGAIL and DAC share: a discriminator of single steps, and what it sees of them."""
+
+    expert_kind = "steps"
+    disc: GAILDiscrim
+
+    def make_disc(self, width: int) -> GAILDiscrim:
+        """The discriminator, for rows of `width` features."""
+        return GAILDiscrim(width, self.disc_config)
+
+    def features(self, batch: Transitions) -> Tensor:
+        """What the discriminator sees of steps, the expert's and the policy's alike: (s, s')."""
+        state = self.state_features(batch.state)
+        next_state = self.state_features(batch.next_state)
+        return torch.cat([state, next_state], dim=-1)
+
+    def rows(self, batch: Transitions) -> Tensor:
+        """`features`, with a last column that marks the absorbing state if that is on."""
+        return self.disc.unmarked(self.features(batch.to(self.device)))
+
+    def _rows_with_endings(self, batch: Transitions) -> Tensor:
+        return self.disc.with_endings(self.rows(batch), batch.ended.to(self.device))
+
+    def _some_of(self, rows: Tensor, count: int) -> Tensor:
+        """`count` of the rows, drawn at random if there are more."""
+        if len(rows) <= count:
+            return rows
+        return rows[torch.randperm(len(rows), generator=self.generator)[:count]]
+
+
+class MAGAIL(StepImitation, AdversarialPPO):
     """Adversarial imitation from states alone: the discriminator sees a state and the next one.
 
     Many simulated agents share one policy and one discriminator.
@@ -167,9 +200,7 @@ class MAGAIL(AdversarialPPO):
 
     preset_sections = "magail magail-alone"
     options = PPO_OPTIONS | DISC_OPTIONS - {"state_only_reward", *ICCGAN_OPTIONS}
-    expert_kind = "steps"
     disc_ignores_actor = True
-    disc: GAILDiscrim
 
     def __init__(
         self,
@@ -208,16 +239,6 @@ class MAGAIL(AdversarialPPO):
         if self.disc_config.disc_speed_gain != 1 and "disc_speed_gain" in self.options:
             self.disc.gain = self._speed_gain(example)
         self.replay = self.make_replay(self.rows(example).shape[1])
-
-    def make_disc(self, width: int) -> GAILDiscrim:
-        """The discriminator, for rows of `width` features."""
-        return GAILDiscrim(width, self.disc_config)
-
-    def features(self, batch: Transitions) -> Tensor:
-        """What the discriminator sees of steps, the expert's and the policy's alike: (s, s')."""
-        state = self.state_features(batch.state)
-        next_state = self.state_features(batch.next_state)
-        return torch.cat([state, next_state], dim=-1)
 
     def disc_loss(self, policy: Tensor, expert: Tensor) -> tuple[Tensor, Losses]:
         """The discriminator's loss on raw rows [B, features] of each side, and what to log."""
@@ -260,10 +281,6 @@ class MAGAIL(AdversarialPPO):
         """The running statistics of the discriminator's input."""
         return self.disc.normalizer
 
-    def rows(self, batch: Transitions) -> Tensor:
-        """`features`, with a last column that marks the absorbing state if that is on."""
-        return self.disc.unmarked(self.features(batch.to(self.device)))
-
     def observe_rollout(self) -> None:
         batch = self.buffer.transitions()
         self.buffer.rows = self.rows(batch)
@@ -276,20 +293,15 @@ class MAGAIL(AdversarialPPO):
 
     def sample_expert(self, count: int) -> Tensor:
         """That many raw rows of the expert's steps."""
-        rows = self._training_rows(self.buffer_exp.sample(count, self.generator))
-        if len(rows) > count:
-            rows = rows[torch.randperm(len(rows), generator=self.generator)[:count]]
-        return rows
+        rows = self._rows_with_endings(self.buffer_exp.sample(count, self.generator))
+        return self._some_of(rows, count)
 
     def sample_rows(
         self, count: int, policy: Transitions | None = None, expert: Transitions | None = None
     ) -> tuple[Tensor, Tensor]:
-        rows_pi = self.sample_policy(count) if policy is None else self._training_rows(policy)
-        rows_exp = self.sample_expert(count) if expert is None else self._training_rows(expert)
+        rows_pi = self.sample_policy(count) if policy is None else self._rows_with_endings(policy)
+        rows_exp = self.sample_expert(count) if expert is None else self._rows_with_endings(expert)
         return rows_pi, rows_exp
-
-    def _training_rows(self, batch: Transitions) -> Tensor:
-        return self.disc.with_endings(self.rows(batch), batch.ended.to(self.device))
 
     def _speed_gain(self, example: Transitions) -> Tensor:
         """`disc_speed_gain` for the features that change with the root's first velocity, else 1.

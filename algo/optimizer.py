@@ -1,6 +1,7 @@
 """The one place where weights change."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,9 +25,16 @@ class Optimizer(torch.optim.Adam):
         self.param_groups[0]["lr"] = value
 
     def descend(self, loss: Tensor) -> None:
-        self.zero_grad()
-        loss.backward()
+        """One step down the gradient of `loss`."""
         parameters = self.param_groups[0]["params"]
+        for one in parameters:
+            one.grad = None
+        loss.backward()
+        if self.max_norm or distributed.world_size() > 1:
+            self._average_and_clip(parameters)
+        self.step()
+
+    def _average_and_clip(self, parameters: list[Any]) -> None:
         if distributed.world_size() > 1:  # what one rank's batch left out may be in another's
             for unused in (one for one in parameters if one.grad is None and one.requires_grad):
                 unused.grad = torch.zeros_like(unused)
@@ -39,4 +47,3 @@ class Optimizer(torch.optim.Adam):
             flat *= (self.max_norm / (flat.norm() + 1e-6)).clamp(max=1)
         for one, part in zip(used, flat.split([one.numel() for one in used]), strict=True):
             one.grad = part.view_as(one)
-        self.step()
