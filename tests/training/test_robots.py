@@ -63,6 +63,20 @@ def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
     assert cli("report", "run", "--episodes", 1, "--no-video")
 
 
+def test_eval_says_in_which_second_of_which_clip_episodes_fail():
+    qpos = robots.trot(seconds=4.0, speed=0.0)[0]
+    qpos[:] = qpos[0]
+    robots.write_mimickit("clips/amble.pkl", qpos)
+    seconds = np.linspace(0, 4, len(qpos))
+    qpos[:, 2] += 0.5 * np.clip(seconds - 2, 0, 1) ** 2  # it floats off, 0.25 m high at 2.7 s
+    robots.write_mimickit("clips/trot.pkl", qpos)
+    with magail.Trainer("Robot", "clips", **DOG) as trainer:
+        trainer.save("model.pth")
+    scores = magail.evaluate("model.pth", episodes=4)
+    assert scores["failures"] == [{"clip": "trot.pkl", "second": 2, "episodes": 2}]
+    assert "failures" not in magail.evaluate("model.pth", episodes=1, clip="amble")
+
+
 def test_the_critic_sees_what_the_actor_does_not():
     algo = magail.Trainer("Robot", "clips", **DOG).algo
     algo.collect()
