@@ -8,7 +8,6 @@ from typing import Self
 
 from magail.base.terminal import columns
 
-BLANK = "_"  # stands in a table's sentence for what its rows fill in
 LIST_WIDTH = 60  # characters, of the names in a row
 # A number that is no part of a name, or a change from one number to another.
 NUMBER = r"-?(?:inf|\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)"
@@ -60,26 +59,27 @@ def _table(notes: Sequence[_Note], most_rows: int | None) -> list[str]:
     first = notes[0]
     varying: list[list[str]] = []
 
-    def shared(heading: str, cells: list[str]) -> str:
+    def shared(heading: str, cells: list[str], stand_in: str) -> str:
         if len(set(cells)) == 1:
             return cells[0]
         varying.append([heading, *cells])
-        return BLANK
+        return stand_in
 
     sentence = ""
     if first.subject:
-        sentence = shared("in", [note.subject for note in notes]) + ": "
+        sentence = shared("in", [note.subject for note in notes], "in each of these") + ": "
     for index, before in enumerate(first.words[:-1]):
         heading = re.findall(r"\w+", before)[-1:] or ["number"]
-        sentence += before + shared(heading[0], [note.values[index] for note in notes])
+        sentence += before + shared(heading[0], [note.values[index] for note in notes], "N")
     sentence += first.words[-1]
     if first.names:
-        sentence += f" for {shared('for', [note.names for note in notes])}."
+        names = shared("for", [note.names for note in notes], "those below")
+        sentence += f" for {names}."
 
     heading, *rows = map(list, zip(*varying, strict=True))
     shown = rows[:most_rows]
     parts = [part for row in shown for part in _continued(row)]
-    lines = [f"note: {sentence.removeprefix(f'{BLANK}: ')}", *columns([heading, *parts])]
+    lines = [f"note: {sentence}", *columns([heading, *parts])]
     if len(shown) < len(rows):
         lines.append(f"  and {len(rows) - len(shown):,} more, which --dry-run lists")
     return lines

@@ -1,4 +1,4 @@
-"""Progress of the work before a run, which is shown only once that work takes long."""
+"""Progress of the work outside a run's loop, which is shown only once that work takes long."""
 
 import sys
 import time

@@ -16,6 +16,7 @@ from PIL import Image
 
 from magail.base import storage
 from magail.base.errors import InputError, first_line
+from magail.base.progress import with_progress
 from magail.base.storage import keep_aside
 from magail.viewer.opengl import prepare_renderer
 
@@ -47,7 +48,8 @@ class Video:
     def write(self, frames: Iterable[np.ndarray]) -> None:
         """Take as many of the RGB `frames` as fill it."""
         count = max(round(self.seconds * self.fps), 1)
-        write_video(self.path, itertools.islice(frames, count))
+        progress = with_progress(range(count), "drawing the video", "frames")
+        write_video(self.path, (frame for _, frame in zip(progress, frames, strict=False)))
 
 
 def is_gif(path: Path) -> bool:

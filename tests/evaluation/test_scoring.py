@@ -1,6 +1,7 @@
 """`eval` and `collect`, and the files that ship."""
 
 import ctypes.util
+import itertools
 import os
 import shutil
 import subprocess
@@ -17,11 +18,11 @@ from PIL import Image
 from support import ROOT, finish, record, start
 
 import magail
-from magail.base import storage
+from magail.base import progress, storage
 from magail.config.run import RunConfig
 from magail.evaluation.metrics import motion as motion_metrics
 from magail.experts.load import load_expert
-from magail.viewer.video import Stage
+from magail.viewer.video import Stage, Video
 
 MODEL, EXPERT = ROOT / "weights/model.pth", ROOT / "buffers/expert.pth"
 HEADLESS = {
@@ -210,3 +211,10 @@ def test_a_walk_that_is_too_quick_shows_in_its_speed_and_cycle_and_not_in_its_po
     assert found["clip_cycle_time"] == {"body": pytest.approx(seconds, abs=0.005)}
     assert found["cycle_time"] == {"body": pytest.approx(seconds / 1.5, abs=0.005)}
     assert np.isnan(motion_metrics.pace([quick[:1].expand(99, -1)], library)["cycle_time"]["body"])
+
+
+def test_a_slow_video_shows_its_progress(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "FIRST_SECONDS", 0)
+    progress.QUIET.set(False)
+    Video(Path("a.gif"), seconds=0.2).write(itertools.repeat(np.zeros((6, 8, 3), np.uint8)))
+    assert "drawing the video: 1 of 5 frames" in capsys.readouterr().err
