@@ -12,13 +12,13 @@ DEFAULT_ENV = "Humanoid-v5"
 DEFAULT_EXPERT = Path("buffers/expert.pth")
 # The options that do not change how good a run's model is.
 NEUTRAL_OPTIONS = {
-    *("seed", "expert", "threads", "device", "deterministic"),
+    *("seed", "expert", "out", "resume", "threads", "device", "deterministic"),
     *("quiet", "tracker", "keep_every", "save_seconds", "check", "diagnose"),
 }
 
 
 def is_default_run(trainer: Trainer) -> bool:
-    """Whether a run has the default env, method, options and data, and no `--out`."""
+    """Whether a run has the default env, method, options and data."""
     if trainer.config.run.env != DEFAULT_ENV or trainer.expert is None:
         return False
     ours = trainer.config.flat()

@@ -141,6 +141,7 @@ class Run:
         self.has_model = broadcast(folder.model.exists())
         self.row: Metrics = {}
         self.stalled = False
+        self.named_by_user = bool(self.options.out)  # whether it began with an `--out`
         self.ended_by_callback = False
         self.watchdog: Watchdog | None = None
         self.tracker: Tracker | None = None
@@ -179,7 +180,8 @@ class Run:
             )
         if self.selection.criterion == "success" and self.selection.rank <= 0 and self.writes:
             print(NO_SUCCESS, file=sys.stderr)
-        if trained and self.writes and self._finished() and is_default_run(self.trainer):
+        may_publish = trained and self.writes and self._finished() and not self.named_by_user
+        if may_publish and is_default_run(self.trainer):
             self._publish()
         model: StateDict = {}
         if self.writes:
@@ -381,6 +383,7 @@ class Run:
             config=config,
             physics_seconds=simulating,
             stalled=self.stalled,
+            named_by_user=self.named_by_user,
             ended_by_callback=self.ended_by_callback,
             **progress,
         )
@@ -400,6 +403,7 @@ class Run:
             if self.folder.model.exists():  # which may be newer than last.pth
                 self.selection.restore(read_model(self.folder.model))
         self.selection, self.has_model = broadcast((self.selection, self.folder.model.exists()))
+        self.named_by_user = saved.get("named_by_user", True)
         self.stalled = saved.get("stalled", False) and self._has_stalled()
 
     def _publish(self) -> None:

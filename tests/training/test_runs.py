@@ -127,12 +127,21 @@ def test_a_default_run_becomes_the_readmes_model_and_keeps_the_old_one(cli, ship
 
 
 @pytest.mark.slow
+def test_a_default_run_that_was_stopped_and_resumed_does_so_too(shipped_model):
+    stopped = magail.train(callback=lambda row: False)
+    assert shipped_model.read_bytes() == b"earlier"
+    resumed = magail.train(out=stopped.folder, resume=True)
+    assert shipped_model.read_bytes() == resumed.model.read_bytes()
+
+
+@pytest.mark.slow
 def test_no_other_run_replaces_the_readmes_model(shipped_model):
     magail.read_demonstrations(ROOT / "buffers/expert.pth").first(1).save("other.pth")
     magail.train(steps=1)
     magail.train(lr_disc=0.1)
     magail.train(expert="other.pth")
-    magail.train(callback=lambda row: False)
+    magail.train(out="named", callback=lambda row: False)
+    magail.train(out="named", resume=True)
     assert shipped_model.read_bytes() == b"earlier"
 
 
