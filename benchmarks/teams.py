@@ -36,6 +36,7 @@ CASES: dict[str, dict[str, Any]] = {
     "crowd/magail": {"env": "Crowd"},
     "crowd/bc": {"env": "Crowd", "algo": "bc"},
 }
+EPISODES = {"spread": 200, "listener": 200, "tag": 1000}  # a chase's return varies most
 TRAINED_ON = "crowds_zara01.txt"
 PLAYED_ON = ("crowds_zara02.txt", "students003.txt")
 SHOWN = (
@@ -82,7 +83,7 @@ def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]
     rows = []
     run = magail.train(expert=expert, seed=seed, out=folder, resume=True, threads=1, **options)
     for scene in scenes if kind == "crowd" else [""]:
-        given = {"expert": expert.with_name(scene)} if scene else {"episodes": 200}
+        given = {"expert": expert.with_name(scene)} if scene else {"episodes": EPISODES[kind]}
         own = magail.evaluate(run.model, **where, **given)
         scores = ", ".join(f"{key} {own[key]:.4f}" for key in SHOWN if key in own)
         if kind == "tag":

@@ -61,7 +61,10 @@ class Cloner:
         labels = self.labeller.labels(steps)
         targets = self.learner.actor.distribution.from_features(labels)
         rows = self._favouring_unusual(targets)
-        return CloningLoss(obs[rows], targets[rows], INPUT_NOISE, charbonnier=True)
+        inferred = steps.action is None
+        return CloningLoss(
+            obs[rows], targets[rows], INPUT_NOISE, charbonnier=True, inferred=inferred
+        )
 
     def _draw(self, count: int) -> tuple[Tensor, Transitions]:
         """What the actor would have seen before some of the expert's steps, and those steps."""

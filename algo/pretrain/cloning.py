@@ -22,6 +22,9 @@ from .fit import BATCH_SIZE, LEARNING_RATE, fit, linear_decay
 EPOCHS = 8
 # The error, of an action scaled to [-1, 1], below which the Charbonnier loss is the squared one.
 CHARBONNIER_EPSILON = 0.1
+# The error beyond which the Cauchy loss trusts a label less and less, and that loss's weight.
+CAUCHY_WIDTH = 0.055
+CAUCHY_WEIGHT = 0.05
 # The rows that the input statistics count for. If they moved fast, the cloning would be undone.
 STATISTICS_WEIGHT = 1_000_000
 
@@ -40,6 +43,8 @@ class CloningLoss:
         input_noise: The standard deviation of noise on the normalised inputs.
         charbonnier: Whether the loss is about the absolute error. Of two goals, the squared error
             would have the actor go between them.
+        inferred: Whether a model guessed the targets. It takes a contact's push for an action, so
+            the Cauchy loss replaces that one, and all but ignores a target unlike its neighbours.
         used: The examples that have been learned from so far.
     """
 
@@ -47,6 +52,7 @@ class CloningLoss:
     targets: Tensor = field(default_factory=_no_rows)
     input_noise: float = 0.0
     charbonnier: bool = False
+    inferred: bool = False
     used: int = 0
 
     def __len__(self) -> int:
@@ -73,6 +79,9 @@ class CloningLoss:
             return torch.nn.functional.mse_loss(actions, targets)
         both_at_bound = distribution.to_env(actions) == distribution.to_env(targets)
         errors = (actions - targets) * ~both_at_bound
+        if self.inferred:
+            spread = errors.square().mean(dim=1) / CAUCHY_WIDTH**2
+            return CAUCHY_WEIGHT * spread.log1p().mean()
         return (errors.square() + CHARBONNIER_EPSILON**2).sqrt().mean()
 
     def next_rows(self, count: int) -> Tensor:
@@ -85,6 +94,7 @@ class CloningLoss:
             "targets": self.targets,
             "noise": self.input_noise,
             "decisive": self.charbonnier,
+            "inferred": self.inferred,
             "used": self.used,
         }
 
@@ -93,6 +103,7 @@ class CloningLoss:
         self.targets = saved["targets"]
         self.input_noise = saved["noise"]
         self.charbonnier = saved.get("decisive", False)  # which some runs of version 3 lack
+        self.inferred = saved.get("inferred", False)  # and all of them this
         self.used = saved["used"]
 
 

@@ -85,6 +85,17 @@ def test_the_charbonnier_loss_forgives_going_past_a_bound_that_the_expert_is_at(
     assert loss.item() == pytest.approx((0.1 + math.hypot(1.6, 0.1)) / 2)
 
 
+@pytest.mark.parametrize(("inferred", "best"), [(False, 0.4), (True, 0.8)])
+def test_inferred_labels_that_agree_outweigh_more_that_scatter(inferred, best):
+    targets = torch.tensor([0.8, 0.8, 0.8, 0.8, 0.4, 0.1, -0.2, -0.6, -0.9])[:, None]
+    examples = CloningLoss(torch.zeros(9, 1), targets, charbonnier=True, inferred=inferred)
+
+    def loss(answer):
+        return examples(actor_that_answers(answer).actor, torch.arange(9)).item()
+
+    assert min((0.0, 0.4, 0.8), key=loss) == best
+
+
 @pytest.mark.parametrize(
     ("lr", "kl", "wanted"),
     [
