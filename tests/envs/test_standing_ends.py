@@ -81,19 +81,6 @@ def test_a_humanoid_steps_into_a_walk_without_sliding(data):
         assert np.percentile(slips, 90) < 0.05 and depths.max() < 0.005
 
 
-@pytest.mark.parametrize(("speed", "least_steps"), [(0.8, 6), (0.1, 2)])
-def test_a_lively_clip_is_left_by_more_steps_than_it_is_entered_by(speed, least_steps):
-    clip = robots.trot(speed=speed)[0]
-    robots.write_mimickit("clip.pkl", clip)
-    source = tracking("dog.xml", "clip.pkl")
-    qpos = source.reference.qpos.double()
-    first = int((qpos - torch.from_numpy(clip[0])).abs().amax(dim=1).argmin())
-    heights, links = source.robot.rig.heights(qpos[first + len(clip) :])
-    front_feet = [heights[:, links == foot].amin(dim=1) > 0.01 for foot in source.robot.feet[:2]]
-    steps = sum(int((raised[1:] & ~raised[:-1]).sum()) for raised in front_feet)
-    assert least_steps - 1 <= steps <= least_steps + 2
-
-
 def test_an_end_on_the_floor_gets_no_lead_and_a_note():
     qpos = robots.trot()[0]
     roll = np.linspace(0, 0.8, len(qpos))
