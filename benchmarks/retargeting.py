@@ -20,7 +20,7 @@ def main() -> None:
     torch.set_num_threads(1)
     rig = EnvSource("HumanoidDirection").rig
     rows = []
-    for folder in sorted((data_folder() / "motion").iterdir()):
+    for folder in sorted((data_folder() / "motion").glob("*/")):
         clips = []
         for entry in expand([folder]):
             started = time.perf_counter()
