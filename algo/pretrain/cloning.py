@@ -44,7 +44,7 @@ class CloningLoss:
         charbonnier: Whether the loss is about the absolute error. Of two goals, the squared error
             would have the actor go between them.
         inferred: Whether a model guessed the targets. It takes a contact's push for an action, so
-            the Cauchy loss replaces that one, and all but ignores a target unlike its neighbours.
+            the Charbonnier loss gives way to the Cauchy loss, which all but ignores an outlier.
         used: The examples that have been learned from so far.
     """
 
@@ -103,7 +103,7 @@ class CloningLoss:
         self.targets = saved["targets"]
         self.input_noise = saved["noise"]
         self.charbonnier = saved.get("decisive", False)  # which some runs of version 3 lack
-        self.inferred = saved.get("inferred", False)  # and all of them this
+        self.inferred = saved.get("inferred", False)  # which every run of version 3 lacks
         self.used = saved["used"]
 
 

@@ -87,8 +87,8 @@ def _train_flags(parser: Parser) -> None:
     parser.add_argument(
         "--dry-run",
         action="store_true",
-        help="Check the data and print each option's value and origin, without training. No run "
-        "folder is made. Only clips that had to be retargeted are kept, in the cache.",
+        help="Check the data and print each option's value and origin, without training. "
+        "Nothing is written.",
     )
 
 

@@ -24,7 +24,6 @@ from magail.diagnosis.findings import Finding
 from magail.diagnosis.measurements import Measurements, TeamMeasurements
 from magail.envs.protocol import BatchedEnv, EnvSpec, TeamBatch
 from magail.envs.source import EnvSource
-from magail.envs.tasks.commands import Range
 from magail.evaluation.foreign import ForeignPolicy
 from magail.evaluation.metrics.endings import ExpertEndings
 from magail.evaluation.metrics.returns import Scores
@@ -299,7 +298,7 @@ class Scenario(abc.ABC):
             by_reward: Whether the env's rewards may tell a fall from an arrival.
         """
 
-    def score_ranges(self, episodes: int) -> dict[str, Range]:
+    def score_ranges(self, episodes: int) -> dict[str, tuple[float, float]]:
         """The returns that score 0 and 1, by the tags of `measure`, where the expert's is known.
 
         Args:

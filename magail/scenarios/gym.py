@@ -37,7 +37,6 @@ from magail.envs.features.cadence import Cadence
 from magail.envs.features.heading import remove_heading
 from magail.envs.protocol import BatchedEnv
 from magail.envs.tasks.base import Task
-from magail.envs.tasks.commands import Range
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.tasks.registry import CHARACTER, ROBOT
 from magail.evaluation.foreign import ForeignPolicy
@@ -289,7 +288,7 @@ class GymScenario(Scenario):
             metrics["Eval/distance"] = imitation_distance(played, self.expert.data, self.source)
         return metrics
 
-    def score_ranges(self, episodes: int) -> dict[str, Range]:
+    def score_ranges(self, episodes: int) -> dict[str, tuple[float, float]]:
         best = self.expert_return(None)
         if best is None:
             return {}

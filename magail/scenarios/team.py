@@ -31,7 +31,6 @@ from magail.diagnosis.measurements import Measurements, TeamMeasurements
 from magail.envs.columns import column_names
 from magail.envs.gym.masks import legal_actions
 from magail.envs.protocol import EnvSpec, TeamBatch
-from magail.envs.tasks.commands import Range
 from magail.envs.teams.roster import Team
 from magail.envs.teams.source import TeamSource
 from magail.evaluation.foreign import ForeignPolicy
@@ -266,7 +265,7 @@ class TeamScenario(Scenario):
             metrics["Eval/distance"] = fmean(distances)
         return metrics
 
-    def score_ranges(self, episodes: int) -> dict[str, Range]:
+    def score_ranges(self, episodes: int) -> dict[str, tuple[float, float]]:
         """With several teams, each has its own, as the mean over rivals says little."""
         if self.expert is None or self.expert.return_mean is None:
             return {}

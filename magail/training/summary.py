@@ -214,9 +214,8 @@ def closing(trainer: Trainer, path: Path, model: StateDict) -> list[str]:
             for key, text in FIGURES.items()
             if key in evaluation
         ]
-        lines += _wrapped(
-            f"in its evaluation: {', '.join([*_scores(evaluation), earned, *figures])}"
-        )
+        results = [*_scores(evaluation), earned, *figures]
+        lines += _wrapped(f"in its evaluation: {', '.join(results)}")
     if _can_be_imported(run):
         words = ["eval", "--model", _as_argument(path), *flags_to_import(run)]
         lines.append(f"score it on new episodes:  {command_line(*words)}")

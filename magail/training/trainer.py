@@ -33,7 +33,6 @@ from magail.config.run import Config, RunConfig
 from magail.envs.interactions import Tally
 from magail.envs.protocol import BatchedEnv, TeamBatch
 from magail.envs.source import EnvLike, EnvSource
-from magail.envs.tasks.commands import Range
 from magail.experts.load import ExpertData
 from magail.experts.teams import TeamExpert
 from magail.policy import Model, Policy, TeamPolicy
@@ -301,7 +300,7 @@ class Trainer:
         return metrics
 
     @functools.cached_property
-    def _score_ranges(self) -> dict[str, Range]:
+    def _score_ranges(self) -> dict[str, tuple[float, float]]:
         return distributed.broadcast(self.scenario.score_ranges(self.config.run.eval_episodes))
 
     def step_counts(self) -> Metrics:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from magail.algo import distributed
 from magail.algo.learner import Learner, Metrics
 from magail.config.run import RunConfig
-from magail.envs.tasks.commands import Range
 from magail.evaluation.metrics.returns import normalised_score
 from magail.evaluation.trajectory import Episode
 from magail.policy import Policy, TeamPolicy
@@ -20,7 +19,7 @@ STRESS_ROUNDS = 4  # so that the stress episodes can end early, once the policy 
 Promising = Callable[[Metrics], bool]  # whether a policy with these metrics would be selected
 
 
-def scores_of(metrics: Metrics, ranges: Mapping[str, Range]) -> Metrics:
+def scores_of(metrics: Metrics, ranges: Mapping[str, tuple[float, float]]) -> Metrics:
     """The normalised score of each return, on the scales of `Scenario.score_ranges`."""
     return {
         f"{tag.removesuffix('return')}score": normalised_score(metrics[tag], at_random, expert)
