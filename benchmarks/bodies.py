@@ -49,7 +49,6 @@ def trained(robot: str, seed: int, args: argparse.Namespace) -> list[object]:
     run = magail.train(
         "Robot",
         algo="track",
-        standing_ends=True,
         body=body,
         expert=[clip],
         steps=args.steps,
@@ -89,7 +88,7 @@ def main() -> None:
     )
     parser.add_argument("--robots", nargs="+", choices=ROBOTS, default=list(ROBOTS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    parser.add_argument("--steps", default="4M")
+    parser.add_argument("--steps", default="2M")
     parser.add_argument("--episodes", type=int, default=20)
     parser.add_argument("--config", type=Path, help="Options of `train` for every run.")
     parser.add_argument("--player", type=Path)

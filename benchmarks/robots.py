@@ -29,10 +29,12 @@ from magail.tools.downloads import catalogue
 from .common import data_folder, hardware, print_table
 
 G1, GO2 = "robots/g1/g1_primitives.xml", "robots/go2/go2_primitives.xml"
+URDF = "robots/g1/with_meshes/g1_29dof_rev_1_0.urdf"
 WALK, KICK = "robots/g1/clips/g1_walk.pkl", "robots/g1/clips/g1_spinkick.pkl"
 KARATE = "robots/g1/clips/M_ShortMove14.npz"
 CASES: dict[str, dict[str, Any]] = {
     "kick": {"expert": [KICK]},
+    "kick-urdf": {"expert": [KICK]},
     "walk": {"expert": [WALK], "steps": "2M"},
     "karate": {"expert": [KARATE]},
     "fence": {"expert": ["robots/g1/clips/B_Fence1.csv"], "clip_fps": 50, "steps": "10M"},
@@ -45,9 +47,8 @@ CASES: dict[str, dict[str, Any]] = {
 SHOWN = ("success_rate", "link_error", "speed_mean", "clip_speed", "speed_error", "turn_error")
 ON_FLOOR = 0.003  # metres
 DISTURBED = ["--push", "0.4", "--delay", "0.01"]
-TRIALS = [[], ["--stand"], ["--stand", "--same-frame"], DISTURBED]
-URDF = "robots/g1/with_meshes/g1_29dof_rev_1_0.urdf"
-STANDING = {"standing_ends": True, "random_softness": 1, "random_friction": 0.5}
+STAND = ["--stand", "--episodes", "1"]  # which has no noise, so that all episodes are the same
+TRIALS = [[], STAND, [*STAND, "--same-frame"], DISTURBED]
 
 
 def options_of(case: str) -> dict[str, Any]:
@@ -58,23 +59,29 @@ def options_of(case: str) -> dict[str, Any]:
     }
 
 
+def urdf_config(folder: Path) -> Path:
+    """Write the body config of `magail data g1`, which names Unitree's URDF."""
+    config = catalogue()["g1"]["configs"]["g1.yaml"] | {"urdf": str(data_folder() / URDF)}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "g1.yaml").write_text(json.dumps(config))
+    return folder / "g1.yaml"
+
+
 def score(player: Path, policy: Path, body: Path, flags: list[str]) -> str:
     scores = json.loads(subprocess.check_output([sys.executable, player, policy, body, *flags]))
     return f"{scores['success']:.2f}, {scores['error_m']:.4f} m"
 
 
 def played(player: Path, policy: Path, body: Path) -> str:
-    plain = score(player, policy, body, [])
-    return f"{plain}; disturbed {score(player, policy, body, DISTURBED)}"
+    scores = [score(player, policy, body, flags) for flags in ([], STAND, DISTURBED)]
+    return "{}; from a stand {}; disturbed {}".format(*scores)
 
 
 def on_three_bodies(player: Path, model: Path, policy: Path) -> None:
     """A G1's policy on mjlab's model, on Unitree's URDF, and with a `ctrlrange`."""
     data = data_folder()
     folder = policy.parent
-    config = catalogue()["g1"]["configs"]["g1.yaml"] | {"urdf": str(data / URDF)}
-    (folder / "g1.yaml").write_text(json.dumps(config))
-    magail.export(model, folder / "urdf.xml", body=folder / "g1.yaml")
+    magail.export(model, folder / "urdf.xml", body=urdf_config(folder))
     limited = (data / G1).read_text().replace("<position ", '<position inheritrange="1" ')
     (folder / "ctrlrange.xml").write_text(limited)
     bodies = [data / G1, folder / "urdf.xml", folder / "ctrlrange.xml"]
@@ -101,9 +108,9 @@ def gait(model: Path, speed: float) -> str:
 
 def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]]:
     options = options_of(case) | ({"steps": args.steps} if args.steps else {})
-    if args.standing:
-        options |= STANDING
-    folder = args.out / f"{case}{'-standing' if args.standing else ''}-{seed}"
+    folder = args.out / f"{case}-{seed}"
+    if case == "kick-urdf":
+        options["body"] = urdf_config(args.out)
     rows = []
     run = magail.train(**options, seed=seed, out=folder, resume=True, threads=args.threads)
     tracks = options["algo"] != "amp"
@@ -111,9 +118,10 @@ def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]
         own, more = magail.evaluate(run.model, clip=clip, threads=args.threads), ""
         if args.player and tracks:
             magail.export(run.model, policy := folder / "policy.onnx", clip=clip)
-            more = played(args.player, policy, options["body"])
-            if case == "kick":
+            if case.startswith("kick"):
                 on_three_bodies(args.player, run.model, policy)
+            else:
+                more = played(args.player, policy, options["body"])
         elif not tracks:
             more = "; ".join(gait(run.model, speed) for speed in (0.5, 1.0, 1.5))
         scores = ", ".join(f"{key} {own[key]:.3f}" for key in SHOWN if key in own)
@@ -156,7 +164,6 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--steps", help="By default each case's own.")
     parser.add_argument("--player", type=Path)
-    parser.add_argument("--standing", action="store_true", help="With leads, and more randomised.")
     parser.add_argument("--out", type=Path, default=Path("runs/robots"))
     parser.add_argument("--threads", type=int, default=0)
     args = parser.parse_args()

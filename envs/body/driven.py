@@ -1,6 +1,7 @@
 """What a character and a robot share: a compiled body whose actuators are position servos."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
 
@@ -100,6 +101,11 @@ class DrivenBody:
             qpos = followed
         return qpos, notes
 
+    @property
+    def push_scale(self) -> float:
+        """By how much less a push must be, to upset it as much as a body of the usual size."""
+        return math.sqrt(self.size)
+
     @functools.cached_property
     def angles(self) -> np.ndarray:
         """The joints' columns in `qpos`."""
@@ -124,7 +130,11 @@ class DrivenBody:
     def scale(self) -> np.ndarray:
         """[joints]: the radians by which one unit of action moves a target."""
         reach = np.where(np.isfinite(self.torque), self.torque / self.stiffness, 1.0)
-        return (ACTION_TORQUE * reach).round(DECIMALS).clip(min=10**-DECIMALS)
+        return np.maximum(ACTION_TORQUE * reach, self._least_scale()).round(DECIMALS)
+
+    def _least_scale(self) -> np.ndarray:
+        """[joints], in radians."""
+        return np.full(len(self.joints), 10.0**-DECIMALS)
 
     @functools.cached_property
     def ends(self) -> list[int]:

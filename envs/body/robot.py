@@ -32,6 +32,9 @@ from .root import RaisedRoot, turned_root
 from .stance import check_above_floor, feet_of, robot_stance, soles_of
 
 CONTROL_RATE = 50.0
+# Radians for a unit of action. By its torque alone, a stiff leg would get so few that no
+# exploration moves its foot, and the policy would not find the step that saves a fall.
+LEAST_LEG_SCALE = 0.25
 USUAL_LEGS = (0.6, 0.4)  # metres, of a biped and of any other robot: see `DrivenBody.size`
 
 
@@ -89,6 +92,12 @@ class Robot(DrivenBody):
         anatomy = self.rig.anatomy
         assert anatomy is not None
         return anatomy
+
+    def _least_scale(self) -> np.ndarray:
+        least = super()._least_scale()
+        for leg in self.anatomy.legs if self.file.by_structure else ():
+            least[np.isin(self.joints, leg.joints)] = LEAST_LEG_SCALE
+        return least
 
     def _turned_root(self) -> RaisedRoot | None:
         return turned_root(self.anatomy.root_axes) if self.file.by_structure else None

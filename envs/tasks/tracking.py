@@ -40,6 +40,7 @@ POSE_PARTS = {
     "angles": Part("angles", weight=0.5, width=0.2),
 }
 DISTANCE_WIDTH = 0.04  # metres
+LENGTHS = ("links", "velocity", "height")  # the errors whose widths shrink with a small body's size
 
 # An episode fails beyond these.
 HEIGHT_ERROR = 0.25  # metres, of the root
@@ -159,7 +160,8 @@ class TrackingTask(RobotTask):
         matrix = torch.zeros(sum(self._sizes.values()), len(POSE_PARTS))
         rows = dict(zip(self._sizes, matrix.split(list(self._sizes.values())), strict=True))
         for column, part in enumerate(POSE_PARTS.values()):
-            rows[part.error][:, column] = -1 / averaged_over.get(part.error, 1) / part.width**2
+            width = part.width * (self.body.size if part.error in LENGTHS else 1)
+            rows[part.error][:, column] = -1 / averaged_over.get(part.error, 1) / width**2
         return matrix
 
     # The body against the reference
@@ -326,7 +328,7 @@ class RobotTracking(TrackingTask):
     def _link_distance_reward(self, step: Outcome) -> Tensor:
         """Of the links' mean distance. Unlike the mean square, one far link does not hide it."""
         gaps = self.comparison.difference[:, : self._sizes["links"]].unflatten(1, (-1, 3))
-        return (-gaps.norm(dim=2).mean(dim=1) / DISTANCE_WIDTH).exp()
+        return (-gaps.norm(dim=2).mean(dim=1) / (DISTANCE_WIDTH * self.body.size)).exp()
 
     def _advance(self) -> None:
         super()._advance()

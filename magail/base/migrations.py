@@ -25,6 +25,8 @@ BEFORE: Keyed = {
 BEFORE_4: Keyed = {
     "absorbing_hidden": 0,
     "random_guesses": 0,
+    "random_softness": 0,
+    "standing_ends": False,
 }
 # ICCGAN did not read these, and learned as it now does with these values.
 ICCGAN_BEFORE: Keyed = {

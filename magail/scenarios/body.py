@@ -304,7 +304,11 @@ class RobotScenario(BodyScenario):
         return scenario.noting(*demands(self.body, clips, plan.config.run.playback_speed))
 
     def fitted_defaults(self, defaults: Keyed) -> Keyed:
-        return {"action_delay": min(defaults["action_delay"], self.source.spec.dt)}
+        return {
+            "action_delay": min(defaults["action_delay"], self.source.spec.dt),
+            "push_speed": round(defaults["push_speed"] * self.body.push_scale, 2),
+            "random_com": round(defaults["random_com"] * self.body.size, 3),
+        }
 
     def _at_commanded_speeds(
         self, clips: MotionLibrary, plan: RunPlan

@@ -122,9 +122,9 @@ def resolve(request: Request, saved: StateDict | None = None) -> Settings:
             model = Model(given["init"], method)
             scenario = _take_shape_of(model, scenario, given)
             given = _cloning_after(model, method, base) | given
+        base = base | scenario.fitted_defaults(Config.of(base).flat())
     if "steps" in given:
         given.setdefault("patience", 0)
-    base = base | scenario.fitted_defaults(Config.of(base).flat())
 
     config = Config.of(base | given | {"method_options": method_options})
     _check(config, scenario, method, given)

@@ -10,6 +10,8 @@ import torch
 from magail import InputError
 from magail.envs import EnvSource
 from magail.envs.body.cheap import cheap_model
+from magail.envs.body.file import read_body
+from magail.envs.body.robot import Robot
 from magail.envs.features.cadence import Cadence
 from magail.envs.features.dynamics import dynamics_of
 from magail.envs.features.reference import Reference
@@ -296,3 +298,11 @@ def test_footwork_pays_for_the_clips_steps_and_not_for_shuffling_or_dragging():
     assert paid(raised * torch.tensor([-1, -1, 1]), np.pi) == pytest.approx(1)
     assert paid(raised * torch.tensor([0, 0, 1])) < 0.8
     assert paid(feet * torch.tensor([1, 1, 0])) < 0.6
+
+
+@pytest.mark.parametrize(
+    ("stiffness", "revision", "radians"), [(20, 5, 0.375), (150, 5, 0.25), (150, 4, 0.05)]
+)
+def test_an_action_moves_a_stiff_leg_far_but_not_a_stored_one(stiffness, revision, radians):
+    Path("dog.xml").write_text(robots.mjcf().replace('kp="40"', f'kp="{stiffness}"'))
+    assert Robot(read_body("dog.xml", revision)).scale == pytest.approx([radians] * 12)

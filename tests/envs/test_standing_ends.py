@@ -13,10 +13,11 @@ from support import TINY
 import magail
 from magail.config.run import RunConfig
 from magail.envs import EnvSource
+from magail.evaluation.trajectory import Trajectory
 from magail.experts.load import load_expert
 from magail.experts.reference import missing_leads, reference_of
 
-DOG = {"body": "dog.xml", "standing_ends": True, "trial_episodes": 0, "minibatch_size": 32} | TINY
+DOG = {"body": "dog.xml", "trial_episodes": 0, "minibatch_size": 32} | TINY
 
 
 @pytest.fixture(autouse=True)
@@ -81,6 +82,19 @@ def test_a_humanoid_steps_into_a_walk_without_sliding(data):
         assert np.percentile(slips, 90) < 0.05 and depths.max() < 0.005
 
 
+@pytest.mark.parametrize(("speed", "least_steps"), [(0.8, 6), (0.1, 2)])
+def test_a_lively_clip_is_left_by_more_steps_than_it_is_entered_by(speed, least_steps):
+    clip = robots.trot(speed=speed)[0]
+    robots.write_mimickit("clip.pkl", clip)
+    source = tracking("dog.xml", "clip.pkl")
+    qpos = source.reference.qpos.double()
+    first = int((qpos - torch.from_numpy(clip[0])).abs().amax(dim=1).argmin())
+    heights, links = source.robot.rig.heights(qpos[first + len(clip) :])
+    front_feet = [heights[:, links == foot].amin(dim=1) > 0.01 for foot in source.robot.feet[:2]]
+    steps = sum(int((raised[1:] & ~raised[:-1]).sum()) for raised in front_feet)
+    assert least_steps - 1 <= steps <= least_steps + 2
+
+
 def test_an_end_on_the_floor_gets_no_lead_and_a_note():
     qpos = robots.trot()[0]
     roll = np.linspace(0, 0.8, len(qpos))
@@ -103,6 +117,18 @@ def test_a_played_episode_holds_the_last_frame_for_three_seconds():
     assert steps == len(source.reference.qpos) - 1 + 150
 
 
+def test_the_time_in_a_held_frame_does_not_lower_the_speed():
+    with magail.Trainer("Robot", "trot.pkl", **DOG) as trainer:
+        qpos = trainer.source.reference.qpos.double()
+        held = torch.cat([qpos, qpos[-1].expand(150, -1)])
+        steps = len(held) - 1
+        signals = {name: torch.zeros(steps, 12) for name in ("torque", "joint_speed", "target")}
+        played = Trajectory(rewards=torch.ones(steps), terminated=False, qpos=held, signals=signals)
+        scores = trainer.scenario.control_summary([played])
+    assert scores["speed_mean"] == pytest.approx(scores["clip_speed"])
+    assert scores["clip_speed"] > 0.1
+
+
 def test_training_waits_at_both_ends_for_a_random_time():
     source = tracking("dog.xml", "trot.pkl")
     last = len(source.reference.qpos) - 1
@@ -123,6 +149,7 @@ def test_a_model_from_before_the_option_reads_its_clips_as_it_did():
         assert trainer.source.reference.waits.sum() == 2
     saved = torch.load("run/model.pth")
     del saved["config"]["standing_ends"], saved["reference"]
+    saved["version"] = 3
     torch.save(saved, "old.pth")
     scores = magail.evaluate("old.pth", expert="trot.pkl", episodes=1)
     assert scores["length_mean"] == 50 and scores["clip_speed"] == pytest.approx(0.8, abs=1e-3)

@@ -63,7 +63,7 @@ def test_noise_goes_by_each_columns_spread():
 def test_a_robots_shared_model_is_left_as_it_was(cli):
     Path("dog.xml").write_text(robots.mjcf())
     robots.write_mimickit("trot.pkl", robots.trot()[0])
-    magail.Trainer("Robot", "trot.pkl", body="dog.xml", **TINY).save("run")
+    magail.Trainer("Robot", "trot.pkl", body="dog.xml", standing_ends=False, **TINY).save("run")
     tried = '{"mass": [9, 1], "delay": [0, 8]}'
     scores = cli("eval", "--model", "run", "--episodes", 2, "--robustness", tried, "--json")
     usual, heavy, same, prompt, late = (row["return_mean"] for row in scores["robustness"])

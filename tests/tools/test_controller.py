@@ -35,9 +35,7 @@ def dog(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dog")
     (folder / "dog.xml").write_text(robots.mjcf(actuator=LIMITED_SERVO))
     robots.write_mimickit(folder / "trot.pkl", robots.trot(seconds=0.4)[0])
-    with magail.Trainer(
-        "Robot", folder / "trot.pkl", body=folder / "dog.xml", standing_ends=True, **DOG
-    ) as trainer:
+    with magail.Trainer("Robot", folder / "trot.pkl", body=folder / "dog.xml", **DOG) as trainer:
         trainer.iterate()
         trainer.algo.policy.linear.weight *= 20
         trainer.algo.policy.linear.bias[0] = 2.5

@@ -16,6 +16,7 @@ from magail.scenarios.base import ExpertFiles
 from magail.scenarios.choice import scenario_of_model
 
 DOG = {"body": "dog.xml", "trial_episodes": 0, "minibatch_size": 32, "out": "run"} | TINY
+DOG |= {"standing_ends": False}
 
 
 def write_trot(name, speed):

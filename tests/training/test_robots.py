@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import robots
 import torch
+import yaml
 from support import ROOT, TINY, TINY_FLAGS, same_weights
 
 import magail
 
 DOG = {"body": "dog.xml", "trial_episodes": 0, "minibatch_size": 32} | TINY
+BARE = DOG | {"standing_ends": False}  # the clips alone, whose episodes are short
 TRACK = ["train", "--env", "Robot", "--body", "dog.xml", "--steps", 1, *TINY_FLAGS]
 
 
@@ -36,7 +38,7 @@ def test_a_resumed_run_ends_as_one_left_alone(algo):
 @pytest.mark.slow
 def test_tracking_is_learned(algo):
     options = {"body": "dog.xml", "num_envs": 64, "minibatch_size": 256, "hidden": 32, "threads": 1}
-    options |= {"rollout_steps": 16}
+    options |= {"rollout_steps": 16, "standing_ends": False}
     options |= {"gamma": 0.8, "push_speed": 0, "policy_average": 0.5, "trial_episodes": 0}
     # The reference's own actions nearly suffice, so the policy begins with a fault.
     with magail.Trainer("Robot", "clips/trot.pkl", algo, **options) as trainer:
@@ -51,7 +53,7 @@ def test_tracking_is_learned(algo):
 
 @pytest.mark.slow
 def test_a_folder_is_one_policy_and_each_clip_is_scored(cli):
-    cli(*TRACK, "--expert", "clips", "--out", "run")
+    cli(*TRACK, "--expert", "clips", "--no-standing-ends", "--out", "run")
     shutil.rmtree("clips"), Path("dog.xml").unlink()  # the model holds both
     scores = cli("eval", "--model", "run", "--episodes", 2, "--json")
     assert list(scores["link_error_by_clip"]) == ["amble.pkl", "trot.pkl"]
@@ -70,7 +72,7 @@ def test_eval_says_in_which_second_of_which_clip_episodes_fail():
     seconds = np.linspace(0, 4, len(qpos))
     qpos[:, 2] += 0.5 * np.clip(seconds - 2, 0, 1) ** 2  # it floats off, 0.25 m high at 2.7 s
     robots.write_mimickit("clips/trot.pkl", qpos)
-    with magail.Trainer("Robot", "clips", **DOG) as trainer:
+    with magail.Trainer("Robot", "clips", **BARE) as trainer:
         trainer.save("model.pth")
     scores = magail.evaluate("model.pth", episodes=4)
     assert scores["failures"] == [{"clip": "trot.pkl", "second": 2, "episodes": 2}]
@@ -147,3 +149,15 @@ def test_an_action_counts_for_less_on_a_tail_and_the_exported_file_agrees():
         assert (env.last - prior)[0].tolist() == pytest.approx([0.6] + [1] * 12, abs=1e-5)
         trainer.algo.policy.linear.bias[0] = 1
         magail.export(trainer.save("run"), "dog.onnx")  # which compares the file with the env
+
+
+def test_a_small_robot_is_disturbed_less_and_no_less_again_when_it_resumes(monkeypatch):
+    monkeypatch.setattr(robots, "BONE", 0.1)
+    monkeypatch.setattr(robots, "HEIGHT", 0.16)
+    Path("dog.xml").write_text(robots.mjcf())
+    robots.write_mimickit("trot.pkl", robots.trot(speed=0.1, lift=0.02)[0])
+    for steps in (64, 128):
+        run = magail.train("Robot", "trot.pkl", out="run", resume=True, steps=steps, **BARE)
+        config = yaml.safe_load((run.folder / "config.yaml").read_text())
+        assert config["push_speed"] == pytest.approx(0.4 * 0.5**0.5, abs=0.01)
+        assert config["random_com"] == pytest.approx(0.02 * 0.5, abs=0.001)

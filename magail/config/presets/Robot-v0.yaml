@@ -12,7 +12,7 @@ all:
   policy_average: 0.95
   episode_steps: 250
   eval_every: 500k
-  eval_episodes: 2
+  eval_episodes: 6
   trial_episodes: 12
   random_friction: 0.4
   random_mass: 0.1
@@ -29,15 +29,22 @@ all:
   joint_limit_coef: 0.5
 
 track:
+  standing_ends: true
+  random_softness: 1
   gamma: 0.985
   gae_lambda: 0.91
   kl_target: 0.055
-  log_std: -1.1
+  # With less noise it does not find the step that saves a fall, and stops learning to balance.
+  log_std: -0.7
   std_half_life: 2.5M
+  std_floor: 0.25
+  entropy_coef: 0.005
+  action_rate_coef: 0.025
 
 add:
   extends: Character-v0
   steps: 10M
+  standing_ends: true
 
 magail:
   steps: 10M

@@ -110,7 +110,7 @@ def tracking_summary(
     trajectories: Sequence[Trajectory], body: DrivenBody, reference: Reference, count_root: bool
 ) -> Scores:
     """How closely the clips were followed. `count_root` is as for `link_errors`."""
-    # The time for which a last frame is held would only flatter the errors.
+    # The time for which a last frame is held would flatter the errors, and lower the speed.
     paths = [one.qpos[: reference.lengths[one.clip]] for one in trajectories]
     wanted = [
         reference.qpos[reference.rows(one.clip)][: len(one.qpos)].double() for one in trajectories
@@ -124,6 +124,7 @@ def tracking_summary(
     ]
     links = LinkGroup(body.rig)
     scores: Scores = {
+        "speed_mean": travel_speed(paths, body.dt),
         "clip_speed": travel_speed(wanted, body.dt),
         "link_error": float(errors.nanmean()),
         "link_error_standing": float(standing_errors.mean()),

@@ -138,7 +138,7 @@ def play_body(
     task = cast(RobotTask, env)
     if stressed:
         task.randomise(Randomisation(sensor_noise=1, action_delay=STRESS_DELAY), seed)
-        task.set_stage(Stage(push_speed=STRESS_PUSH))
+        task.set_stage(Stage(push_speed=STRESS_PUSH * task.body.push_scale))
     trajectories = []
     with contextlib.closing(task), torch_threads(1):
         for first in range(0, episodes, count):

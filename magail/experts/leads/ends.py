@@ -6,6 +6,7 @@ import torch
 
 from magail.envs.body.robot import Robot
 from magail.envs.features.dynamics import GRAVITY
+from magail.envs.features.layout import QVEL_LINEAR
 from magail.envs.features.reference import LOOK_AHEAD
 from magail.envs.tasks.robot import FALLEN_HEIGHT, FALLEN_TILT_COSINE
 from magail.experts.leads.poses import LeadIn, root_turn
@@ -13,6 +14,10 @@ from magail.experts.leads.poses import LeadIn, root_turn
 # Longer than the actor looks ahead, so that the first frame tells it of nothing but standing.
 STANDING_SECONDS = max(LOOK_AHEAD) + 0.1
 HIGHEST_LEAP = 0.3  # of the root's height, under the lowest point
+# A robot ends a lively clip with other momentum than the reference. Steps let it get rid of that.
+SETTLING_STEPS = 4
+LIVELY_SPEED = 0.25  # m/s of the root, for a robot of a person's size
+LIVELY_SECONDS = 1.0  # before the clip's end, in which that speed counts
 
 
 def can_lead_into(robot: Robot, qpos: np.ndarray) -> bool:
@@ -49,22 +54,28 @@ def with_standing_ends(
     """
     lead_in = LeadIn(robot)
     before, velocities_before = _from_standing(lead_in, qpos[0], qvel[0])
+    spare_steps = SETTLING_STEPS if _ends_lively(robot, qvel) else 0
     # A lead-out is a lead-in to the opposite velocity, played backwards.
-    after, velocities_after = _from_standing(lead_in, qpos[-1], -qvel[-1])
+    after, velocities_after = _from_standing(lead_in, qpos[-1], -qvel[-1], spare_steps)
     return (
         np.concatenate([before, qpos, after[::-1]]),
         np.concatenate([velocities_before, qvel, -velocities_after[::-1]]),
     )
 
 
+def _ends_lively(robot: Robot, qvel: np.ndarray) -> bool:
+    last = qvel[-round(LIVELY_SECONDS / robot.dt) :, QVEL_LINEAR]
+    return bool(np.linalg.norm(last, axis=1).max() > LIVELY_SPEED * robot.size)
+
+
 def _from_standing(
-    lead_in: LeadIn, qpos: np.ndarray, qvel: np.ndarray
+    lead_in: LeadIn, qpos: np.ndarray, qvel: np.ndarray, spare_steps: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """`qpos` and `qvel` of the frames before that state."""
     robot = lead_in.robot
     if not can_lead_into(robot, qpos):
         return np.empty((0, len(qpos))), np.empty((0, len(qvel)))
-    moving = lead_in(qpos, qvel)
+    moving = lead_in(qpos, qvel, spare_steps)
     standing = np.tile(moving[0], (round(STANDING_SECONDS / robot.dt), 1))
     poses = np.vstack([standing, moving, qpos])
     velocities = np.zeros((len(poses) - 1, len(qvel)))

@@ -49,6 +49,7 @@ class Arrival:
     swinging: np.ndarray  # [feet]: whether each is raised, or moves
     height: float  # of the centre of mass in the default pose, in metres
     least_seconds: float  # that the rest of the body needs to take its pose
+    spare_steps: int  # that are taken beyond those which the plan needs
 
     @property
     def time_constant(self) -> float:
@@ -70,7 +71,7 @@ def plan_footsteps(arrival: Arrival, dt: float) -> Footsteps:
     step_seconds = STEP_TIME * arrival.time_constant
     if speed * step_seconds > LONGEST_STEP * arrival.height:
         step_seconds = LONGEST_STEP * arrival.height / speed
-    fewest = max(math.ceil(speed / ACCELERATION / step_seconds) + 1, 2)
+    fewest = max(math.ceil(speed / ACCELERATION / step_seconds) + 1, 2) + arrival.spare_steps
     plans = []
     for count, last_group, share in _timings(arrival, fewest):
         swings = _swings(arrival, count, last_group, share, step_seconds / dt, dt)
@@ -81,7 +82,7 @@ def plan_footsteps(arrival: Arrival, dt: float) -> Footsteps:
 
 def _timings(arrival: Arrival, fewest: int) -> Iterator[tuple[int, int, float]]:
     """The number of steps, the group that steps last, and the share of a step that it has."""
-    if not arrival.swinging.any():
+    if not (arrival.swinging.any() or arrival.spare_steps):
         yield 0, 0, 1.0
     for group in np.unique(arrival.groups[arrival.raised]).tolist() or [0, 1]:
         shares = LAST_STEP_SHARES if arrival.swinging[arrival.groups == group].any() else [1.0]

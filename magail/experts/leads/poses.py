@@ -54,7 +54,7 @@ class LeadIn:
         self._turn_weights = TURN_WEIGHT * (leg_joints >= ANKLED_LEG)
         self._clearance = robot.clearance * robot.stance[2]
 
-    def __call__(self, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+    def __call__(self, qpos: np.ndarray, qvel: np.ndarray, spare_steps: int = 0) -> np.ndarray:
         """`qpos` [frames, nq], from the default pose to the frame before that state."""
         robot = self.robot
         stance = _facing_as(robot.stance, qpos)
@@ -74,6 +74,7 @@ class LeadIn:
             swinging=raised | (foot_speeds > BEARING_SPEED * robot.size),
             height=first.positions[0, 2],
             least_seconds=max(LEAST_SECONDS, farthest / JOINT_SPEED),
+            spare_steps=spare_steps,
         )
         plan = plan_footsteps(arrival, robot.dt)
         stance[QPOS_FLOOR] += plan.paths[0, 0] - first.positions[0, :2]
