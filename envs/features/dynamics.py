@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-import mujoco
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
@@ -13,6 +12,7 @@ from torch import Tensor
 from magail.base.progress import with_progress
 
 from ..body.driven import DrivenBody
+from .jacobians import Frames
 from .layout import QPOS_QUAT, QVEL_ANGULAR
 
 GRAVITY = 9.81
@@ -31,6 +31,7 @@ LEVER = 0.3  # the metres that a radian counts for, in moving a foot
 REACH_DAMPING = 0.003  # of that move, near a straight knee
 COM_HEIGHT = 0.85  # of a standing body, as a share of its root's
 ANKLED_LEG = 5  # joints, with which a leg can keep its foot level
+TOGETHER = 128  # frames that are solved at once: more would not fit in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,8 @@ class Contacts:
     loads: np.ndarray  # [frames, spheres]: their shares of `bearing`
 
 
-class Frame(NamedTuple):
-    """One row of each of those tables of `Dynamics`, before it is smoothed."""
+class Rows(NamedTuple):
+    """Some rows of those tables of `Dynamics`, before they are smoothed."""
 
     torque: np.ndarray
     lift: np.ndarray
@@ -86,27 +87,21 @@ def dynamics_of(body: DrivenBody, qpos: Tensor, qvel: Tensor) -> Dynamics:
 
     The links that rest on the floor share its weight and its acceleration.
     """
-    data = mujoco.MjData(body.model)
     contacts = _contacts(body, qpos)
-    acceleration = _smoothed(np.gradient(qvel.numpy(), body.dt, axis=0), body.dt)
-    solver = _FrameSolver(body, contacts)
-    frames = []
-    for index in with_progress(range(len(qpos)), "preparing the reference", "frames"):
-        data.qpos[:] = qpos[index]
-        data.qvel[:] = qvel[index]
-        data.qacc[:] = acceleration[index]
-        frames.append(solver.solve(data, index))
+    solver = _Solver(body, contacts, qpos.numpy(), qvel.numpy())
+    batches = with_progress(_batches(len(qpos)), "preparing the reference", "batches")
+    tables = zip(*map(solver.solve, batches), strict=True)
+    raw = Rows(*map(np.concatenate, tables))
 
-    torque = _smoothed(np.stack([frame.torque for frame in frames]), body.dt)
-    lift = _smoothed(np.stack([frame.lift for frame in frames]), body.dt)
+    lift = _smoothed(raw.lift, body.dt)
     lift += (body.dt / 2 + body.damping / body.stiffness) * np.gradient(lift, body.dt, axis=0)
     return Dynamics(
-        torque=torque.clip(*body.torque_range.T),
+        torque=_smoothed(raw.torque, body.dt).clip(*body.torque_range.T),
         lift=lift,
         bearing=contacts.bearing[:, solver.feet],
         supports=np.tile(_supporting_joints(body, contacts), (len(qpos), 1)),
-        com_jacobian=np.stack([frame.com_jacobian for frame in frames]),
-        feedback=_smoothed(np.stack([frame.feedback for frame in frames]), body.dt),
+        com_jacobian=raw.com_jacobian,
+        feedback=_smoothed(raw.feedback, body.dt),
     )
 
 
@@ -115,36 +110,41 @@ class NeededTorques:
 
     def __init__(self, body: DrivenBody, qpos: Tensor, qvel: Tensor, stride: int = 1) -> None:
         self._transmission = body.transmission
-        data = mujoco.MjData(body.model)
-        solver = _FrameSolver(body, _contacts(body, qpos))
-        acceleration = _smoothed(np.gradient(qvel.numpy(), body.dt, axis=0), body.dt)
-        self._frames = []
-        for index in range(0, len(qpos), stride):
-            data.qpos[:] = qpos[index]
-            data.qvel[:] = 0
-            data.qacc[:] = 0
-            weight = _needed_forces(data)
-            data.qvel[:] = qvel[index]
-            data.qacc[:] = acceleration[index]
-            friction = body.model.dof_damping * data.qvel
-            inertia = _needed_forces(data) - weight - friction
-            forces = np.stack([weight, friction, inertia])
-            self._frames.append((solver.cone_edges(data, index), forces))
+        solver = _Solver(body, _contacts(body, qpos), qpos.numpy(), qvel.numpy())
+        self._batches = []
+        for rows in _batches(len(qpos), stride):
+            frames = solver.frames(rows)
+            at_rest = np.zeros_like(frames.needed)
+            weight = Frames(body, solver.qpos[rows], at_rest, at_rest).needed
+            friction = body.model.dof_damping * solver.qvel[rows]
+            inertia = frames.needed - weight - friction
+            forces = np.stack([weight, friction, inertia], axis=2)
+            self._batches.append((solver.cone_edges(frames, rows), forces))
 
     def at(self, speed: float) -> np.ndarray:
         """[frames, joints], beyond any limit, if it is played `speed` times as fast."""
         powers = speed ** np.arange(3)
-        torques = [_left_by_pushing(edges, powers @ forces) for edges, forces in self._frames]
-        return np.stack(torques) @ self._transmission
+        torques = [_left_by_pushing(edges, forces @ powers) for edges, forces in self._batches]
+        return np.concatenate(torques) @ self._transmission
 
 
-class _FrameSolver:
+def _batches(frames: int, stride: int = 1) -> list[slice]:
+    span = TOGETHER * stride
+    return [slice(first, first + span, stride) for first in range(0, frames, span)]
+
+
+class _Solver:
     """Inverse dynamics with contacts, for the frames of one clip."""
 
-    def __init__(self, body: DrivenBody, contacts: Contacts) -> None:
+    def __init__(
+        self, body: DrivenBody, contacts: Contacts, qpos: np.ndarray, qvel: np.ndarray
+    ) -> None:
         model = body.model
         self.body = body
         self.contacts = contacts
+        self.qpos = qpos
+        self.qvel = qvel
+        self.qacc = _smoothed(np.gradient(qvel, body.dt, axis=0), body.dt)
         self.feet = [contacts.links.index(foot) for foot in body.feet]
         self.rises = _rises(contacts, self.feet, body)
         # `qvel` as the root turns about each axis, and each driven joint with its followers.
@@ -152,50 +152,50 @@ class _FrameSolver:
         # Newtons for each metre by which the centre of mass is off its support.
         self.tipping = model.body_subtreemass[body.rig.root] / falling_seconds(body) ** 2
 
-    def solve(self, data: mujoco.MjData, index: int) -> Frame:
-        """Of the frame `index`, whose `qpos`, `qvel` and `qacc` are in `data`."""
+    def frames(self, rows: slice) -> Frames:
+        return Frames(self.body, self.qpos[rows], self.qvel[rows], self.qacc[rows])
+
+    def solve(self, rows: slice) -> Rows:
         body = self.body
         contacts = self.contacts
-        bearing = contacts.bearing[index]
-        needed = _needed_forces(data)
-        edges = self.cone_edges(data, index)
-        torque = _left_by_pushing(edges, needed) @ body.transmission
+        bearing = contacts.bearing[rows]
+        frames = self.frames(rows)
+        edges = self.cone_edges(frames, rows)
+        torque = _left_by_pushing(edges, frames.needed) @ body.transmission
 
-        at_centre = np.empty((3, body.model.nv))
-        mujoco.mj_jacSubtreeCom(body.model, data, at_centre, body.rig.root)
-        at_links = _jacobians(data, contacts.positions[index], contacts.links)
-        root_rotation = data.xmat[body.rig.root].reshape(3, 3)
-        about_links = root_rotation.T @ ((at_centre - at_links) @ self.to_qvel)
-        about_support = np.tensordot(bearing, about_links, 1) / (bearing.sum() + LEAST_BEARING)
-        com_jacobian = np.concatenate([about_support, *about_links[self.feet]], dtype=np.float32)
+        at_links = frames.along(np.eye(3), contacts.positions[rows], np.array(contacts.links))
+        centre_about_links = (frames.at_centre[:, None] - at_links) @ self.to_qvel
+        about_links = frames.root_rotation.mT[:, None] @ centre_about_links
+        shares = bearing / (bearing.sum(axis=1, keepdims=True) + LEAST_BEARING)
+        about_support = np.einsum("fl,flij->fij", shares, about_links)
+        about_feet = [about_links[:, foot] for foot in self.feet]
+        com_jacobian = np.concatenate([about_support, *about_feet], axis=1, dtype=np.float32)
 
-        braking = -self.tipping * at_centre[:2].T @ root_rotation[:2]
-        pressing = body.transmission.T @ (braking - edges.T @ _forces(edges, edges, braking))
-        swings = np.stack([_swing(body, data, contacts.links[i], at_links[i]) for i in self.feet])
-        swinging = ((1 - bearing[self.feet, None, None]) * swings[..., :-1]).sum(axis=0)
-        feedback = np.hstack([pressing / body.stiffness[:, None], swinging]).astype(np.float32)
-        grounded = np.float32(min(bearing.sum(), 1))
-        return Frame(torque, self.rises[index] @ swings[..., -1], com_jacobian, grounded * feedback)
+        braking = -self.tipping * frames.at_centre[:, :2].mT @ frames.root_rotation[:, :2]
+        on_root = edges[..., :6]
+        pressing = body.transmission.T @ (braking - edges.mT @ _forces(on_root, on_root, braking))
+        swings = [_swing(body, frames, contacts.links[i], at_links[:, i]) for i in self.feet]
+        by_foot = np.stack(swings, axis=1)
+        swinging = np.einsum("fl,flij->fij", 1 - bearing[:, self.feet], by_foot[..., :-1])
+        lift = np.einsum("fl,fli->fi", self.rises[rows], by_foot[..., -1])
 
-    def cone_edges(self, data: mujoco.MjData, index: int) -> np.ndarray:
-        """[forces, nv]: the edges of each loaded point's friction cone, scaled by its load."""
+        feedback = np.concatenate([pressing / body.stiffness[:, None], swinging], axis=2)
+        grounded = bearing.sum(axis=1).clip(max=1)[:, None, None]
+        return Rows(torque, lift, com_jacobian, (grounded * feedback).astype(np.float32))
+
+    def cone_edges(self, frames: Frames, rows: slice) -> np.ndarray:
+        """[frames, forces, nv]: the edges of the loaded points' friction cones, scaled by load.
+
+        A frame that has fewer such points than another is filled up with zeros.
+        """
         contacts = self.contacts
-        loaded = np.flatnonzero(contacts.loads[index] > FORCE_COST / 10)
-        at_points = _jacobians(data, contacts.points[index, loaded], contacts.owners[loaded])
-        edges = CONE @ at_points * np.sqrt(contacts.loads[index, loaded, None, None])
-        return edges.reshape(-1, data.model.nv)
-
-
-def _needed_forces(data: mujoco.MjData) -> np.ndarray:
-    """The generalised forces [nv] that give `data.qacc`. It also derives the kinematics."""
-    model = data.model
-    mujoco.mj_kinematics(model, data)
-    mujoco.mj_comPos(model, data)
-    mujoco.mj_comVel(model, data)
-    needed = np.empty(model.nv)
-    mujoco.mj_rne(model, data, 1, needed)
-    needed += model.dof_armature * data.qacc + model.dof_damping * data.qvel
-    return needed
+        loads = contacts.loads[rows] * (contacts.loads[rows] > FORCE_COST / 10)
+        most = np.count_nonzero(loads, axis=1).max()
+        loaded = np.argsort(-loads, axis=1)[:, :most]
+        points = np.take_along_axis(contacts.points[rows], loaded[..., None], axis=1)
+        edges = frames.along(CONE, points, contacts.owners[loaded])
+        edges *= np.sqrt(np.take_along_axis(loads, loaded, axis=1))[..., None, None]
+        return edges.reshape(len(loads), most * len(CONE), self.body.model.nv)
 
 
 def _supporting_joints(body: DrivenBody, contacts: Contacts) -> list[bool]:
@@ -228,50 +228,46 @@ def _smoothed(values: np.ndarray, dt: float) -> np.ndarray:
     return gaussian_filter1d(values, SMOOTHING_SECONDS / dt, axis=0, mode="nearest")
 
 
-def _jacobians(
-    data: mujoco.MjData, points: np.ndarray, links: np.ndarray | list[int]
-) -> np.ndarray:
-    jacobians = np.empty((len(points), 3, data.model.nv))
-    for jacobian, point, link in zip(jacobians, points, links, strict=True):
-        mujoco.mj_jac(data.model, data, jacobian, None, point, link)
-    return jacobians
-
-
 def _forces(edges: np.ndarray, used: np.ndarray, needed: np.ndarray) -> np.ndarray:
-    """Along `edges` [forces, nv], if the `used` ones are to give the root what is `needed`."""
-    on_root = used[:, :6]
-    return edges[:, :6] @ np.linalg.solve(on_root.T @ on_root + FORCE_COST * np.eye(6), needed[:6])
+    """[frames, forces, cases], if the `used` edges are to give the root what is `needed`.
+
+    Args:
+        edges: [frames, forces, 6], their parts on the root.
+        used: The same, with zeros for those that are left out.
+        needed: [frames, nv, cases].
+    """
+    return edges @ np.linalg.solve(used.mT @ edges + FORCE_COST * np.eye(6), needed[:, :6])
 
 
 def _left_by_pushing(edges: np.ndarray, needed: np.ndarray) -> np.ndarray:
-    """What remains of `needed` [nv] for the joints, since a floor cannot pull."""
-    forces = np.ones(len(edges))
+    """What remains of `needed` [frames, nv] for the joints, since a floor cannot pull."""
+    on_root = np.ascontiguousarray(edges[..., :6])
+    forces = np.ones((*edges.shape[:2], 1))
     for _ in range(ROUNDS):
         pushing = forces > 0
-        if not pushing.any():
-            break
-        forces = _forces(edges, edges[pushing], needed)
-    return needed - forces.clip(min=0) @ edges
+        solved = _forces(on_root, pushing * on_root, needed[..., None])
+        forces = np.where(pushing.any(axis=1, keepdims=True), solved, forces)
+    return needed - (forces.clip(min=0).mT @ edges)[:, 0]
 
 
-def _swing(body: DrivenBody, data: mujoco.MjData, foot: int, at_sole: np.ndarray) -> np.ndarray:
-    """[joints, 7]: one foot's last two parts of `Dynamics.feedback`, and what raises it.
+def _swing(body: DrivenBody, frames: Frames, foot: int, at_sole: np.ndarray) -> np.ndarray:
+    """[frames, joints, 7]: one foot's last two parts of `Dynamics.feedback`, and what raises it.
 
     A foot with an ankle stays level. Without one, only the point of the Jacobian `at_sole` counts.
     """
-    moving, turning = np.empty((2, 3, body.model.nv))
-    mujoco.mj_jacBody(body.model, data, moving, turning, foot)
-    lever = LEVER
-    if turning[:, body.speeds].any(axis=0).sum() < ANKLED_LEG:
+    turning = frames.turning(foot)
+    if turning[0][:, body.speeds].any(axis=0).sum() < ANKLED_LEG:
         moving = at_sole
         lever = 0.0
-    jacobian = np.vstack([moving, lever * turning]) @ body.transmission
-    inverse = jacobian.T @ np.linalg.inv(jacobian @ jacobian.T + REACH_DAMPING * np.eye(6))
-    root_rotation = data.xmat[body.rig.root].reshape(3, 3)
-    carried = np.vstack(
-        [moving[:, QVEL_ANGULAR], lever * turning[:, QVEL_ANGULAR]]
-    )  # as the root turns
-    return np.hstack([inverse[:, :2] @ root_rotation[:2], -inverse @ carried, inverse[:, 2:3]])
+    else:
+        moving = frames.along(np.eye(3), frames.origins[:, [foot]], np.array([foot]))[:, 0]
+        lever = LEVER
+    of_qvel = np.concatenate([moving, lever * turning], axis=1)
+    jacobian = of_qvel @ body.transmission
+    inverse = jacobian.mT @ np.linalg.inv(jacobian @ jacobian.mT + REACH_DAMPING * np.eye(6))
+    shifting = inverse[..., :2] @ frames.root_rotation[:, :2]
+    steadying = -inverse @ of_qvel[..., QVEL_ANGULAR]  # as the root turns
+    return np.concatenate([shifting, steadying, inverse[..., 2:3]], axis=2)
 
 
 def _rises(contacts: Contacts, feet: list[int], body: DrivenBody) -> np.ndarray:
