@@ -62,6 +62,12 @@ class Rig:
         self.followers: list[int] = sorted(set(model.eq_obj1id[coupled].tolist()))
         self.stance: np.ndarray | None = None
         self.root_frame: RaisedRoot | None = None
+        self._spheres: dict[int, tuple[list[Point], float]] = {}  # by geom, with their radius
+
+    def use_model(self, model: mujoco.MjModel) -> None:
+        """Go on with another compilation of the same body, whose geoms may have other numbers."""
+        self.model = model
+        self._spheres.clear()
 
     def with_links(self, links: Mapping[str, str]) -> "Rig":
         """The same body, with the links that `links` names for their roles laid over its own."""
@@ -273,15 +279,20 @@ class Rig:
 
     def surface(self, bodies: list[int] | None = None) -> tuple[list[Point], Tensor]:
         """Spheres, as centres and radii, whose lowest is the lowest point of those bodies."""
-        model = self.model
         points = []
         radii = []
-        for geom in np.flatnonzero(np.isin(model.geom_bodyid, bodies or self.bodies)).tolist():
-            centres, radius = spheres_of(model, geom, self._round_shapes)
-            link = int(model.geom_bodyid[geom])
-            points += [Point(link, tuple(centre)) for centre in centres]
+        for geom in np.flatnonzero(np.isin(self.model.geom_bodyid, bodies or self.bodies)).tolist():
+            centres, radius = self._spheres_of(geom)
+            points += centres
             radii += [radius] * len(centres)
         return points, torch.tensor(radii, dtype=torch.float64)
+
+    def _spheres_of(self, geom: int) -> tuple[list[Point], float]:
+        if geom not in self._spheres:
+            centres, radius = spheres_of(self.model, geom, self._round_shapes)
+            link = int(self.model.geom_bodyid[geom])
+            self._spheres[geom] = [Point(link, tuple(centre)) for centre in centres], radius
+        return self._spheres[geom]
 
     def heights(self, qpos: Tensor) -> tuple[Tensor, np.ndarray]:
         """How far each sphere of `surface` is above the floor [..., spheres], and its link."""

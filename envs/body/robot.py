@@ -125,7 +125,7 @@ class Robot(DrivenBody):
         lay_floor(spec, keep_contacts=True)
         self.spec = spec
         self.model = spec.compile()
-        self.rig.model = self.model
+        self.rig.use_model(self.model)
         self.rig.followers = [coupling.follower for coupling in self.couplings]
         notes += on_stance + self._strained_followers()
         if not original.nactuator:
@@ -279,7 +279,7 @@ class Robot(DrivenBody):
         for first, second in names:
             spec.add_exclude(bodyname1=first, bodyname2=second)
         self.model = spec.compile()
-        self.rig.model = self.model
+        self.rig.use_model(self.model)
         overlaps = ", ".join(map(" and ".join, names))
         return [f"these links overlap as it stands, and do not collide: {overlaps}."]
 

@@ -1,7 +1,7 @@
 """The motion that a body tracks, as tables with a row for each control step."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ TILT_GAIN = 0.9  # the share of the root's tilt that a leg in the air makes up f
 # Of the last residual. So exploration lasts long enough to move a leg, and noise is filtered.
 CARRIED_OVER = 0.4
 HOLD_SECONDS = 3.0  # for which a played episode goes on in a last frame that stands
+PIECE_FRAMES = 4096  # that are posed at once, as a pose of every link takes much memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +111,10 @@ class Reference:
             qvel=self.qvel[rows],
         )
 
+    def table(self, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """What a function of `qpos` [frames, nq], in double precision, gives for every row."""
+        return torch.cat([function(piece.double()) for piece in self.qpos.split(PIECE_FRAMES)])
+
     def rows(self, clip: int) -> slice:
         """Where that clip lies in `qpos` and `qvel`."""
         first = int(self.firsts[clip])
@@ -122,7 +127,6 @@ def link_positions(body: DrivenBody, qpos: Tensor) -> Tensor:
     return torch.stack([pose.position[link] for link in body.links], dim=-2)
 
 
-@functools.lru_cache(2)  # every evaluation of a run makes its envs anew
 def _dynamics(body: DrivenBody, reference: Reference) -> Dynamics:
     every = [reference.rows(clip) for clip in range(len(reference.names))]
     qpos = reference.qpos.double()
@@ -148,13 +152,37 @@ def _cues(body: DrivenBody, reference: Reference, dynamics: Dynamics) -> Tensor:
     qpos = reference.qpos.double()
     qvel = reference.qvel.double()
     root_rotation = rotation(qpos[:, QPOS_QUAT])
-    end_heights = link_positions(body, qpos)[:, body.ends, 2]
+    end_heights = reference.table(lambda rows: link_positions(body, rows)[:, body.ends, 2])
     cues = [root_rotation[:, 2], qpos[:, QPOS_HEIGHT], torch.from_numpy(dynamics.bearing)]
     for seconds in LOOK_AHEAD:
         later = reference.shifted(round(seconds / body.dt))
         velocity = (qvel[later, None, QVEL_LINEAR] @ root_rotation)[:, 0]
         cues += [velocity, qvel[later, QVEL_ANGULAR], end_heights[later]]
     return torch.cat(cues, dim=1)
+
+
+@functools.lru_cache(2)  # every evaluation of a run makes its envs anew, and they share these
+def _tables(body: DrivenBody, reference: Reference) -> dict[str, Tensor]:
+    """The buffers of `TrackingInputs`, which nothing changes."""
+    dynamics = _dynamics(body, reference)
+    feedforward = _feedforward(body, reference, dynamics).float()
+    cues = _cues(body, reference, dynamics).float()
+    qpos = reference.qpos
+    qvel = reference.qvel
+    scale = torch.tensor(body.scale).float()
+    known = [feedforward[reference.shifted(-1)], qvel[:, QVEL_ANGULAR], cues]
+    tables = {
+        "command": torch.cat([qpos[:, body.angles], qvel[:, body.speeds]], dim=1),
+        "feedforward": feedforward,
+        "known": torch.cat(known, dim=1),
+        "weights": torch.from_numpy(np.where(dynamics.supports, 1, body.free_weight)),
+        "default": torch.tensor(body.default),
+        "com_jacobian": torch.from_numpy(dynamics.com_jacobian),
+        "feedback": torch.from_numpy(dynamics.feedback).div_(scale[:, None]),
+        "gains": torch.tensor(FEEDBACK_GAINS)[:, None],
+        "limits": float(body.stance[2]) * torch.tensor(FEEDBACK_LIMITS)[:, None],
+    }
+    return {name: table.float() for name, table in tables.items()}
 
 
 class TrackingInputs(nn.Module):
@@ -182,32 +210,16 @@ class TrackingInputs(nn.Module):
 
     def __init__(self, body: DrivenBody, reference: Reference) -> None:
         super().__init__()
-        qpos = reference.qpos.double()
-        qvel = reference.qvel.double()
-        dynamics = _dynamics(body, reference)
-        feedforward = _feedforward(body, reference, dynamics)
-        cues = _cues(body, reference, dynamics)
-        known = [feedforward[reference.shifted(-1)], qvel[:, QVEL_ANGULAR], cues]
-        tables = {
-            "command": torch.cat([qpos[:, body.angles], qvel[:, body.speeds]], dim=1),
-            "feedforward": feedforward,
-            "known": torch.cat(known, dim=1),
-            "weights": torch.from_numpy(np.where(dynamics.supports, 1, body.free_weight)),
-            "default": torch.tensor(body.default),
-            "com_jacobian": torch.from_numpy(dynamics.com_jacobian),
-            "feedback": torch.tensor(dynamics.feedback / body.scale[:, None]),
-            "gains": torch.tensor(FEEDBACK_GAINS)[:, None],
-            "limits": float(body.stance[2]) * torch.tensor(FEEDBACK_LIMITS)[:, None],
-        }
-        for name, table in tables.items():
-            self.register_buffer(name, table.float())
+        for name, table in _tables(body, reference).items():
+            self.register_buffer(name, table)
         self.falling_seconds = falling_seconds(body)
 
         joints = len(body.joints)
+        cues = self.known.shape[1] - joints - 3
         self.sizes = [joints, joints, 6, 3, joints, joints, joints]
-        self._known_sizes = [joints, 3, cues.shape[1]]
+        self._known_sizes = [joints, 3, cues]
         # Besides, it sees the vertical, the centre of mass's errors and the shift that they cause.
-        self.width = sum(self.sizes) + 3 + 2 * self.com_jacobian.shape[1] + 3 + cues.shape[1]
+        self.width = sum(self.sizes) + 3 + 2 * self.com_jacobian.shape[1] + 3 + cues
 
     def forward(self, obs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """What the actor sees [N, width], and the base action [N, joints].

@@ -29,7 +29,7 @@ class Footwork:
         points = [_foot_point(body, link) for link in body.feet]
         self._offsets = torch.tensor([point.offset for point in points]).to(device, torch.float32)
 
-        positions = body.rig.pose(reference.qpos.double()).locate(points)
+        positions = reference.table(lambda qpos: body.rig.pose(qpos).locate(points))
         velocity = (positions - positions[reference.shifted(-1)]) / body.dt
         slow = BEARING_SPEED * body.size
         moving = 1 - (-velocity[..., :2].square().sum(dim=2) / slow**2).exp()

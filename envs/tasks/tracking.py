@@ -1,5 +1,6 @@
 """A body follows a reference motion, frame by frame. An action adds to the reference's own."""
 
+from functools import partial
 from typing import NamedTuple, Unpack
 
 import torch
@@ -129,7 +130,7 @@ class TrackingTask(RobotTask):
         reference = self.reference
         qpos = reference.qpos.double()
         qvel = reference.qvel.double()
-        positions = link_positions(self.body, qpos)
+        positions = reference.table(partial(link_positions, self.body))
         # The engine's link positions lag by one substep, so the reference's must too.
         lag = self.physics.model.opt.timestep / self.dt
         positions = positions.lerp(positions[reference.shifted(-1)], lag)
@@ -146,7 +147,7 @@ class TrackingTask(RobotTask):
     def _start_table(self) -> Tensor:
         """[frames, nq + nv]: the reference's states, raised where they are in the floor."""
         qpos = self.reference.qpos.double().clone()
-        qpos[:, 2] -= self.body.rig.lowest(qpos).clamp(max=0)
+        qpos[:, 2] -= self.reference.table(self.body.rig.lowest).clamp(max=0)
         return torch.cat([qpos, self.reference.qvel.double()], dim=1)
 
     def _exponent_matrix(self) -> Tensor:

@@ -21,9 +21,9 @@ from magail.envs.source import EnvSource
 from magail.experts.leads import quietest_frame, with_standing_ends
 
 LOOP_SECONDS = 10.0  # for which a loop is repeated
-# Bytes for each frame of a reference, as measured on the G1 and the Go2: for each joint and link,
+# Bytes for each frame of a reference, as measured on the G1 with a margin: for each joint and link,
 # and for each sphere of the body's surface while the longest clip is prepared.
-PART_BYTES = 400
+PART_BYTES = 200
 SPHERE_BYTES = 60
 
 

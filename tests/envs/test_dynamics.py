@@ -11,6 +11,7 @@ import torch
 
 from magail.envs import EnvSource
 from magail.envs.features.dynamics import GRAVITY, dynamics_of, standing_torques
+from magail.envs.features.jacobians import Frames
 from magail.envs.features.reference import Reference
 from magail.envs.tasks.randomise import Randomisation
 
@@ -106,3 +107,32 @@ def test_a_motor_also_bears_the_torque_of_the_joint_that_follows_it():
     own, shared = torques
     assert np.abs(own[..., 2]).min() > 1
     np.testing.assert_allclose(shared[..., 1], own[..., 1] - 2 * own[..., 2], atol=1e-6)
+
+
+def test_the_jacobians_of_many_frames_are_mujocos():
+    model = BODY.model
+    random = np.random.default_rng(0)
+    qpos = BODY.stance + random.normal(0, 0.4, (3, model.nq))
+    qvel, qacc = random.normal(size=(2, 3, model.nv))
+    points = random.normal(size=(3, 4, 3))
+    links = random.integers(1, model.nbody, (3, 4))
+    frames = Frames(BODY, qpos, qvel, qacc)
+    jacobians = frames.along(np.eye(3), points, links)
+    data = mujoco.MjData(model)
+    moving, turning = np.empty((2, 3, model.nv))
+    for frame, point in np.ndindex(links.shape):
+        data.qpos = qpos[frame]
+        mujoco.mj_forward(model, data)
+        mujoco.mj_jac(model, data, moving, turning, points[frame, point], links[frame, point])
+        assert jacobians[frame, point] == pytest.approx(moving)
+        assert frames.turning(links[frame, point])[frame] == pytest.approx(turning)
+
+
+def test_a_frames_dynamics_do_not_depend_on_the_others_of_its_batch(monkeypatch):
+    qpos, qvel = standing(frames=12)
+    qpos[:, BODY.angles[ANKLES[0]]] += torch.linspace(0, 0.5, 12)
+    qpos[8:, 2] += 0.5  # in the air, with no point loaded
+    together = dynamics_of(BODY, qpos, qvel)
+    monkeypatch.setattr("magail.envs.features.dynamics.TOGETHER", 1)
+    for name, table in vars(dynamics_of(BODY, qpos, qvel)).items():
+        assert np.allclose(table, vars(together)[name], atol=1e-6), name

@@ -136,18 +136,20 @@ def _solve(arrival: Arrival, swings: np.ndarray, dt: float) -> tuple[np.ndarray,
 
     def of(point: int, operator: sparse.csr_array) -> sparse.csr_array:
         """That operator on one point's path, as rows over all paths."""
-        return sparse.kron(np.eye(1 + feet)[[point]], operator, format="csr")
+        shape = (operator.shape[0], (1 + feet) * frames)
+        columns = operator.indices + point * frames
+        return sparse.csr_array((operator.data, columns, operator.indptr), shape=shape)
 
     def ask(row: sparse.csr_array, target: ArrayLike, error: ArrayLike) -> None:
         weight = 1 / (np.reshape(error, (-1, 1)) * arrival.height)
-        rows.append(row.multiply(weight))
+        rows.append(row.multiply(weight).tocsr())
         targets.append(weight * np.broadcast_to(target, (row.shape[0], 2)))
 
     final_velocities = arrival.time_constant * arrival.velocities
     pressure = of(0, position[1:-1] - acceleration)
     for foot in range(feet):
         point = 1 + foot
-        pressure -= of(point, position[1:-1].multiply(loads[1:-1, foot, None]))
+        pressure -= of(point, position[1:-1].multiply(loads[1:-1, foot, None]).tocsr())
         about_centre = of(point, position) - of(0, position)
         ask(about_centre[:1], arrival.standing[foot], EXACT)
         ask(about_centre, arrival.standing[foot], POSTURE_ERROR)

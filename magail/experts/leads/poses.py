@@ -23,7 +23,8 @@ SETTLING_SECONDS = 0.15  # in which a foot on the floor takes the clip's tilt an
 TURN_WEIGHT = 0.25  # of a radian of a foot
 JOINT_WEIGHT = 0.03  # of a radian between a joint and the plain blend of the two poses
 HEIGHT_WEIGHT = 0.4  # likewise of the root's height, which yields where a leg cannot reach
-ITERATIONS = 6
+ITERATIONS = 6  # at most
+SMALLEST_CHANGE = 1e-3  # radians, after which it has converged
 LARGEST_CHANGE = 0.3  # radians in one iteration
 
 
@@ -190,6 +191,8 @@ class LeadIn:
             mujoco.mj_integratePos(model, qpos, to_qvel @ change, 1.0)
             qpos[limits.columns] = qpos[limits.columns].clip(limits.low, limits.high)
             qpos = follow(model, robot.couplings, qpos)
+            if np.abs(change).max() < SMALLEST_CHANGE:
+                break
         return qpos
 
 
