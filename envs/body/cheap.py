@@ -10,7 +10,7 @@ import numpy as np
 from .surface import GEOM
 
 LONGEST_STEP = 0.01  # seconds
-ITERATIONS = 10  # of the solver
+ITERATIONS = 10  # of PGS
 TOLERANCE = 1e-4
 KEPT_CAPSULES = 2  # of a sole that is made of many
 
@@ -24,10 +24,11 @@ def cheap_model(model: mujoco.MjModel, dt: float) -> mujoco.MjModel:
     option = model.opt
     option.timestep = max(dt / math.ceil(dt / LONGEST_STEP - 1e-9), option.timestep)
     option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    # A file asks for elliptic cones where its feet would otherwise creep, as ANYmal's do.
+    # A file asks for elliptic cones where its feet would otherwise creep, as ANYmal's do. It keeps
+    # its solver's iterations too, as a step of Newton's method that is cut short can explode.
     if option.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL:
         option.solver = mujoco.mjtSolver.mjSOL_PGS
-    option.iterations = ITERATIONS
+        option.iterations = ITERATIONS
     option.tolerance = TOLERANCE
     option.noslip_iterations = 0
     for body in range(1, model.nbody):

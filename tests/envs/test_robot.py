@@ -306,3 +306,10 @@ def test_footwork_pays_for_the_clips_steps_and_not_for_shuffling_or_dragging():
 def test_an_action_moves_a_stiff_leg_far_but_not_a_stored_one(stiffness, revision, radians):
     Path("dog.xml").write_text(robots.mjcf().replace('kp="40"', f'kp="{stiffness}"'))
     assert Robot(read_body("dog.xml", revision)).scale == pytest.approx([radians] * 12)
+
+
+def test_the_cheap_model_lets_the_solver_of_elliptic_cones_converge():
+    text = robots.mjcf().replace("<option ", '<option cone="elliptic" impratio="100" ')
+    model = source_of(text).robot.model
+    option = cheap_model(model, 0.02).opt
+    assert (option.solver, option.iterations) == (model.opt.solver, model.opt.iterations)
