@@ -177,20 +177,21 @@ def exported_kick(data, out, **options):
 
 
 def assert_kicks(controller):
-    """The pelvis leaps eight times in the 10 s, and never comes near the floor."""
+    """The pelvis leaps eight times and never nears the floor. 3 s after the end, it stands."""
     plant = controller.plant
     heights = []
-    for _ in range(500):
+    for _ in range(862):
         plant.step(controller.targets())
         heights.append(plant.data.qpos[2])
     leaps = np.count_nonzero(np.diff(np.int8(np.array(heights) > 0.85)) == 1)
     assert leaps == 8 and min(heights) > 0.55
+    assert heights[-1] > 0.7 and np.abs(plant.data.qvel[:3]).max() < 0.1
 
 
 @pytest.mark.slow
 def test_the_shipped_kick_holds_in_beyondmimics_and_robojudos_order_of_calls(data):
     printed = exported_kick(data, "kick.onnx")
-    assert printed["anchor"] == "torso_link" and "not learned to stand" in printed["start"]
+    assert printed["anchor"] == "torso_link" and "may wait" in printed["start"]
     plant = Plant(data / "robots/g1/g1_primitives.xml")
     first = BeyondMimic("kick.onnx", plant).outputs
     plant.start_in(first, Rotation.from_euler("z", 1.0))
@@ -198,6 +199,8 @@ def test_the_shipped_kick_holds_in_beyondmimics_and_robojudos_order_of_calls(dat
 
     robojudo = RoboJuDo("kick.onnx", plant)
     plant.start_in(first, robojudo.to_origin)
+    for _ in range(150):  # until its user starts the motion
+        plant.step(robojudo.targets())
     robojudo.play_speed = 1.0
     assert_kicks(robojudo)
 

@@ -44,7 +44,6 @@ track:
 add:
   extends: Character-v0
   steps: 10M
-  standing_ends: true
 
 magail:
   steps: 10M
