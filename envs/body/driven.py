@@ -103,7 +103,7 @@ class DrivenBody:
 
     @property
     def push_scale(self) -> float:
-        """By how much less a push must be, to upset it as much as a body of the usual size."""
+        """The factor on a push, so that it upsets this body as much as one of the usual size."""
         return math.sqrt(self.size)
 
     @functools.cached_property
