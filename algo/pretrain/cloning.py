@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from magail.buffers.transitions import Expert, Sequential
+from magail.buffers.transitions import Expert, Sequential, Spaceable
 from magail.envs.protocol import Invertible
 
 from ..learner import OPTIMIZERS, Learner, StateDict
@@ -137,8 +137,19 @@ def examples_from_simulator(
     A target is the mean action over `action_repeat` steps. Where the data has no actions, the
     simulator finds those that lead from each state to the next.
     """
+    history = learner.actor.history if isinstance(expert, Sequential) else 1
+    has_actions = expert.sample(1, torch.Generator()).action is not None
+    takes_recorded = has_actions and (history == 1 or learner.needs_actions)
+    if takes_recorded and action_repeat > 1 and isinstance(expert, Spaceable):
+        expert = expert.spaced(action_repeat)
+    if takes_recorded or not isinstance(expert, Sequential):
+        history = 1
+        action_repeat = 1
+
     rounds = math.ceil(learner.config.rehearse / env.num_envs)
-    stretches = [_draw_stretches(learner, env, expert, action_repeat) for _ in range(rounds)]
+    stretches = [
+        _draw_stretches(learner, env, expert, history, action_repeat) for _ in range(rounds)
+    ]
     obs = torch.cat([one.obs for one in stretches])
     recorded = [one.actions for one in stretches if one.actions is not None]
     if recorded:
@@ -159,20 +170,18 @@ class _Stretches(NamedTuple):
 
 @torch.no_grad()
 def _draw_stretches(
-    learner: Learner, env: Invertible, expert: Expert, action_repeat: int
+    learner: Learner, env: Invertible, expert: Expert, history: int, action_repeat: int
 ) -> _Stretches:
     """One stretch of the expert's for each of the env's simulations."""
     actor = learner.actor
-    history = actor.history if isinstance(expert, Sequential) else 1
     frames = history + action_repeat
-    if frames > 2 and isinstance(expert, Sequential) and not learner.needs_actions:
+    if frames > 2 and isinstance(expert, Sequential):
         states = expert.state_windows(env.num_envs, frames, learner.generator)
         actions = None
     else:
         pairs = expert.sample(env.num_envs, learner.generator)
         states = torch.stack([pairs.state, pairs.next_state], dim=1)
         actions = pairs.action
-        history = 1
 
     every_env = torch.ones(env.num_envs, dtype=torch.bool)
     stacked = None

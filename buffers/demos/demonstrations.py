@@ -17,6 +17,7 @@ from .values import EntryKey
 
 COLUMNS = ("state", "next_state", "action", "reward", "terminated", "episode", "time")
 LEAST_TIME_LOST = 0.1  # the share of the time limit that even a late fall counts as
+OPENING_SHARE = 0.2  # of an episode
 LEROBOT = "LeRobot"  # a format whose entries are chosen by the env's
 TWO_ALIKE = "pair of arrays"  # one that could as well be states and actions as two episodes
 
@@ -79,8 +80,16 @@ class Demonstrations:
         return self.transitions[torch.randint(len(self), (count,), generator=generator)]
 
     def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
-        """States [count, state], drawn uniformly with replacement."""
-        return self.state[torch.randint(len(self), (count,), generator=generator)]
+        """States [count, state] for episodes to start from. Half are from episodes' openings.
+
+        Every real episode must get through its opening, as from a stand to a run. Of uniform
+        starts few would, as each passes only through what follows it.
+        """
+        rows = torch.randint(len(self), (count,), generator=generator)
+        time = self.time[rows]
+        in_opening = (rows - time + (OPENING_SHARE * time).long()).clamp(min=0)
+        moved = torch.rand(count, generator=generator) < 0.5
+        return self.state[torch.where(moved, in_opening, rows)]
 
     @functools.cached_property
     def _breaks(self) -> Tensor:

@@ -27,6 +27,7 @@ class CpuPhysics:
 
     def __init__(self, model: mujoco.MjModel, count: int, threads: int) -> None:
         self.model = model
+        self.threads = threads
         self._batch = batch.Batch(model, count, threads)
         self.qpos = torch.from_numpy(self._batch.bind("qpos"))
         self.qvel = torch.from_numpy(self._batch.bind("qvel"))
@@ -98,6 +99,7 @@ class SinglePhysics:
     """One ordinary `MjData`, for a plain Gymnasium env, as `Physics` describes it."""
 
     asynchronous = False
+    threads = 1
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self.model = model

@@ -29,6 +29,7 @@ class Physics(Protocol):
     qpos: Tensor  # [N, nq], live
     qvel: Tensor  # [N, nv], live
     asynchronous: bool  # whether reading a result on the host would stall it
+    threads: int  # of the processor, that it was given. With 0, all
 
     def field(self, name: str) -> Tensor:
         """A derived MjData field. Ask for it once before the step that should fill it.

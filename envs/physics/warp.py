@@ -28,6 +28,7 @@ class WarpPhysics:
     """
 
     asynchronous = True
+    threads = 0
 
     def __init__(
         self,

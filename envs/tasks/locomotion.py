@@ -15,11 +15,10 @@ from ..protocol import EnvSpec
 from .base import Task, TaskKeywords
 from .commands import Direction
 from .events import Event, PositionNoise, VelocityNoise
+from .integrators import Integrator
+from .inversion import Inverter
 from .rewards import Outcome, Term
 from .rules import LocomotionRules
-
-PROBES = 2048  # the steps that measure the Jacobian of `actions_between`
-CORRECTIONS = 3  # of its guess
 
 
 def forward_speed(step: Outcome) -> Tensor:
@@ -40,7 +39,7 @@ def squared_control(step: Outcome) -> Tensor:
 class Locomotion(Task):
     """A stock env, by its `rules`."""
 
-    cloning_noise = 0.2
+    cloning_noise = 0.05
 
     def __init__(
         self,
@@ -96,36 +95,9 @@ class Locomotion(Task):
         return state
 
     def actions_between(self, state: Tensor, next_state: Tensor) -> Tensor:
-        """Inverse dynamics by trial steps, corrected each time through the mean Jacobian.
-
-        It is rough, as a contact hides much of what a leg does, but it is a good first guess.
-        """
-        low = torch.tensor(self.spec.action_low)
-        high = torch.tensor(self.spec.action_high)
-        wanted = next_state[:, self.spec.position_dim :]
-        action = torch.zeros(len(state), len(low))
-        reached = self._velocities_after(state, action)
-
-        noise = torch.rand(action[:PROBES].shape, generator=torch.Generator().manual_seed(0))
-        probes = (noise - 0.5) * (high - low) / 2
-        effects = self._velocities_after(state[:PROBES], probes) - reached[:PROBES]
-        inverse_jacobian = torch.linalg.pinv(torch.linalg.pinv(probes) @ effects)
-
-        for correction in range(CORRECTIONS):
-            if correction:
-                reached = self._velocities_after(state, action)
-            action = (action + (wanted - reached) @ inverse_jacobian).clamp(low, high)
-        self.term_means()  # so that these steps are not logged as the policy's
-        return action
-
-    def _velocities_after(self, state: Tensor, action: Tensor) -> Tensor:
-        """For any number of rows, `num_envs` at a time."""
-        every = torch.ones(self.num_envs, dtype=torch.bool)
-        next_states = []
-        for first in range(0, len(state), self.num_envs):
-            rows = torch.arange(first, first + self.num_envs) % len(state)
-            self.reset(every, state[rows])
-            step = self.step(action[rows])
-            diverged = step.diverged.cpu()[:, None]
-            next_states.append(torch.where(diverged, state[rows], step.next_state.cpu()))
-        return torch.cat(next_states)[: len(state), self.spec.position_dim :]
+        """By trial steps, on the most accurate physics that the run has."""
+        model = self.physics.model
+        own = Integrator(int(model.opt.integrator), model.opt.timestep)
+        integrator = self.integrators.refined if self.integrators else own
+        inverter = Inverter(model, integrator, self.dt, self.physics.threads)
+        return inverter.actions_between(state, next_state)

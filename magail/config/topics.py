@@ -314,8 +314,9 @@ class SelectionOptions(Options):
     patience: int = option(
         0,
         "Number of env steps without a better model after which the run ends early, provided that "
-        "its model rarely falls. With 0, it never ends early. Giving --steps makes 0 the "
-        "default.",
+        "its model rarely falls. It ends at once if a model that has passed --trial-episodes is "
+        "selected for earning as much as the expert. With 0, it never ends early. Giving --steps "
+        "makes 0 the default.",
         low=0,
     )
     keep_every: int = option(

@@ -143,7 +143,8 @@ def _why_unfinished(saved: Mapping[str, Any], log: Sequence[Metrics]) -> str:
         steps = max(steps, int(log[-1]["steps"]))
         seconds = max(seconds, log[-1].get("seconds", 0.0))
         last_gain = saved.get("improved", (0.0, steps))[1]
-        stalled = 0 < options.patience <= steps - last_gain
+        has_waited = saved.get("matches_expert") or steps - last_gain >= options.patience
+        stalled = options.patience > 0 and has_waited
     out_of_time = 0 < 60 * options.minutes <= seconds
     if steps >= options.steps or out_of_time or stalled or saved.get("ended_by_callback"):
         return ""

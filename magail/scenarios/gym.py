@@ -35,7 +35,7 @@ from magail.envs.body.kinematics import Point
 from magail.envs.columns import column_names
 from magail.envs.features.cadence import Cadence
 from magail.envs.features.heading import remove_heading
-from magail.envs.protocol import BatchedEnv
+from magail.envs.protocol import BatchedEnv, Stage
 from magail.envs.tasks.base import Task
 from magail.envs.tasks.randomise import Randomisation
 from magail.envs.tasks.registry import CHARACTER, ROBOT
@@ -297,21 +297,24 @@ class GymScenario(Scenario):
     def stress(
         self, learner: Learner, run: RunConfig, fall_rate: float, seeds: list[int], threads: int
     ) -> Iterator[Metrics]:
-        """Many episodes on exact physics, over the opening steps, in which most falls come."""
-        # Where most episodes fall, a few show it. While actions are repeated, better is to come.
-        if not self.source.spec.settable or fall_rate >= 0.5 or learner.action_repeat > 1:
+        """Many episodes over the opening steps, in which most falls come.
+
+        Their physics is the run's most accurate, which for Humanoid costs a third of the exact one.
+        """
+        if not self.source.spec.settable or fall_rate >= 0.5:  # a few episodes have shown that
             return
         count = distributed.per_rank(math.ceil(run.trial_episodes / len(seeds)))
         rates = []
         for seed in seeds:
             env = self.source.batched(
                 count,
-                physics="exact",
+                physics="fast" if run.physics == "fast" and self.source.body else "exact",
                 episode_steps=run.trial_steps,
                 seed=seed,
                 threads=threads,
                 device=learner.device,
             )
+            cast(Task, env).set_stage(Stage(refined_physics=True))
             fell = torch.tensor([one.fell for one in play_batched(env, learner.policy)])
             rates.append(fmean(distributed.gather(float(fell.float().mean()))))
             yield {"Eval/trial_fall_rate": fmean(rates)}
@@ -456,7 +459,7 @@ class GymScenario(Scenario):
         if self.expert is None:
             return None
         ours = self._states_of(self._play(policy, range(COMPARED_EPISODES), 0)).state
-        theirs = self.expert.data.sample_states(COMPARED_ROWS, torch.Generator().manual_seed(0))
+        theirs = self.expert.data.sample(COMPARED_ROWS, torch.Generator().manual_seed(0)).state
         if self.source.rig:
             ours = remove_heading(ours, self.source.spec.position_dim)[0]
             theirs = remove_heading(theirs, self.source.spec.position_dim)[0]

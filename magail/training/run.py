@@ -174,10 +174,7 @@ class Run:
             self.progress.say(f"stopped at step {self.algo.steps}. {advice}")
         signals.raise_if_received()
         if self.stalled:
-            self.progress.say(
-                f"ended at step {self.algo.steps:,}, as the selected policy has not improved since "
-                f"step {self.selection.improved[1]:,}. To go on, resume with --steps."
-            )
+            self.progress.say(summary.why_it_ended(self.selection, self.algo.steps))
         if self.selection.criterion == "success" and self.selection.rank <= 0 and self.writes:
             print(NO_SUCCESS, file=sys.stderr)
         may_publish = trained and self.writes and self._finished() and not self.named_by_user
@@ -331,10 +328,9 @@ class Run:
         selection = self.selection
         steps = self.algo.steps
         thrifty = bool(self.options.patience and self.options.trial_episodes)
-        to_beat = selection.rank_to_beat(thrifty)
 
         def is_best(metrics: Metrics) -> bool:
-            return selection.rank_of(metrics, steps) >= to_beat
+            return selection.prefers(metrics, steps, thrifty)
 
         if provisional or selection.criterion == "last":
             metrics = self.trainer.evaluate()

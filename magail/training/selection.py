@@ -42,6 +42,11 @@ def _by_return(metrics: Metrics, steps: int) -> float:
     return earned - _stress_falls(metrics) * abs(earned)
 
 
+def _reaches_expert(metrics: Metrics) -> bool:
+    """Whether its return is the expert's or more, if the stress episodes that fall earn nothing."""
+    return metrics.get("Eval/score", 0.0) * (1 - _stress_falls(metrics)) >= 1
+
+
 def _by_imitation(metrics: Metrics, steps: int) -> float:
     return -metrics.get("Eval/distance", math.inf) - FALL_COST * _stress_falls(metrics)
 
@@ -86,17 +91,24 @@ class Selection:
     improved: tuple[float, int] = (-math.inf, 0)  # the rank and the step of the last real gain
     fall_rate: float = 1.0
     distance: float = 0.0  # from the expert
+    matches_expert: bool = False  # in its return, and with stress episodes to show it
 
     def rank_of(self, metrics: Metrics, steps: int) -> float:
         """The rank of a policy with this evaluation, after that many steps."""
         rank = CRITERIA[self.criterion].rank(metrics, steps)
         return -math.inf if math.isnan(rank) else rank
 
-    def rank_to_beat(self, thrifty: bool) -> float:
-        """Stress episodes cost about 100k steps. A `thrifty` run saves them for clear gains."""
-        if thrifty and self.criterion == "return" and self.fall_rate <= FEW_FALLS:
-            return self.rank + WORTH_STRESS * abs(self.rank)
-        return self.rank
+    def prefers(self, metrics: Metrics, steps: int, thrifty: bool) -> bool:
+        """Whether a policy with this evaluation should replace the model.
+
+        Stress episodes are costly. A `thrifty` run saves them for clear gains, and for a policy
+        that could end the run.
+        """
+        margin = 0.0
+        stays_up = self.fall_rate <= FEW_FALLS
+        if thrifty and self.criterion == "return" and stays_up and not _reaches_expert(metrics):
+            margin = WORTH_STRESS * abs(self.rank)
+        return self.rank_of(metrics, steps) >= self.rank + margin
 
     def accept(self, rank: float, metrics: Metrics, steps: int) -> StateDict:
         """Note a new model, and return what its file should say of the choice."""
@@ -104,7 +116,7 @@ class Selection:
             self.improved = (rank, steps)
         entries = {"rank": rank, "evaluation": metrics, "improved": self.improved}
         self.restore(entries)
-        return entries
+        return entries | {"matches_expert": self.matches_expert}
 
     def restore(self, model: StateDict) -> None:
         """Take up what `accept` put into a model's file."""
@@ -113,13 +125,18 @@ class Selection:
         self.improved = model.get("improved", self.improved)
         self.fall_rate = max(metrics.get("Eval/fall_rate", 1), _stress_falls(metrics))
         self.distance = metrics.get("Eval/distance", 0.0)
+        was_stressed = "Eval/trial_fall_rate" in metrics
+        by_return = self.criterion == "return"
+        is_proven = was_stressed and self.fall_rate <= FEW_FALLS
+        self.matches_expert = by_return and is_proven and _reaches_expert(metrics)
 
     def has_stalled(self, steps: int, patience: int) -> bool:
-        """Whether `patience` steps have passed without a gain.
+        """Whether `patience` steps have passed without a gain, or none is left to wait for.
 
         A policy that still falls, or that is to imitate and is still far from the expert, has not
         stalled: its curve is flat for long before it rises.
         """
         if self.criterion == "imitation" and self.distance > FAR_FROM_EXPERT:
             return False
-        return 0 < patience <= steps - self.improved[1] and self.fall_rate <= FEW_FALLS
+        has_waited = self.matches_expert or steps - self.improved[1] >= patience
+        return patience > 0 and has_waited and self.fall_rate <= FEW_FALLS

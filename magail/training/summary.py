@@ -17,6 +17,7 @@ from magail.envs.protocol import EnvSpec
 from magail.experts.load import ExpertSet
 from magail.training.origins import CONFIG_FILE, FLAG, IMPLIED, RESUMED, Resolved
 from magail.training.progress import rounded
+from magail.training.selection import Selection
 from magail.training.settings import ENDLESS
 from magail.training.trainer import Trainer
 
@@ -134,6 +135,15 @@ def _contents(data: ExpertSet) -> str:
         return "; ".join(f"{part.name}: {_contents(part.library)}" for part in data.parts)
     seconds = sum(clip.duration for clip in data.clips)
     return f"{_counted(len(data.clips), 'clip')}, {seconds:,.1f} s"
+
+
+def why_it_ended(selection: Selection, steps: int) -> str:
+    """For a run that `--patience` ended."""
+    reason = f"has not improved since step {selection.improved[1]:,}"
+    if selection.matches_expert:
+        reason = "earns as much as the expert"
+    ended = f"ended at step {steps:,}, as the selected policy {reason}."
+    return f"{ended} To go on, resume with --steps."
 
 
 def _length(run: RunConfig) -> str:

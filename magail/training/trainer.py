@@ -44,7 +44,7 @@ from magail.training.init import start_from
 from magail.training.logger import Logger
 from magail.training.settings import Request, Settings, resolve
 from magail.training.unused import unused_options, warnings_on
-from magail.training.validation import Promising, Validator, scores_of
+from magail.training.validation import Promising, Validator
 
 Callback = Callable[[Metrics], bool | None]  # sees every metric; False stops training
 Samples = Transitions | Mapping[str, object]
@@ -292,10 +292,10 @@ class Trainer:
     def _validate(
         self, policy: Policy | TeamPolicy, run: RunConfig, promising: Promising | None
     ) -> Metrics:
-        validator = Validator(self.scenario, self.algo, policy, run, self.threads)
         with torch.random.fork_rng(devices=[]), self.tally.counting():
+            ranges = self._score_ranges
+            validator = Validator(self.scenario, self.algo, policy, run, self.threads, ranges)
             metrics = validator.evaluate(promising)
-            metrics |= scores_of(metrics, self._score_ranges)
         self._add_up_steps()
         return metrics
 

@@ -37,6 +37,7 @@ class Validator:
     policy: Policy | TeamPolicy
     run: RunConfig
     threads: int
+    score_ranges: Mapping[str, tuple[float, float]]  # as the scenario gives them
 
     def evaluate(self, promising: Promising | None = None) -> Metrics:
         """Play `eval_episodes`, and for as long as the result is `promising`, look closer.
@@ -68,7 +69,8 @@ class Validator:
         return [shares[index % ranks][index // ranks] for index in range(len(seeds))]
 
     def _measure(self, episodes: list[Episode]) -> Metrics:
-        return distributed.broadcast(self.scenario.measure(episodes, self.learner.uses_task_reward))
+        metrics = self.scenario.measure(episodes, self.learner.uses_task_reward)
+        return distributed.broadcast(metrics | scores_of(metrics, self.score_ranges))
 
     def _at_best(self, metrics: Metrics) -> Metrics:
         """What the first episodes' metrics could become with the rest.

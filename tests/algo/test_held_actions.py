@@ -7,6 +7,7 @@ from support import ROOT, TINY, Slider, log_of, same_weights, slider_expert
 
 import magail
 from magail.envs import EnvSource
+from magail.envs.interactions import Tally
 from magail.envs.protocol import Stage
 
 ALL = torch.ones(3, dtype=torch.bool)
@@ -118,3 +119,26 @@ def test_a_subclass_that_samples_the_expert_itself_gets_spaced_pairs_too():
     whole = algo.buffer_exp
     algo.collect()
     assert torch.equal(algo.buffer_exp.next_state[0], whole.next_state[1])
+
+
+def test_inverse_dynamics_follows_a_runner_through_its_contacts():
+    demos = magail.read_demonstrations(ROOT / "buffers/expert.pth")
+    rows = torch.arange(300, 400).repeat(2)
+    tally = Tally()
+    with tally.counting():
+        found = (
+            EnvSource("Humanoid")
+            .batched(1)
+            .actions_between(demos.state[rows], demos.next_state[rows])
+        )
+    assert (found - demos.action[rows]).abs().median() < 0.02  # of motors whose bound is 0.4
+    assert tally.steps == 100 * (1 + 17 + 4)  # each distinct pair's probes and corrections
+
+
+def test_held_actions_are_cloned_from_the_mean_of_the_recorded_ones():
+    demos = magail.read_demonstrations(ROOT / "buffers/expert.pth")
+    algo = magail.Trainer("Humanoid", **TINY | {"rehearse": 64, "hold_actions": 2}).algo
+    algo.collect()
+    rows = torch.cdist(algo.cloning.obs.double(), demos.state.double()).argmin(dim=1)
+    recorded = (demos.action[rows] + demos.action[rows + 1]) / 2
+    assert torch.allclose(algo.actor.distribution.to_env(algo.cloning.targets), recorded, atol=1e-6)

@@ -1,5 +1,6 @@
 """Choosing the model by its falls too, and ending a run that has stopped improving."""
 
+import dataclasses
 from pathlib import Path
 
 import pytest
@@ -49,12 +50,37 @@ def test_an_imitation_that_is_still_far_from_the_expert_has_not_stalled():
 
 
 def test_a_thrifty_run_tries_only_a_clear_gain_over_a_model_that_stays_up():
+    def prefers(earned, thrifty=True, score=0.9):
+        return selection.prefers({"Eval/return": earned, "Eval/score": score}, 0, thrifty)
+
     selection = Selection("return")
-    assert selection.rank_to_beat(True) == -float("inf")
+    assert prefers(-1e9)
     selection.accept(1000, STEADY, 100)
-    assert (selection.rank_to_beat(True), selection.rank_to_beat(False)) == (1020, 1000)
+    assert prefers(1020) and not prefers(1019)
+    assert prefers(1000, thrifty=False) and not prefers(999, thrifty=False)
+    assert prefers(1001, score=1) and not prefers(999, score=1)
     selection.accept(1000, STEADY | {"Eval/trial_fall_rate": 0.1}, 200)
-    assert selection.rank_to_beat(True) == 1000
+    assert prefers(1000)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "evaluation", "ends"),
+    [
+        ("return", {"Eval/score": 1.0, "Eval/trial_fall_rate": 0.0}, True),
+        ("return", {"Eval/score": 0.99, "Eval/trial_fall_rate": 0.0}, False),
+        ("return", {"Eval/score": 1.005, "Eval/trial_fall_rate": 0.01}, False),
+        ("return", {"Eval/score": 1.2, "Eval/trial_fall_rate": 0.05}, False),
+        ("return", {"Eval/score": 1.2}, False),
+        ("imitation", {"Eval/score": 1.2, "Eval/trial_fall_rate": 0.0}, False),
+    ],
+)
+def test_a_run_ends_at_once_with_a_proven_model_that_earns_the_experts_return(
+    criterion, evaluation, ends
+):
+    selection = Selection(criterion)
+    selection.accept(1000, {"Eval/fall_rate": 0.0} | evaluation, 100)
+    assert selection.has_stalled(100, patience=500) == ends
+    assert not selection.has_stalled(100, patience=0)
 
 
 def test_a_stalled_run_ends_says_so_and_goes_on_when_given_steps(capsys):
@@ -74,3 +100,14 @@ def test_of_robots_that_all_fall_when_pushed_the_better_one_is_kept():
         return Selection("return").rank_of(metrics, 0)
 
     assert rank(900, 0) < rank(1000, 0) < rank(950, 400) < rank(950, 2000) == 950
+
+
+@pytest.mark.slow
+def test_a_run_whose_first_policy_earns_the_experts_return_ends_there_and_says_so(capsys):
+    options = {"eval_every": 1, "eval_episodes": 1, "trial_episodes": 4, "trial_steps": 20}
+    model = ROOT / "weights/model.pth"
+    modest = magail.read_demonstrations(ROOT / "buffers/expert.pth")
+    modest = dataclasses.replace(modest, reward=modest.reward / 2, returns=(4800.0,) * 10)
+    run = magail.train("Humanoid", modest, init=model, num_envs=4, lr_actor=1e-6, **options)
+    assert run.steps == 4 * 16
+    assert "as the selected policy earns as much as the expert" in capsys.readouterr().out
