@@ -81,8 +81,8 @@ class UpdateOptions(Options):
     )
     expert_start_prob: float = option(
         0.0,
-        "Probability that a training episode starts from one of the expert's states. It needs one "
-        "of the batched MuJoCo envs.",
+        "Probability that a training episode starts from one of the expert's states, and most "
+        "often from the opening of a demonstration. It needs one of the batched MuJoCo envs.",
         low=0,
         high=1,
     )

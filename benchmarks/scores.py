@@ -19,11 +19,10 @@ from .common import RUNNER_RETURN, data_folder, hardware, print_table
 ABLATIONS: dict[str, dict[str, Any]] = {
     "all-aids": {},
     "no-cloning": AIDS["cloning"],
-    "no-repeat": AIDS["action repeat"],
+    "no-repeat": AIDS["action repeat"] | {"steps": "500k"},  # in about the same time
     "no-expert-starts": AIDS["expert starts"],
     "no-soap": AIDS["SOAP"],
-    "no-pushes": AIDS["pushes"],
-    "paper": {"preset": "paper", "steps": "500k"},  # which take about as long as the others' 2M
+    "paper": {"preset": "paper", "steps": "200k"},  # which take about as long as the others' 800k
 }
 
 
@@ -71,18 +70,18 @@ def humanoid_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
     pure = {"env": "Humanoid", "task_weight": 0}
     runner = pure | {"expert": lambda: data_folder() / "demos/humanoid_runner/states.pth"}
     scoring = {"expert_return": RUNNER_RETURN, "episodes": 100}
-    yield "humanoid/runner", Case(runner, (0, 1, 2, 3, 4), scoring)
+    yield "humanoid/runner", Case(runner, (0, 1, 2), scoring)
     yield (
         "humanoid/one-episode",
-        Case(runner | {"expert_episodes": 1}, (0, 1), scoring),
+        Case(runner | {"expert_episodes": 1}, (0,), scoring),
     )
     yield (
         "humanoid/slow-gait",
         Case(pure | {"expert": lambda: slow_gait(out, threads), "steps": "2.5M"}),
     )
-    short = runner | {"steps": "2M"}
+    short = runner | {"steps": "800k"}  # the first stage
     for name, changes in ABLATIONS.items():
-        yield f"ablation/{name}", Case(short | changes, scoring=scoring | {"episodes": 40})
+        yield f"ablation/{name}", Case(short | changes, scoring=scoring | {"episodes": 20})
     packaged = str(resources.files("magail.buffers") / "expert.pth")
     yield "humanoid/default", Case({"env": "Humanoid", "expert": packaged})
 

@@ -90,9 +90,11 @@ paper:
   excuse_pushes: false
   overlap_disc: false
   disc_optimizer: same
+  disc_speed_gain: 1
   patience: 0
 
 paper-magail-alone:
+  lr_critic: 1e-3  # a preset's may be one that only SOAP can take
   disc_coef: 20
   disc_grad_penalty: 0.1
   disc_logit_reg: 0.25
