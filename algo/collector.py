@@ -8,7 +8,7 @@ from torch import Tensor
 
 from magail.base.errors import InputError, TrainingError
 from magail.buffers.rollout import RolloutBuffer
-from magail.buffers.transitions import Expert
+from magail.buffers.transitions import Episodic, Expert
 from magail.envs.protocol import Accelerated, BatchedEnv, Itemised, Masking, Stage, Staged, Step
 
 from .config import PPOConfig
@@ -210,7 +210,12 @@ class Collector:
         from_expert = (chance < self.config.expert_start_prob).to(self.device)
         if self.starts is None or not self.config.expert_start_prob:
             return from_expert, None
-        return from_expert, self.starts.sample_states(count, self.generator).to(self.device)
+        opening_prob = self.config.opening_start_prob
+        if opening_prob and isinstance(self.starts, Episodic):
+            states = self.starts.sample_starts(count, opening_prob, self.generator)
+        else:
+            states = self.starts.sample_states(count, self.generator)
+        return from_expert, states.to(self.device)
 
     def _any(self, mask: Tensor) -> bool:
         """Asking would wait for a GPU. There, a reset of no env is cheaper."""

@@ -81,8 +81,15 @@ class UpdateOptions(Options):
     )
     expert_start_prob: float = option(
         0.0,
-        "Probability that a training episode starts from one of the expert's states, and most "
-        "often from the opening of a demonstration. It needs one of the batched MuJoCo envs.",
+        "Probability that a training episode starts from one of the expert's states. It needs one "
+        "of the batched MuJoCo envs.",
+        low=0,
+        high=1,
+    )
+    opening_start_prob: float = option(
+        0.0,
+        "Probability that a start of --expert-start-prob is drawn from the first fifth of a "
+        "demonstration, and not from all of it. It does not apply to motion clips.",
         low=0,
         high=1,
     )
@@ -392,3 +399,4 @@ LEARNER_OPTIONS = PPO_OPTIONS | OFF_POLICY_OPTIONS | DISC_OPTIONS
 ICCGAN_OPTIONS = ("disc_gru", "terminate_reward", "critic_heads")
 ABSORBING_OPTIONS = ("absorbing", "absorbing_hidden")
 HOLD_OPTIONS = ("hold_actions", "hold_until")
+START_OPTIONS = ("expert_start_prob", "opening_start_prob")

@@ -21,7 +21,14 @@ from magail.envs.protocol import BatchedEnv, EnvSpec
 
 from . import distributed
 from .collector import Collector
-from .config import DISC_OPTIONS, ICCGAN_OPTIONS, OFF_POLICY_OPTIONS, DiscConfig, PPOConfig
+from .config import (
+    DISC_OPTIONS,
+    ICCGAN_OPTIONS,
+    OFF_POLICY_OPTIONS,
+    START_OPTIONS,
+    DiscConfig,
+    PPOConfig,
+)
 from .critic_batch import CriticBatch
 from .exploration import ExpertRange, Explorer
 from .learner import Losses, Metrics, Part, StateDict, Stateful, mean_metrics
@@ -105,7 +112,7 @@ class DAC(StepImitation):
     defaults = SETTINGS
     options = (
         frozenset(
-            {"seed", "num_envs", "rollout_steps", "episode_steps", "expert_start_prob", "gamma"}
+            {"seed", "num_envs", "rollout_steps", "episode_steps", *START_OPTIONS, "gamma"}
             | {"hidden", "log_std", "policy_average", "optimizer", "minibatch_size"}
             | {"lr_actor", "lr_critic", "bounds_coef", "max_grad_norm", "method_options"}
             | {"refine_from", "push_speed", "start_noise", "fall_penalty"}

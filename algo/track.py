@@ -8,13 +8,13 @@ from torch import Tensor
 from magail.base.errors import InputError
 from magail.envs.protocol import EnvSpec
 
-from .config import HOLD_OPTIONS, PPO_OPTIONS, DiscConfig
+from .config import HOLD_OPTIONS, PPO_OPTIONS, START_OPTIONS, DiscConfig
 from .learner import Metrics
 from .ppo import PPO
 from .threads import wide_vectors
 
 # The env draws its own starts, and the reference's own actions are the head start.
-TRACKING_OPTIONS = PPO_OPTIONS - {*HOLD_OPTIONS, "expert_start_prob", "rehearse"}
+TRACKING_OPTIONS = PPO_OPTIONS - {*HOLD_OPTIONS, *START_OPTIONS, "rehearse"}
 
 
 class Track(PPO):

@@ -21,6 +21,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no-cloning": AIDS["cloning"],
     "no-repeat": AIDS["action repeat"] | {"steps": "500k"},  # in about the same time
     "no-expert-starts": AIDS["expert starts"],
+    "no-openings": {"opening_start_prob": 0},
     "no-soap": AIDS["SOAP"],
     "paper": {"preset": "paper", "steps": "200k"},  # which take about as long as the others' 800k
 }

@@ -17,7 +17,6 @@ from magail.base.cores import usable_cores
 from magail.config.run import preset
 
 from .common import data_folder, hardware, print_table
-from .peer import run_imitation
 
 
 def resident_mb() -> float:
@@ -106,7 +105,6 @@ def amp_baselines(clips: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("method", choices=["magail", "amp"])
-    parser.add_argument("--peer", help="The Python that has imitation: see imitation_gail.py.")
     parser.add_argument("--steps", help="By default the whole preset run.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", help="Keep our run in this folder.")
@@ -118,11 +116,6 @@ def main() -> None:
             args.out, env="Humanoid", expert=file, task_weight=0, steps=args.steps, seed=args.seed
         )
         others = {"Gymnasium merely stepping 8 envs": gymnasium_stepping(10)}
-        if args.peer:
-            theirs = run_imitation(
-                args.peer, "Humanoid", file, False, seconds=25, threads=usable_cores()
-            )
-            others["`imitation` GAIL"] = theirs["steps"] / theirs["seconds"]
     else:
         clips = data_folder() / "motion/accad"
         rate = ours(

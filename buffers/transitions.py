@@ -67,6 +67,14 @@ class Sequential(Protocol):
 
 
 @runtime_checkable
+class Episodic(Protocol):
+    """An expert whose episodes begin where the env's do."""
+
+    def sample_starts(self, count: int, opening_prob: float, generator: torch.Generator) -> Tensor:
+        """States [count, state], each from the opening of an episode with that probability."""
+
+
+@runtime_checkable
 class Chained(Protocol):
     """An expert that can give steps together with those that followed them."""
 

@@ -80,7 +80,11 @@ class Demonstrations:
         return self.transitions[torch.randint(len(self), (count,), generator=generator)]
 
     def sample_states(self, count: int, generator: torch.Generator) -> Tensor:
-        """States [count, state] for episodes to start from. Half are from episodes' openings.
+        """States [count, state], drawn uniformly with replacement."""
+        return self.state[torch.randint(len(self), (count,), generator=generator)]
+
+    def sample_starts(self, count: int, opening_prob: float, generator: torch.Generator) -> Tensor:
+        """As `sample_states`, but each is moved into its episode's opening with that probability.
 
         Every real episode must get through its opening, as from a stand to a run. Of uniform
         starts few would, as each passes only through what follows it.
@@ -88,7 +92,7 @@ class Demonstrations:
         rows = torch.randint(len(self), (count,), generator=generator)
         time = self.time[rows]
         in_opening = (rows - time + (OPENING_SHARE * time).long()).clamp(min=0)
-        moved = torch.rand(count, generator=generator) < 0.5
+        moved = torch.rand(count, generator=generator) < opening_prob
         return self.state[torch.where(moved, in_opening, rows)]
 
     @functools.cached_property

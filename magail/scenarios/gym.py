@@ -459,7 +459,7 @@ class GymScenario(Scenario):
         if self.expert is None:
             return None
         ours = self._states_of(self._play(policy, range(COMPARED_EPISODES), 0)).state
-        theirs = self.expert.data.sample(COMPARED_ROWS, torch.Generator().manual_seed(0)).state
+        theirs = self.expert.data.sample_states(COMPARED_ROWS, torch.Generator().manual_seed(0))
         if self.source.rig:
             ours = remove_heading(ours, self.source.spec.position_dim)[0]
             theirs = remove_heading(theirs, self.source.spec.position_dim)[0]

@@ -10,6 +10,7 @@ from magail.algo.learner import Learner
 from magail.base.options import flag
 from magail.buffers.motion.composition import Composition
 from magail.buffers.motion.library import MotionLibrary
+from magail.buffers.transitions import Episodic
 from magail.config.run import Config
 from magail.envs.protocol import BatchedEnv, Invertible, Teaching, TeamBatch
 from magail.envs.tasks.base import Task
@@ -26,6 +27,7 @@ OF_CONTINUOUS_ACTIONS = ("log_std", "std_half_life", "std_floor", "bounds_coef",
 ADJUSTS: dict[str, list[tuple[str, object]]] = {
     "hold_actions": [("hold_until", 0)],
     "hold_until": [("hold_actions", 1)],
+    "opening_start_prob": [("expert_start_prob", 0)],
     "rehearse_coef": [("rehearse", 0)],
     "rehearse_half_life": [("rehearse", 0), ("rehearse_coef", 0)],
     "std_floor": [("std_half_life", 0)],
@@ -110,6 +112,8 @@ def _of_data(settings: Settings) -> Iterator[_Gap]:
     if not (method.needs_actions or settings.takes_actions or ignores_actions):
         yield _Gap(("expert_actions",), f"{settings.config.run.algo} learns from states alone")
     data = sets[0]
+    if not isinstance(data, Episodic):
+        yield _Gap(("opening_start_prob",), "it is for recorded episodes")
     if isinstance(settings.source, CrowdSource):
         yield _Gap(OF_CLIPS, "it is for motion clips, and a crowd has tracks")
     elif not isinstance(data, MotionLibrary | Composition):

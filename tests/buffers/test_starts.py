@@ -16,7 +16,7 @@ def clock(*lengths):
 
 
 def test_the_first_fifth_of_each_episode_has_three_fifths_of_its_starts():
-    starts = clock(100, 300).sample_states(20_000, torch.Generator().manual_seed(0))
+    starts = clock(100, 300).sample_starts(20_000, 0.5, torch.Generator().manual_seed(0))
     for episode, share in enumerate((0.25, 0.75)):
         passed = starts[starts[:, 0] == episode, 1].numpy()
         fifths = np.histogram(passed + 1e-6, bins=5, range=(0, 1))[0] / len(starts)
@@ -25,5 +25,5 @@ def test_the_first_fifth_of_each_episode_has_three_fifths_of_its_starts():
 
 def test_steps_that_were_left_out_never_move_a_start_to_the_end_of_the_data():
     late = clock(100).with_rows(torch.arange(40, 100))
-    starts = late.sample_states(4000, torch.Generator().manual_seed(0))
+    starts = late.sample_starts(4000, 0.5, torch.Generator().manual_seed(0))
     assert (starts[:, 1] > 0.9).float().mean() < 0.1

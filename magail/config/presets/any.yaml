@@ -16,6 +16,7 @@ all:
   bounds_coef: 0.01
 
 magail:
+  opening_start_prob: 0.5
   disc_coef: 1
   disc_grad_penalty: 1
   disc_penalty_half_life: 150k
