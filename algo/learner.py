@@ -224,6 +224,9 @@ class Learner(abc.ABC):
         """Train in `env`."""
         self.env = env
 
+    def inherit(self, saved: StateDict) -> None:  # noqa: B027
+        """For `--init`: take whatever else than the actor is of use from that model."""
+
     def make_optimizer(self, weights: Iterable[Any], lr: float) -> Optimizer:
         """The optimiser that the options name, with their gradient clip."""
         return OPTIMIZERS[self.config.optimizer](weights, lr, self.config.max_grad_norm)

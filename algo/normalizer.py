@@ -25,17 +25,18 @@ def moments(batch: Tensor) -> tuple[Tensor, Tensor, int]:
 class Normalizer(nn.Module):
     """Running mean and variance of rows of `size` columns, whose results are cut at +-`clip`.
 
-    Until the first `update` it only cuts.
+    Until the first `update` it only cuts. The last `odd` columns are taken to have a mean of 0.
     """
 
     mean: Tensor
     var: Tensor
     count: Tensor
 
-    def __init__(self, size: int, clip: float = 10.0) -> None:
+    def __init__(self, size: int, clip: float = 10.0, odd: int = 0) -> None:
         super().__init__()
         self.size = size
         self.clip = clip
+        self.odd = odd
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("var", torch.ones(size, dtype=torch.float64))
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
@@ -46,6 +47,9 @@ class Normalizer(nn.Module):
         mean, var, count = moments(torch.as_tensor(batch, device=self.mean.device))
         if not count:
             return
+        if self.odd:
+            var[-self.odd :] += mean[-self.odd :].square()
+            mean[-self.odd :] = 0
         self.count += count
         share = count / self.count
         shift = mean - self.mean

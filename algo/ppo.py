@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from magail.base.errors import InputError
 from magail.buffers.rollout import RolloutBuffer
@@ -19,6 +19,7 @@ from .config import PPO_OPTIONS, DiscConfig, PPOConfig
 from .curriculum import without_pushed_steps
 from .learner import Losses, Metrics, Part, mean_metrics
 from .networks.critic import Critic
+from .networks.mirrored import EvenAndOdd, MirroredTrunk
 from .normalizer import moments
 from .rollouts import RolloutLearner
 
@@ -116,8 +117,14 @@ class PPO(RolloutLearner):
         """The value function, with an output for each of `heads` rewards."""
         columns = self.spec.groups.critic
         privileged = range(columns.start, columns.stop)
-        trunk = self.actor.new_trunk(len(privileged))
-        return Critic(self.actor.inputs, self.config.hidden, heads, trunk, privileged)
+        sides = None
+        if self.actor.sides:
+            sides = EvenAndOdd(self.spec.privileged_mirror)
+            blocks = [self.actor.sides, sides]
+            trunk: nn.Module = MirroredTrunk(blocks, self.config.hidden, invariant=True)
+        else:
+            trunk = self.actor.new_trunk(len(privileged))
+        return Critic(self.actor.inputs, self.config.hidden, heads, trunk, privileged, sides)
 
     @classmethod
     def check(cls, spec: EnvSpec, disc: DiscConfig, given: Mapping[str, Any]) -> None:

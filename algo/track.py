@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from torch import Tensor
-
 from magail.base.errors import InputError
 from magail.envs.protocol import EnvSpec
 
 from .config import HOLD_OPTIONS, PPO_OPTIONS, START_OPTIONS, DiscConfig
-from .learner import Metrics
+from .learner import Metrics, StateDict
 from .ppo import PPO
 from .threads import wide_vectors
 
@@ -29,6 +27,13 @@ class Track(PPO):
         if given.get("task_weight") == 0:
             raise InputError("--algo track learns from its reward, so --task-weight cannot be 0.")
 
-    def update_ppo(self, rewards: Tensor) -> Metrics:
+    def iterate(self) -> Metrics:
         with wide_vectors():
-            return super().update_ppo(rewards)
+            return super().iterate()
+
+    def inherit(self, saved: StateDict) -> None:
+        """A tracker's critic knows what a fall costs on any clip, and a new one would undo that."""
+        own = {name: weights.shape for name, weights in self.critic.state_dict().items()}
+        theirs = {name: weights.shape for name, weights in saved.get("critic", {}).items()}
+        if own == theirs and "disc" not in saved:
+            self.critic.load_state_dict(saved["critic"])

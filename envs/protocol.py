@@ -11,6 +11,8 @@ from torch import Tensor
 from magail.base.errors import InputError
 
 StateDict = dict[str, Any]  # tensors and plain values, as a model or a checkpoint holds them
+# For each column of a mirror image, the column of the original that it is, and the sign it gets.
+Mirror = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,10 @@ class EnvSpec:
     action_counts: tuple[int, ...] = ()  # the choices of each part of a MultiDiscrete action
     action_starts: tuple[int, ...] = ()
     action_dtype: str = "int64"
+    # Where left and right are alike: the mirrors of the sensors, the critic's columns and actions.
+    sensor_mirror: Mirror = ()
+    privileged_mirror: Mirror = ()
+    action_mirror: Mirror = ()
 
     @property
     def acts_on_state(self) -> bool:

@@ -14,6 +14,7 @@ from magail.envs.protocol import EnvSpec
 from ..config import PPOConfig
 from ..normalizer import Normalizer
 from .distributions import distribution_for
+from .mirrored import EvenAndOdd, MirroredOutput, MirroredTrunk
 from .trunks import BlockTrunk, RecurrentTrunk, Trunk, output_width
 
 OTHER_ACTIVATIONS = (nn.Tanh, nn.ReLU, nn.ELU, nn.GELU, nn.LeakyReLU, nn.SELU, nn.Mish, nn.Sigmoid)
@@ -46,14 +47,19 @@ class Actor(nn.Module):
         self.remembers = history > 1 or gru > 0
         self.frame = spec.sensor_dim or (spec.link_dim if self.sees_links else spec.state_dim)
         self.inputs = history * self.frame + spec.goal_dim + self.remembers
-        self.normalizer = Normalizer(self.frame + spec.goal_dim)
+        self.sides = EvenAndOdd(spec.sensor_mirror) if spec.sensor_mirror else None
+        odd = self.sides.sizes[1] if self.sides else 0
+        self.normalizer = Normalizer(self.frame + spec.goal_dim, odd=odd)
         self.distribution = distribution_for(spec, log_std)
         self.use_blocks(())
 
     def use_trunk(self, trunk: nn.Module) -> Self:
         """Take these hidden layers, for `inputs` normalised columns, and a new output layer."""
         self.trunk = trunk
-        self.linear = nn.Linear(output_width(trunk, self.inputs), self.distribution.size)
+        if isinstance(trunk, MirroredTrunk):
+            self.linear: nn.Linear = MirroredOutput(trunk.width, self.spec.action_mirror)
+        else:
+            self.linear = nn.Linear(output_width(trunk, self.inputs), self.distribution.size)
         with torch.no_grad():
             self.linear.weight *= 0.01
             self.linear.bias.zero_()
@@ -68,8 +74,10 @@ class Actor(nn.Module):
     def of(cls, spec: EnvSpec, config: PPOConfig) -> Self:
         return cls(spec, config.hidden, config.log_std, config.observe, config.history, config.gru)
 
-    def new_trunk(self, more_inputs: int = 0) -> Trunk | RecurrentTrunk:
+    def new_trunk(self, more_inputs: int = 0) -> nn.Module:
         """Hidden layers for what `network_input` gives."""
+        if self.sides and not more_inputs:
+            return MirroredTrunk([self.sides], self.hidden)
         if self.gru:
             sizes = (self.frame, self.history, self.spec.goal_dim, self.gru)
             return RecurrentTrunk(*sizes, self.hidden)
@@ -79,6 +87,8 @@ class Actor(nn.Module):
         """One raw frame, from the plain env's flat observation or the batched env's shorter one."""
         spec = self.spec
         frame = obs[..., self.groups.actor]
+        if self.sides:
+            return self.sides(frame)
         if spec.sensor_dim or not spec.turns:
             return frame
         # A steered body sees the world from its own heading, so one skill serves every direction.

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..normalizer import Normalizer, moments
+from .mirrored import EvenAndOdd
 from .trunks import Trunk, output_width
 
 
@@ -13,6 +14,7 @@ class Critic(nn.Module):
     """A value for each reward head, learned in normalised units (PopArt).
 
     It sees the actor's inputs, and the observation's `privileged` columns, which it normalises.
+    Where left and right are alike, `sides` takes those apart first.
     """
 
     mean: Tensor
@@ -27,13 +29,16 @@ class Critic(nn.Module):
         heads: int = 1,
         trunk: nn.Module | None = None,
         privileged: range = range(0),
+        sides: EvenAndOdd | None = None,
     ) -> None:
         super().__init__()
         self.inputs = inputs + len(privileged)
         self.heads = heads
         self.use_trunk(Trunk(self.inputs, hidden, nn.SiLU) if trunk is None else trunk)
         self.columns = slice(privileged.start, privileged.stop)
-        self.normalizer = Normalizer(len(privileged)) if privileged else None
+        self.sides = sides or nn.Identity()
+        odd = sides.sizes[1] if sides else 0
+        self.normalizer = Normalizer(len(privileged), odd=odd) if privileged else None
         self.register_buffer("mean", torch.zeros(heads, dtype=torch.float64))
         self.register_buffer("square", torch.ones(heads, dtype=torch.float64))
         self.register_buffer("weight", torch.zeros((), dtype=torch.float64))
@@ -51,11 +56,12 @@ class Critic(nn.Module):
     def network_input(self, of_actor: Tensor, obs: Tensor) -> Tensor:
         if self.normalizer is None:
             return of_actor
-        return torch.cat([of_actor, self.normalizer.normalize_torch(obs[..., self.columns])], -1)
+        own = self.normalizer.normalize_torch(self.sides(obs[..., self.columns]))
+        return torch.cat([of_actor, own], dim=-1)
 
     def update_normalizer(self, obs: Tensor) -> None:
         if self.normalizer is not None:
-            self.normalizer.update(obs[:, self.columns])
+            self.normalizer.update(self.sides(obs[:, self.columns]))
 
     def normalized(self, encoded: Tensor) -> Tensor:
         return self.linear(self.trunk(encoded))

@@ -24,11 +24,13 @@ from .urdf import is_urdf, read_urdf
 BODY_VERSION = 1
 CONTROL_RATE = 30
 # Of how servos and feet follow from the file. A stored body keeps its own, for its policy.
-REVISION = 5
+REVISION = 6
 # From this one on, what a file says holds, or is refused: such as a mimic joint, or a pose.
 STRICT_REVISION = 4
 # From this one on, its parts are found from its structure, and a robot's gains from its load too.
 STRUCTURE_REVISION = 5
+# From this one on, a tracking robot's actor sees how it stands on its feet, and is mirrored.
+BALANCE_REVISION = 6
 OUR_CHARACTER = "the character"
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 MODEL_SUFFIXES = (".xml", ".urdf")

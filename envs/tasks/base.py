@@ -201,6 +201,10 @@ class Task(abc.ABC):
             self.goal.restart(mask, self.position)
         for function in self.rewards.remembering:
             function.restart(mask, physics, from_state=state is not None)
+        return self._observe_restarted(mask)
+
+    def _observe_restarted(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """As `observe`, when only the simulations under `mask` [N] have changed."""
         return self.observe()
 
     def step(self, action: Tensor) -> Step:

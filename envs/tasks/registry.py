@@ -18,7 +18,9 @@ from ..body.file import read_body
 from ..body.robot import CONTROL_RATE, Robot
 from ..body.servos import Character
 from ..features.layout import QPOS_FLOOR
-from ..features.reference import Reference, TrackingInputs
+from ..features.reference import Reference
+from ..features.symmetry import Symmetry
+from ..features.tracking_inputs import BalanceInputs, sees_balance, tracking_inputs
 from ..physics.engine import Physics
 from ..protocol import EnvSpec
 from .base import Task, TaskKeywords
@@ -28,7 +30,7 @@ from .integrators import Integrator, Integrators
 from .locomotion import Locomotion
 from .robot import EPISODE_SECONDS, JoystickTask
 from .rules import BODIES, LocomotionRules
-from .tracking import CharacterTracking, RobotTracking, difference_sizes
+from .tracking import CharacterTracking, RobotTracking, difference_sizes, privileged_mirror
 
 EnvKwargs = dict[str, Any]  # what `--env-kwargs` holds, and a body or a reference
 
@@ -139,7 +141,7 @@ class BodyFactory(TaskFactory):
             horizon=self.horizon,
             difference_dim=difference,
             privileged_dim=difference - 2 * len(body.joints),
-            sensor_dim=TrackingInputs(body, reference).width,
+            sensor_dim=tracking_inputs(body, reference).width,
         )
 
     def build(
@@ -207,7 +209,7 @@ class RobotFactory(BodyFactory):
     def complete(self, spec: EnvSpec, model: mujoco.MjModel) -> EnvSpec:
         spec = _with_state(spec, model, QPOS_FLOOR.stop)
         if self.reference:
-            return self._with_tracking(spec, self.reference)
+            return self._with_mirrors(self._with_tracking(spec, self.reference))
         return replace(
             spec,
             action_scale=1.0,
@@ -215,6 +217,17 @@ class RobotFactory(BodyFactory):
             # The gyro, gravity and the command, and each joint's angle, speed and last action.
             sensor_dim=9 + 3 * len(self.robot.joints),
             privileged_dim=JoystickTask.PRIVILEGED,
+        )
+
+    def _with_mirrors(self, spec: EnvSpec) -> EnvSpec:
+        symmetry = Symmetry.of(self.robot) if sees_balance(self.robot) else None
+        if symmetry is None:
+            return spec
+        return replace(
+            spec,
+            sensor_mirror=BalanceInputs.mirror(symmetry),
+            privileged_mirror=privileged_mirror(symmetry),
+            action_mirror=symmetry.joints,
         )
 
     def training_model(self, model: mujoco.MjModel, dt: float, physics: str) -> mujoco.MjModel:

@@ -56,6 +56,9 @@ ROTATION_FROM_PRODUCTS = (
 # Policies for bodies of earlier revisions learned to see their last action uncut.
 CUTS_ACTIONS_SINCE = 4
 
+Rows = Tensor | slice  # some of the simulations
+ALL = slice(None)
+
 
 def action_bounds(body: DrivenBody) -> Tensor:
     """The least and the greatest action [2, joints] whose targets the servos' `ctrlrange` allows.
@@ -116,9 +119,9 @@ class RobotTask(Task):
         self.last = action.float()
         return self._default - self.sensors.offsets[:, self._angles] + self._scale * action
 
-    def _root_rotation(self) -> Tensor:
+    def _root_rotation(self, rows: Rows = ALL) -> Tensor:
         """[N, 3, 3], in fewer operations than `kinematics.rotation` takes."""
-        quat = self.physics.qpos[:, QPOS_QUAT].float()
+        quat = self.physics.qpos[rows, QPOS_QUAT].float()
         products = (quat[:, :, None] * quat[:, None]).flatten(1)
         squared_length = products[:, ::5].sum(1, keepdim=True)  # ww, xx, yy and zz
         return (products @ self._to_rotation / squared_length).view(-1, 3, 3)
@@ -126,11 +129,11 @@ class RobotTask(Task):
     def _state(self) -> Tensor:
         return torch.cat([self.physics.qpos[:, QPOS_FLOOR.stop :], self.physics.qvel], 1).float()
 
-    def _measure(self, orientation: Tensor) -> tuple[Tensor, Tensor]:
+    def _measure(self, orientation: Tensor, rows: Rows = ALL) -> tuple[Tensor, Tensor]:
         """`orientation`, and the gyro with the joints' angles and speeds, as sensors give them."""
-        qpos = self.physics.qpos
-        qvel = self.physics.qvel
-        angles = qpos[:, self._angles] + self.sensors.offsets[:, self._angles] - self._default
+        qpos = self.physics.qpos[rows] + self.sensors.offsets[rows]
+        qvel = self.physics.qvel[rows]
+        angles = qpos[:, self._angles] - self._default
         readings = torch.cat([qvel[:, QVEL_ANGULAR], angles, qvel[:, self._speeds]], dim=1).float()
         noise = self.sensors.noise
         if noise:

@@ -11,14 +11,16 @@ from ..body.kinematics import rotation
 from ..body.servos import Character
 from ..features.heading import turn_vector
 from ..features.layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_ANGULAR, QVEL_LINEAR
-from ..features.reference import Reference, TrackingInputs, as_columns, link_positions
+from ..features.reference import Reference, as_columns, link_positions
+from ..features.symmetry import AXIS, ROTATION, SAME, VECTOR, Symmetry, joined, swapped
+from ..features.tracking_inputs import tracking_inputs
 from ..physics.engine import Physics
-from ..protocol import StateDict
+from ..protocol import Mirror, StateDict
 from .base import TaskKeywords
 from .character import FallDetector
 from .footwork import Footwork
 from .rewards import Outcome, Term
-from .robot import RobotTask
+from .robot import ALL, RobotTask, Rows
 from .sampling import FailureRateSampler, StartSampler
 
 
@@ -66,6 +68,11 @@ def difference_sizes(body: DrivenBody) -> dict[str, int]:
     }
 
 
+def privileged_mirror(symmetry: Symmetry) -> Mirror:
+    """That of the parts of `difference_sizes` that a critic sees."""
+    return joined(swapped(symmetry.links, VECTOR), VECTOR, SAME, AXIS, ROTATION)
+
+
 class Comparison(NamedTuple):
     """N bodies against their frames of the reference, which is turned to each one's heading."""
 
@@ -85,9 +92,10 @@ class TrackingTask(RobotTask):
     Attributes:
         frame: [N], each simulation's row of the reference.
         base_action: [N, joints], what the next action is added to.
+        obs: [N, obs], the latest observations.
     """
 
-    STATE_KEYS = RobotTask.STATE_KEYS | {"prior": "base_action", "frame": "frame"}
+    STATE_KEYS = RobotTask.STATE_KEYS | {"prior": "base_action", "frame": "frame", "obs": "obs"}
     SAMPLER = StartSampler
     POSE_WEIGHT = 1.0
 
@@ -101,7 +109,7 @@ class TrackingTask(RobotTask):
         super().__init__(body, physics, **keywords)
         device = physics.qpos.device
         self.reference = reference
-        self.inputs = TrackingInputs(body, reference).to(device)
+        self.inputs = tracking_inputs(body, reference).to(device)
         self.sampler = self.SAMPLER(reference, body.dt, device)
         self.frame = torch.zeros_like(self.age)
         self.base_action = torch.zeros_like(self.last)
@@ -119,6 +127,7 @@ class TrackingTask(RobotTask):
         self._start_states = self._start_table().to(physics.qpos)
         self._to_exponents = self._exponent_matrix().to(self.last)
         self._comparison: Comparison | None = self._compare()
+        self.obs, _ = self._look(self.comparison)
 
         weights = {name: part.weight for name, part in POSE_PARTS.items()}
         self.add_reward(Term("pose", self._pose_reward, self.POSE_WEIGHT, parts=weights))
@@ -174,12 +183,12 @@ class TrackingTask(RobotTask):
             self._comparison = self._compare()
         return self._comparison
 
-    def _compare(self) -> Comparison:
-        physics = self.physics
-        qvel = physics.qvel.float()
-        own_rotation = self._root_rotation()
+    def _compare(self, rows: Rows = ALL) -> Comparison:
+        qpos = self.physics.qpos[rows].float()
+        qvel = self.physics.qvel[rows].float()
+        own_rotation = self._root_rotation(rows)
         widths = [self._sizes["links"] + 3, 1, 3, 9, 2 * len(self.body.joints)]
-        wanted = self._wanted.index_select(0, self.frame).split(widths, dim=1)
+        wanted = self._wanted.index_select(0, self.frame[rows]).split(widths, dim=1)
         wanted_vectors, wanted_height, wanted_angular, wanted_rotation, wanted_joints = wanted
         wanted_rotation = wanted_rotation.view(-1, 3, 3)
         relative_rotation = own_rotation.mT @ wanted_rotation
@@ -187,14 +196,14 @@ class TrackingTask(RobotTask):
         heading = torch.atan2(forward[:, 1:], forward[:, :1])
 
         # The links' positions about the root, and then the root's velocity.
-        positions = physics.field("xpos")[:, self._links].float()
+        positions = self.physics.field("xpos")[rows][:, self._links].float()
         about_root = positions[:, 1:] - positions[:, :1]
         own_vectors = torch.cat([about_root, qvel[:, None, QVEL_LINEAR]], dim=1)
-        gaps = turn_vector(wanted_vectors.view(self.num_envs, -1, 3), heading) - own_vectors
-        height_gap = wanted_height - physics.qpos[:, QPOS_HEIGHT].float()
+        gaps = turn_vector(wanted_vectors.view(len(qpos), -1, 3), heading) - own_vectors
+        height_gap = wanted_height - qpos[:, QPOS_HEIGHT]
         gaps_above_root = torch.nn.functional.pad(gaps[..., 2], (1, 0))
 
-        own_joints = [physics.qpos[:, self._angles].float(), qvel[:, self._speeds]]
+        own_joints = [qpos[:, self._angles], qvel[:, self._speeds]]
         difference = [
             (gaps @ own_rotation).flatten(1),
             height_gap,
@@ -227,7 +236,11 @@ class TrackingTask(RobotTask):
 
     def play_from_first_frames(self, clips: Tensor) -> None:
         """From now on, simulation i plays the whole of the clip `clips[i]`."""
-        self._fixed_starts = self.reference.firsts[clips].to(self.frame)
+        self.play_from(self.reference.firsts[clips])
+
+    def play_from(self, frames: Tensor) -> None:
+        """From now on, simulation i starts in the row `frames[i]`, and plays to its clip's end."""
+        self._fixed_starts = frames.to(self.frame)
         self.horizon = ENDLESS
 
     def _starts(self, mask: Tensor) -> tuple[Tensor, Tensor]:
@@ -241,11 +254,7 @@ class TrackingTask(RobotTask):
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """A `state` says nothing of its time in the reference, so it is not used."""
         self._comparison = None
-        before = self.base_action
-        observed = super().reset(mask)
-        # The others go on from what they saw after their step, which had other noise.
-        self.base_action = torch.where(mask.to(before.device)[:, None], self.base_action, before)
-        return observed
+        return super().reset(mask)
 
     def _control(self, action: Tensor) -> Tensor:
         return super()._control(self.base_action + self.inputs.weights[self.frame] * action)
@@ -285,17 +294,38 @@ class TrackingTask(RobotTask):
 
     def controller_obs(self) -> Tensor:
         """What a controller gives the exported policy: `TrackingInputs.TERMS`, side by side."""
-        measured = self._measure(self.comparison.relative_rotation[:, :, :2].flatten(1))
-        return torch.cat([self.inputs.command[self.frame], *measured, self.last], dim=1)
+        return self._controller_obs(self.comparison, ALL)
 
-    def _actor_columns(self) -> list[Tensor]:
-        seen, self.base_action = self.inputs(self.controller_obs(), self.frame)
-        return [seen]
+    def _controller_obs(self, now: Comparison, rows: Rows) -> Tensor:
+        measured = self._measure(now.relative_rotation[:, :, :2].flatten(1), rows)
+        return torch.cat([self.inputs.command[self.frame[rows]], *measured, self.last[rows]], dim=1)
+
+    def _unsensed(self, now: Comparison) -> list[Tensor]:
+        """What the actor sees that no sensor would tell."""
+        return []
+
+    def _look(self, now: Comparison, rows: Rows = ALL) -> tuple[Tensor, Tensor]:
+        """The observations and the base actions of those simulations, which `now` compares."""
+        seen, base_action = self.inputs(self._controller_obs(now, rows), self.frame[rows])
+        columns = [self._state()[rows], now.difference, *self._unsensed(now), seen]
+        return torch.cat(columns, dim=1), base_action
 
     def observe(self) -> tuple[Tensor, Tensor]:
-        state = self._state()
-        obs = torch.cat([state, self.comparison.difference, *self._actor_columns()], dim=1)
-        return obs.to(self.device), state.to(self.device)
+        self.obs, self.base_action = self._look(self.comparison)
+        return self.obs.to(self.device), self._state().to(self.device)
+
+    def _observe_restarted(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The others go on from what they saw after their step, with the noise that it had."""
+        if self.asynchronous or not mask.any():  # finding the rows would wait for a GPU
+            obs, base_action = self._look(self.comparison)
+            self.obs = torch.where(mask[:, None], obs, self.obs)
+            self.base_action = torch.where(mask[:, None], base_action, self.base_action)
+        else:
+            rows = mask.nonzero()[:, 0]
+            obs, base_action = self._look(self._compare(rows), rows)
+            self.obs = self.obs.index_copy(0, rows, obs)
+            self.base_action = self.base_action.index_copy(0, rows, base_action)
+        return self.obs.to(self.device), self._state().to(self.device)
 
 
 class RobotTracking(TrackingTask):
@@ -358,6 +388,5 @@ class CharacterTracking(TrackingTask):
     def _failed(self) -> Tensor:
         return super()._failed() | self._has_fallen()
 
-    def _actor_columns(self) -> list[Tensor]:
-        without_joints = self.comparison.difference[:, : -2 * len(self.body.joints)]
-        return [without_joints, *super()._actor_columns()]
+    def _unsensed(self, now: Comparison) -> list[Tensor]:
+        return [now.difference[:, : -2 * len(self.body.joints)]]

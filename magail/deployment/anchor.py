@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from magail.envs.body.kinematics import SLIDE, rotation
 from magail.envs.body.robot import Robot
-from magail.envs.features.reference import cross
+from magail.envs.features.chain import cross
 
 
 class RootOrientation(nn.Module):

@@ -15,7 +15,8 @@ from magail.deployment.graph import Graph, common_metadata
 from magail.deployment.tables import TABLES, command_table, link_tables
 from magail.envs.body.driven import DECIMALS
 from magail.envs.body.robot import Robot
-from magail.envs.features.reference import Reference, TrackingInputs
+from magail.envs.features.reference import Reference
+from magail.envs.features.tracking_inputs import TrackingInputs, tracking_inputs
 from magail.envs.source import EnvSource
 from magail.envs.tasks.registry import command_limits
 from magail.envs.tasks.robot import JoystickTask, action_bounds
@@ -51,7 +52,7 @@ class FramePolicy(nn.Module):
     def __init__(self, actor: Actor, robot: Robot, reference: Reference, anchor: int) -> None:
         super().__init__()
         self.actor = actor
-        self.inputs = TrackingInputs(robot, reference)
+        self.inputs = tracking_inputs(robot, reference)
         self.to_root = None if anchor == robot.rig.root else RootOrientation(robot, anchor)
         self.cut = ActionCut(robot)
         self.register_buffer("commands", command_table(robot, reference))

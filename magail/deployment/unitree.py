@@ -9,7 +9,8 @@ from magail.base.errors import InputError
 from magail.deployment.tables import TABLES, command_table, link_tables
 from magail.envs.body.driven import DECIMALS
 from magail.envs.body.robot import Robot
-from magail.envs.features.reference import Reference, TrackingInputs
+from magail.envs.features.reference import Reference
+from magail.envs.features.tracking_inputs import TrackingInputs
 from magail.envs.source import EnvSource
 from magail.envs.tasks.registry import command_limits
 from magail.envs.tasks.robot import JoystickTask

@@ -15,6 +15,7 @@ from magail.algo.networks.actor import Actor
 from magail.base.errors import InputError
 from magail.base.text import Keyed
 from magail.buffers.motion.library import MotionLibrary
+from magail.buffers.motion.names import listed
 from magail.buffers.motion.strides import with_shorter_strides
 from magail.config.run import Config, RunConfig
 from magail.deployment.controllers import Controller
@@ -27,13 +28,14 @@ from magail.envs.body.file import OUR_CHARACTER
 from magail.envs.body.kinematics import Point
 from magail.envs.body.robot import Robot
 from magail.envs.body.servos import Character
+from magail.envs.body.signature import check_signature, signature_of
 from magail.envs.features.reference import Reference
 from magail.envs.tasks.commands import GOALS, Heading
 from magail.evaluation.metrics import control
 from magail.evaluation.metrics.imitation import FALL_COST
 from magail.evaluation.metrics.motion import pose_errors, speed_error
 from magail.evaluation.metrics.returns import Scores
-from magail.evaluation.rollout.batched import play_body
+from magail.evaluation.rollout.batched import failing_seconds, play_body
 from magail.evaluation.trajectory import Episode, Trajectory, of_all_agents
 from magail.experts.load import ExpertSet, load_expert
 from magail.experts.records import training_data
@@ -45,6 +47,7 @@ from magail.scenarios.gym import GymScenario, as_episodes
 from magail.viewer.playback import Playback
 
 LINK_ERROR_COST = 25.0  # a metre, in the units of `imitation_distance`
+STORED_SECONDS = 300.0  # of clips, at most: a model does not hold a larger data set
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,9 @@ class BodyScenario(GymScenario):
     def stored(self) -> StateDict:
         reference = self.source.reference
         stored: StateDict = {"body_revision": self.body.file.revision}  # outlasts a stripped body
-        return stored | ({"reference": reference.to_dict()} if reference else {})
+        if reference and len(reference.qpos) * self.body.dt <= STORED_SECONDS:
+            stored["reference"] = reference.to_dict()
+        return stored
 
     # Scoring by the batched driver
 
@@ -151,7 +156,14 @@ class BodyScenario(GymScenario):
             return None
         seeds = scoring.seeds
         played = play_body(self.source, policy.actor, len(seeds), seeds.start, scoring.threads)
-        return self.control_summary(played)
+        scores = self.control_summary(played)
+        reference = self.source.reference
+        if reference and scores["fall_rate"]:
+            failures = failing_seconds(
+                self.source, policy.actor, len(seeds), seeds.start, scoring.threads
+            )
+            scores |= control.failure_summary(failures, reference, len(seeds), self.body.dt)
+        return scores
 
     @abc.abstractmethod
     def control_summary(self, trajectories: Sequence[Trajectory]) -> Scores:
@@ -165,9 +177,10 @@ class BodyScenario(GymScenario):
             return super().with_clips(files)
         reference = self._read_reference(files) if files.sources else self.source.reference
         if reference is None:
-            names = ", ".join(file["name"] for file in model.saved["data"])
+            names = listed([file["name"] for file in model.saved["data"]])
             raise InputError(
-                f"{model.path} does not hold its clips. Pass them as --expert: {names}."
+                f"{model.path} does not hold its clips. Pass those to track as --expert. It was "
+                f"trained on {names}."
             )
         if files.clip:
             reference = reference.only(reference.index(files.clip))
@@ -302,6 +315,13 @@ class RobotScenario(BodyScenario):
         if not isinstance(clips, MotionLibrary):
             return scenario
         return scenario.noting(*demands(self.body, clips, plan.config.run.playback_speed))
+
+    def stored(self) -> StateDict:
+        return super().stored() | {"signature": signature_of(self.body)}
+
+    def for_policy(self, policy: Policy | TeamPolicy, name: str) -> Self:
+        check_signature(self.body, self.saved, name)
+        return super().for_policy(policy, name)
 
     def fitted_defaults(self, defaults: Keyed) -> Keyed:
         return {

@@ -49,9 +49,10 @@ def download(name: str, out: Path | str | None = None, base_url: str | None = No
 
     count = 0
     for source, digests in collection["sources"].items():
-        base = f"{mirror.rstrip('/')}/{key}" if mirror else source
-        for file, digest in digests.items():
-            _fetch(f"{base}/{file}", folder / file, digest)
+        for path, digest in digests.items():
+            file = Path(path).name if collection.get("flat") else path
+            url = f"{mirror.rstrip('/')}/{key}/{file}" if mirror else f"{source}/{path}"
+            _fetch(url, folder / file, digest)
             count += 1
     for file, config in collection.get("configs", {}).items():
         if not (folder / file).exists():

@@ -1,4 +1,5 @@
 # What `magail data` fetches: for each collection its sources, pinned to a commit, and each file's SHA-256.
+# The files of a `flat` one are saved side by side, and not in the folders that their source has.
 
 accad:
   credit: Open Motion Project, ACCAD, The Ohio State University.
@@ -27,6 +28,55 @@ accad:
       Male1_C12_RunTurnLeft45.bvh: ca392a39e1c859a596827ee5c93915e95a788083ffc1589da70e99d31ac9276b
       Male1_C14_RunTurnRight90.bvh: 61617fc4741b329b918eab61fe42d93976a95f53a994bb1da57b5c35cb159120
       Male1_C15_RunTurnRight45.bvh: c5478e7b4d94531f7d08a5b8eacfbeb5b7e012aae27692a0722dfa8a28c363b2
+
+# The same person's other clips, without the five in which he lies or crawls.
+accad-more:
+  credit: Open Motion Project, ACCAD, The Ohio State University.
+  licence: CC BY 3.0, as other projects quote it. Give the credit above.
+  sources:
+    https://raw.githubusercontent.com/NCCA/BVH/80259392f1d49fb5037fd867b82d5a3d1268286d/bvh:
+      Male1_A13_Skipping.bvh: 8066e4cedb1002f1045dd3ad6d4aeacbc3361240f792b7c54cf83e3d5b45d554
+      Male1_A14_StandToSkip.bvh: 1ced4398d8dc947aae2174c904cc2568369a4b4dce5f419b652b495b581af292
+      Male1_A15_SkipToStand_Take_001.bvh: caf16d04c0eb13abf70360c573c6280a89860b7b9facebf8e2ab7a66c2aec935
+      Male1_A5_PickUpBox.bvh: 7df4b39eef1e003a85c2cca2cbb3fe9c508af31e22d59bb3fafee6b8b4f3764c
+      Male1_A6_LiftBox.bvh: b2383fb417ab80b3752cdc392181d6205771f068b0938ba56638c05b348efa4b
+      Male1_A7_Crouch.bvh: f0e269e53fb931394f915b4c555f0695bc708aada4aebfb7794181b250f9490f
+      Male1_B16_WalkTrunChange.bvh: 50649e1ebb3db4b42a88cf28da0aca68fe246601272eff6f48a84ff59666d51b
+      Male1_B17_Walk2Hop2Walk.bvh: 32782470cc24c2c6b50102d3ef141ce4d476f8e50dd7c3a05627a4a92b15700d
+      Male1_B18_Walk2Leap2Walk.bvh: 1b9f29cf341ce65c444d63af6e68d3f267793596d2e636a4322d5345371d71ce
+      Male1_B19_WalkToPickUpBox_Working.bvh: 19e879741ea853031f4bcb5d1a6ed57e2c942fc3bd62bb984a97f97c59b27d50
+      Male1_B20_WalkWithBox.bvh: 4a1374b550f290eec620ed43a0cf2f03a44c6c39f1eb080377edb331e790d2fb
+      Male1_B21_PutDownBoxToWalk.bvh: 329d60481270d73b7aeefaa82542e55cfd333e7c13bb5880f5f82148cf692fcb
+      Male1_B22_SideStepLeft.bvh: 40a0515afe63d89e13af6a9be022765cc711f81edc831b0cffa68cf4fcf8c8f1
+      Male1_B23_SideStepRight.bvh: cbf9ecdfc4728c1051ce3ac7b0b659af8bd530b003af21414c1dcbd33876bbb3
+      Male1_B24_WalkToCrouch.bvh: 0970dfdcb13de7fb621ab06fbd9b55057a292b5c183d40176a7b9b0895aff204
+      Male1_B25_CrouchToWalk.bvh: 2a8fe466e0fead2f2d5464ad20bf3b18444b3515c2f0fc1edb24e52330d8e530
+      Male1_B26_WalkToSkip.bvh: 0ebbb7367ad2ac259df7980fad08cdfa811d2072c72228f9f263ffb3c1b01eb8
+      Male1_B27_SkipToWalk.bvh: 844fb3ed65fe3459e890116005ee78bdedbf5939f9726f142ca8a63aea1819d0
+      Male1_B4_StandToWalkBack.bvh: 85915b6ba70051acc71de9a21a0cd1672a22dcd2ea8113f423c7e869e83bbacf
+      Male1_B5_WalkBackToStand.bvh: 1a01ea5f34de7dcb03f1df2768b069b6b52bb76f7983640d3ba5b1b11786da64
+      Male1_B7_WalkBackTurnForward.bvh: a63409528636d48ebf0968640b60113aaab25c69322e7760a220ad513f4346e0
+      Male1_B8_WalkBackToForward.bvh: 4921916e7c92c22c7ba4986418df59c735a3b4852350777111d86f7908a3eb72
+      Male1_C02_RunToStand.bvh: 0ad2dbdfa9753f4d57a3eae73ca3592111df040dd124c2d47822bcd54a5c86a9
+      Male1_C04_RunToWalk.bvh: fc7fa1631e97771c33e4f245a0c6c3485b041df50cdd089999ab893b7a9c8040
+      Male1_C06_StandToRunBack.bvh: 586ae7d4c7ceeecc5a0830cd62bde802a71a8c4678474ee746ceb7fac0cced23
+      Male1_C07_RunBack.bvh: 2acfe7c5997985404b8b4cf43db08fdf253202361131f2a0a9fe1d0dd328df90
+      Male1_C08_RunBackToStand.bvh: e64218050c9bafaf664bc1ad4a495885ef5b6c7c5faee4e8bc44556de7b0f21e
+      Male1_C09_RunBackTurnRunForward.bvh: 7160781e04ebb247982ac33544173de778cc61ed4526dec0000c3039896b206c
+      Male1_C10_RunBackStopRunForward.bvh: 5de155cf9bfea9b419315ec3763e58d3a76b8c8c311e2ac451c66c5200d98967
+      Male1_C13_RunTurnLeft135.bvh: 7225905a686f8834cc1cf1d5b035de2998c80ae36d1ecf1dafcc9e67e580717e
+      Male1_C16_RunTurnRight135.bvh: 949792c1a13247abf92d455bfea77ccdb73cd19367d954aa11564bb9d8d9ecd2
+      Male1_C17_RunTurnAround.bvh: 0bd09c31d909c2c2887adaf14890ecff1706f02feaae8b351191b476edf00fd8
+      Male1_C18_RunTurnChangeDirection.bvh: 489f1f8ff06206c2ec77f8962a2b96a9e84c445fd7ff80c9b68c30a3fbfdfcff
+      Male1_C19_Run2Hop2Walk.bvh: 4d96ed0fccfe9671a892a4593cc9ba787208620a3b04d79731f82d17c27d5d2d
+      Male1_C20_Run2Jump2Walk.bvh: 8c5c81c1bd1d78f0e0a34907e9e9a84b9f296c55a698fd619f006ca41ff8ef44
+      Male1_C21_RunToPickupBox.bvh: 041d39838566222ab6ed7d86605db8e1b52ea10364067113014a2be0d535208e
+      Male1_C22_RunWithBox.bvh: 6bf3509f59d9c89ecefd9219886f94fa4bae582b174156ea12d97b41493abeeb
+      Male1_C23_PutDownBoxToRun.bvh: 9f1b3f0729605a3380320b8788ee88be2b0e54c95c568484a181417d410a9b3d
+      Male1_C24_QuickSideStepLeft.bvh: 3c2735262b071ce3008b31b488f57a3ba7a51fdec965fd0a9fb590137cf135c9
+      Male1_C25_QuickSideStepRight.bvh: 362e141b331266061937c4ef342abe55a40974931a4ecec521e2bb6c1fef9f75
+      Male1_C26_RunToCrouch.bvh: 2ea5561ea95de3bad834f9e91e095ff37fcc9e14f53208737f1d11a0f1f2998e
+      Male1_C27_CrouchToRun.bvh: 607b398e7a8a2d541dc05af392a3fe9d3f17630c7367a137910a2e83664a7f4b
 
 cmu:
   credit: mocap.cs.cmu.edu, created with funding from NSF EIA-0196217. BVH conversion by Bruce Hahne.
@@ -125,6 +175,71 @@ g1:
         "*shoulder_pitch*": 0.2
         "left_shoulder_roll*": 0.2
         "right_shoulder_roll*": -0.2
+
+# Dances and karate for the G1, at 60 frames a second. weights/g1_tracker.pth was trained on these.
+g1-moves:
+  credit: g1-moves, by Experiential Technologies.
+  licence: CC BY 4.0
+  flat: true
+  sources:
+    https://raw.githubusercontent.com/experientialtech/g1-moves/130ed8820800972dd1f84506f9a228e32eb3203c:
+      karate/B_AttackKarate/retarget/B_AttackKarate.csv: 2cbaeb3ce0785068c7150a9a95d6b8efa3876e0c58154385708e1c94259ac535
+      karate/B_BowKarate/retarget/B_BowKarate.csv: aa7a90520b251c7071c74e26630847b051a3447d61da073421a9831b90968534
+      karate/B_ChopsKarate/retarget/B_ChopsKarate.csv: ca2db632573b33f6524ee6d46d29a12e87e99fb23733d92e473e015cb2a0257f
+      dance/B_DadDance/retarget/B_DadDance.csv: 70e55eeca24a401147019bbed06171b242b20fb5c7790db1d2d0efd61447c343
+      bonus/B_Fence1/retarget/B_Fence1.csv: ff2c752598fae9175db6f42524208d1b76c94eec1b7378b5272332b50aa1e537
+      karate/B_ForwardKarate/retarget/B_ForwardKarate.csv: 688625284a08102fb5937e2c7230b87c24a0fd1e119cbaf98f58848af7e427e3
+      bonus/B_HandsChop/retarget/B_HandsChop.csv: 9947a26dc91a7844d11ed9bda92b2e7478404add24c11a9be5a71975749f93bd
+      bonus/B_HandsUp/retarget/B_HandsUp.csv: 82f19171cc007275768543bed055f20d7bacff7b13dc46cdb4ebbf3173a530bc
+      dance/B_LongDance/retarget/B_LongDance.csv: 20bece42937c0f8f4a7ecf32d2f1fb761fedbfc19fca738d25200ec922f67fe1
+      dance/B_SpiralDance/retarget/B_SpiralDance.csv: 93e306366b181309cc343cc87840a66fe0aa6519a9cde623ad893bf3f8030d4c
+      dance/B_StretchDance/retarget/B_StretchDance.csv: 59ecf24931fdc1a704e7532d40ef89ccb31b5155fab95fa2ba469fd8f297161f
+      dance/B_WiggleDance/retarget/B_WiggleDance.csv: 8067a0004b848710fdf7463147a65853fd400bb14d289a3f24167e7d2ad92605
+      dance/J_Dance0_StepTouch/retarget/J_Dance0_StepTouch.csv: d821d4ce0623242965c1f153fc8f8e0fb306294d1c084535ef27d9a3d36322a0
+      dance/J_Dance11_Gnarly/retarget/J_Dance11_Gnarly.csv: 0e9896d5780d98d664996613fede55ee3f64efa3b6c9621312775ceed485121f
+      dance/J_Dance12_LushLife/retarget/J_Dance12_LushLife.csv: f8a6fdcef4a79b776d9124af0726b18729e2f91e9a96bffc0e13c463b44a8633
+      dance/J_Dance19_LetsGO/retarget/J_Dance19_LetsGO.csv: 289cec5195e37d6ba7b931b2baf31da6ffd0317f448444be44949f4b11c184c8
+      dance/J_Dance1_Modern/retarget/J_Dance1_Modern.csv: 4d4d9b60079f33c2dc67c1cdd4f6e8039e52ffa039c5118712736a6f1fe6186f
+      dance/J_Dance20_DWG/retarget/J_Dance20_DWG.csv: 0bfa848c6c4993878d661dc158142996c4ca8861e71bb53dc945461a06c968b4
+      dance/J_Dance21_Blunt/retarget/J_Dance21_Blunt.csv: 77943dc9de6e08e40bfbcac423d8f1f48e08c1d6df6f827ffbd3ba07cd9af1f0
+      dance/J_Dance22_Thrilling/retarget/J_Dance22_Thrilling.csv: 6d8417735a1cdbb89cf411c5ebf40b98679a0804a8c010a7a6f251a3203e4f03
+      dance/J_Dance23_MidnightSun/retarget/J_Dance23_MidnightSun.csv: 96c7f63579d957d3d2b284a674431ded87d8e0fbe7002c0b30f8c8c8d70899d6
+      dance/J_Dance4_Broadway/retarget/J_Dance4_Broadway.csv: 40ca520432bfbd105a01d73f251cfbfa0538f8eacdfdd4176d8b0ae474d32d7d
+      dance/J_Dance5_Hype/retarget/J_Dance5_Hype.csv: a9e247a10b7c7e6ab20ff8d46a821931f2a843f73589c4abdc389b9dd6b455d8
+      dance/J_Dance6_Sassy/retarget/J_Dance6_Sassy.csv: 5ae25bf1fecc4ee62ca3bc1db38abe1f52b772fc35ea05ee1f89b0daf7297c13
+      dance/J_Dance7_Party/retarget/J_Dance7_Party.csv: 6825a4e764b544bf7884050d34cc65e0f6fe1606a8884c3955ca493836f90e79
+      dance/J_Dance8_WestCoast/retarget/J_Dance8_WestCoast.csv: a7cac4e742fefebebcd09156961b3e16bf459e602ea148557991d93fabdd8de6
+      dance/J_Dance9_PeaceMaker/retarget/J_Dance9_PeaceMaker.csv: ba8bd7b85000c7b98e4ae0188640c9d6d88fb5c2ac47434486db33ffb1863367
+      dance/J_ShortDance15_Nineties/retarget/J_ShortDance15_Nineties.csv: 294707220f81241671dfbaf59c50b1c0fb9e63dd6fbcfae4a805ac424cf3e5ed
+      karate/M_Move1/retarget/M_Move1.csv: fd59938d1f977ba705ca6d610f97c37654f7795366051f81315f212f60a0f3a4
+      karate/M_Move10/retarget/M_Move10.csv: fdf354ffa0f89f5d42dd73353d0c08742fe8d1d585a846f1c36b5fe86587dc9c
+      karate/M_Move17/retarget/M_Move17.csv: 2a56d6829ea649603c2d1aac84e71c9062dc5c2017d3db764e50e8a1d8089dcc
+      karate/M_Move18/retarget/M_Move18.csv: 4ce8cea1d9b8c077cdf37a98018e1d8e58f64ff44736b1c0f9b3729c2f5a8829
+      karate/M_Move2/retarget/M_Move2.csv: d884982ab28bc627b0bc4134b34b4ce8ea73a257998372226c664187b2e326ba
+      karate/M_Move3/retarget/M_Move3.csv: 33aacb904784e8b4defb455e02eac81c51226a4e02e8e8a73579d7a085e600d7
+      karate/M_Move4/retarget/M_Move4.csv: 26aff2ef073d374307847b0c1bce6877906f09d964c181525b7758180520c7a3
+      karate/M_Move5/retarget/M_Move5.csv: 1b5715d12357e15f87d0dfa9d1b3d2da10a779576545b9690e1e839c3739f801
+      karate/M_Move6/retarget/M_Move6.csv: abc546f27beb4cf1e9feb251dd786b1e9ea85e24680b0d67eba735d9ca2369ca
+      karate/M_Move7/retarget/M_Move7.csv: c22de31fc59b4417a7d8dabebd6022450c4323035ae2cbfd81a0c4f3fc86137b
+      karate/M_Move9/retarget/M_Move9.csv: 7f78c7b28024b1fbe3d872dc2829287f6944861575683be84c6dadf654e0761c
+      karate/M_ShortMove14/retarget/M_ShortMove14.csv: d617d1b2f946864baf2c3dd31ae8eff08eddae9311ac935d74f19a1ae0f6859f
+      karate/M_ShortMove15/retarget/M_ShortMove15.csv: 05c863e627f20c5321b2f82431efcbdd0ffd1df63336155f67d003886458c7d4
+      karate/M_ShortMove16/retarget/M_ShortMove16.csv: b1ebccb8235c290be787d58d5cb67073530ac2c619c583e90355939e2fe13e3b
+
+# And never on these.
+g1-moves-test:
+  credit: g1-moves, by Experiential Technologies.
+  licence: CC BY 4.0
+  flat: true
+  sources:
+    https://raw.githubusercontent.com/experientialtech/g1-moves/130ed8820800972dd1f84506f9a228e32eb3203c:
+      karate/B_CrazyChopsKarate/retarget/B_CrazyChopsKarate.csv: 2af1f05b1b655a91b514d5dadf43a2111cc5b442be4fecee154dfdce0293e313
+      karate/B_LongKarate/retarget/B_LongKarate.csv: 98820ca4f983f3c6e4a264da987cf8c9854b814d315f9723a664199fdb2d31d4
+      dance/J_Dance18_TikTok/retarget/J_Dance18_TikTok.csv: f212906a16173d3cfae26d59ae8ca00963c356d87e23912dfd96359c5c0aa911
+      dance/J_Dance2_Salsa/retarget/J_Dance2_Salsa.csv: 6e4f2c697288b8680438493cdc7f10b96b24a646df46c81defd4803f094b9913
+      dance/J_ShortDance13_SingleLadies/retarget/J_ShortDance13_SingleLadies.csv: b02d4b6b65acb874c77e1f936ec0e9fbba2a5140c00dccdb7cd46e7d6a815368
+      karate/M_Move20/retarget/M_Move20.csv: aadbeb43415c52657fc0341d8c8ee8b4f2f93d1d5f0b569a53b7bd408e1f94c8
+      karate/M_ShortMove12/retarget/M_ShortMove12.csv: 222dcad58e4ec102382496490f4846fc9a8220dbf82021a0f3efc05bd20fb528
 
 go2:
   credit: The Go2 by Unitree Robotics. Clips from MimicKit_IsaacLab (NathanWu7).

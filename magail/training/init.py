@@ -19,6 +19,7 @@ def start_from(algo: Learner, model: Model) -> None:
         )
     for member, actor in zip(members, model.actors, strict=True):
         _copy_actor(member, actor, model)
+    algo.inherit(model.saved)
 
 
 def _copy_actor(algo: Learner, its: Actor, model: Model) -> None:
@@ -35,6 +36,11 @@ def _copy_actor(algo: Learner, its: Actor, model: Model) -> None:
         raise InputError(
             f"The policy of {model.path} sees {its.inputs} values, but this run's sees "
             f"{ours.inputs}. Give it that model's --env, --env-kwargs and --algo."
+        )
+    if algo.spec.sensor_mirror != its.spec.sensor_mirror:
+        raise InputError(
+            f"The robot of {model.path} and this run's are not symmetric in the same way, so their "
+            "policies have other layers. Give it that model's --body, or leave --init out."
         )
     algo.use_blocks(its.blocks)
     for actor in (algo.actor, algo.policy):

@@ -18,6 +18,7 @@ from magail.config.methods import method_of
 from magail.config.parts import with_clips
 from magail.config.run import PATH_OPTIONS, Config, RunConfig, checked, preset, read_config
 from magail.envs.body.file import MODEL_SUFFIXES, is_same_body, read_body, revision_of, stored_body
+from magail.envs.body.signature import check_signature
 from magail.envs.source import EnvLike, EnvSource, env_name
 from magail.envs.tasks.commands import GOALS
 from magail.envs.tasks.randomise import Randomisation
@@ -189,6 +190,8 @@ def _imply_options(given: Keyed) -> None:
 
 def _take_shape_of(model: Model, scenario: Scenario, given: Keyed) -> Scenario:
     """For `--init`: set the options that suit that model, and return the env as it knew it."""
+    if scenario.source.robot:
+        check_signature(scenario.source.robot, model.saved, str(model.path))
     given.setdefault("hold_actions", 1)
     given.setdefault("hidden", model.actors[0].hidden)
     return scenario.narrowed(model.spec.state_dim)

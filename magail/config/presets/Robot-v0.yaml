@@ -31,15 +31,16 @@ all:
 track:
   standing_ends: true
   random_softness: 1
-  gamma: 0.985
-  gae_lambda: 0.91
-  kl_target: 0.055
+  kl_target: 0.04
+  clip_eps: 0.25
+  lr_critic: 3e-3
   # With less noise it does not find the step that saves a fall, and stops learning to balance.
   log_std: -0.7
   std_half_life: 2.5M
   std_floor: 0.25
   entropy_coef: 0.005
-  action_rate_coef: 0.025
+  fall_penalty: 20
+  action_rate_coef: 0.02
 
 add:
   extends: Character-v0

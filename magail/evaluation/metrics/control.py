@@ -3,8 +3,7 @@
 docs/robots.md defines the figures.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -135,19 +134,20 @@ def tracking_summary(
     if len(reference.names) > 1:
         by_episode = errors.split([len(path) for path in paths])
         scores |= _by_clip(trajectories, by_episode, reference.names)
-    if any(one.fell for one in trajectories):
-        scores["failures"] = _failures(trajectories, reference.names, body.dt)
     return scores
 
 
-def _failures(trajectories: Sequence[Trajectory], names: Sequence[str], dt: float) -> list[Scores]:
-    """How many episodes failed in each second of each clip, counted from 0."""
-    failed = [one for one in trajectories if one.fell]
-    counts = Counter((one.clip, int((one.steps - 1) * dt)) for one in failed)
-    return [
-        {"clip": names[clip], "second": second, "episodes": count}
-        for (clip, second), count in sorted(counts.items())
+def failure_summary(
+    failures: Mapping[tuple[int, int], int], reference: Reference, episodes: int, dt: float
+) -> Scores:
+    """From how many of those `episodes` failed in each clip and second."""
+    clips = torch.arange(episodes) % len(reference.names)
+    minutes = float(reference.played_steps(dt)[clips].sum()) * dt / 60
+    rows = [
+        {"clip": reference.names[clip], "second": second, "episodes": count}
+        for (clip, second), count in sorted(failures.items())
     ]
+    return {"failures_a_minute": sum(failures.values()) / minutes, "failures": rows}
 
 
 def _by_clip(

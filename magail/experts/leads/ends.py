@@ -7,7 +7,7 @@ import torch
 from magail.envs.body.robot import Robot
 from magail.envs.features.dynamics import GRAVITY
 from magail.envs.features.layout import QVEL_LINEAR
-from magail.envs.features.reference import LOOK_AHEAD
+from magail.envs.features.tracking_inputs import LOOK_AHEAD
 from magail.envs.tasks.robot import FALLEN_HEIGHT, FALLEN_TILT_COSINE
 from magail.experts.leads.poses import LeadIn, root_turn
 
