@@ -11,7 +11,6 @@ episode_steps: 500
 policy_average: 0.98
 std_half_life: 50M
 entropy_coef: 0.008
-# Playing every clip takes long, and says little of clips that it has not seen.
 select: last
 eval_every: 10M
 trial_episodes: 0

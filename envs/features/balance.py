@@ -110,7 +110,7 @@ class Balance(nn.Module):
         heights = corners[:, 2].amin(dim=1)
         soles = corners.mean(dim=2)
         loads = self._loads(chain.lifting(segments, soles, self.feet), torques)
-        odds = LOAD_ODDS * loads.clamp(0, SURE_LOAD) - heights / (FOOT_HEIGHT * self.size)
+        odds = LOAD_ODDS * loads.clamp(0.0, SURE_LOAD) - heights / (FOOT_HEIGHT * self.size)
         bearing = odds.softmax(dim=0)
 
         over_feet = centre - soles

@@ -99,6 +99,22 @@ class Reference:
             qvel=self.qvel[rows],
         )
 
+    def excerpts(self, count: int, frames: int) -> "Reference":
+        """That many stretches of up to so many frames, spread evenly over all, each as a clip."""
+        spans = []
+        names = []
+        for middle in ((torch.arange(count) + 0.5) * len(self.qpos) / count).long().tolist():
+            clip = int(self.clips[middle])
+            rows = self.rows(clip)
+            first = max(min(middle - frames // 2, rows.stop - frames), rows.start)
+            spans.append(torch.arange(first, min(first + frames, rows.stop)))
+            names.append(f"{len(names)}-{self.names[clip]}")
+        chosen = torch.cat(spans)
+        lengths = tuple(map(len, spans))
+        return Reference(
+            tuple(names), lengths, (1.0,) * count, self.qpos[chosen], self.qvel[chosen]
+        )
+
     def table(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         """What a function of `qpos` [frames, nq], in double precision, gives for every row."""
         return torch.cat([function(piece.double()) for piece in self.qpos.split(PIECE_FRAMES)])

@@ -1,6 +1,6 @@
 """A body follows a reference motion, frame by frame. An action adds to the reference's own."""
 
-from functools import partial
+import functools
 from typing import NamedTuple, Unpack
 
 import torch
@@ -73,6 +73,14 @@ def privileged_mirror(symmetry: Symmetry) -> Mirror:
     return joined(swapped(symmetry.links, VECTOR), VECTOR, SAME, AXIS, ROTATION)
 
 
+@functools.lru_cache(2)  # as every evaluation of a run makes its envs anew
+def _clear_of_floor(body: DrivenBody, reference: Reference) -> Tensor:
+    """The reference's `qpos`, raised where it is in the floor."""
+    qpos = reference.qpos.clone()
+    qpos[:, 2] -= reference.table(body.rig.lowest).clamp(max=0)
+    return qpos
+
+
 class Comparison(NamedTuple):
     """N bodies against their frames of the reference, which is turned to each one's heading."""
 
@@ -124,7 +132,8 @@ class TrackingTask(RobotTask):
         self._waits = reference.waits.to(device)
         self._played_steps = reference.played_steps(body.dt)[reference.clips].to(device)
         self._wanted = self._wanted_table().to(self.last)
-        self._start_states = self._start_table().to(physics.qpos)
+        self._start_qpos = _clear_of_floor(body, reference).to(device)
+        self._start_qvel = reference.qvel.to(device)
         self._to_exponents = self._exponent_matrix().to(self.last)
         self._comparison: Comparison | None = self._compare()
         self.obs, _ = self._look(self.comparison)
@@ -135,11 +144,11 @@ class TrackingTask(RobotTask):
     # Tables
 
     def _wanted_table(self) -> Tensor:
-        """[frames, difference]: what the body is compared with, in the world's frame."""
+        """What the body is compared with in each frame, in the world's axes, but for its joints."""
         reference = self.reference
-        qpos = reference.qpos.double()
-        qvel = reference.qvel.double()
-        positions = reference.table(partial(link_positions, self.body))
+        qpos = reference.qpos
+        qvel = reference.qvel
+        positions = reference.table(functools.partial(link_positions, self.body))
         # The engine's link positions lag by one substep, so the reference's must too.
         lag = self.physics.model.opt.timestep / self.dt
         positions = positions.lerp(positions[reference.shifted(-1)], lag)
@@ -149,15 +158,8 @@ class TrackingTask(RobotTask):
             qpos[:, QPOS_HEIGHT],
             qvel[:, QVEL_ANGULAR],
             rotation(qpos[:, QPOS_QUAT]).flatten(1),
-            self.inputs.command.cpu(),
         ]
         return torch.cat(columns, dim=1)
-
-    def _start_table(self) -> Tensor:
-        """[frames, nq + nv]: the reference's states, raised where they are in the floor."""
-        qpos = self.reference.qpos.double().clone()
-        qpos[:, 2] -= self.reference.table(self.body.rig.lowest).clamp(max=0)
-        return torch.cat([qpos, self.reference.qvel.double()], dim=1)
 
     def _exponent_matrix(self) -> Tensor:
         """[difference, parts]: from the squared differences to each part's exponent."""
@@ -187,9 +189,10 @@ class TrackingTask(RobotTask):
         qpos = self.physics.qpos[rows].float()
         qvel = self.physics.qvel[rows].float()
         own_rotation = self._root_rotation(rows)
-        widths = [self._sizes["links"] + 3, 1, 3, 9, 2 * len(self.body.joints)]
-        wanted = self._wanted.index_select(0, self.frame[rows]).split(widths, dim=1)
-        wanted_vectors, wanted_height, wanted_angular, wanted_rotation, wanted_joints = wanted
+        widths = [self._sizes["links"] + 3, 1, 3, 9]
+        frame = self.frame[rows]
+        wanted = self._wanted.index_select(0, frame).split(widths, dim=1)
+        wanted_vectors, wanted_height, wanted_angular, wanted_rotation = wanted
         wanted_rotation = wanted_rotation.view(-1, 3, 3)
         relative_rotation = own_rotation.mT @ wanted_rotation
         forward = (own_rotation[:, :2] * wanted_rotation[:, None, 0]).sum(dim=2)
@@ -209,7 +212,7 @@ class TrackingTask(RobotTask):
             height_gap,
             wanted_angular - qvel[:, QVEL_ANGULAR],
             (relative_rotation - self._identity).flatten(1),
-            wanted_joints - torch.cat(own_joints, dim=1),
+            self.inputs.command.index_select(0, frame) - torch.cat(own_joints, dim=1),
         ]
         return Comparison(
             difference=torch.cat(difference, dim=1),
@@ -248,8 +251,9 @@ class TrackingTask(RobotTask):
         if frames is None:
             frames = self.sampler.draw(self.num_envs, self.generator)
         self.frame = torch.where(mask, frames, self.frame)
-        qpos, qvel = self._start_states[self.frame].tensor_split([len(self.stance)], dim=1)
-        return qpos, qvel
+        qpos = self._start_qpos.index_select(0, self.frame)
+        qvel = self._start_qvel.index_select(0, self.frame)
+        return qpos.to(self.stance), qvel.to(self.stance)
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """A `state` says nothing of its time in the reference, so it is not used."""

@@ -47,7 +47,9 @@ from magail.scenarios.gym import GymScenario, as_episodes
 from magail.viewer.playback import Playback
 
 LINK_ERROR_COST = 25.0  # a metre, in the units of `imitation_distance`
-STORED_SECONDS = 300.0  # of clips, at most: a model does not hold a larger data set
+# More clips than this are a data set. A model does not hold one, and is selected on excerpts of it.
+DATA_SET_SECONDS = 300.0
+EXCERPT_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -86,13 +88,27 @@ class BodyScenario(GymScenario):
     def _tracking(self, reference: Reference) -> Self:
         return dataclasses.replace(self, source=self.source.with_kwargs(reference=reference))
 
+    @property
+    def _tracks_data_set(self) -> bool:
+        reference = self.source.reference
+        return reference is not None and len(reference.qpos) * self.body.dt > DATA_SET_SECONDS
+
+    @functools.cached_property
+    def _validation(self) -> Self:
+        """The scenario in which a run selects its model."""
+        reference = self.source.reference
+        if reference is None or not self._tracks_data_set:
+            return self
+        count = math.ceil(DATA_SET_SECONDS / EXCERPT_SECONDS)
+        return self._tracking(reference.excerpts(count, round(EXCERPT_SECONDS / self.body.dt)))
+
     def description(self) -> StateDict:
         return super().description() | {"body": self.body.file.to_dict()}
 
     def stored(self) -> StateDict:
         reference = self.source.reference
         stored: StateDict = {"body_revision": self.body.file.revision}  # outlasts a stripped body
-        if reference and len(reference.qpos) * self.body.dt <= STORED_SECONDS:
+        if reference and not self._tracks_data_set:
             stored["reference"] = reference.to_dict()
         return stored
 
@@ -121,16 +137,18 @@ class BodyScenario(GymScenario):
     def _play_every_clip(
         self, actor: Actor, episodes: int, seed: int, threads: int, stressed: bool = False
     ) -> list[Trajectory]:
-        clips = len(self.source.reference.names) if self.source.reference else 1
+        source = self._validation.source
+        clips = len(source.reference.names) if source.reference else 1
         count = math.ceil(episodes / clips) * clips
-        return play_body(self.source, actor, count, seed, threads, stressed)
+        return play_body(source, actor, count, seed, threads, stressed)
 
     def measure(self, episodes: Sequence[Episode], by_reward: bool) -> Metrics:
         if not self.source.plays_batched:
             return super().measure(episodes, by_reward)
-        scores = self.control_summary(of_all_agents(episodes))
+        scores = self._validation.control_summary(of_all_agents(episodes))
+        horizon = self._validation.source.spec.horizon
         error = scores.get("link_error", 0) * LINK_ERROR_COST + 1 - scores.get("goal_reward", 1)
-        lost = 1 - scores["length_mean"] / self.source.spec.horizon / 2  # a later fall costs less
+        lost = 1 - scores["length_mean"] / horizon / 2  # a later fall costs less
         return logged(scores) | {"Eval/distance": error + FALL_COST * lost * scores["fall_rate"]}
 
     def stress(
@@ -154,15 +172,13 @@ class BodyScenario(GymScenario):
     def _batched_scores(self, policy: AnyPolicy, scoring: Scoring) -> Scores | None:
         if not (self.source.plays_batched and isinstance(policy, Policy) and policy.deterministic):
             return None
-        seeds = scoring.seeds
-        played = play_body(self.source, policy.actor, len(seeds), seeds.start, scoring.threads)
-        scores = self.control_summary(played)
         reference = self.source.reference
+        episodes = max(len(scoring.seeds), len(reference.names) if reference else 0)
+        how = (self.source, policy.actor, episodes, scoring.seeds.start, scoring.threads)
+        scores = self.control_summary(play_body(*how))
         if reference and scores["fall_rate"]:
-            failures = failing_seconds(
-                self.source, policy.actor, len(seeds), seeds.start, scoring.threads
-            )
-            scores |= control.failure_summary(failures, reference, len(seeds), self.body.dt)
+            failures = failing_seconds(*how)
+            scores |= control.failure_summary(failures, reference, episodes, self.body.dt)
         return scores
 
     @abc.abstractmethod

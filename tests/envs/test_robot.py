@@ -160,21 +160,37 @@ def test_tracking_pays_most_on_the_reference_and_fails_far_from_it():
     assert step.terminated.tolist() == [False] * 7 + [True]
 
 
+def start_shares(seconds, failures, visits):
+    """Of the starts that lie up to 1.8 s before each second that has `failures`."""
+    env = tracking(robots.trot(seconds=seconds)[0]).batched(8, threads=1)
+    env.sampler.failures[list(failures)] = torch.tensor([*failures.values()]).float()
+    env.sampler.visits[list(failures)] = torch.tensor(visits).float()
+    times = env.sampler.draw(4000, env.generator) * env.dt
+    return [
+        float(((times > second - 1.4) & (times < second + 0.5)).float().mean())
+        for second in failures
+    ]
+
+
 def test_episodes_start_more_often_just_before_where_they_fail():
-    env = tracking(robots.trot(seconds=10)[0]).batched(512, threads=1)
-    env.sampler.failures[300] = 1000
-    env.reset(torch.ones(512, dtype=torch.bool))
-    assert 0.45 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.62  # evenly, 0.18
+    assert start_shares(10, {6: 1000}, [0]) == pytest.approx([0.45 + 0.51 * 0.19], abs=0.03)
 
 
-def test_failures_that_crowd_draw_more_starts_than_as_many_that_are_scattered():
-    env = tracking(robots.trot(seconds=10)[0]).batched(512, threads=1)
-    env.sampler.failures[:200], env.sampler.failures[450:500] = 5, 20
-    env.reset(torch.ones(512, dtype=torch.bool))
-    assert 0.45 < (env.frame >= 360).float().mean() < 0.57  # by their number, 0.36
-    env.sampler.visits[450:500] = 1000  # and now those are few, for how often it has been there
-    env.reset(torch.ones(512, dtype=torch.bool))
-    assert (env.frame >= 360).float().mean() < 0.2
+def test_a_second_draws_starts_by_its_failures_a_visit_and_not_by_their_number():
+    rare, frequent = start_shares(10, {3: 1000, 8: 1000}, [400_000, 100_000])
+    assert (rare, frequent) == pytest.approx((0.09 + 0.1, 0.36 + 0.1), abs=0.03)
+
+
+def test_a_second_that_no_policy_can_do_draws_no_more_starts_than_a_hard_one():
+    hard, impossible = start_shares(10, {3: 1000, 8: 20_000}, [50_000, 50_000])
+    assert impossible == pytest.approx(hard, abs=0.03)
+
+
+def test_failures_that_an_earlier_checkpoint_counted_by_the_frame_are_kept():
+    sampler = tracking(robots.trot(seconds=3)[0]).batched(8, threads=1).sampler
+    sampler.load_state_dict({"failures": torch.ones(151)})
+    assert sampler.failures.tolist() == [50, 50, 50, 1]
+    assert sampler.visits.tolist() == [0] * 4
 
 
 def test_a_delayed_action_arrives_in_its_substep():
@@ -268,14 +284,6 @@ def test_a_foot_that_a_clip_drags_is_lifted_and_a_planted_one_is_not():
     heights, links = robot.rig.heights(lifted)
     front_left = heights[:, links == robot.feet[0]][:, 0]  # it swings in frames 25 to 37
     assert front_left[26:32].min() > 0.01 and front_left[42:45].abs().max() < 0.004
-
-
-@pytest.mark.slow
-def test_a_long_clips_easy_stretches_get_fewer_starts():
-    env = tracking(robots.trot(seconds=40)[0]).batched(512, threads=1)
-    env.sampler.failures[300] = 1000
-    env.reset(torch.ones(512, dtype=torch.bool))
-    assert 0.8 < ((env.frame >= 210) & (env.frame < 300)).float().mean() < 0.95
 
 
 def test_footwork_pays_for_the_clips_steps_and_not_for_shuffling_or_dragging():

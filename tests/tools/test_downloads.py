@@ -7,6 +7,7 @@ import http.server
 import os
 import re
 import shutil
+import tarfile
 import threading
 from pathlib import Path
 
@@ -60,8 +61,8 @@ def test_files_are_checked_and_never_overwritten(cli, monkeypatch, tmp_path):
 
 def test_every_source_is_pinned_to_a_commit():
     sources = [source for about in downloads.catalogue().values() for source in about["sources"]]
-    assert len(sources) == 10 and all(
-        re.match("https://.*/[0-9a-f]{40}/", source) for source in sources
+    assert len(sources) == 13 and all(
+        re.match("https://.*/[0-9a-f]{40}(/|$)", source) for source in sources
     )
 
 
@@ -73,6 +74,23 @@ def test_the_checksums_are_those_of_the_real_files(cli, data, name, count, licen
     with serving(data / "motion") as url:
         assert licence in cli("data", name, "--base-url", url)
     assert len(os.listdir(f"data/{name}")) == count
+
+
+def test_so_are_those_of_the_trackers_clips_which_it_is_not_tested_on(cli, data, monkeypatch):
+    published = {}
+    for name in ("robots/g1/moves.tar.xz", "motion/accad_more.tar.xz"):
+        with tarfile.open(data / name) as archive:
+            files = [member for member in archive if member.isfile()]
+            published |= {Path(one.name).name: archive.extractfile(one).read() for one in files}
+    asked = []
+    monkeypatch.setattr(
+        downloads, "_get", lambda url: asked.append(url) or published[Path(url).name]
+    )
+    for name, count in (("g1-moves", 42), ("g1-moves-test", 7), ("accad-more", 42)):
+        cli("data", name)
+        assert len(list(Path("data", name).glob("*.*"))) == count
+    assert len(set(asked)) == 91
+    assert asked[0].endswith("/karate/B_AttackKarate/retarget/B_AttackKarate.csv")
 
 
 def test_a_busy_server_is_asked_again_and_the_file_gets_the_usual_mode(cli, monkeypatch, tmp_path):

@@ -75,8 +75,65 @@ def test_eval_says_in_which_second_of_which_clip_episodes_fail():
     with magail.Trainer("Robot", "clips", **BARE) as trainer:
         trainer.save("model.pth")
     scores = magail.evaluate("model.pth", episodes=4)
-    assert scores["failures"] == [{"clip": "trot.pkl", "second": 2, "episodes": 2}]
+    # Put back on the reference, it falls out of the air again.
+    assert scores["failures"] == [
+        {"clip": "trot.pkl", "second": second, "episodes": 2} for second in (2, 3)
+    ]
+    assert scores["failures_a_minute"] == pytest.approx(4 / (4 * 4 / 60))
     assert "failures" not in magail.evaluate("model.pth", episodes=1, clip="amble")
+
+
+def test_a_run_on_a_data_set_is_validated_on_excerpts_and_eval_plays_every_clip(monkeypatch):
+    monkeypatch.setattr("magail.scenarios.body.DATA_SET_SECONDS", 1.0)
+    monkeypatch.setattr("magail.scenarios.body.EXCERPT_SECONDS", 0.2)
+    with magail.Trainer("Robot", "clips", **BARE) as trainer:
+        assert trainer.evaluate()["Eval/length"] == 9
+        excerpts = trainer.source.reference.excerpts(3, 40)
+        model = trainer.save("run")
+    assert excerpts.names == ("0-amble.pkl", "1-trot.pkl", "2-trot.pkl")
+    assert excerpts.lengths == (31, 40, 40)
+    assert excerpts.qpos[[31, -1], 0].tolist() == pytest.approx([0, 0.4], abs=1e-3)
+    scores = magail.evaluate(model, expert="clips", episodes=1)
+    assert list(scores["success_by_clip"]) == ["amble.pkl", "trot.pkl"]
+
+
+def test_a_model_does_not_hold_a_data_set_and_tracks_the_clips_that_it_is_given(cli, monkeypatch):
+    monkeypatch.setattr("magail.scenarios.body.DATA_SET_SECONDS", 1.5)
+    for steps in (64, 128):
+        magail.train("Robot", "clips", out="run", resume=True, steps=steps, **BARE)
+    assert not any("reference" in torch.load(f"run/{name}.pth") for name in ("model", "last"))
+    assert "Pass those to track as --expert" in cli.refuses("eval", "--model", "run")
+    robots.write_mimickit("new.pkl", robots.trot(speed=0.3)[0])
+    scores = magail.evaluate("run", expert="new.pkl", episodes=1)
+    assert scores["clip_speed"] == pytest.approx(0.3, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "before, after, words",
+    [
+        ('kp="40"', 'kp="100"', "the stiffness of its FL_hip is 100, and not 40"),
+        ("0.8 -1.6", "0.6 -1.2", "the default angle of its FL_calf is -1.2, and not -1.6"),
+        ("_", "_leg_", "it has the joint FL_leg_hip in the place of FL_hip"),
+        ('<position joint="RR_hip" kp="40" kv="1.5" forcerange="-30 30"/>', "", "drives 11 joints"),
+    ],
+)
+def test_a_body_that_is_not_the_models_is_refused_by_name(cli, before, after, words):
+    with magail.Trainer("Robot", "clips/trot.pkl", **BARE) as trainer:
+        model = trainer.save("run")
+    Path("cat.xml").write_text(robots.mjcf().replace(before, after))
+    init = ["train", "--env", "Robot", "--expert", "clips", "--init"]
+    for command in (["eval", "--model"], ["export", "--model"], init):
+        refusal = cli.refuses(*command, model, "--body", "cat.xml")
+        assert "is for the robot of dog.xml, and cat.xml is another" in refusal
+        assert words in refusal
+
+
+def test_init_takes_a_trackers_critic_too_but_not_one_that_a_discriminator_paid():
+    for algo, is_taken in (("track", True), ("add", False)):
+        run = magail.train("Robot", "clips/trot.pkl", algo, out=algo, steps=64, **BARE)
+        with magail.Trainer("Robot", "clips/amble.pkl", init=run.model, **BARE) as trainer:
+            own = trainer.algo.critic.linear.weight
+        assert torch.equal(own, torch.load(run.model)["critic"]["linear.weight"]) == is_taken
 
 
 def test_the_critic_sees_what_the_actor_does_not():
@@ -109,7 +166,7 @@ def test_options_that_cannot_work_are_refused(cli, flags, words):
 def test_the_shipped_spin_kick_succeeds(cli, data):
     g1, model = data / "robots/g1", ROOT / "weights/g1_spinkick.pth"
     given = ["--body", g1 / "g1_primitives.xml", "--expert", g1 / "clips/g1_spinkick.pkl"]
-    assert "--expert: g1_spinkick.pkl" in cli.refuses("eval", "--model", model, *given[:2])
+    assert "trained on g1_spinkick.pkl" in cli.refuses("eval", "--model", model, *given[:2])
     scores = cli("eval", "--model", model, *given, "--episodes", 2, "--json")
     assert scores["success_rate"] == 1 and scores["link_error"] < 0.045
 

@@ -31,6 +31,7 @@ all:
 track:
   standing_ends: true
   random_softness: 1
+  eval_every: 1M
   kl_target: 0.04
   clip_eps: 0.25
   lr_critic: 3e-3
