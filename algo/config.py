@@ -130,6 +130,13 @@ class UpdateOptions(Options):
         positive=True,
     )
     lr_critic: float = option(1e-3, "Learning rate of the critic.", positive=True)
+    critic_weight_decay: float = option(
+        0.0,
+        "Decoupled weight decay of PPO's critic, as in AdamW. Without it, a high --lr-critic makes "
+        "the weights grow without bound, and a long run's critic fails.",
+        low=0,
+        high=1,
+    )
     kl_target: float = option(
         0.03,
         "KL divergence by which each update should change the policy. The actor's learning rate "

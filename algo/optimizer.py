@@ -10,7 +10,13 @@ from . import distributed
 
 
 class Optimizer(torch.optim.Adam):
-    """Adam on the mean gradient of all ranks, clipped."""
+    """Adam on the mean gradient of all ranks, clipped.
+
+    Attributes:
+        decay: Each step shrinks the weight matrices by this share of the learning rate, as AdamW's.
+    """
+
+    decay = 0.0
 
     def __init__(self, parameters: Iterable[nn.Parameter], lr: float, max_norm: float) -> None:
         super().__init__(parameters, lr, fused=True)
@@ -33,6 +39,10 @@ class Optimizer(torch.optim.Adam):
         if self.max_norm or distributed.world_size() > 1:
             self._average_and_clip(parameters)
         self.step()
+        if self.decay:
+            with torch.no_grad():
+                matrices = [one for one in parameters if one.ndim == 2 and one.grad is not None]
+                torch._foreach_mul_(matrices, 1 - self.lr * self.decay)
 
     def _average_and_clip(self, parameters: list[Any]) -> None:
         if distributed.world_size() > 1:  # what one rank's batch left out may be in another's

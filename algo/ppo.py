@@ -112,6 +112,7 @@ class PPO(RolloutLearner):
         with self.seeded():
             self.critic = self.make_critic(heads).to(self.device)
         self.optim_critic = self.make_optimizer(self.critic.parameters(), self.config.lr_critic)
+        self.optim_critic.decay = self.config.critic_weight_decay
 
     def make_critic(self, heads: int) -> Critic:
         """The value function, with an output for each of `heads` rewards."""

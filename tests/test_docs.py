@@ -25,6 +25,7 @@ from magail.tools import downloads
 
 GUIDES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGES = [*GUIDES, *sorted((ROOT / "docs/tutorials").glob("*.md"))]
+TRACKER = ROOT / "docs/tracker.md"
 
 # A later flag overrides an earlier one. GPUs, Warp and the trackers have tests of their own.
 BUDGETS = {
@@ -169,13 +170,13 @@ def own_files(demonstrations):
         Path(f"demos/berkeley/expert_data_{env}-v4.pkl").write_bytes(content)
 
 
-@pytest.mark.parametrize("page", list(filter(commands, GUIDES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in GUIDES if commands(page) and page != TRACKER], ids=lambda page: page.name)
 @pytest.mark.slow
 def test_commands(cli, clone, own_files, page):
     shell = Shell(cli)
     for words in commands(page):
-        # The shipped kick needs the real G1, with which the robot's tutorial is tested.
-        if "weights/g1_spinkick.pth" not in words:
+        # The shipped robots' models need the real G1, with which their own pages are tested.
+        if not any(word.startswith(("weights/g1_", "g1-moves")) for word in words):
             shell.run(words)
 
 
@@ -188,11 +189,26 @@ def test_the_tutorials_in_their_order(cli, clone):
     assert cli("inspect", "trips.csv", "--env", "boat:Boat-v0") == shown
 
 
-@pytest.mark.slow
-def test_the_robot_tutorial(cli, clone, data, monkeypatch):
+@pytest.fixture
+def published_g1(data, monkeypatch):
     g1 = data / "robots/g1"
     published = {path.name: path for path in [*g1.glob("clips/*"), *g1.glob("with_meshes/**/*")]}
     monkeypatch.setattr(downloads, "_get", lambda url: published[Path(url).name].read_bytes())
+    return g1
+
+
+@pytest.mark.slow
+def test_the_trackers_page(cli, clone, published_g1):
+    cli("data", "g1")
+    rows = (published_g1 / "clips/M_ShortMove14.csv").read_text().splitlines()
+    for index, name in enumerate(("g1-moves-test/M_ShortMove12", "g1-moves/a", "accad/b", "accad-more/c")):
+        Path(f"data/{name}.csv").parent.mkdir()
+        Path(f"data/{name}.csv").write_text("\n".join(rows[index : 30 + index]))
+    Shell(cli).follow(TRACKER)
+
+
+@pytest.mark.slow
+def test_the_robot_tutorial(cli, clone, published_g1):
     page = ROOT / "docs/tutorials/robot.md"
     assert cli("data", "g1") == blocks(page, "text")[0]
     Shell(cli).follow(page)

@@ -24,6 +24,7 @@ BEFORE: Keyed = {
 # And until model version 4.
 BEFORE_4: Keyed = {
     "absorbing_hidden": 0,
+    "critic_weight_decay": 0,
     "opening_start_prob": 0,
     "random_guesses": 0,
     "random_softness": 0,

@@ -224,8 +224,8 @@ def _data_flags(parser: Parser) -> None:
     add(
         "name",
         metavar="NAME",
-        help="What to download: the clips accad, cmu or deepmimic, or the robot g1 or go2 with its "
-        "clips.",
+        help="What to download: the human motion accad, accad-more, cmu or deepmimic, the robot g1 "
+        "or go2 with a few clips, or the G1's clips g1-moves or g1-moves-test.",
     )
     add("--out", metavar="DIR", help="The folder to download into. By default it is data/NAME.")
     add(

@@ -13,7 +13,7 @@ from magail.policy import Model
 from magail.scenarios.base import ExpertFiles
 from magail.scenarios.choice import scenario_of_model
 
-TOLERANCE = 1e-4
+TOLERANCE = 1e-3  # a robot's graph magnifies float32's rounding to about a tenth of this
 
 
 def export(

@@ -245,7 +245,9 @@ def test_the_published_preset_has_the_papers_sizes():
 
 
 @pytest.mark.parametrize(
-    "example", sorted((ROOT / "docs/examples").glob("*.yaml")), ids=lambda p: p.stem
+    "example",
+    sorted(set((ROOT / "docs/examples").glob("*.yaml")) - {ROOT / "docs/examples/g1_tracker.yaml"}),
+    ids=lambda p: p.stem,
 )
 @pytest.mark.slow
 def test_the_examples_train(cli, data, example):

@@ -87,3 +87,14 @@ def test_wide_vectors_keep_single_precision():
     a, b = torch.randn(2, 256, 256, generator=torch.Generator().manual_seed(0))
     with wide_vectors():
         assert ((a @ b).double() - a.double() @ b.double()).abs().max() < 1e-3  # bfloat16 has 0.1
+
+
+@pytest.mark.parametrize("decay, least, most", [(0.0, 0.5, 10), (1.0, 0.05, 0.2)])
+def test_weight_decay_bounds_the_weights_that_noisy_gradients_drive_apart(decay, least, most):
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(8, 8)
+    optimizer = Soap(layer.parameters(), 0.03, 1.0)
+    optimizer.decay = decay
+    for _ in range(1000):
+        optimizer.descend((layer(torch.randn(8, 8)) * torch.randn(8, 8)).sum())
+    assert least < layer.weight.std() < most

@@ -136,7 +136,7 @@ def test_an_older_models_robot_keeps_its_gains_its_pose_and_its_links():
     path = magail.Trainer("Robot", algo="ppo", body="it.xml", **TINY).save("run")
     assert Model(path).source(body="it.xml").robot.default.any()
     saved = torch.load(path)
-    del saved["body_revision"]
+    del saved["body_revision"], saved["signature"]
     torch.save(saved | {"body": None}, "released.pth")  # as one that shipped without its robot
     body = Model("released.pth").source(body="it.xml").robot
     started = resolve(Request(env="Robot", algo="ppo", body="it.xml", init="released.pth"))

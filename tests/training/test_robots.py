@@ -136,6 +136,11 @@ def test_init_takes_a_trackers_critic_too_but_not_one_that_a_discriminator_paid(
         assert torch.equal(own, torch.load(run.model)["critic"]["linear.weight"]) == is_taken
 
 
+def test_a_trackers_critic_has_weight_decay_and_its_actor_none():
+    algo = magail.Trainer("Robot", "clips", **BARE).algo
+    assert (algo.optim_critic.decay, algo.optim_actor.decay) == (0.1, 0)
+
+
 def test_the_critic_sees_what_the_actor_does_not():
     algo = magail.Trainer("Robot", "clips", **DOG).algo
     algo.collect()
@@ -169,6 +174,17 @@ def test_the_shipped_spin_kick_succeeds(cli, data):
     assert "trained on g1_spinkick.pkl" in cli.refuses("eval", "--model", model, *given[:2])
     scores = cli("eval", "--model", model, *given, "--episodes", 2, "--json")
     assert scores["success_rate"] == 1 and scores["link_error"] < 0.045
+
+
+@pytest.mark.slow
+def test_the_shipped_tracker_follows_a_clip_that_it_has_not_seen_and_no_dogs(cli, data):
+    g1 = data / "robots/g1"
+    given = ["eval", "--model", ROOT / "weights/g1_tracker.pth", "--body", g1 / "g1_primitives.xml"]
+    clip = g1 / "clips/g1_walk.pkl"
+    scores = cli(*given, "--expert", clip, "--episodes", 2, "--json")
+    assert scores["success_rate"] == 1 and scores["link_error"] < 0.05
+    assert "trot.pkl" in cli.refuses(*given, "--expert", "clips/trot.pkl")
+    assert "dog.xml is another" in cli.refuses(*given[:-1], "dog.xml", "--expert", clip)
 
 
 def test_a_policy_that_always_falls_does_not_gain_by_having_no_trials():

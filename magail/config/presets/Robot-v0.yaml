@@ -35,6 +35,7 @@ track:
   kl_target: 0.04
   clip_eps: 0.25
   lr_critic: 3e-3
+  critic_weight_decay: 0.1
   # With less noise it does not find the step that saves a fall, and stops learning to balance.
   log_std: -0.7
   std_half_life: 2.5M
