@@ -170,7 +170,11 @@ def own_files(demonstrations):
         Path(f"demos/berkeley/expert_data_{env}-v4.pkl").write_bytes(content)
 
 
-@pytest.mark.parametrize("page", [page for page in GUIDES if commands(page) and page != TRACKER], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in GUIDES if commands(page) and page != TRACKER],
+    ids=lambda page: page.name,
+)
 @pytest.mark.slow
 def test_commands(cli, clone, own_files, page):
     shell = Shell(cli)
@@ -201,7 +205,9 @@ def published_g1(data, monkeypatch):
 def test_the_trackers_page(cli, clone, published_g1):
     cli("data", "g1")
     rows = (published_g1 / "clips/M_ShortMove14.csv").read_text().splitlines()
-    for index, name in enumerate(("g1-moves-test/M_ShortMove12", "g1-moves/a", "accad/b", "accad-more/c")):
+    for index, name in enumerate(
+        ("g1-moves-test/M_ShortMove12", "g1-moves/a", "accad/b", "accad-more/c")
+    ):
         Path(f"data/{name}.csv").parent.mkdir()
         Path(f"data/{name}.csv").write_text("\n".join(rows[index : 30 + index]))
     Shell(cli).follow(TRACKER)

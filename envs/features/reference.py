@@ -102,7 +102,7 @@ class Reference:
     def excerpts(self, count: int, frames: int) -> "Reference":
         """That many stretches of up to so many frames, spread evenly over all, each as a clip."""
         spans = []
-        names = []
+        names: list[str] = []
         for middle in ((torch.arange(count) + 0.5) * len(self.qpos) / count).long().tolist():
             clip = int(self.clips[middle])
             rows = self.rows(clip)

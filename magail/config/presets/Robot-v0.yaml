@@ -44,9 +44,18 @@ track:
   fall_penalty: 20
   action_rate_coef: 0.02
 
+# Its learned reward has another scale than that of `track`.
 add:
   extends: Character-v0
   steps: 10M
+  gamma: 0.985
+  gae_lambda: 0.91
+  kl_target: 0.055
+  clip_eps: 0.2
+  lr_critic: 1e-3
+  critic_weight_decay: 0
+  fall_penalty: 0
+  action_rate_coef: 0.025
 
 magail:
   steps: 10M
