@@ -1,6 +1,7 @@
 """Forward kinematics of a MuJoCo body in torch, for many poses at once."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -91,10 +92,10 @@ class Pose:
     def locate(self, points: list[Point]) -> Tensor:
         """The points' positions in the world [..., points, 3]."""
         positions = []
-        for point in points:
-            offset = _constant(self.position[0], point.offset)
-            positions.append(self.position[point.body] + self.rotation[point.body] @ offset)
-        return torch.stack(positions, dim=-2)
+        for body, of_body in itertools.groupby(points, key=lambda point: point.body):
+            offsets = _constant(self.position[0], [point.offset for point in of_body])
+            positions.append(self.position[body][..., None] + self.rotation[body] @ offsets.T)
+        return torch.cat([columns.mT for columns in positions], dim=-2)
 
     def point(self, body: int, position: ArrayLike) -> Point:
         """The point of a body that is at `position` [3] in the world, in a single pose."""

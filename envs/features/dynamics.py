@@ -282,10 +282,11 @@ def _rises(contacts: Contacts, feet: list[int], body: DrivenBody) -> np.ndarray:
 
 
 def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
-    heights, owners = body.rig.heights(qpos)
+    spheres, radii = body.rig.surface()
+    owners = np.array([sphere.body for sphere in spheres])
+    centres = body.rig.pose(qpos).locate(spheres)
+    heights = centres[..., 2] - radii
     links = sorted({*body.feet, *owners[heights.amin(dim=0) < 2 * BEARING_HEIGHT].tolist()})
-    centres = body.rig.pose(qpos).locate(body.rig.surface()[0])
-    velocities = torch.gradient(centres, spacing=body.dt, dim=0)[0]
     of_links = []
     loads = torch.zeros_like(heights)
     for link in links:
@@ -293,7 +294,8 @@ def _contacts(body: DrivenBody, qpos: Tensor) -> Contacts:
         lowest = heights[:, own].amin(dim=1)
         above = (heights[:, own] - lowest[:, None]).square()
         shares = (-above / SOLE**2).softmax(dim=1)[..., None]
-        speed = (shares * velocities[:, own]).sum(dim=1).norm(dim=1)
+        (velocities,) = torch.gradient(centres[:, own], spacing=body.dt, dim=0)
+        speed = (shares * velocities).sum(dim=1).norm(dim=1)
         # A shin is near the floor too, but its foot is nearer.
         limb = torch.from_numpy(np.isin(owners, body.rig.below(link)))
         over_end = lowest - heights[:, limb].amin(dim=1)

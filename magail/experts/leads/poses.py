@@ -36,8 +36,12 @@ class Placement(NamedTuple):
 
     positions: np.ndarray  # [1 + feet, 3]
     jacobians: np.ndarray  # [1 + feet, 3, nv]
-    turns: Rotation  # [feet]
+    quats: np.ndarray  # [feet, 4]
     turn_jacobians: np.ndarray  # [feet, 3, nv]
+
+    @property
+    def turns(self) -> Rotation:
+        return Rotation.from_quat(self.quats, scalar_first=True)
 
 
 class LeadIn:
@@ -54,6 +58,12 @@ class LeadIn:
         leg_joints = standing.turn_jacobians[..., robot.speeds].any(axis=1).sum(axis=1)
         self._turn_weights = TURN_WEIGHT * (leg_joints >= ANKLED_LEG)
         self._clearance = robot.clearance * robot.stance[2]
+        self._limits = limited_joints(robot.model)
+        # The unknowns of a fit are the root's position, in its own heights, and the driven joints.
+        of_root = robot.stance[2] * np.eye(robot.model.nv)[:, : QVEL_ANGULAR.start]
+        self._to_qvel = np.hstack([of_root, robot.transmission])
+        joints = [JOINT_WEIGHT] * robot.model.nu
+        self._stiffness = np.diag([*np.zeros(QVEL_FLOOR.stop), HEIGHT_WEIGHT, *joints]) ** 2
 
     def __call__(self, qpos: np.ndarray, qvel: np.ndarray, spare_steps: int = 0) -> np.ndarray:
         """`qpos` [frames, nq], from the default pose to the frame before that state."""
@@ -85,15 +95,14 @@ class LeadIn:
         shares, wind_up = _approach(len(blends), robot.dt)
         plan.paths[:, 0] += shares * (last.positions[0] - mass)[:2]
         plan.paths[:, 0] += wind_up * (velocities[0] - mass_velocity)[:2]
-        heights, turns = self._carry_feet(plan, first, last, arrival.swinging)
+        heights, quats = self._carry_feet(plan, first, last, arrival.swinging)
+        points = np.dstack([plan.paths, np.pad(heights, ((0, 0), (1, 0)))])
         poses = [stance]
         for frame in range(1, len(blends) - 1):
             guess = blends[frame].copy()
             guess[robot.angles] += (poses[-1] - blends[frame - 1])[robot.angles]
             guess[QPOS_FLOOR] = poses[-1][QPOS_FLOOR]
-            points = np.column_stack([plan.paths[frame], np.r_[0, heights[frame]]])
-            feet = Rotation.concatenate([foot[frame] for foot in turns])
-            poses.append(self._fit(guess, blends[frame], points, feet))
+            poses.append(self._fit(guess, blends[frame], points[frame], quats[frame]))
         return np.stack(poses)
 
     def _place(self, qpos: np.ndarray) -> Placement:
@@ -102,12 +111,12 @@ class LeadIn:
         data.qpos[:] = qpos
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
-        turns = Rotation.from_quat(data.xquat[self._links], scalar_first=True)
-        positions = data.xpos[self._links] + turns.apply(self._offsets)
+        offsets = data.xmat[self._links].reshape(-1, 3, 3) @ self._offsets[..., None]
+        positions = data.xpos[self._links] + offsets[..., 0]
         moving, turning = np.empty((2, len(positions), 3, model.nv))
         for index, link in enumerate(self._links):
             mujoco.mj_jac(model, data, moving[index], turning[index], positions[index], link)
-        return Placement(positions, moving, turns[1:], turning[1:])
+        return Placement(positions, moving, data.xquat[self._links[1:]], turning[1:])
 
     def _blend(
         self, stance: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, frames: int
@@ -124,8 +133,8 @@ class LeadIn:
 
     def _carry_feet(
         self, plan: Footsteps, first: Placement, last: Placement, swinging: np.ndarray
-    ) -> tuple[np.ndarray, list[Rotation]]:
-        """The soles' heights [frames, feet], and each foot's orientations [frames]."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The soles' heights [frames, feet], and the feet's quaternions [frames, feet, 4]."""
         frames = len(plan.swings)
         seconds_left = (frames - 1 - np.arange(frames)) * self.robot.dt
         heights = np.empty_like(plan.swings)
@@ -153,40 +162,30 @@ class LeadIn:
                 * Rotation.from_rotvec(turned[:, None] * heading.as_rotvec())
                 * first.turns[foot]
             )
-        return heights, turns
+        return heights, np.stack([turn.as_quat(scalar_first=True) for turn in turns], axis=1)
 
     def _fit(
-        self, qpos: np.ndarray, blend: np.ndarray, points: np.ndarray, turns: Rotation
+        self, qpos: np.ndarray, blend: np.ndarray, points: np.ndarray, quats: np.ndarray
     ) -> np.ndarray:
-        """From `qpos` on, the pose near `blend` that has those `Placement.positions` and turns.
+        """From `qpos` on, the pose near `blend` that has those `Placement.positions` and `quats`.
 
         The root's orientation stays, and the height of the body's centre is free.
         """
         robot = self.robot
         model = robot.model
         size = robot.stance[2]
-        limits = limited_joints(model)
-        # The unknowns are the root's position, in its own heights, and the driven joints.
-        to_qvel = np.hstack([size * np.eye(model.nv)[:, : QVEL_ANGULAR.start], robot.transmission])
-        stiffness = np.r_[np.zeros(QVEL_FLOOR.stop), HEIGHT_WEIGHT, [JOINT_WEIGHT] * model.nu]
-        counted = np.arange(points.size) != 2
+        limits = self._limits
+        to_qvel = self._to_qvel
+        weights = np.concatenate([np.full(points.size, 1 / size), self._turn_weights.repeat(3)])
+        weights[2] = 0
         for _ in range(ITERATIONS):
             now = self._place(qpos)
-            turn_errors = self._turn_weights[:, None] * (turns * now.turns.inv()).as_rotvec()
-            turn_rows = self._turn_weights[:, None, None] * now.turn_jacobians
-            from_blend = np.r_[(blend - qpos)[:3] / size, (blend - qpos)[robot.angles]]
-            rows = [
-                now.jacobians.reshape(-1, model.nv)[counted] @ to_qvel / size,
-                turn_rows.reshape(-1, model.nv) @ to_qvel,
-                np.diag(stiffness),
-            ]
-            errors = [
-                (points - now.positions).ravel()[counted] / size,
-                turn_errors.ravel(),
-                stiffness * from_blend,
-            ]
-            matrix = np.vstack(rows)
-            change = np.linalg.solve(matrix.T @ matrix, matrix.T @ np.concatenate(errors))
+            jacobian = np.concatenate([now.jacobians, now.turn_jacobians]).reshape(-1, model.nv)
+            rows = weights[:, None] * (jacobian @ to_qvel)
+            errors = weights * np.append(points - now.positions, _turns_between(now.quats, quats))
+            to_blend = blend - qpos
+            pull = self._stiffness @ np.append(to_blend[:3] / size, to_blend[robot.angles])
+            change = np.linalg.solve(rows.T @ rows + self._stiffness, rows.T @ errors + pull)
             change *= LARGEST_CHANGE / max(np.abs(change).max(), LARGEST_CHANGE)
             mujoco.mj_integratePos(model, qpos, to_qvel @ change, 1.0)
             qpos[limits.columns] = qpos[limits.columns].clip(limits.low, limits.high)
@@ -194,6 +193,16 @@ class LeadIn:
             if np.abs(change).max() < SMALLEST_CHANGE:
                 break
         return qpos
+
+
+def _turns_between(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Rotation vectors [N, 3] in the world's axes, from quaternions [N, 4] to others."""
+    turns = np.empty((len(starts), 3))
+    in_own_axes = np.empty(3)
+    for turn, start, end in zip(turns, starts, ends, strict=True):
+        mujoco.mju_subQuat(in_own_axes, end, start)
+        mujoco.mju_rotVecQuat(turn, in_own_axes, start)
+    return turns
 
 
 def _eased(share: np.ndarray) -> np.ndarray:
