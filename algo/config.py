@@ -143,6 +143,12 @@ class UpdateOptions(Options):
         "adapts to reach it. With 0, the learning rate stays fixed.",
         low=0,
     )
+    kl_half_life: int = option(
+        0,
+        "Number of env steps in which --kl-target halves, so that a long run ends with fine "
+        "steps. It halves at most four times. With 0, it stays.",
+        low=0,
+    )
     entropy_coef: float = option(
         0.0, "Weight of the entropy bonus in the actor's loss, which keeps the policy exploring."
     )

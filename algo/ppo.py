@@ -195,8 +195,8 @@ class PPO(RolloutLearner):
         # 3. How far the policy has moved sets the next learning rate.
         some = minibatches[-len(minibatches) // config.epoch_ppo]
         metrics |= self._policy_metrics(batch[some], old_params[some])
-        lr = self.optim_actor.lr
-        self.optim_actor.lr = schedules.kl_adapted_rate(lr, metrics["Policy/kl"], config)
+        kl = metrics["Policy/kl"]
+        self.optim_actor.lr = schedules.kl_adapted_rate(self.optim_actor.lr, kl, self.steps, config)
         actor.distribution.cap_noise(schedules.log_std_cap(self.steps, config))
 
         # 4. The input statistics change only now, so that the update's first ratio was 1.

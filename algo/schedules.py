@@ -10,16 +10,24 @@ from .config import DiscConfig, PPOConfig
 
 MIN_LR = 1e-6
 LR_FACTORS = (0.5, 1.5)  # the least and the most by which one update changes the rate
+KL_HALVINGS = 4  # of the target, after which it stays
 NOISE_HALVINGS = 2  # of the cap on the standard deviation, after which it stays
 CLONING_HALVINGS = 4  # after which the cloning loss counts for too little to compute
 
 
-def kl_adapted_rate(lr: float, kl: float, config: PPOConfig) -> float:
+def kl_target(steps: int, config: PPOConfig) -> float:
+    """How far an update should move the policy. Late in a run, a large one is mostly noise."""
+    if not config.kl_half_life:
+        return config.kl_target
+    return config.kl_target * 0.5 ** min(steps / config.kl_half_life, KL_HALVINGS)
+
+
+def kl_adapted_rate(lr: float, kl: float, steps: int, config: PPOConfig) -> float:
     """The actor's next learning rate, after an update at `lr` has moved the policy by `kl`."""
     if not config.kl_target:
         return lr
     # The KL divergence grows with the square of a step's size.
-    factor = (config.kl_target / max(kl, 1e-12)) ** 0.5
+    factor = (kl_target(steps, config) / max(kl, 1e-12)) ** 0.5
     factor = min(max(factor, LR_FACTORS[0]), LR_FACTORS[1])
     highest = max(config.lr_actor_max, config.lr_actor)
     return min(max(lr * factor, MIN_LR), highest)

@@ -1,15 +1,25 @@
-# A tracker for a data set of clips: more envs and wider networks than one clip needs, and noise
-# that falls only slowly. Pass the robot as --body, and the clips as --expert.
+# A tracker for a data set of clips. Pass the robot as --body, and the clips as --expert.
 env: Robot
 algo: track
 clip_fps: 60
-steps: 30M
+steps: 60M
+eval_every: 4M
+trial_episodes: 0
+
+# More envs and wider networks than one clip needs.
 num_envs: 768
 minibatch_size: 1536
 hidden: [512, 256, 128]
-episode_steps: 500
-policy_average: 0.98
-std_half_life: 50M
+
+# Staying up comes first.
+may_skip_moves: true
+fall_penalty: 40
+push_speed: 0.55
+episode_steps: 300
+
+# The noise falls only slowly, and so does the size of an update.
+std_half_life: 60M
 entropy_coef: 0.008
-eval_every: 2M
-trial_episodes: 0
+kl_half_life: 20M
+gae_lambda: 0.9
+policy_average: 0.985

@@ -30,6 +30,7 @@ class Randomisation:
     random_joint_zero: float = 0.0
     sensor_noise: float = 0.0
     action_delay: float = 0.0
+    may_skip_moves: bool = False
     action_rate_coef: float = 0.0
     joint_limit_coef: float = 0.0
     speed_error_coef: float = 0.0

@@ -120,8 +120,11 @@ class RobotTask(Task):
         return self._default - self.sensors.offsets[:, self._angles] + self._scale * action
 
     def _root_rotation(self, rows: Rows = ALL) -> Tensor:
+        return self._rotation(self.physics.qpos[rows, QPOS_QUAT])
+
+    def _rotation(self, quat: Tensor) -> Tensor:
         """[N, 3, 3], in fewer operations than `kinematics.rotation` takes."""
-        quat = self.physics.qpos[rows, QPOS_QUAT].float()
+        quat = quat.float()
         products = (quat[:, :, None] * quat[:, None]).flatten(1)
         squared_length = products[:, ::5].sum(1, keepdim=True)  # ww, xx, yy and zz
         return (products @ self._to_rotation / squared_length).view(-1, 3, 3)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..body.driven import DrivenBody
 from ..body.kinematics import rotation
+from ..body.robot import Robot
 from ..body.servos import Character
 from ..features.heading import turn_vector
 from ..features.layout import QPOS_HEIGHT, QPOS_QUAT, QVEL_ANGULAR, QVEL_LINEAR
@@ -47,8 +48,9 @@ LENGTHS = ("links", "velocity", "height")  # the errors whose widths shrink with
 
 # An episode fails beyond these.
 HEIGHT_ERROR = 0.25  # metres, of the root
+TILT_COSINE = 0.7  # 0.8 rad of tilt, of the root or of a robot's torso
+# And it has left out a move beyond these.
 END_HEIGHT_ERROR = 0.4  # metres, of a hand or a foot, which need room to save a fall
-TILT_COSINE = 0.7  # 0.8 rad of tilt
 TURN_COSINE = 0.36  # 1.2 rad about any axis
 
 WAIT_SECONDS = 1.5  # for which training stays in a standing end of a clip, on average
@@ -79,6 +81,11 @@ def _clear_of_floor(body: DrivenBody, reference: Reference) -> Tensor:
     qpos = reference.qpos.clone()
     qpos[:, 2] -= reference.table(body.rig.lowest).clamp(max=0)
     return qpos
+
+
+def _tilted(own_up: Tensor, wanted_up: Tensor) -> Tensor:
+    """[N], from the vertical [N, 3] in the frame of a link, and in that of the reference's."""
+    return (own_up * wanted_up).sum(dim=1) < TILT_COSINE
 
 
 class Comparison(NamedTuple):
@@ -227,13 +234,21 @@ class TrackingTask(RobotTask):
         """[N, parts], each from 0 to 1."""
         return (self.comparison.difference.square() @ self._to_exponents).exp()
 
-    def _failed(self) -> Tensor:
+    def _toppled(self) -> Tensor:
         now = self.comparison
-        gaps = now.height_gaps.abs()
-        off_height = (gaps[:, 0] > HEIGHT_ERROR) | (gaps.amax(dim=1) > END_HEIGHT_ERROR)
-        tilted = (now.own_up * now.wanted_up).sum(dim=1) < TILT_COSINE
+        off_height = now.height_gaps[:, 0].abs() > HEIGHT_ERROR
+        return off_height | _tilted(now.own_up, now.wanted_up)
+
+    def _skipped_move(self) -> Tensor:
+        now = self.comparison
+        off_height = now.height_gaps.abs().amax(dim=1) > END_HEIGHT_ERROR
         trace = now.relative_rotation.diagonal(dim1=1, dim2=2).sum(dim=1)
-        return off_height | tilted | (trace < 1 + 2 * TURN_COSINE)
+        return off_height | (trace < 1 + 2 * TURN_COSINE)
+
+    def _failed(self) -> Tensor:
+        if self.randomisation.may_skip_moves:
+            return self._toppled()
+        return self._toppled() | self._skipped_move()
 
     # Episodes
 
@@ -345,17 +360,26 @@ class RobotTracking(TrackingTask):
 
     def __init__(
         self,
-        body: DrivenBody,
+        body: Robot,
         physics: Physics,
         reference: Reference,
         **keywords: Unpack[TaskKeywords],
     ) -> None:
         super().__init__(body, physics, reference, **keywords)
+        self._torso = body.torso
+        torso_up = reference.table(lambda qpos: body.rig.pose(qpos).rotation[body.torso][:, 2])
+        self._wanted_torso_up = torso_up.to(self.last)
         self._footwork = Footwork(body, reference, physics.qpos.device)
         self.feet = self._footwork.feet(physics)
         self._feet_before = self.feet
         self.add_reward(Term("footwork", self._footwork_reward, 0.25))
         self.add_reward(Term("link_distance", self._link_distance_reward, 0.2))
+
+    def _toppled(self) -> Tensor:
+        """A controller's safety check goes by the torso, which the waist can tilt much further."""
+        torso = self._rotation(self.physics.field("xquat")[:, self._torso])
+        wanted_up = self._wanted_torso_up.index_select(0, self.frame)
+        return super()._toppled() | _tilted(torso[:, 2], wanted_up)
 
     def _footwork_reward(self, step: Outcome) -> Tensor:
         return self._footwork(self._feet_before, self.feet, self.frame, self.comparison.heading)
@@ -389,8 +413,8 @@ class CharacterTracking(TrackingTask):
         super().__init__(character, physics, reference, **keywords)
         self._has_fallen = FallDetector(character, physics)
 
-    def _failed(self) -> Tensor:
-        return super()._failed() | self._has_fallen()
+    def _toppled(self) -> Tensor:
+        return super()._toppled() | self._has_fallen()
 
     def _unsensed(self, now: Comparison) -> list[Tensor]:
         return [now.difference[:, : -2 * len(self.body.joints)]]

@@ -25,6 +25,8 @@ BEFORE: Keyed = {
 BEFORE_4: Keyed = {
     "absorbing_hidden": 0,
     "critic_weight_decay": 0,
+    "kl_half_life": 0,
+    "may_skip_moves": False,
     "opening_start_prob": 0,
     "random_guesses": 0,
     "random_softness": 0,

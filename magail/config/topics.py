@@ -242,6 +242,11 @@ class RandomisationOptions(Options):
         low=0,
         high=1,
     )
+    may_skip_moves: bool = option(
+        False,
+        "In training, let only a fall end an episode of tracking, and not a limb or a turn that "
+        "is far from the clip's. The policy then leaves out a move that would topple it.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

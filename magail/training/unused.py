@@ -32,6 +32,7 @@ ADJUSTS: dict[str, list[tuple[str, object]]] = {
     "rehearse_half_life": [("rehearse", 0), ("rehearse_coef", 0)],
     "std_floor": [("std_half_life", 0)],
     "excuse_pushes": [("push_speed", 0)],
+    "kl_half_life": [("kl_target", 0)],
     "lr_actor_max": [("kl_target", 0)],
     "disc_penalty_half_life": [("disc_grad_penalty", 0)],
     "disc_penalty_min": [("disc_grad_penalty", 0), ("disc_penalty_half_life", 0)],
@@ -96,6 +97,8 @@ def _of_env(
         yield _Gap(OF_CONTINUOUS_ACTIONS, f"the actions of {name} are discrete")
     if not settings.scenario.has_independent_episodes:
         yield _Gap(("confirm_episodes",), f"an evaluation of {name} is played in one go")
+    if not source.spec.difference_dim:
+        yield _Gap(("may_skip_moves",), "this run tracks no clip")
     if source.plays_batched:
         yield _Gap(("trial_steps",), f"the stress episodes of {name} are whole ones")
     if isinstance(source, CrowdSource):

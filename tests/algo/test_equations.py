@@ -107,8 +107,14 @@ def test_inferred_labels_that_agree_outweigh_more_that_scatter(inferred, best):
     ],
 )
 def test_the_learning_rate_goes_with_the_root_of_the_kls_ratio(lr, kl, wanted):
-    assert schedules.kl_adapted_rate(lr, kl, PPOConfig(kl_target=0.04)) == pytest.approx(wanted)
-    assert schedules.kl_adapted_rate(lr, kl, PPOConfig(kl_target=0)) == lr
+    assert schedules.kl_adapted_rate(lr, kl, 0, PPOConfig(kl_target=0.04)) == pytest.approx(wanted)
+    assert schedules.kl_adapted_rate(lr, kl, 0, PPOConfig(kl_target=0)) == lr
+
+
+def test_the_kl_that_the_rate_aims_for_halves_four_times():
+    config = PPOConfig(kl_target=0.16, kl_half_life=100)
+    for steps, target in {0: 0.16, 100: 0.08, 400: 0.01, 900: 0.01}.items():
+        assert schedules.kl_adapted_rate(1e-3, target, steps, config) == pytest.approx(1e-3)
 
 
 def test_the_cap_on_the_noise_halves_twice_and_keeps_its_floor():

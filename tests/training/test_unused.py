@@ -51,6 +51,8 @@ def test_the_options_that_are_named_in_a_plain_env_do_change_nothing():
         ("Hopper", {"push_speed": 1, "refine_from": 5, "trial_episodes": 4, "log_std": -2}, set()),
         ("Hopper", {"refine_from": 5, "physics": "exact"}, {"refine_from"}),
         ("Hopper", {"rehearse": 8, "expert_episodes": 1}, {"rehearse", "expert_episodes"}),
+        ("Hopper", {"may_skip_moves": True}, {"may_skip_moves"}),
+        ("Hopper", {"kl_half_life": 9, "kl_target": 0}, {"kl_half_life"}),
         (Mixed, {"confirm_episodes": 3, "log_std": -2}, {"confirm_episodes"}),
     ],
 )
