@@ -21,5 +21,4 @@ episode_steps: 300
 std_half_life: 60M
 entropy_coef: 0.008
 kl_half_life: 20M
-gae_lambda: 0.9
 policy_average: 0.985

@@ -32,6 +32,8 @@ track:
   standing_ends: true
   random_softness: 1
   eval_every: 1M
+  # The critic sees everything, so its values say more than the noisy steps that follow an action.
+  gae_lambda: 0.7
   kl_target: 0.04
   clip_eps: 0.25
   lr_critic: 3e-3
