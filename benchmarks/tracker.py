@@ -3,16 +3,20 @@
 curve   The falls a minute and the link error of each model, such as those that --keep-every kept.
 pieces  The model is exported for each clip, and for a stand of 10 s, and scored by --player.
 init    It is trained on three of the clips for 1M steps each, and then scored on the whole clip.
+hour    How long the tracker's run takes to prepare an hour of robot clips, and its memory.
 
 The player is as for benchmarks.robots, and also takes --pieces and --seed.
 """
 
 import argparse
+import itertools
 import json
+import resource
 import subprocess
 import sys
 import tarfile
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +26,7 @@ import magail
 from magail.envs.body.file import read_body
 from magail.envs.body.robot import Robot
 from magail.envs.source import EnvSource
+from magail.envs.tasks.randomise import Randomisation
 from magail.policy import Model
 from magail.scenarios.base import ExpertFiles
 from magail.scenarios.choice import scenario_of_model
@@ -30,19 +35,18 @@ from magail.tools.downloads import catalogue
 from .common import data_folder, hardware, print_table
 from .robots import DISTURBED, G1, score
 
+CONFIG = Path("docs/examples/g1_tracker.yaml")
+MOVES = "robots/g1/moves.tar.xz"
 FPS = 60
 TUNED = ("J_Dance18_TikTok", "M_Move20", "M_ShortMove12")
 STRETCHES = 256  # that the curve plays, spread evenly over the clips
 STRETCH_STEPS = 250
-# A fall is the player's: it goes by the root alone.
-HEIGHT_ERROR = 0.25  # metres
-TILT_ERROR = 0.8  # radians
 
 
 def unseen_clips(folder: Path) -> list[Path]:
     (files,) = catalogue()["g1-moves-test"]["sources"].values()
     clips = [folder / Path(file).name for file in files]
-    with tarfile.open(data_folder() / "robots/g1/moves.tar.xz") as archive:
+    with tarfile.open(data_folder() / MOVES) as archive:
         for member in archive:
             if (clip := folder / Path(member.name).name) in clips:
                 clip.write_bytes(archive.extractfile(member).read())
@@ -60,6 +64,7 @@ def standing_clip(folder: Path, body: Path) -> Path:
 def falls_and_error(source: EnvSource, model: Model) -> tuple[float, float]:
     """A robot that falls is put back on the reference, and one at a clip's end goes to the next."""
     task = source.batched(STRETCHES, physics="exact", threads=1)
+    task.randomise(Randomisation(may_skip_moves=True), seed=0)  # only a fall counts
     frames = len(task.reference.qpos)
     task.play_from(torch.arange(STRETCHES) * frames // STRETCHES)
     obs, _ = task.reset(torch.ones(STRETCHES, dtype=torch.bool))
@@ -67,12 +72,9 @@ def falls_and_error(source: EnvSource, model: Model) -> tuple[float, float]:
     falls = 0
     errors = []
     for _ in range(STRETCH_STEPS):
-        task.step(model.actors[0](obs))
-        now = task.comparison
-        tilted = (now.own_up * now.wanted_up).sum(dim=1) < np.cos(TILT_ERROR)
-        fell = tilted | (now.height_gaps[:, 0].abs() > HEIGHT_ERROR)
+        fell = task.step(model.actors[0](obs)).terminated
         falls += int(fell.sum())
-        gaps = now.difference[:, : 3 * (links - 1)].unflatten(1, (-1, 3))
+        gaps = task.comparison.difference[:, : 3 * (links - 1)].unflatten(1, (-1, 3))
         errors.append(float(gaps.norm(dim=2).sum(dim=1).mean()) / links)
         ended = task.reference.is_last[task.frame]
         task.play_from((task.frame + ended) % frames)
@@ -128,11 +130,36 @@ def init(model: Path, body: Path, clips: list[Path], args: argparse.Namespace) -
     print_table(["Clip", "Success, error", "Disturbed", "Training"], rows)
 
 
+def hour(body: Path, folder: Path, threads: int) -> None:
+    """The clips of g1-moves are given over again, until they last for an hour without leads."""
+    with tarfile.open(data_folder() / MOVES) as archive:
+        members = [member for member in archive if member.name.endswith(".csv")]
+        clips = [archive.extractfile(member).read() for member in members]
+    folder.mkdir()
+    frames = 0
+    for number, clip in enumerate(itertools.cycle(clips)):
+        (folder / f"{number}.csv").write_bytes(clip)
+        frames += clip.count(b"\n")
+        if frames >= 3600 * FPS:
+            break
+    del clips
+
+    started = time.perf_counter()
+    with magail.Trainer(config=CONFIG, body=body, expert=folder, threads=threads) as trainer:
+        seconds = time.perf_counter() - started
+        for _ in range(5):
+            trainer.iterate()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print_table(
+        ["Clips", "Prepared in", "Peak"], [[number + 1, f"{seconds:.0f} s", f"{peak:.2f} GB"]]
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("case", choices=["curve", "pieces", "init"])
+    parser.add_argument("case", choices=["curve", "pieces", "init", "hour"])
     parser.add_argument("models", nargs="*", type=Path, default=[Path("weights/g1_tracker.pth")])
     parser.add_argument("--body", type=Path, help="By default mjlab's model.")
     parser.add_argument("--player", type=Path)
@@ -140,7 +167,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/tracker"))
     parser.add_argument("--threads", type=int, default=0)
     args = parser.parse_args()
-    if args.case != "curve" and not args.player:
+    if args.case in ("pieces", "init") and not args.player:
         parser.error(f"{args.case} needs --player")
     print(hardware())
     body = args.body or data_folder() / G1
@@ -148,6 +175,8 @@ def main() -> None:
         clips = unseen_clips(Path(folder))
         if args.case == "curve":
             curve(args.models, body, clips)
+        elif args.case == "hour":
+            hour(body, Path(folder, "hour"), args.threads)
         else:
             {"pieces": pieces, "init": init}[args.case](args.models[0], body, clips, args)
 
