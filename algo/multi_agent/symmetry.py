@@ -7,8 +7,8 @@ if a model of the expert then predicts episodes that it has not seen as well as 
 import functools
 from collections.abc import Iterator, Sequence
 
+import scipy  # which loads `optimize` only once it is used
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 from magail.buffers.demos.demonstrations import Demonstrations
@@ -133,7 +133,7 @@ def _matched(given: Tensor, wanted: Tensor) -> Tensor:
     """The signed permutation that makes the columns of the one most like those of the other."""
     given, wanted = (nn.functional.normalize(t - t.mean(dim=0), dim=0) for t in (given, wanted))
     likeness = given.T @ wanted
-    pairs = linear_sum_assignment(likeness.abs(), maximize=True)
+    pairs = scipy.optimize.linear_sum_assignment(likeness.abs(), maximize=True)
     matrix = torch.zeros_like(likeness)
     matrix[pairs] = torch.where(likeness[pairs] < 0, -1.0, 1.0)
     return matrix

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
+import scipy  # which loads `interpolate` only once it is used
 from scipy.spatial.transform import Rotation
 
 from magail.base.errors import InputError
@@ -88,7 +88,9 @@ def _resampled(clip: RobotClip, times: np.ndarray) -> RobotClip:
     check_size(clip.name, len(even_times), clip.qpos.shape[1])
 
     def resample(values: np.ndarray) -> np.ndarray:
-        return make_interp_spline(times, values, k=1, check_finite=False)(even_times)
+        return scipy.interpolate.make_interp_spline(times, values, k=1, check_finite=False)(
+            even_times
+        )
 
     qpos = clip.qpos.copy()
     qpos[:, 3:7] = without_sign_flips(qpos[:, 3:7])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy  # which loads `interpolate` only once it is used
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
@@ -122,7 +122,7 @@ def _resample(positions: np.ndarray, times: np.ndarray, steps: int) -> np.ndarra
     margin = int(4 * sigma) + 1
     joints = []
     for path in positions.swapaxes(0, 1):
-        dense = CubicSpline(times, path)(grid)
+        dense = scipy.interpolate.CubicSpline(times, path)(grid)
         # Odd reflection keeps the position and the velocity at both ends.
         padded = np.pad(dense, ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
         joints.append(gaussian_filter1d(padded, sigma, axis=0)[margin:-margin:OVERSAMPLING])

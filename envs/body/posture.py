@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import mujoco
 import numpy as np
-from scipy.optimize import least_squares
+import scipy  # which loads `optimize` only once it is used
 from scipy.spatial.transform import Rotation
 
 from .anatomy import Anatomy
@@ -183,6 +183,8 @@ class Poser:
             return np.concatenate([errors(), STAYING * changes])
 
         bounds = (low - neutral, high - neutral)
-        found = least_squares(residuals, np.zeros(len(joints)), bounds=bounds, method="dogbox")
+        found = scipy.optimize.least_squares(
+            residuals, np.zeros(len(joints)), bounds=bounds, method="dogbox"
+        )
         self.qpos[columns] = (neutral + found.x).round(3).clip(low, high)
         self.qpos = follow(self.model, self._couplings, self.qpos)

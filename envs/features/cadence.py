@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy  # which loads `stats` only once it is used
 import torch
-from scipy.stats import theilslopes
 from torch import Tensor
 
 from ..body.kinematics import Point
@@ -101,7 +101,7 @@ class Cadence:
         rates = 1 / seconds
         slope = 0.0
         if high - low > LEAST_SPREAD:
-            slope = theilslopes(rates, speeds).slope
+            slope = scipy.stats.theilslopes(rates, speeds).slope
         intercept = np.median(rates - slope * speeds)
         return cls(float(intercept), float(slope), (low, high), feet)
 
