@@ -83,6 +83,7 @@ class Simulation:
     Attributes:
         data: The state, as `states` has left it.
         step: The steps of the episode so far.
+        pushed_at: The step of the episode's last push, and `push` [2] what that added, in m/s.
     """
 
     def __init__(
@@ -96,6 +97,8 @@ class Simulation:
         self.data = mujoco.MjData(robot.model)
         self.joystick = Joystick(torch.zeros(1, 1), commands, torch.Generator())
         self.step = 0
+        self.pushed_at = -math.inf
+        self.push = np.zeros(2)
         self._failed = False
         self._signals: dict[str, list[np.ndarray]] = defaultdict(list)
         self._driven = [robot.joint_names.index(name) for name in policy.joint_names]
@@ -252,6 +255,7 @@ class Simulation:
         self.joystick.generator.manual_seed(seed)
         self.joystick.restart(torch.ones(1, dtype=torch.bool), torch.zeros(1, 2))
         self.step = 0
+        self.pushed_at = -math.inf
         self._failed = False
         self._action = np.zeros_like(self._action)
         self._signals.clear()
@@ -269,7 +273,9 @@ class Simulation:
         between_pushes = round(PUSH_SECONDS / robot.dt)
         if self.step % between_pushes == between_pushes // 2:
             direction = random.uniform(0, 2 * np.pi)
-            data.qvel[:2] += self.trial.push * np.array([np.cos(direction), np.sin(direction)])
+            self.pushed_at = self.step
+            self.push = self.trial.push * np.array([np.cos(direction), np.sin(direction)])
+            data.qvel[:2] += self.push
         timestep = robot.model.opt.timestep
         late_substeps = round(self.trial.delay / timestep)
         with quiet_mujoco():
@@ -307,7 +313,10 @@ class Simulation:
         if pose is None:
             return bool(height < FALLEN_HEIGHT * self.robot.stance[2] or up[2] < FALLEN_TILT_COSINE)
         wanted_up = _rotation(pose[QPOS_QUAT]).as_matrix()[2]
-        return bool(abs(height - pose[2]) > HEIGHT_ERROR or up @ wanted_up < TILT_COSINE)
+        anchor_up = self.data.xmat[self._anchor, 6:]
+        wanted_anchor = self.policy.frames[self._frame]["body_quat_w"][self.policy.anchor]
+        uprightness = min(up @ wanted_up, anchor_up @ _rotation(wanted_anchor).as_matrix()[2])
+        return bool(abs(height - pose[2]) > HEIGHT_ERROR or uprightness < TILT_COSINE)
 
 
 def _rotation(quat: np.ndarray) -> Rotation:

@@ -22,12 +22,13 @@ from magail.evaluation.metrics import control
 from magail.evaluation.metrics.returns import Scores
 from magail.viewer.ghost import beside, draw_ghost
 from magail.viewer.playback import Spectacle
-from magail.viewer.steering import draw_joystick, moved_joystick
+from magail.viewer.steering import draw_joystick, draw_push, moved_joystick
 from magail.viewer.video import Video
 
 # The keywords of `magail.evaluate` that mean something for such a file.
 OPTIONS = ("episodes", "seed", "threads", "body", "env_kwargs", "stand", "push", "delay")
 REWARD_KEYS = ("return_mean", "return_std", "goal_reward")  # a file has no reward
+PUSH_SHOWN_SECONDS = 0.4
 
 
 def is_exported(model: object) -> bool:
@@ -96,6 +97,9 @@ class Sim2Sim:
             draw_joystick(scene, simulation.joystick.command[0].numpy(), qpos)
         else:
             draw_ghost(scene, self.robot.model, beside(simulation.wanted_pose, qpos))
+        since_push = (simulation.step - simulation.pushed_at) * self.robot.dt
+        if simulation.trial.push and since_push < PUSH_SHOWN_SECONDS:
+            draw_push(scene, simulation.push, qpos)
 
     def _steer(self, key: int) -> None:
         joystick = self.simulation.joystick

@@ -22,6 +22,7 @@ TURNS = {LEFT: np.pi / 8, RIGHT: -np.pi / 8}  # radians
 PUSHES = {UP: 1, DOWN: -1}
 SPEED_STEP = 0.2  # m/s, a key press
 DISTANCE_STEP = 1.0  # metres, a key press
+PUSH_ARROW_SECONDS = 2.5  # metres of its length for each m/s
 # What a key adds to a robot's forward, sideways and turning speeds.
 JOYSTICK: dict[int, tuple[float, ...]] = {
     UP: (0.2, 0, 0),
@@ -112,6 +113,11 @@ def draw_joystick(scene: mujoco.MjvScene, command: np.ndarray, qpos: np.ndarray)
     forward, sideways, turning = command
     heading = float(yaw(torch.tensor(qpos[QPOS_QUAT]))) + turning / 2
     _draw_arrow(scene, qpos, _as_xy((complex(forward, sideways) + 1e-3) * np.exp(1j * heading)))
+
+
+def draw_push(scene: mujoco.MjvScene, push: np.ndarray, qpos: np.ndarray) -> None:
+    """An arrow from the root, along a `push` [2] in m/s."""
+    add_rod(scene, qpos[:3], qpos[:3] + PUSH_ARROW_SECONDS * np.append(push, 0), COLOUR, arrow=True)
 
 
 def draw_goal(scene: mujoco.MjvScene, env: object, qpos: np.ndarray) -> None:

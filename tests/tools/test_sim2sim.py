@@ -130,6 +130,28 @@ def test_scores_tell_a_fall_from_a_success(cli):
     assert pushed["success_rate"] == 0 and pushed["length_mean"] > 50
 
 
+def test_an_anchor_that_tilts_is_a_fall_while_the_root_stays_level():
+    write_tracker("calf.onnx", anchor_body_name="RL_calf", body_names="RL_calf")
+    simulation = Sim2Sim(Path("calf.onnx"), {"body": "dog.xml"}).simulation
+    next(simulation.states(seed=0))
+    knee = simulation.data.joint("RL_calf")
+    for angle, has_fallen in ((-1.0, False), (-0.7, True)):
+        knee.qpos = angle
+        mujoco.mj_kinematics(simulation.robot.model, simulation.data)
+        assert simulation._has_fallen() == has_fallen
+
+
+def test_a_push_is_drawn_for_a_moment():
+    played = Sim2Sim(Path("swing.onnx"), {"body": "dog.xml", "push": 0.1})
+    shown = []
+    for _ in played.simulation.states(seed=0):
+        scene = mujoco.MjvScene(played.robot.model, 100)
+        played._decorate(scene)
+        if scene.geoms[scene.ngeom - 1].type == mujoco.mjtGeom.mjGEOM_ARROW:
+            shown.append(played.simulation.step)
+    assert shown == [*range(51, 70), *range(151, 170)]
+
+
 def test_a_ctrlrange_that_cuts_the_targets_is_reported():
     servo = '<position joint="{}" kp="40" kv="1.5" ctrlrange="-2 1"/>'
     text = robots.mjcf(actuator=servo).replace('ctrlrange="-2 1"', 'ctrlrange="-2 0.1"', 1)
