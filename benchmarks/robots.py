@@ -32,12 +32,14 @@ G1, GO2 = "robots/g1/g1_primitives.xml", "robots/go2/go2_primitives.xml"
 URDF = "robots/g1/with_meshes/g1_29dof_rev_1_0.urdf"
 WALK, KICK = "robots/g1/clips/g1_walk.pkl", "robots/g1/clips/g1_spinkick.pkl"
 KARATE = "robots/g1/clips/M_ShortMove14.npz"
+FENCE = {"expert": ["robots/g1/clips/B_Fence1.csv"], "clip_fps": 50}
 CASES: dict[str, dict[str, Any]] = {
     "kick": {"expert": [KICK]},
     "kick-urdf": {"expert": [KICK]},
     "walk": {"expert": [WALK], "steps": "2M"},
     "karate": {"expert": [KARATE]},
-    "fence": {"expert": ["robots/g1/clips/B_Fence1.csv"], "clip_fps": 50, "steps": "10M"},
+    "fence": FENCE | {"steps": "10M"},
+    "fence-init": FENCE | {"init": "weights/g1_tracker.pth", "steps": "2M"},
     "cartwheel": {"expert": ["robots/g1/clips/g1_cartwheel.pkl"], "steps": "7M"},
     "add": {"expert": [KICK], "algo": "add", "steps": "4M"},
     "three": {"expert": [WALK, KICK, KARATE], "steps": "15M"},

@@ -2,7 +2,7 @@
 env: Robot
 algo: track
 clip_fps: 60
-steps: 60M
+steps: 32M
 eval_every: 4M
 trial_episodes: 0
 
