@@ -25,6 +25,7 @@ MP4_FPS = 50
 GIF_WIDTH = 320  # pixels, by default
 MP4_WIDTH = 640
 GIF_COLOURS = 64
+PALETTE_STRIDE = 13  # between the rows of pixels that those are chosen by
 
 
 @dataclass(frozen=True)
@@ -177,9 +178,12 @@ def write_video(path: Path, frames: Iterable[np.ndarray]) -> None:
 
 
 def _gif(frames: Iterable[np.ndarray]) -> bytes:
-    first, *rest = (Image.fromarray(frame) for frame in frames)
-    first = first.quantize(GIF_COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=2)
-    rest = [image.quantize(palette=first, dither=Image.Dither.NONE) for image in rest]
+    pictures = list(frames)
+    # One palette for all, or colours would flicker. An arrow may be in only a few of the frames.
+    sample = Image.fromarray(np.concatenate(pictures)[::PALETTE_STRIDE])
+    palette = sample.quantize(GIF_COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=2)
+    images = map(Image.fromarray, pictures)
+    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
     memory = io.BytesIO()
     first.save(memory, "GIF", save_all=True, append_images=rest, duration=1000 / GIF_FPS, loop=0)
     return memory.getvalue()

@@ -22,7 +22,7 @@ from magail.base import progress, storage
 from magail.config.run import RunConfig
 from magail.evaluation.metrics import motion as motion_metrics
 from magail.experts.load import load_expert
-from magail.viewer.video import Stage, Video
+from magail.viewer.video import Stage, Video, write_video
 
 MODEL, EXPERT = ROOT / "weights/model.pth", ROOT / "buffers/expert.pth"
 HEADLESS = {
@@ -218,3 +218,12 @@ def test_a_slow_video_shows_its_progress(monkeypatch, capsys):
     progress.QUIET.set(False)
     Video(Path("a.gif"), seconds=0.2).write(itertools.repeat(np.zeros((6, 8, 3), np.uint8)))
     assert "drawing the video: 1 of 5 frames" in capsys.readouterr().err
+
+
+def test_a_gif_keeps_a_colour_that_its_first_frame_lacks():
+    frames = np.full((3, 30, 40, 3), 128, np.uint8)
+    frames[2, 5:25, :4] = (220, 50, 40)
+    write_video(Path("late.gif"), frames)
+    with Image.open("late.gif") as gif:
+        gif.seek(gif.n_frames - 1)
+        assert gif.convert("RGB").getpixel((1, 10)) == (220, 50, 40)
