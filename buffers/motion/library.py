@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -74,7 +75,6 @@ class MotionLibrary(ClipExpert):
         weights: Sequence[float | None] | None = None,
         mirror: bool = False,
     ) -> None:
-        self.clips = list(clips)
         self.rig = rig
         self.dt = dt
         for clip in clips:
@@ -84,11 +84,18 @@ class MotionLibrary(ClipExpert):
         shares = [clip.duration / mean if weight is None else weight for clip, weight in given]
         if not sum(shares) > 0:
             raise InputError("The weights of the clips are all 0. Raise one of them.")
-        qpos = torch.from_numpy(np.concatenate([clip.qpos for clip in clips]))
-        qvel = torch.from_numpy(np.concatenate([np.asarray(clip.qvel) for clip in clips]))
-        self._frames = torch.cat([qpos, qvel], dim=1)
+        nq = rig.model.nq
+        frames = np.empty((sum(clip.frames for clip in clips), nq + rig.model.nv))
+        self.clips: list[Clip] = []  # as views of `frames`, so that a data set is held only once
+        ends = np.cumsum([clip.frames for clip in clips])
+        for clip, rows in zip(clips, np.split(frames, ends[:-1]), strict=True):
+            rows[:, :nq] = clip.qpos
+            rows[:, nq:] = clip.qvel
+            self.clips.append(dataclasses.replace(clip, qpos=rows[:, :nq], qvel=rows[:, nq:]))
+        self._frames = torch.from_numpy(frames)
         if mirror:
-            self._frames = torch.cat([self._frames, torch.cat(rig.mirror(qpos, qvel), dim=1)])
+            mirrored = rig.mirror(*self._frames.tensor_split([nq], dim=1))
+            self._frames = torch.cat([self._frames, torch.cat(mirrored, dim=1)])
 
         def per_clip(values: list[float]) -> Tensor:
             return torch.tensor(values, dtype=torch.float64).repeat(2 if mirror else 1)

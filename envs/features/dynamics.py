@@ -1,6 +1,6 @@
 """What a body's model tells about a motion: the torques that it takes, and how it is balanced."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -51,11 +51,16 @@ class Dynamics:
     feedback: np.ndarray
 
     @classmethod
-    def joined(cls, clips: Sequence[Self]) -> Self:
-        """Of those clips, one after another."""
-        tables = {}
-        for name in vars(clips[0]):
-            tables[name] = np.concatenate([vars(clip)[name] for clip in clips])
+    def joined(cls, clips: Iterable[Self], frames: int) -> Self:
+        """Of those clips, one after another. None is kept, as they would double the memory."""
+        tables: dict[str, np.ndarray] = {}
+        first = 0
+        for clip in clips:
+            for name, rows in vars(clip).items():
+                if name not in tables:
+                    tables[name] = np.empty((frames, *rows.shape[1:]), rows.dtype)
+                tables[name][first : first + len(rows)] = rows
+            first += len(clip.torque)
         return cls(**tables)
 
 

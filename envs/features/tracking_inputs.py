@@ -47,7 +47,8 @@ def _dynamics(body: DrivenBody, reference: Reference) -> Dynamics:
     qpos = reference.qpos.double()
     qvel = reference.qvel.double()
     clips = with_progress(every, "preparing the reference", "clips")
-    return Dynamics.joined([dynamics_of(body, qpos[rows], qvel[rows]) for rows in clips])
+    each = (dynamics_of(body, qpos[rows], qvel[rows]) for rows in clips)
+    return Dynamics.joined(each, len(qpos))
 
 
 def _feedforward(body: DrivenBody, reference: Reference, dynamics: Dynamics) -> Tensor:
