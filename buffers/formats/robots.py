@@ -88,9 +88,8 @@ def _resampled(clip: RobotClip, times: np.ndarray) -> RobotClip:
     check_size(clip.name, len(even_times), clip.qpos.shape[1])
 
     def resample(values: np.ndarray) -> np.ndarray:
-        return scipy.interpolate.make_interp_spline(times, values, k=1, check_finite=False)(
-            even_times
-        )
+        spline = scipy.interpolate.make_interp_spline(times, values, k=1, check_finite=False)
+        return spline(even_times)
 
     qpos = clip.qpos.copy()
     qpos[:, 3:7] = without_sign_flips(qpos[:, 3:7])

@@ -312,11 +312,17 @@ class Simulation:
         pose = self.wanted_pose
         if pose is None:
             return bool(height < FALLEN_HEIGHT * self.robot.stance[2] or up[2] < FALLEN_TILT_COSINE)
-        wanted_up = _rotation(pose[QPOS_QUAT]).as_matrix()[2]
-        anchor_up = self.data.xmat[self._anchor, 6:]
         wanted_anchor = self.policy.frames[self._frame]["body_quat_w"][self.policy.anchor]
-        uprightness = min(up @ wanted_up, anchor_up @ _rotation(wanted_anchor).as_matrix()[2])
-        return bool(abs(height - pose[2]) > HEIGHT_ERROR or uprightness < TILT_COSINE)
+        return bool(
+            abs(height - pose[2]) > HEIGHT_ERROR
+            or self._is_tilted(self.robot.rig.root, pose[QPOS_QUAT])
+            or self._is_tilted(self._anchor, wanted_anchor)
+        )
+
+    def _is_tilted(self, link: int, wanted_quat: np.ndarray) -> bool:
+        up = self.data.xmat[link, 6:]
+        wanted_up = _rotation(wanted_quat).as_matrix()[2]
+        return bool(up @ wanted_up < TILT_COSINE)
 
 
 def _rotation(quat: np.ndarray) -> Rotation:

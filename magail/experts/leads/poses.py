@@ -177,7 +177,7 @@ class LeadIn:
         limits = self._limits
         to_qvel = self._to_qvel
         weights = np.concatenate([np.full(points.size, 1 / size), self._turn_weights.repeat(3)])
-        weights[2] = 0
+        weights[2] = 0  # the height of the body's centre
         for _ in range(ITERATIONS):
             now = self._place(qpos)
             jacobian = np.concatenate([now.jacobians, now.turn_jacobians]).reshape(-1, model.nv)
