@@ -245,7 +245,7 @@ class RandomisationOptions(Options):
     may_skip_moves: bool = option(
         False,
         "In training, let only a fall end an episode of tracking, and not a limb or a turn that "
-        "is far from the clip's. The policy then leaves out a move that would topple it.",
+        "is far from the clip's. The policy may then leave out a move that would topple it.",
     )
 
 
