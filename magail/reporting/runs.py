@@ -16,6 +16,7 @@ from magail.scenarios.base import States
 from magail.training.folder import RunFolder
 from magail.training.identity import Identity
 from magail.training.logger import read_numbers
+from magail.training.selection import Selection
 from magail.training.settings import ENDLESS
 
 MODELS = ("last.pth", "model.pth")
@@ -142,9 +143,9 @@ def _why_unfinished(saved: Mapping[str, Any], log: Sequence[Metrics]) -> str:
     if "progress" not in saved and log:  # the selected model, which may be from long before the end
         steps = max(steps, int(log[-1]["steps"]))
         seconds = max(seconds, log[-1].get("seconds", 0.0))
-        last_gain = saved.get("improved", (0.0, steps))[1]
-        has_waited = saved.get("matches_expert") or steps - last_gain >= options.patience
-        stalled = options.patience > 0 and has_waited
+        selection = Selection(saved.get("criterion", options.select), improved=(0.0, steps))
+        selection.restore(saved)
+        stalled = selection.has_stalled(steps, options.patience)
     out_of_time = 0 < 60 * options.minutes <= seconds
     if steps >= options.steps or out_of_time or stalled or saved.get("ended_by_callback"):
         return ""

@@ -116,7 +116,7 @@ class Selection:
             self.improved = (rank, steps)
         entries = {"rank": rank, "evaluation": metrics, "improved": self.improved}
         self.restore(entries)
-        return entries | {"matches_expert": self.matches_expert}
+        return entries | {"criterion": self.criterion}
 
     def restore(self, model: StateDict) -> None:
         """Take up what `accept` put into a model's file."""

@@ -124,6 +124,25 @@ def test_an_unfinished_run_is_marked_in_every_table_and_counts_in_none():
     assert list(alone["return_mean"][0].values()) == ["ppo", "unfinished"]
 
 
+@pytest.mark.parametrize(
+    ("evaluation", "counted"),
+    [
+        ({"Eval/fall_rate": 0.0, "Eval/distance": 0.1}, [0]),
+        ({"Eval/fall_rate": 1.0, "Eval/distance": 0.1}, []),
+        ({"Eval/fall_rate": 0.0, "Eval/distance": 5.0}, []),
+    ],
+)
+def test_without_a_checkpoint_only_a_run_that_patience_would_end_is_finished(evaluation, counted):
+    train("run", steps=128)
+    Path("run/last.pth").unlink()
+    saved = torch.load("run/model.pth")
+    assert saved["criterion"] == "return"
+    saved["config"] |= {"steps": 10**6, "patience": 64}
+    changes = {"criterion": "imitation", "improved": (0.0, 64), "evaluation": evaluation}
+    torch.save(saved | changes, "run/model.pth")
+    assert seeds_by_method("run") == {"ppo": counted}
+
+
 def test_a_run_that_used_up_its_minutes_is_finished():
     train("run", steps=10**6, minutes=1e-6)
     assert seeds_by_method("run") == {"ppo": [0]}
