@@ -30,7 +30,7 @@ from magail.training import parallel, summary
 from magail.training.claim import Claim, destination
 from magail.training.default_run import PUBLISHED, is_default_run
 from magail.training.folder import RunFolder
-from magail.training.logger import Logger
+from magail.training.logger import Logger, read_numbers
 from magail.training.origins import resolved_options
 from magail.training.progress import Progress
 from magail.training.selection import Selection, criterion_of
@@ -266,6 +266,8 @@ class Run:
     def _loop(self, signals: DeferredSignals) -> bool:
         """Train until something ends the run. Returns whether there was anything left to do."""
         if broadcast(self._finished()) and self.has_model:
+            rows = read_numbers(self.folder.path / "progress.csv") if self.writes else []
+            self.row = rows[-1] if rows else {}
             return False
         if self.trainer.starts_from_clone:
             self._evaluate()  # so that the run cannot end with a worse model than it was given

@@ -283,3 +283,11 @@ def test_a_subclass_that_changes_nothing_learns_what_magail_does():
     for out, algo in (("ours", "magail"), ("theirs", Same)):
         magail.train("Humanoid", algo=algo, out=out, steps=128, **TINY | {"threads": 2})
     assert same_weights("ours/last.pth", "theirs/last.pth")
+
+
+def test_resuming_a_finished_run_returns_its_last_row_again():
+    options = TINY | {"algo": "ppo", "steps": 128, "out": "run", "resume": True}
+    first = magail.train(Slider, **options)
+    again = magail.train(Slider, **options)
+    assert "seconds" in again.metrics
+    assert again.metrics == pytest.approx(first.metrics, nan_ok=True)
