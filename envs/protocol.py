@@ -11,6 +11,7 @@ from torch import Tensor
 from magail.base.errors import InputError
 
 StateDict = dict[str, Any]  # tensors and plain values, as a model or a checkpoint holds them
+Range = tuple[float, float]  # the least and the greatest
 # For each column of a mirror image, the column of the original that it is, and the sign it gets.
 Mirror = tuple[tuple[int, int], ...]
 

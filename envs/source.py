@@ -31,8 +31,7 @@ from .gym.spaces import describe, flatten
 from .physics.cpu import CpuPhysics
 from .physics.engine import Physics, quiet_mujoco
 from .physics.warp import WarpPhysics
-from .protocol import BatchedEnv, EnvSpec
-from .tasks.commands import Range
+from .protocol import BatchedEnv, EnvSpec, Range
 from .tasks.registry import EnvKwargs, task_factory
 from .tasks.rules import BODIES, LocomotionRules
 

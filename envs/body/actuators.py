@@ -9,6 +9,7 @@ import numpy as np
 
 from magail.base.errors import InputError
 
+from ..protocol import Range
 from .kinematics import BALL, FREE
 
 TRANSMISSION = mujoco.mjtTrn
@@ -19,8 +20,6 @@ SERVOS = (GAIN.mjGAIN_PID, GAIN.mjGAIN_SO3)
 VOLTAGE = 8  # of mjINPUT: a DC motor that takes nothing else
 GROUPS = 31  # of actuators, that a file can turn off
 UNLIMITED = (-math.inf, math.inf)
-
-Range = tuple[float, float]  # the least and the greatest
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from ..body.servos import Character
 from ..features.heading import turn_quat, turn_vector, yaw
 from ..features.layout import QPOS_FLOOR, QPOS_QUAT, QVEL_LINEAR, STATE_QUAT
 from ..physics.engine import Physics
+from ..protocol import Range
 from .base import Task, TaskKeywords
-from .commands import CharacterCommand, Range
+from .commands import CharacterCommand
 from .events import Event, PositionNoise
 from .locomotion import healthy
 from .rewards import Term

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..protocol import Range
 from .rewards import Outcome
-
-Range = tuple[float, float]  # the least and the greatest
 
 TARGET_SPEED = 1.4  # m/s, along a `Direction`
 BRISK_SPEEDS = (TARGET_SPEED, 1.2 * TARGET_SPEED)  # a gait sways, so it must aim higher

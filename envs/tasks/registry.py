@@ -22,10 +22,10 @@ from ..features.reference import Reference
 from ..features.symmetry import Symmetry
 from ..features.tracking_inputs import BalanceInputs, sees_balance, tracking_inputs
 from ..physics.engine import Physics
-from ..protocol import EnvSpec
+from ..protocol import EnvSpec, Range
 from .base import Task, TaskKeywords
 from .character import LINK_VALUES, CharacterTask, character_of
-from .commands import BRISK_SPEEDS, GOALS, CharacterCommand, Direction, Joystick, Range
+from .commands import BRISK_SPEEDS, GOALS, CharacterCommand, Direction, Joystick
 from .integrators import Integrator, Integrators
 from .locomotion import Locomotion
 from .robot import EPISODE_SECONDS, JoystickTask

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -49,10 +48,6 @@ from magail.evaluation.rollout.batched import play_batched
 from magail.evaluation.rollout.gym import Wrap, play, play_at_random, unchanged
 from magail.evaluation.trajectory import Episode, Trajectory, as_demonstrations, of_all_agents
 from magail.experts.load import ExpertData, ExpertSet, as_clips, load_expert
-from magail.experts.parts import load_composition, recorded_composition
-from magail.experts.records import same_data, training_data
-from magail.experts.reference import check_room
-from magail.experts.trained import TrainedOn
 from magail.policy import Model, Policy, TeamPolicy
 from magail.scenarios.base import (
     COMPARED_ROWS,
@@ -65,6 +60,7 @@ from magail.scenarios.base import (
     States,
     logged,
 )
+from magail.scenarios.experts import expert_of_model, expert_of_run
 from magail.viewer.playback import Playback
 from magail.viewer.video import Video
 
@@ -127,30 +123,9 @@ class GymScenario(Scenario):
             raise
 
     def _with_data(self, plan: RunPlan, reserved_bytes: float) -> Self:
-        kind = plan.method.expert_kind
-        run = plan.config.run
-        if kind == "none" and not (plan.expert or plan.config.ppo.expert_start_prob):
+        expert = expert_of_run(self.source, plan, reserved_bytes)
+        if expert is None:
             return self
-        check_clips = None
-        if kind == "reference":
-            if not plan.expert:
-                raise InputError(f"--algo {run.algo} needs a clip to track. Pass it as --expert.")
-            check_clips = functools.partial(
-                check_room, env=self.source, run=run, other_bytes=reserved_bytes
-            )
-        if kind == "parts":
-            expert = load_composition(plan.expert, self.source, run, recorded=plan.recorded)
-        else:
-            expert = load_expert(
-                plan.expert,
-                self.source,
-                run,
-                use_actions=plan.method.needs_actions,
-                as_motion=kind in ("motion", "reference"),
-                earlier=plan.recorded,
-                check_clips=check_clips,
-                actions_if_any=plan.takes_actions,
-            )
         return dataclasses.replace(self, expert=expert, learned=expert.data).noting(*expert.notes)
 
     def _with_checked_body(self) -> Self:
@@ -338,25 +313,8 @@ class GymScenario(Scenario):
     def with_expert(self, files: ExpertFiles, packaged: bool = False) -> Self:
         if not self.takes_expert:
             return self
-        return dataclasses.replace(self, expert=self._read_expert(files, packaged))
-
-    def _read_expert(self, files: ExpertFiles, packaged: bool) -> ExpertData | None:
-        """The model's own data if the files hold that, read as it was then, or else the files."""
-        run = files.options()
-        if self.model is None:
-            return load_expert(files.sources, self.source, run) if files.sources else None
-        recorded = self.saved.get("data", [])
-        if any("part" in file for file in recorded):
-            return recorded_composition(files.sources, self.source, run, self.saved)
-        sources = training_data(files.sources, recorded)
-        if sources:
-            return load_expert(sources, self.source, run, trained_on=TrainedOn.of(self.saved))
-        if packaged and [file["name"] for file in recorded] == ["expert.pth"]:
-            with contextlib.suppress(InputError):
-                found = load_expert([], self.source, run)
-                if same_data(found.files, recorded):
-                    return found
-        return None
+        expert = expert_of_model(self.source, self.model, files, packaged)
+        return dataclasses.replace(self, expert=expert)
 
     @property
     def may_report_success(self) -> bool:
