@@ -80,6 +80,7 @@ def humanoid_cases(out: Path, threads: int) -> Iterator[tuple[str, Case]]:
         "humanoid/slow-gait",
         Case(pure | {"expert": lambda: slow_gait(out, threads), "steps": "2.5M"}),
     )
+    yield "humanoid/no-pushes", Case(runner | AIDS["pushes"], (0, 1, 2), scoring)
     short = runner | {"steps": "800k"}  # the first stage
     for name, changes in ABLATIONS.items():
         yield f"ablation/{name}", Case(short | changes, scoring=scoring | {"episodes": 20})

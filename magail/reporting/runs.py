@@ -134,7 +134,7 @@ def _given_paths(folder: Path, config: Mapping[str, Any], command: str) -> dict[
     return paths
 
 
-def _why_unfinished(saved: Mapping[str, Any], log: Sequence[Metrics]) -> str:
+def _why_unfinished(saved: dict[str, Any], log: Sequence[Metrics]) -> str:
     """Empty if the run ended by itself, at its `--steps`, `--minutes` or `--patience`."""
     options = RunConfig.pick(saved["config"])
     steps = saved["steps"]
