@@ -145,7 +145,8 @@ def hour(body: Path, folder: Path, threads: int) -> None:
     del clips
 
     started = time.perf_counter()
-    with magail.Trainer(config=CONFIG, body=body, expert=folder, threads=threads) as trainer:
+    options = {"body": body, "expert": folder, "clip_fps": FPS, "threads": threads}
+    with magail.Trainer(config=CONFIG, **options) as trainer:
         seconds = time.perf_counter() - started
         for _ in range(5):
             trainer.iterate()

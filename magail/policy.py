@@ -276,6 +276,11 @@ class Model:
         given = dict(kwargs or {})
         if body:
             given["body"] = body
+        if self.spec.id == ROBOT and not (given.get("body") or self.saved.get("body")):
+            raise InputError(
+                f"{self.path} does not hold its robot. Pass that as --body. For a shipped model, "
+                "run `magail data g1` and pass data/g1/g1.yaml."
+            )
         if isinstance(given.get("body"), str | Path) and self.spec.id in (*GOALS, ROBOT):
             given["body"] = read_body(given["body"], revision_of(self.saved))
         return source_of(env, self._stored_kwargs(env_name(env), own_body=not body) | given)

@@ -35,8 +35,8 @@ def check_signature(robot: Robot, saved: Mapping[str, Any], model_name: str) -> 
     if difference:
         raise InputError(
             f"{model_name} is for the robot of {saved['signature']['name']}, and {robot.name} is "
-            f"another: {difference}. Pass that robot as --body, with the same body config if it "
-            "had one."
+            f"another: {difference}. Pass that robot as --body. If this is the same one, pass a "
+            "body config that gives it the same gains and pose, as that of `magail data` does."
         )
 
 

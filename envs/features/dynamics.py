@@ -11,7 +11,9 @@ from torch import Tensor
 
 from magail.base.progress import with_progress
 
+from ..body.couplings import follow
 from ..body.driven import DrivenBody
+from ..body.kinematics import limited_joints
 from .jacobians import Frames
 from .layout import QPOS_QUAT, QVEL_ANGULAR
 
@@ -29,6 +31,7 @@ CONE = np.array([[FRICTION, 0, 1], [-FRICTION, 0, 1], [0, FRICTION, 1], [0, -FRI
 ROUNDS = 8  # of leaving out the edges of those cones that would pull
 LEVER = 0.3  # the metres that a radian counts for, in moving a foot
 REACH_DAMPING = 0.003  # of that move, near a straight knee
+REACH_ROUNDS = 4  # of Newton's method, that put a foot at a height
 COM_HEIGHT = 0.85  # of a standing body, as a share of its root's
 ANKLED_LEG = 5  # joints, with which a leg can keep its foot level
 TOGETHER = 128  # frames that are solved at once: more would not fit in the processor's cache
@@ -222,6 +225,30 @@ def standing_torques(body: DrivenBody, qpos: Tensor) -> Tensor:
     # Past its root, a robot has one position for each velocity.
     on_joints = gradient[:, QPOS_QUAT.stop :]
     return -on_joints @ torch.from_numpy(body.transmission[QVEL_ANGULAR.stop :])
+
+
+def foot_heights(body: DrivenBody, qpos: np.ndarray) -> np.ndarray:
+    """[frames, feet]: how far each foot's lowest point is above the floor, in metres."""
+    heights, links = body.rig.heights(torch.from_numpy(qpos))
+    return np.stack([heights[:, links == foot].amin(dim=1) for foot in body.feet], axis=1)
+
+
+def with_feet_at(body: DrivenBody, qpos: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """`qpos` [frames, nq] with the legs bent so that it has those `foot_heights`, if they can."""
+    qpos = qpos.copy()
+    at_rest = np.zeros((len(qpos), body.model.nv))
+    _, limited, low, high = limited_joints(body.model)
+    for _ in range(REACH_ROUNDS):
+        contacts = _contacts(body, torch.from_numpy(qpos))
+        frames = Frames(body, qpos, at_rest, at_rest)
+        at_links = frames.along(np.eye(3), contacts.positions, np.array(contacts.links))
+        for foot, wanted in zip(body.feet, heights.T, strict=True):
+            index = contacts.links.index(foot)
+            raising = _swing(body, frames, foot, at_links[:, index])[..., -1]
+            qpos[:, body.angles] += (wanted - contacts.heights[:, index])[:, None] * raising
+        qpos[:, limited] = qpos[:, limited].clip(low, high)
+        qpos = follow(body.model, body.couplings, qpos)
+    return qpos
 
 
 def falling_seconds(body: DrivenBody) -> float:

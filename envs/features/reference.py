@@ -28,6 +28,7 @@ class Reference:
     qpos: Tensor  # [frames, nq]
     qvel: Tensor  # [frames, nv]
     standing_ends: bool = False  # whether the clips were given a lead-in and a lead-out
+    lead_ins: tuple[int, ...] = ()  # the frames of each one's, where that is known
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -76,6 +77,12 @@ class Reference:
         last = first + torch.tensor(self.lengths)[self.clips] - 1
         return (torch.arange(len(self.qpos)) + steps).clamp(first, last)
 
+    def frame_in_clip(self, row: int) -> int:
+        """That row's frame of its clip as it was given, which is negative in a lead-in."""
+        clip = int(self.clips[row])
+        lead_in = self.lead_ins[clip] if self.lead_ins else 0
+        return row - int(self.firsts[clip]) - lead_in
+
     def index(self, clip: str | None) -> int:
         """By name, with or without its ending. Of one clip there is no need to say."""
         stems = [stem_of(name) for name in self.names]
@@ -97,6 +104,7 @@ class Reference:
             weights=(1.0,),
             qpos=self.qpos[rows],
             qvel=self.qvel[rows],
+            lead_ins=self.lead_ins[clip : clip + 1],
         )
 
     def excerpts(self, count: int, frames: int) -> "Reference":

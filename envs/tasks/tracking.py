@@ -239,7 +239,8 @@ class TrackingTask(RobotTask):
         off_height = now.height_gaps[:, 0].abs() > HEIGHT_ERROR
         return off_height | _tilted(now.own_up, now.wanted_up)
 
-    def _skipped_move(self) -> Tensor:
+    def skips_move(self) -> Tensor:
+        """Which bodies [N] are far from the clip in a hand's or a foot's height, or in a turn."""
         now = self.comparison
         off_height = now.height_gaps.abs().amax(dim=1) > END_HEIGHT_ERROR
         trace = now.relative_rotation.diagonal(dim1=1, dim2=2).sum(dim=1)
@@ -248,7 +249,7 @@ class TrackingTask(RobotTask):
     def _failed(self) -> Tensor:
         if self.randomisation.may_skip_moves:
             return self._toppled()
-        return self._toppled() | self._skipped_move()
+        return self._toppled() | self.skips_move()
 
     # Episodes
 

@@ -75,6 +75,8 @@ def _table(notes: Sequence[_Note], most_rows: int | None) -> list[str]:
     if first.names:
         names = shared("for", [note.names for note in notes], "those below")
         sentence += f" for {names}."
+    if any(note.values != first.values for note in notes):
+        sentence += " The table gives each N."
 
     heading, *rows = map(list, zip(*varying, strict=True))
     shown = rows[:most_rows]

@@ -70,9 +70,11 @@ def reference_of(library: MotionLibrary, standing: Robot | None = None) -> Refer
     names: list[str] = []
     poses = []
     velocities = []
+    lead_ins = []
     for index in with_progress(range(len(library.durations)), "making the reference", "clips"):
         if standing:
-            qpos, qvel = _from_standing(library, index, standing)
+            qpos, qvel, lead_in = _from_standing(library, index, standing)
+            lead_ins.append(lead_in)
         else:
             seconds = _played_seconds(float(library.durations[index]), bool(library.loops[index]))
             qpos, qvel = _span(library, index, 0.0, seconds)
@@ -91,7 +93,15 @@ def reference_of(library: MotionLibrary, standing: Robot | None = None) -> Refer
         weights = tuple(map(float, lengths))
     all_qpos = torch.cat(poses).float()
     all_qvel = torch.cat(velocities).float()
-    return Reference(tuple(names), lengths, weights, all_qpos, all_qvel, standing is not None)
+    return Reference(
+        tuple(names),
+        lengths,
+        weights,
+        all_qpos,
+        all_qvel,
+        standing_ends=standing is not None,
+        lead_ins=tuple(lead_ins),
+    )
 
 
 def missing_leads(reference: Reference) -> list[str]:
@@ -118,16 +128,16 @@ def _span(
     return library.at(torch.tensor(index), start + steps * library.dt)
 
 
-def _from_standing(library: MotionLibrary, index: int, robot: Robot) -> tuple[Tensor, Tensor]:
-    """A clip with its leads. A loop is played for whole cycles, from its quietest frame."""
+def _from_standing(library: MotionLibrary, index: int, robot: Robot) -> tuple[Tensor, Tensor, int]:
+    """As `with_standing_ends`. A loop is played for whole cycles, from its quietest frame."""
     duration = float(library.durations[index])
     qpos, qvel = _span(library, index, 0.0, duration)
     if library.loops[index]:
         start = quietest_frame(robot, qpos.numpy(), qvel.numpy()) * library.dt
         cycles = max(round(LOOP_SECONDS / duration), 1)
         qpos, qvel = _span(library, index, start, cycles * duration)
-    poses, velocities = with_standing_ends(robot, qpos.numpy(), qvel.numpy())
-    return torch.from_numpy(poses), torch.from_numpy(velocities)
+    poses, velocities, lead_in = with_standing_ends(robot, qpos.numpy(), qvel.numpy())
+    return torch.from_numpy(poses), torch.from_numpy(velocities), lead_in
 
 
 def _played_seconds(duration: float, loop: bool) -> float:

@@ -98,7 +98,8 @@ def _motion_score(scores: Mapping[str, float]) -> float:
     errors, standing = map(sum, zip(*_pose_errors(scores), strict=True))
     if not errors < standing:  # as is an error of NaN, from episodes too short to measure
         return 0.0
-    return (1 - errors / standing) * (1 - scores["fall_rate"])
+    not_lost = scores.get("success_rate", 1 - scores["fall_rate"])  # a skipped move loses one too
+    return (1 - errors / standing) * not_lost
 
 
 def _share_experts(runs: Sequence[Run]) -> None:

@@ -35,7 +35,8 @@ from magail.evaluation.metrics import control
 from magail.evaluation.metrics.imitation import FALL_COST
 from magail.evaluation.metrics.motion import pose_errors, speed_error
 from magail.evaluation.metrics.returns import Scores
-from magail.evaluation.rollout.batched import failing_seconds, play_body
+from magail.evaluation.rollout.batched import play_body
+from magail.evaluation.rollout.failures import failures_of
 from magail.evaluation.trajectory import Episode, Trajectory, of_all_agents
 from magail.experts.load import ExpertSet, load_expert
 from magail.experts.records import training_data
@@ -177,7 +178,7 @@ class BodyScenario(GymScenario):
         how = (self.source, policy.actor, episodes, scoring.seeds.start, scoring.threads)
         scores = self.control_summary(play_body(*how))
         if reference and scores["fall_rate"]:
-            failures = failing_seconds(*how)
+            failures = failures_of(*how)
             scores |= control.failure_summary(failures, reference, episodes, self.body.dt)
         return scores
 

@@ -10,7 +10,8 @@ def test_gains_become_one_table_with_a_column_for_each_number_that_varies():
         "g1.xml: chose stiffness 1e-05, damping 3 and limit 5 for knee.",
     ]
     assert note_lines(notes) == [
-        "note: g1.xml: chose stiffness N, damping 3 and limit N for those below.",
+        "note: g1.xml: chose stiffness N, damping 3 and limit N for those below. "
+        "The table gives each N.",
         "  stiffness  limit  for",
         "  52.11      inf    hip_1, hip_2",
         "  1e-05      5      knee",
@@ -21,7 +22,7 @@ def test_gains_become_one_table_with_a_column_for_each_number_that_varies():
 def test_the_same_note_on_many_files_is_said_once():
     notes = [f"clip {index}.bvh: dropped {index + 1} opening frames." for index in range(4)]
     assert note_lines(notes, most_rows=2) == [
-        "note: in each of these: dropped N opening frames.",
+        "note: in each of these: dropped N opening frames. The table gives each N.",
         "  in          dropped",
         "  clip 0.bvh  1",
         "  clip 1.bvh  2",

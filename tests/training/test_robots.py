@@ -11,6 +11,7 @@ import yaml
 from support import ROOT, TINY, TINY_FLAGS, same_weights
 
 import magail
+from magail.envs.features.dynamics import foot_heights
 
 DOG = {"body": "dog.xml", "trial_episodes": 0, "minibatch_size": 32} | TINY
 BARE = DOG | {"standing_ends": False}  # the clips alone, whose episodes are short
@@ -77,10 +78,34 @@ def test_eval_says_in_which_second_of_which_clip_episodes_fail():
     scores = magail.evaluate("model.pth", episodes=4)
     # Put back on the reference, it falls out of the air again.
     assert scores["failures"] == [
-        {"clip": "trot.pkl", "second": second, "episodes": 2} for second in (2, 3)
+        {"clip": "trot.pkl", "second": second, "cause": "fall", "episodes": 2} for second in (2, 3)
     ]
+    assert scores["fall_rate"] == scores["success_rate"] == 0.5
     assert scores["failures_a_minute"] == pytest.approx(4 / (4 * 4 / 60))
     assert "failures" not in magail.evaluate("model.pth", episodes=1, clip="amble")
+
+
+@pytest.mark.parametrize("standing_ends", [False, True])
+def test_a_skipped_move_is_no_fall_and_is_listed_at_the_clips_own_second(standing_ends):
+    qpos = robots.trot(seconds=4.0, speed=0.0)[0]
+    qpos[:] = qpos[0]
+    seconds = np.linspace(0, 4, len(qpos))
+    heading = np.interp(seconds, [2, 2.5, 3, 3.5], [0, 1.6, 1.6, 0])  # with its legs still
+    qpos[:, 3] = np.cos(heading / 2)
+    qpos[:, 6] = np.sin(heading / 2)
+    robots.write_mimickit("turn.pkl", qpos)
+    with magail.Trainer("Robot", "turn.pkl", **BARE | {"standing_ends": standing_ends}) as trainer:
+        trainer.save("model.pth")
+    scores = magail.evaluate("model.pth", episodes=2)
+    assert scores["success_rate"] == scores["fall_rate"] == 0
+    assert scores["failures"] == [
+        {"clip": "turn.pkl", "second": 2, "cause": "skipped move", "episodes": 2}
+    ]
+
+
+def test_a_shipped_robot_model_asks_for_its_robot(cli):
+    refusal = cli.refuses("eval", "--model", ROOT / "weights/g1_tracker.pth")
+    assert "does not hold its robot. Pass that as --body" in refusal
 
 
 def test_a_run_on_a_data_set_is_validated_on_excerpts_and_eval_plays_every_clip(monkeypatch):
@@ -204,6 +229,19 @@ def test_a_joystick_gets_the_gait_at_lower_speeds_too():
     assert all(rig.lowest(torch.tensor(clip.qpos)).abs().max() < 1e-3 for clip in clips)
     assert any("shorter strides" in note for note in trainer.notes)
     assert len(magail.Trainer("Robot", "fast.pkl", "track", **DOG).expert.data.clips) == 1
+
+
+def test_a_shorter_stride_still_lifts_and_plants_every_foot_of_a_trunk_that_leans():
+    qpos = robots.trot(speed=0.8, lift=0.06)[0]
+    qpos[:, 3:7] = [np.cos(0.02), 0, np.sin(0.02), 0]
+    robots.write_mimickit("leaning.pkl", qpos, loop=True)
+    with magail.Trainer("Robot", "leaning.pkl", "amp", **DOG | {"rehearse": 0}) as trainer:
+        robot = trainer.source.robot
+        given, *_, slowest = trainer.algo.expert.clips
+    lifts = foot_heights(robot, given.qpos).clip(min=0)
+    assert lifts.max(axis=0).min() > 0.04
+    assert foot_heights(robot, slowest.qpos) == pytest.approx(lifts / 2, abs=1e-3)
+    assert slowest.qpos[:, 5] == pytest.approx(given.qpos[:, 5] / 4, abs=1e-4)
 
 
 @pytest.mark.slow

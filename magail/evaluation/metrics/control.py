@@ -3,7 +3,9 @@
 docs/robots.md defines the figures.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -23,6 +25,7 @@ from magail.evaluation.metrics.motion import (
     travel_speed,
 )
 from magail.evaluation.metrics.returns import Scores
+from magail.evaluation.rollout.failures import Failure
 from magail.evaluation.trajectory import Trajectory
 
 SETTLING_SECONDS = 1.0  # after a new command, in which its error does not count
@@ -138,16 +141,27 @@ def tracking_summary(
 
 
 def failure_summary(
-    failures: Mapping[tuple[int, int], int], reference: Reference, episodes: int, dt: float
+    failures: Sequence[Failure], reference: Reference, episodes: int, dt: float
 ) -> Scores:
-    """From how many of those `episodes` failed in each clip and second."""
+    """The share of those `episodes` with a fall, and how many fail in each second of each clip."""
+    counted = set()
+    for failure in failures:
+        clip = int(reference.clips[failure.row])
+        second = math.floor(reference.frame_in_clip(failure.row) * dt)
+        cause = "fall" if failure.fell else "skipped move"
+        counted.add((failure.episode, clip, second, cause))
+    counts = Counter(place[1:] for place in counted)
+    rows = [
+        {"clip": reference.names[clip], "second": second, "cause": cause, "episodes": count}
+        for (clip, second, cause), count in sorted(counts.items())
+    ]
     clips = torch.arange(episodes) % len(reference.names)
     minutes = float(reference.played_steps(dt)[clips].sum()) * dt / 60
-    rows = [
-        {"clip": reference.names[clip], "second": second, "episodes": count}
-        for (clip, second), count in sorted(failures.items())
-    ]
-    return {"failures_a_minute": sum(failures.values()) / minutes, "failures": rows}
+    return {
+        "fall_rate": len({failure.episode for failure in failures if failure.fell}) / episodes,
+        "failures_a_minute": len(counted) / minutes,
+        "failures": rows,
+    }
 
 
 def _by_clip(

@@ -11,7 +11,7 @@ A robot or a tracking character has poses and these signals, each as a step begi
 
 import contextlib
 import dataclasses
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import cast
 
 import torch
@@ -144,34 +144,3 @@ def play_body(
         for first in range(0, episodes, count):
             trajectories += _BodyRound(task, first + torch.arange(count)).play(actor)
     return trajectories[:episodes]
-
-
-@torch.no_grad()
-def failing_seconds(
-    source: EnvSource, actor: Actor, episodes: int, seed: int, threads: int
-) -> Counter[tuple[int, int]]:
-    """How many episodes of `play_body` fail in each clip and second, counted from 0.
-
-    One that fails is put back on the reference and goes on, so that later failures show too.
-    """
-    count = min(episodes, TOGETHER)
-    env = source.batched(count, physics="exact", seed=seed, threads=threads, device=actor.device)
-    task = cast(TrackingTask, env)
-    failures: set[tuple[int, int, int]] = set()
-    with contextlib.closing(task), torch_threads(1):
-        for first in range(0, episodes, count):
-            numbers = first + torch.arange(count)
-            clips = numbers % len(task.reference.names)
-            lengths = task.reference.played_steps(task.dt)[clips] * (numbers < episodes)
-            task.play_from_first_frames(clips)
-            obs, _ = task.reset(torch.ones(count, dtype=torch.bool))
-            for age in range(int(lengths.max())):
-                step = task.step(actor(obs))
-                failed = step.terminated | step.diverged
-                obs = step.next_obs
-                if failed.any():
-                    task.play_from(task.frame)
-                    obs, _ = task.reset(failed)
-                for row in (failed.cpu() & (age < lengths)).nonzero()[:, 0].tolist():
-                    failures.add((first + row, int(clips[row]), int(age * task.dt)))
-    return Counter((clip, second) for _, clip, second in failures)

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from magail.envs.body.robot import Robot
-from magail.envs.features.dynamics import GRAVITY
+from magail.envs.features.dynamics import GRAVITY, foot_heights
 from magail.envs.features.layout import QVEL_LINEAR
 from magail.envs.features.tracking_inputs import LOOK_AHEAD
 from magail.envs.tasks.robot import FALLEN_HEIGHT, FALLEN_TILT_COSINE
@@ -40,17 +40,17 @@ def quietest_frame(robot: Robot, qpos: np.ndarray, qvel: np.ndarray) -> int:
         mujoco.mj_fwdPosition(model, data)
         mujoco.mj_energyVel(model, data)
         costs.append(data.energy[1] / weight + abs(pose[2] - robot.stance[2]))
-    heights, links = robot.rig.heights(torch.from_numpy(qpos))
-    feet = np.stack([heights[:, links == foot].amin(dim=1) for foot in robot.feet])
-    return int(np.argmin(costs + feet.clip(min=0).mean(axis=0)))
+    lifts = foot_heights(robot, qpos).clip(min=0)
+    return int(np.argmin(costs + lifts.mean(axis=1)))
 
 
 def with_standing_ends(
     robot: Robot, qpos: np.ndarray, qvel: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, int]:
     """A clip at the control rate, begun and ended at rest in the robot's default pose.
 
     The clip's own frames stay as they are. An end that `can_lead_into` refuses gets nothing.
+    Returns `qpos`, `qvel`, and how many frames the lead-in has.
     """
     lead_in = LeadIn(robot)
     before, velocities_before = _from_standing(lead_in, qpos[0], qvel[0])
@@ -60,6 +60,7 @@ def with_standing_ends(
     return (
         np.concatenate([before, qpos, after[::-1]]),
         np.concatenate([velocities_before, qvel, -velocities_after[::-1]]),
+        len(before),
     )
 
 
