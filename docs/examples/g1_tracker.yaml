@@ -1,7 +1,6 @@
 # A tracker for a data set of clips. Pass the robot as --body, and the clips as --expert.
 env: Robot
 algo: track
-clip_fps: 60
 steps: 32M
 eval_every: 4M
 trial_episodes: 0
