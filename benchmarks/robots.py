@@ -22,6 +22,7 @@ import numpy as np
 import magail
 from magail.envs.body.file import read_body
 from magail.envs.body.robot import Robot
+from magail.envs.features.dynamics import foot_heights
 from magail.evaluation.rollout.batched import play_body
 from magail.policy import Model
 from magail.tools.downloads import catalogue
@@ -45,6 +46,7 @@ CASES: dict[str, dict[str, Any]] = {
     "three": {"expert": [WALK, KICK, KARATE], "steps": "15M"},
     "human": {"expert": ["motion/accad/Male1_B3_Walk.bvh"], "steps": "2M"},
     "go2": {"expert": ["robots/go2/clips/go2_trot.pkl"], "algo": "amp", "body": GO2},
+    "a1": {"expert": ["robots/a1/clips/trot0.txt"], "algo": "amp", "body": "robots/a1/a1.urdf"},
 }
 SHOWN = ("success_rate", "link_error", "speed_mean", "clip_speed", "speed_error", "turn_error")
 ON_FLOOR = 0.003  # metres
@@ -92,20 +94,26 @@ def on_three_bodies(player: Path, model: Path, policy: Path) -> None:
 
 
 def gait(model: Path, speed: float) -> str:
-    """The time from each landing to the nearest of the diagonal foot, and of the foot beside it."""
+    """How high the lowest step goes, and the times from a landing to the nearest of other feet."""
     stored = Model(model)
     source = stored.source(None, {"commands": [[speed, speed], [0, 0], [0, 0]]})
-    robot, diagonal, beside = source.robot, [], []
+    robot = source.robot
+    diagonal = []
+    beside = []
+    lifts = []
     for one in play_body(source, stored.policy.actor, episodes=8, seed=0, threads=1):
-        heights, links = robot.rig.heights(one.qpos[1:])
+        heights = foot_heights(robot, one.qpos[1:].numpy())
         forward = one.signals["command"][:, 0].numpy()
         moving = (forward > 0) & (np.arange(len(heights)) * robot.dt > 1)
-        down = [heights[:, links == foot].amin(dim=1).numpy() < ON_FLOOR for foot in robot.feet]
+        lifts.append(heights[moving])
+        down = heights.T < ON_FLOOR
         landings = [np.flatnonzero(foot & ~np.roll(foot, 1) & moving) for foot in down]
         for foot, own in enumerate(landings):  # FL, FR, RL, RR
             for lags, other in ((diagonal, landings[3 - foot]), (beside, landings[foot ^ 1])):
                 lags += [abs(other - step).min(initial=len(heights)) * robot.dt for step in own]
-    return f"at {speed} m/s, diagonal {np.mean(diagonal):.3f} s, beside {np.mean(beside):.3f} s"
+    lift = np.quantile(np.concatenate(lifts), 0.95, axis=0).min()
+    lags = f"diagonal {np.mean(diagonal):.3f} s, beside {np.mean(beside):.3f} s"
+    return f"at {speed} m/s, lift {lift:.3f} m, {lags}"
 
 
 def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]]:
@@ -125,7 +133,7 @@ def rows_of(case: str, seed: int, args: argparse.Namespace) -> list[list[object]
             else:
                 more = played(args.player, policy, options["body"])
         elif not tracks:
-            more = "; ".join(gait(run.model, speed) for speed in (0.5, 1.0, 1.5))
+            more = "; ".join(gait(run.model, speed) for speed in (0.25, 0.5, 1.0, 1.5))
         scores = ", ".join(f"{key} {own[key]:.3f}" for key in SHOWN if key in own)
         steps = f"{own['steps'] / 1e6:.1f}M of {run.steps / 1e6:.1f}M"
         rows.append([case, clip or "", seed, steps, scores, more])

@@ -58,13 +58,13 @@ def urdf(trunk='<box size="0.4 0.16 0.08"/>', more=""):
     return f'<?xml version="1.0"?><robot name="dog">{more}{text}</robot>'
 
 
-def trot(fps=50, seconds=1.0, speed=0.4, period=0.5, lift=0.04):
+def trot(fps=50, seconds=1.0, speed=0.4, period=0.5, lift=0.04, crawl=False):
     """`qpos` [frames, 19] with planted feet, and the toes [frames, 4, 3] about the root."""
     t = np.arange(round(seconds * fps) + 1) / fps
     columns, toes = [speed * t, 0 * t, HEIGHT + 0 * t, 1 + 0 * t, 0 * t, 0 * t, 0 * t], []
-    for x, y in LEGS.values():
-        phase = (t / period + (x == y) / 2) % 1
-        swing = np.clip(2 * phase - 1, 0, 1)
+    for leg, (x, y) in enumerate(LEGS.values()):
+        phase = (t / period + (leg / 4 if crawl else (x == y) / 2)) % 1
+        swing = np.clip(4 * phase - 3 if crawl else 2 * phase - 1, 0, 1)
         ahead = speed * period * (0.25 - phase + (1 - np.cos(np.pi * swing)) / 2)
         down = HEIGHT - FOOT - lift * np.sin(np.pi * swing) ** 2
         bend = np.arccos(np.hypot(ahead, down) / (2 * BONE))

@@ -21,6 +21,7 @@ from ..physics.engine import Physics
 from .base import Task, TaskKeywords
 from .commands import Joystick
 from .events import Event, PositionNoise, uniform
+from .footwork import Shuffling
 from .hardware import GYRO_NOISE, POSITION_NOISE, SPEED_NOISE, TILT_NOISE
 from .randomise import Randomisation, vary_guesses
 from .rewards import Outcome, Term
@@ -172,6 +173,8 @@ class JoystickTask(RobotTask):
         self._lag = physics.qpos.new_tensor(body.damping / body.stiffness)  # of each servo
         self.add_reward(Term("linear_velocity", self._linear_velocity_reward, 0.6))
         self.add_reward(Term("angular_velocity", self._angular_velocity_reward, 0.4))
+        self.shuffling = Shuffling(body, physics, self.goal)
+        self.add_penalty(Term("shuffling", self.shuffling, 0.15))
 
     def _linear_velocity_reward(self, step: Outcome) -> Tensor:
         """From 0 to 1. Rising and sinking count as errors too."""

@@ -371,7 +371,7 @@ class RobotTracking(TrackingTask):
         torso_up = reference.table(lambda qpos: body.rig.pose(qpos).rotation[body.torso][:, 2])
         self._wanted_torso_up = torso_up.to(self.last)
         self._footwork = Footwork(body, reference, physics.qpos.device)
-        self.feet = self._footwork.feet(physics)
+        self.feet = self._footwork.feet.positions(physics)
         self._feet_before = self.feet
         self.add_reward(Term("footwork", self._footwork_reward, 0.25))
         self.add_reward(Term("link_distance", self._link_distance_reward, 0.2))
@@ -393,11 +393,11 @@ class RobotTracking(TrackingTask):
     def _advance(self) -> None:
         super()._advance()
         self._feet_before = self.feet
-        self.feet = self._footwork.feet(self.physics)
+        self.feet = self._footwork.feet.positions(self.physics)
 
     def reset(self, mask: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         observed = super().reset(mask)
-        self.feet = self._footwork.feet(self.physics)
+        self.feet = self._footwork.feet.positions(self.physics)
         return observed
 
 

@@ -30,10 +30,12 @@ from magail.envs.body.robot import Robot
 from magail.envs.body.servos import Character
 from magail.envs.body.signature import check_signature, signature_of
 from magail.envs.features.reference import Reference
+from magail.envs.protocol import BatchedEnv
 from magail.envs.tasks.commands import GOALS, Heading
+from magail.envs.tasks.robot import JoystickTask
 from magail.evaluation.metrics import control
 from magail.evaluation.metrics.imitation import FALL_COST
-from magail.evaluation.metrics.motion import pose_errors, speed_error
+from magail.evaluation.metrics.motion import CYCLE_SECONDS, pose_errors, speed_error
 from magail.evaluation.metrics.returns import Scores
 from magail.evaluation.rollout.batched import play_body
 from magail.evaluation.rollout.failures import failures_of
@@ -43,7 +45,7 @@ from magail.experts.records import training_data
 from magail.experts.reference import check_room, missing_leads, reference_of
 from magail.experts.trained import TrainedOn
 from magail.policy import Model, Policy, TeamPolicy
-from magail.scenarios.base import AnyPolicy, ExpertFiles, RunPlan, Scoring, logged
+from magail.scenarios.base import AnyPolicy, ExpertFiles, Process, RunPlan, Scoring, logged
 from magail.scenarios.gym import GymScenario, as_episodes
 from magail.viewer.playback import Playback
 
@@ -353,6 +355,12 @@ class RobotScenario(BodyScenario):
         if plan.method.expert_kind == "motion":
             return with_shorter_strides(clips, self.body, plan.config.run.mirror)
         return super()._at_commanded_speeds(clips, plan)
+
+    def _training_env(self, learner: Learner, process: Process) -> BatchedEnv:
+        env = super()._training_env(learner, process)
+        if isinstance(env, JoystickTask) and isinstance(self._data, MotionLibrary):
+            env.shuffling.follow_gait(self._data.paths(CYCLE_SECONDS))
+        return env
 
     @property
     def _paced_feet(self) -> Sequence[Point]:

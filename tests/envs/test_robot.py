@@ -294,7 +294,7 @@ def test_footwork_pays_for_the_clips_steps_and_not_for_shuffling_or_dragging():
     env = source.batched(8, threads=1)
     env.events.clear()
     env.reset(EVERY)
-    assert torch.allclose(footwork.feet(env.physics), feet[env.frame], atol=1e-3)
+    assert torch.allclose(footwork.feet.positions(env.physics), feet[env.frame], atol=1e-3)
 
     def paid(feet, heading=0.0):
         turn = torch.full((len(frames), 1), heading)
@@ -306,6 +306,31 @@ def test_footwork_pays_for_the_clips_steps_and_not_for_shuffling_or_dragging():
     assert paid(raised * torch.tensor([-1, -1, 1]), np.pi) == pytest.approx(1)
     assert paid(raised * torch.tensor([0, 0, 1])) < 0.8
     assert paid(feet * torch.tensor([1, 1, 0])) < 0.6
+
+
+@pytest.mark.parametrize(
+    ("command", "legs", "cost"), [(1, 0, 1), (1, 1, 0.5), (1, 2, 0), (1, 3, 0), (0.15, 0, 0.5)]
+)
+def test_a_joystick_that_says_go_charges_until_half_of_the_feet_are_raised(command, legs, cost):
+    source = source_of()
+    env = source.batched(8, threads=1)
+    state = torch.zeros(8, source.spec.state_dim)
+    state[:, :17] = torch.tensor(source.robot.stance[2:])
+    for leg in range(legs):
+        state[:, 6 + 3 * leg : 8 + 3 * leg] = torch.tensor([1.3, -2.6])
+    env.reset(EVERY, state)
+    env.goal.command[:] = torch.tensor([command, 0, 0])
+    env.step(torch.zeros(8, 12))
+    assert env.term_means()["PenaltyTerm/shuffling"] == pytest.approx(0.15 * cost, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("gait", "feet"), [({}, 2), ({"crawl": True}, 1), ({"crawl": True, "speed": 0}, 2)]
+)
+def test_a_crawl_asks_for_only_one_raised_foot(gait, feet):
+    shuffling = source_of().batched(1, threads=1).shuffling
+    shuffling.follow_gait([torch.tensor(robots.trot(seconds=4, period=1, **gait)[0])])
+    assert shuffling.swinging == feet
 
 
 @pytest.mark.parametrize(
