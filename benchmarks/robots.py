@@ -42,7 +42,7 @@ CASES: dict[str, dict[str, Any]] = {
     "fence": FENCE | {"steps": "10M"},
     "fence-init": FENCE | {"init": "weights/g1_tracker.pth", "steps": "2M"},
     "cartwheel": {"expert": ["robots/g1/clips/g1_cartwheel.pkl"], "steps": "7M"},
-    "add": {"expert": [KICK], "algo": "add", "steps": "4M", "standing_ends": True},
+    "add": {"expert": [KICK], "algo": "add", "steps": "4M"},
     "three": {"expert": [WALK, KICK, KARATE], "steps": "15M"},
     "human": {"expert": ["motion/accad/Male1_B3_Walk.bvh"], "steps": "2M"},
     "go2": {"expert": ["robots/go2/clips/go2_trot.pkl"], "algo": "amp", "body": GO2},
