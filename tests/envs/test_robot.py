@@ -222,7 +222,8 @@ def test_each_randomiser_makes_like_simulations_differ(name, option):
 
 def test_jerky_actions_and_joints_at_their_limits_cost():
     env = source_of().batched(8, threads=1)
-    env.randomise(Randomisation(action_rate_coef=2, joint_limit_coef=1), 0)
+    weights = {"shuffling": 0}
+    env.randomise(Randomisation(action_rate_coef=2, joint_limit_coef=1, reward_weights=weights), 0)
     env.reset(EVERY)
     assert not env.step(torch.zeros(8, 12)).penalty.any()
     env.physics.qpos[0, 7] = 0.9
