@@ -42,7 +42,9 @@ DRESSED_NUMBER = re.compile(
 )
 # A row whose last quote opens a cell, to the end of the line that closes it.
 WRAPPED_ROW = re.compile(
-    r'^(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+(?<![^,;\t|\n])"(?:[^"\n]*+\n){1,20}[^"\n]*+"(?![^,;\t|\n]).*',
+    # The first group is atomic and not possessive, which Python gets wrong before 3.11.5.
+    r'^(?>(?:[^"\n]*+"[^"\n]*+")*)[^"\n]*+(?<![^,;\t|\n])"'
+    r'(?:[^"\n]*+\n){1,20}[^"\n]*+"(?![^,;\t|\n]).*',
     re.MULTILINE,
 )
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # or a decimal, if the table has that mark
