@@ -276,7 +276,8 @@ class Model:
         given = dict(kwargs or {})
         if body:
             given["body"] = body
-        if self.spec.id == ROBOT and not (given.get("body") or self.saved.get("body")):
+        has_body = given.get("body") or self.saved.get("body")
+        if env_name(env) == self.spec.id == ROBOT and not has_body:
             raise InputError(
                 f"{self.path} does not hold its robot. Pass that as --body. For a shipped model, "
                 "run `magail data g1` and pass data/g1/g1.yaml."
