@@ -74,11 +74,12 @@ class Shuffling:
             feet = body.rig.pose(qpos).locate(self._feet.points)
             foot_speeds = feet[..., :2].diff(dim=0).norm(dim=2) / body.dt
             root_speeds = qpos[:, QPOS_FLOOR].diff(dim=0).norm(dim=1) / body.dt
-            outrunning = (foot_speeds > root_speeds[:, None]).sum(dim=1)
-            counts.append(outrunning[root_speeds > SLOWEST_GAIT * body.size].float())
-        usual = torch.cat(counts).nanmedian()  # NaN, if no clip goes anywhere
-        if usual < self.swinging:
-            self.swinging = max(float(usual), 1.0)
+            # A foot in swing is faster than the root, and one in stance is slower.
+            in_swing = (foot_speeds > root_speeds[:, None]).sum(dim=1)
+            counts.append(in_swing[root_speeds > SLOWEST_GAIT * body.size].float())
+        while_moving = torch.cat(counts)
+        if len(while_moving) and while_moving.median() < self.swinging:
+            self.swinging = max(float(while_moving.median()), 1.0)
 
     def __call__(self, step: Outcome) -> Tensor:
         raised = (1 - self._feet.too_low(self._feet.positions(step.physics))).sum(dim=1)

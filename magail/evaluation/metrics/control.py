@@ -150,7 +150,7 @@ def failure_summary(
         second = math.floor(reference.frame_in_clip(failure.row) * dt)
         cause = "fall" if failure.fell else "skipped move"
         counted.add((failure.episode, clip, second, cause))
-    counts = Counter(place[1:] for place in counted)
+    counts = Counter((clip, second, cause) for _, clip, second, cause in counted)
     rows = [
         {"clip": reference.names[clip], "second": second, "cause": cause, "episodes": count}
         for (clip, second, cause), count in sorted(counts.items())
